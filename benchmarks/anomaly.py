@@ -22,7 +22,7 @@ from connectors.contract import Sample, Tag
 from gateway.backtest import scoring
 from gateway.core.clock import Instant
 from gateway.core.message import Message
-from gateway.core.steps import Place
+from gateway.core.steps import FileLine
 from gateway.core.timers import Timers
 from gateway.triggers import anomaly, chart
 
@@ -96,7 +96,7 @@ def firings(run: Run, learn: int = 400, rows: range | None = None, sensitivity: 
         emit=lambda sent, now: messages.append(sent), changed=lambda key: None, at=timers.at
     )
     config = {"type": "anomaly", "tags": run.tags, "learn": learn, "sensitivity": sensitivity}
-    trigger = anomaly.AnomalySettings.model_validate(config).build(cast(Place, place))
+    trigger = anomaly.AnomalySettings.model_validate(config).build(cast(FileLine, place))
     tags = [Tag(name, name) for name in run.tags]
     receivers = [trigger.receiver(tag) for tag in tags]
     fired: list[int] = []

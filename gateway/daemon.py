@@ -14,7 +14,7 @@ from connectors.contract import ConnectorError
 from gateway.api.server import serving
 from gateway.config.load import load
 from gateway.config.model import Config
-from gateway.config.problems import ConfigError, Place, Problem
+from gateway.config.problems import ConfigError, FileLine, Problem
 from gateway.config.secrets import unavailable_secrets
 from gateway.core.failure import Failure
 from gateway.runtime import systemd
@@ -79,7 +79,7 @@ def load_to_run(path: Path) -> Config:
     """`check` only warns of a missing secret, since people run it on their laptops."""
     config = load(path)
     if missing := unavailable_secrets(config):
-        raise ConfigError(Problem(Place(path, 0), key, cause) for key, cause in missing.items())
+        raise ConfigError(Problem(FileLine(path, 0), key, cause) for key, cause in missing.items())
     return config
 
 

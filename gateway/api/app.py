@@ -12,8 +12,8 @@ from starlette.routing import Route
 from gateway.api.access import PUBLIC_FOLDER, Access, Gate
 from gateway.api.mcp import McpEndpoint
 from gateway.api.replies import Reply, explain_errors
+from gateway.api.request_filter import LARGEST_BODY, RequestFilter
 from gateway.api.routes import approvals, audit, health, pipelines, runs, session, tags, writes
-from gateway.api.shield import LARGEST_BODY, Shield
 from gateway.api.tag_index import TagIndex
 from gateway.runtime.gateway import Gateway
 
@@ -40,7 +40,7 @@ def create_app(gateway: Gateway) -> FastAPI:
     app.state.gateway, app.state.access, app.state.tag_index = gateway, access, TagIndex(gateway.tags)
     app.add_middleware(RequestBodyLimitMiddleware, LARGEST_BODY)  # for a body that gives no length
     app.add_middleware(Gate, access)
-    app.add_middleware(Shield, gateway.config.http)
+    app.add_middleware(RequestFilter, gateway.config.http)
     explain_errors(app)
     for subject in (session, approvals, writes, pipelines, runs, tags, audit, health):
         app.include_router(subject.router)

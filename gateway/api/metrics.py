@@ -85,7 +85,7 @@ def _of_connections(connections: Mapping[str, Json]) -> Iterator[Metric]:
 
 
 def _of_pipelines(gateway: Gateway) -> Iterator[Metric]:
-    nodes = [station for pipeline in gateway.live.values() for station in pipeline]
+    nodes = [step for pipeline in gateway.live.values() for step in pipeline]
     dropped = [(n.pipeline, n.name, *drop) for n in nodes for drop in n.drops.counts.items()]
     yield _counter(
         "node_in", "Messages in.", "pipeline node", [(n.pipeline, n.name, n.received) for n in nodes]

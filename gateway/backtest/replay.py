@@ -118,8 +118,8 @@ async def _feed(
 def _end_at_unknown_answers(gateway: Gateway, config: Config, is_estimate: bool) -> None:
     for name, pipeline in gateway.live.items():
         for node in unknown_answers(config, name, is_estimate):
-            station = pipeline.stations[node]
-            station.routes, station.on_error = dict.fromkeys(station.routes, ()), ()
+            step = pipeline.steps[node]
+            step.routes, step.on_error = dict.fromkeys(step.routes, ()), ()
 
 
 def _forgo_history(gateway: Gateway, channel: Channel) -> None:

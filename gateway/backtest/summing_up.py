@@ -90,18 +90,18 @@ class Ending:
         unknown = unknown_answers(self.config, name, self.spending.is_estimate)
         upstream = Graph({key: node.successors() for key, node in pipeline.settings.nodes.items()}).upstream
         nodes = []
-        for station in pipeline:
-            is_beyond = not station.received and not upstream.get(station.name, set()).isdisjoint(unknown)
-            usage = self.spending.by_node.get((name, station.name))
-            dropped = {why: count for why, count in station.drops.counts.items() if why != NOT_ASKED}
+        for step in pipeline:
+            is_beyond = not step.received and not upstream.get(step.name, set()).isdisjoint(unknown)
+            usage = self.spending.by_node.get((name, step.name))
+            dropped = {why: count for why, count in step.drops.counts.items() if why != NOT_ASKED}
             nodes.append(
                 NodeResult(
-                    name=station.name,
-                    type=station.kind,
-                    received=None if is_beyond else station.received,
-                    passed=None if is_beyond or station.name in unknown else station.sent,
+                    name=step.name,
+                    type=step.kind,
+                    received=None if is_beyond else step.received,
+                    passed=None if is_beyond or step.name in unknown else step.sent,
                     dropped=dropped,
-                    last_error=station.drops.last if dropped else None,
+                    last_error=step.drops.last if dropped else None,
                     model=self._cost(usage) if usage else None,
                 )
             )

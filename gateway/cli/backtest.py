@@ -132,13 +132,13 @@ def _encoding(name: str) -> str:
 def _run(plan: "Backtest", config: "Config", title: str) -> "Result":
     from dataclasses import replace
 
-    from gateway.config.problems import Place, Unreadable
+    from gateway.config.problems import FileLine, Unreadable
 
     try:
         with _progress_bar(plan.path, title) as on_progress:
             return replace(plan, on_progress=on_progress).run(config)
     except Unreadable as error:
-        fail(f"{Place(plan.path, error.line)}: {error}", WRONG_USAGE)
+        fail(f"{FileLine(plan.path, error.line)}: {error}", WRONG_USAGE)
 
 
 @contextmanager

@@ -99,16 +99,16 @@ def change_roles(name: Name, roles: Roles, config: ConfigOption = None) -> None:
 def with_store(config: Path | None, work: "Callable[[Store], Awaitable[_T]]") -> _T:
     import asyncio
 
-    from gateway.api.visit import visit_store
+    from gateway.api.shared_store import open_shared_store
     from gateway.core.failure import Failure
 
-    async def visit() -> _T:
-        async with visit_store(folder) as store:
+    async def act() -> _T:
+        async with open_shared_store(folder) as store:
             return await work(store)
 
     folder = data_dir(config)
     try:
-        return asyncio.run(visit())
+        return asyncio.run(act())
     except Failure as failure:
         fail(failure.message, WRONG_USAGE if failure.code == "INVALID_INPUT" else FAILED)
 

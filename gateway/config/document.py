@@ -5,7 +5,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from gateway.config.problems import MOST_ERRORS, ConfigError, Key, Place, Problem, Unreadable, closest
+from gateway.config.problems import MOST_ERRORS, ConfigError, FileLine, Key, Problem, Unreadable, closest
 from gateway.config.tag_list import read_tag_list
 from gateway.config.text_files import read_text
 from gateway.config.tree import Items, Node, Table
@@ -36,21 +36,21 @@ class Document:
         self.folders: dict[Path, Path] = {}
         """Where the relative paths in each file start."""
         self._hash = hashlib.sha256()
-        self._included: dict[Path, Place] = {}
+        self._included: dict[Path, FileLine] = {}
         try:
             if not self._read(path, [_real(path)]):
                 raise Unreadable("is empty; `plantgate init` writes a config to start from")
         except Unreadable as error:
-            raise ConfigError([*self.errors, Problem(Place(path, error.line), (), str(error))]) from None
+            raise ConfigError([*self.errors, Problem(FileLine(path, error.line), (), str(error))]) from None
 
     @property
     def digest(self) -> str:
         return self._hash.hexdigest()
 
-    def place(self, key: Key) -> Place:
-        return self.root.locate(key) or Place(self.path, 1)
+    def place(self, key: Key) -> FileLine:
+        return self.root.locate(key) or FileLine(self.path, 1)
 
-    def error(self, key: Key, message: str, place: Place | None = None) -> None:
+    def error(self, key: Key, message: str, place: FileLine | None = None) -> None:
         self.errors.append(Problem(place or self.place(key), key, message))
         if len(self.errors) >= MOST_ERRORS:
             raise ConfigError(self.errors[:MOST_ERRORS])
@@ -64,7 +64,7 @@ class Document:
         self.folders[path] = path.parent.absolute()
         self._hash.update(hashlib.sha256(text.encode()).digest())
         if len(chain) > 1 and path.suffix.lower() in _TAG_LISTS:
-            self._add_entries("tags", read_tag_list(text, path, self.errors), Place(path, 1))
+            self._add_entries("tags", read_tag_list(text, path, self.errors), FileLine(path, 1))
             return True
         top = read_yaml(text, path, self.errors)
         if top is None:
@@ -83,7 +83,7 @@ class Document:
                 self._include(pattern, place, chain)
         return True
 
-    def _add(self, key: str, value: Node, place: Place) -> None:
+    def _add(self, key: str, value: Node, place: FileLine) -> None:
         if key not in NAMED_SECTIONS and (meant := closest(key, [*NAMED_SECTIONS, "include"])):
             self._skip((key,), f"unknown section; did you mean {meant!r}?", place)
         elif value is None:
@@ -97,7 +97,7 @@ class Document:
         elif key != "version" or value != self.root[key]:
             self.error((key,), f"already set at {self.root.places[key]}; keep one", place)
 
-    def _add_entries(self, section: str, entries: Table, place: Place) -> None:
+    def _add_entries(self, section: str, entries: Table, place: FileLine) -> None:
         if section not in self.root:
             self.root.put(section, Table(), place)
         known = self.root.table(section)
@@ -112,7 +112,7 @@ class Document:
             else:
                 known.put(name, entry, place)
 
-    def _include(self, pattern: Node, place: Place, chain: list[Path]) -> None:
+    def _include(self, pattern: Node, place: FileLine, chain: list[Path]) -> None:
         if not isinstance(pattern, str) or not pattern.isprintable():
             return self._skip(("include",), "expected a path, such as tags.csv or pipelines/*.yaml", place)
         folder = place.file.parent
@@ -128,7 +128,7 @@ class Document:
             self._include_file(path, place, chain)
         return None
 
-    def _include_file(self, path: Path, place: Place, chain: list[Path]) -> None:
+    def _include_file(self, path: Path, place: FileLine, chain: list[Path]) -> None:
         real = _real(path)
         if real in chain:
             circle = " → ".join(file.name for file in [*chain[chain.index(real) :], real])
@@ -143,10 +143,10 @@ class Document:
                 self._read(path, [*chain, real])
             except Unreadable as error:
                 if error.line:
-                    self._skip((), str(error), Place(path, error.line))
+                    self._skip((), str(error), FileLine(path, error.line))
                 else:
                     self._skip(("include",), f"{path} {error}", place)
 
-    def _skip(self, key: Key, message: str, place: Place) -> None:
+    def _skip(self, key: Key, message: str, place: FileLine) -> None:
         self.is_whole = False
         self.error(key, message, place)

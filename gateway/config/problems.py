@@ -15,7 +15,7 @@ MOST_ERRORS = 1000
 _MOST_LISTED = 12
 
 
-class Place(NamedTuple):
+class FileLine(NamedTuple):
     file: Path
     line: int
 
@@ -25,7 +25,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    place: Place
+    place: FileLine
     key: Key
     message: str
     """The cause and the fix. Never a value that could be a secret."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from connectors.catalog import CONNECTION_TYPES
 from gateway.config.outline import keys_of
-from gateway.config.problems import Place, Problem, suggestion
+from gateway.config.problems import FileLine, Problem, suggestion
 from gateway.config.spreadsheet import Row, Sheet, lines_of, split_sheet
 from gateway.config.tree import Items, Table, unquoted
 
@@ -40,7 +40,7 @@ def read_tag_list(text: str, file: Path, problems: list[Problem]) -> Table:
     for row in sheet.rows:
         if row.cells == sheet.header.cells:
             continue
-        place = Place(file, row.line)
+        place = FileLine(file, row.line)
         cells = {columns.get(index): cell for index, cell in enumerate(row.cells) if cell}
         name = cells.pop("name", None)
         cells.pop("", None)
@@ -61,7 +61,7 @@ def read_tag_list(text: str, file: Path, problems: list[Problem]) -> Table:
 def _read_header(header: Row, known: dict[str, str], file: Path, problems: list[Problem]) -> dict[int, str]:
     """The setting in each column that has a heading: empty text for one that is to be skipped."""
     columns: dict[int, str] = {}
-    place = Place(file, header.line)
+    place = FileLine(file, header.line)
     for index, heading in enumerate(header.cells):
         if not heading:
             continue
@@ -77,7 +77,7 @@ def _read_header(header: Row, known: dict[str, str], file: Path, problems: list[
     return columns
 
 
-def _entry(name: str, cells: dict[str, str], sheet: Sheet, place: Place, problems: list[Problem]) -> Table:
+def _entry(name: str, cells: dict[str, str], sheet: Sheet, place: FileLine, problems: list[Problem]) -> Table:
     entry, labels, scale, ends = Table(), Table(), Table(), Items()
     if ("min" in cells) != ("max" in cells):
         problems.append(Problem(place, ("tags", name, "range"), "give both min and max, or neither"))

@@ -4,7 +4,7 @@ import math
 import re
 from typing import TypeAlias
 
-from gateway.config.problems import Key, Place
+from gateway.config.problems import FileLine, Key
 
 _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
@@ -27,9 +27,9 @@ class Table(dict[str, "Node"]):
     __slots__ = ("places",)
 
     def __init__(self) -> None:
-        self.places: dict[str, Place] = {}
+        self.places: dict[str, FileLine] = {}
 
-    def put(self, key: str, value: "Node", place: Place) -> None:
+    def put(self, key: str, value: "Node", place: FileLine) -> None:
         self[key] = value
         self.places[key] = place
 
@@ -44,7 +44,7 @@ class Table(dict[str, "Node"]):
             part.put(key, self[key], self.places[key])
         return part
 
-    def locate(self, key: Key) -> Place | None:
+    def locate(self, key: Key) -> FileLine | None:
         """Where a setting is, or else the nearest one that holds it."""
         node: Node = self
         place = None
@@ -59,9 +59,9 @@ class Items(list["Node"]):
     __slots__ = ("places",)
 
     def __init__(self) -> None:
-        self.places: list[Place] = []
+        self.places: list[FileLine] = []
 
-    def put(self, value: "Node", place: Place) -> None:
+    def put(self, value: "Node", place: FileLine) -> None:
         self.append(value)
         self.places.append(place)
 
@@ -69,7 +69,7 @@ class Items(list["Node"]):
 Node: TypeAlias = Table | Items | str | None
 
 
-def below(node: Node, step: str | int) -> tuple[Node, Place] | None:
+def below(node: Node, step: str | int) -> tuple[Node, FileLine] | None:
     """What a mapping or a list holds at a key or an index, and where that is written."""
     if isinstance(step, str):
         return (node[step], node.places[step]) if isinstance(node, Table) and step in node else None

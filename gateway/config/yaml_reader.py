@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from gateway.config.problems import Key, Place, Problem, Unreadable
+from gateway.config.problems import FileLine, Key, Problem, Unreadable
 from gateway.config.tree import Items, Node, Table, unquoted
 
 MOST_DEPTH = 64
@@ -71,7 +71,7 @@ class _Reader:
         self._written = 0
         self._copied = 0
         self._deepest = 0
-        self._last_place = Place(file, 0)
+        self._last_place = FileLine(file, 0)
 
     def document(self) -> Node:
         self._next()
@@ -127,10 +127,10 @@ class _Reader:
             raise _at(event, f"nested more than {MOST_DEPTH} levels deep")
         self._deepest = max(depth, self._deepest)
 
-    def _place(self, event: Any) -> Place:
+    def _place(self, event: Any) -> FileLine:
         """One for each line, since a tag list has several keys on every line."""
         if (line := event.start_mark.line + 1) != self._last_place.line:
-            self._last_place = Place(self._file, line)
+            self._last_place = FileLine(self._file, line)
         return self._last_place
 
     def _items(self, key: Key) -> Items:

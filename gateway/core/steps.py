@@ -9,8 +9,8 @@ from gateway.core.message import Message
 from gateway.core.timers import Timer
 
 
-class Place(Protocol):
-    """A trigger's or a node's place in a running pipeline."""
+class StepHost(Protocol):
+    """What the runtime offers to a trigger or a node."""
 
     @property
     def pipeline(self) -> str: ...

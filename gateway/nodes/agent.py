@@ -17,7 +17,7 @@ from gateway.core.expressions import MessageTemplate
 from gateway.core.failure import Failure
 from gateway.core.message import Message, WriteMode
 from gateway.core.names import ExecutableFunction, RoleNames, check_name
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.nodes.asking import AskingNode, AskingSettings
 from gateway.nodes.base import SlowNode, Task
 from gateway.nodes.services import Services
@@ -79,8 +79,8 @@ class AgentSettings(AskingSettings, ModelChoice):
                 )
         return names
 
-    def build(self, place: Place, services: Services) -> SlowNode:
-        return Agent(self, place, services)
+    def build(self, host: StepHost, services: Services) -> SlowNode:
+        return Agent(self, host, services)
 
 
 class Agent(AskingNode[AgentSettings]):
@@ -92,10 +92,10 @@ class Agent(AskingNode[AgentSettings]):
             tools += services.agents.built_in(settings.tool_names, caller.identity)
             question = self.question(settings, message, settings.output_schema)
             answer = await consultation.ask(replace(question, tools=tools, memory=self._memory(message)))
-        return message.then(self.place.name, answer, consultation.transcript.metadata())
+        return message.then(self.host.name, answer, consultation.transcript.metadata())
 
     def _memory(self, message: Message) -> Memory | None:
-        settings, place = self.settings, self.place
+        settings, host = self.settings, self.host
         if settings.memory_key is None or not settings.memory_key.source.strip():
             return None
 
@@ -105,7 +105,7 @@ class Agent(AskingNode[AgentSettings]):
                 raise Failure("MEMORY_KEY_ERROR", "memoryKey has a part that came out empty")
             return as_text(part)
 
-        key = settings.memory_key.text(message, place.tag, insert=insert).strip()
+        key = settings.memory_key.text(message, host.tag, insert=insert).strip()
         if not 0 < len(key) <= MOST_KEY_CHARACTERS:
             raise Failure("MEMORY_KEY_ERROR", f"memoryKey must give 1 to {MOST_KEY_CHARACTERS} characters")
-        return Memory(place.pipeline, place.name, key, settings.memory_max_turns, settings.memory_ttl_seconds)
+        return Memory(host.pipeline, host.name, key, settings.memory_max_turns, settings.memory_ttl_seconds)

@@ -9,7 +9,7 @@ from gateway.agent.question import Question, TurnLimits, Wording
 from gateway.agent.settings import ModelChoice
 from gateway.core.expressions import MessageTemplate, Template
 from gateway.core.message import Message, plain
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.nodes.base import NodeSettings, SlowNode
 from gateway.nodes.services import Services
 
@@ -32,7 +32,7 @@ _Settings = TypeVar("_Settings", bound=AskingSettings)
 @dataclass(frozen=True)
 class AskingNode(SlowNode, Generic[_Settings]):
     settings: _Settings
-    place: Place
+    host: StepHost
     services: Services
 
     def question(
@@ -56,6 +56,6 @@ class AskingNode(SlowNode, Generic[_Settings]):
         def text(insert: Callable[[Json], str]) -> str:
             if template is None or not template.source.strip():
                 return insert(otherwise)
-            return template.text(message, self.place.tag, extra, insert)
+            return template.text(message, self.host.tag, extra, insert)
 
         return text

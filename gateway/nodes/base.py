@@ -14,7 +14,7 @@ from gateway.core.calls import Caller
 from gateway.core.clock import Instant
 from gateway.core.message import Message, WriteMode
 from gateway.core.names import ONE_OR_MANY, NodeName
-from gateway.core.steps import Place, Step
+from gateway.core.steps import Step, StepHost
 
 if TYPE_CHECKING:
     from gateway.nodes.services import Services
@@ -25,7 +25,7 @@ _ANY_OUTCOME = ""
 class StreamNode(Step, ABC):
     @abstractmethod
     def process(self, message: Message, now: Instant) -> Message | None:
-        """The output, or None if there is none yet; `place.emit` sends one later. Raises Failure."""
+        """The output, or None if there is none yet; `host.emit` sends one later. Raises Failure."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class NodeSettings(Settings):
         return ()
 
     @abstractmethod
-    def build(self, place: Place, services: "Services") -> StreamNode | SlowNode: ...
+    def build(self, host: StepHost, services: "Services") -> StreamNode | SlowNode: ...
 
     @model_validator(mode="after")
     def _branches_exist(self) -> Self:

@@ -16,7 +16,7 @@ from gateway.core.clock import Instant, iso
 from gateway.core.expressions import MessageExpression
 from gateway.core.failure import Failure
 from gateway.core.message import Message, plain
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.core.timers import Timer
 from gateway.nodes.base import NodeSettings, StreamNode
 from gateway.nodes.window import Pane, Window
@@ -93,8 +93,8 @@ class BufferSettings(NodeSettings):
         most = by_time + (early or 0.0)
         return most if self.emit_empty else min(most, incoming * repeats)
 
-    def build(self, place: Place, services: "Services") -> StreamNode:
-        return Buffer(self, place)
+    def build(self, host: StepHost, services: "Services") -> StreamNode:
+        return Buffer(self, host)
 
 
 class _Saved(msgspec.Struct):
@@ -106,8 +106,8 @@ class _Saved(msgspec.Struct):
 class _Boundaries:
     """The current clock-aligned stretch. It is followed even while nothing comes, to know its downtime."""
 
-    def __init__(self, step: float, zone: ZoneInfo, place: Place, now: Instant) -> None:
-        self._step, self._zone, self._place = step, zone, place
+    def __init__(self, step: float, zone: ZoneInfo, host: StepHost, now: Instant) -> None:
+        self._step, self._zone, self._host = step, zone, host
         self._end = now
         self.advance(now)
 
@@ -117,11 +117,11 @@ class _Boundaries:
         # The two clocks drift apart: a timer that is a moment early must not find the same boundary again.
         is_on_time = abs(now.wall - self._end.wall) < min(1.0, self._step / 2)
         self.opened = now.after(self._end.wall - now.wall) if is_on_time else now
-        self.downtime = self._place.downtime(now)
+        self.downtime = self._host.downtime(now)
         wall = self._boundary_after(self.opened.wall + 1e-4)
         self._end = Instant(wall, now.steady + (wall - now.wall), now.boot)
         self.due = self._end.steady
-        self._place.at(self.due, self.advance)
+        self._host.at(self.due, self.advance)
 
     def _boundary_after(self, wall: float) -> float:
         offset = self._offset(wall)
@@ -136,9 +136,9 @@ class _Boundaries:
 
 
 class Buffer(StreamNode):
-    def __init__(self, settings: BufferSettings, place: Place) -> None:
+    def __init__(self, settings: BufferSettings, host: StepHost) -> None:
         self._settings = settings
-        self._place = place
+        self._host = host
         self._by = settings.by
         self._summarises = settings.emit == "summary"
         self._max_count = settings.max_count
@@ -153,7 +153,7 @@ class Buffer(StreamNode):
     def start(self, now: Instant) -> None:
         settings = self._settings
         if settings.align and settings.step:
-            self._boundaries = _Boundaries(settings.step, settings.timezone, self._place, now)
+            self._boundaries = _Boundaries(settings.step, settings.timezone, self._host, now)
         for name, window in self._windows.items():
             if name in self._outdated:
                 window.due = now.steady
@@ -169,7 +169,7 @@ class Buffer(StreamNode):
     def process(self, message: Message, now: Instant) -> Message | None:
         key, name = None, ""
         if self._by is not None:
-            key = self._by.value(message, self._place.tag)
+            key = self._by.value(message, self._host.tag)
             name = as_text(key)
         window = self._windows.get(name)
         if window is None or (window.due is not None and now.steady >= window.due):
@@ -190,7 +190,7 @@ class Buffer(StreamNode):
         pane.count += 1
         window.count += 1
         window.last, window.touched = message, now
-        self._place.changed(name)
+        self._host.changed(name)
         if self._max_count is not None and window.count >= self._max_count:
             return self._close_early(name, "maxCount", now)
         return self._grow(name, grown, now) if grown else None
@@ -215,7 +215,7 @@ class Buffer(StreamNode):
         if len(name) > LONGEST_KEY:
             raise Failure("KEY_TOO_LONG", f"`by` gave over {LONGEST_KEY} characters; group by a short field")
         if len(self._windows) >= self._settings.max_groups:
-            self._place.drop("too many groups")
+            self._host.drop("too many groups")
             return None
         return self._open(name, key, now)
 
@@ -232,14 +232,14 @@ class Buffer(StreamNode):
         step = self._settings.step
         if step and opened.steady + step <= now.steady:
             opened = now
-        return Pane(opened, self._place.downtime(now)), opened.steady + step if step else None
+        return Pane(opened, self._host.downtime(now)), opened.steady + step if step else None
 
     def _set_due(self, name: str, due: float | None) -> None:
         if timer := self._timers.pop(name, None):
             timer.cancel()
         if due is not None:
             self._windows[name].due = due
-            self._timers[name] = self._place.at(due, partial(self._roll, name))
+            self._timers[name] = self._host.at(due, partial(self._roll, name))
 
     def _roll(self, name: str, now: Instant) -> None:
         """The newest pane's time is up: send the window, and keep what the next one overlaps."""
@@ -248,7 +248,7 @@ class Buffer(StreamNode):
             self._outdated.remove(name)
             self._forget(name)
             self._open_if_always_open(now)
-            self._place.emit(self._output(window, "reload", now, now), now)
+            self._host.emit(self._output(window, "reload", now, now), now)
             return
         assert window.due is not None and settings.window and settings.step
         end = now.after(window.due - now.steady)
@@ -266,12 +266,12 @@ class Buffer(StreamNode):
         if not stays_open and not (settings.slide and window.count):
             self._forget(name)
         if output:
-            self._place.emit(output, now)
+            self._host.emit(output, now)
 
     def _close_early(self, name: str, reason: str, now: Instant) -> Message:
         output = self._output(self._windows[name], reason, now, now)
         if self._settings.align or self._settings.emit_empty:
-            self._keep(name, [Pane(now, self._place.downtime(now))], now)
+            self._keep(name, [Pane(now, self._host.downtime(now))], now)
         else:
             self._forget(name)
         return output
@@ -282,16 +282,16 @@ class Buffer(StreamNode):
         window.keep(panes)
         self._size += window.size
         window.touched = now
-        self._place.changed(name)
+        self._host.changed(name)
 
     def _forget(self, name: str) -> None:
         self._set_due(name, None)
         self._size -= self._windows.pop(name).size
-        self._place.changed(name)
+        self._host.changed(name)
 
     def _output(self, window: Window, reason: str, end: Instant, now: Instant) -> Message:
         first, last = window.panes[0], window.last
-        down = min(self._place.downtime(now) - first.downtime, end.least_since(first.opened))
+        down = min(self._host.downtime(now) - first.downtime, end.least_since(first.opened))
         result = {
             "key": window.key,
             "start": iso(round(first.opened.wall, 3)),
@@ -304,14 +304,14 @@ class Buffer(StreamNode):
             result["samples"] = window.samples()
         else:
             result["tags"] = window.tags()
-        return Message(self._place.name, result, window.origin(now), last, last.variables if last else None)
+        return Message(self._host.name, result, window.origin(now), last, last.variables if last else None)
 
     def save(self, key: str) -> bytes | None:
         window = self._windows.get(key)
         if window is None or not window.count:
             return None
         storable = replace(window, last=window.last and window.last.storable())
-        return msgspec.json.encode(_Saved(storable, self._place.downtime(window.touched), self._layout))
+        return msgspec.json.encode(_Saved(storable, self._host.downtime(window.touched), self._layout))
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
         """The time for which the gateway was away counts as time with the link down."""
@@ -323,7 +323,7 @@ class Buffer(StreamNode):
         for pane in window.panes:
             pane.replayed = pane.count > 0
             pane.opened = Instant(pane.opened.wall, pane.opened.steady - (away - counted), now.boot)
-            pane.downtime += self._place.downtime(now) - state.downtime - down
+            pane.downtime += self._host.downtime(now) - state.downtime - down
         if step:
             latest = window.panes[-1].opened.steady + step
             window.due = latest if window.due is None else min(window.due - (away - counted), latest)

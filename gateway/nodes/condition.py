@@ -7,7 +7,7 @@ from gateway.core.clock import Instant
 from gateway.core.expressions import MessageExpression
 from gateway.core.failure import Failure
 from gateway.core.message import Message
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.nodes.base import NodeSettings, StreamNode
 from gateway.nodes.services import Services
 
@@ -25,15 +25,15 @@ class ConditionSettings(NodeSettings):
     def usual_outcomes(self) -> Sequence[str]:
         return ("true",)
 
-    def build(self, place: Place, services: Services) -> "Condition":
-        return Condition(self, place)
+    def build(self, host: StepHost, services: Services) -> "Condition":
+        return Condition(self, host)
 
 
 class Condition(StreamNode):
-    def __init__(self, settings: ConditionSettings, place: Place) -> None:
+    def __init__(self, settings: ConditionSettings, host: StepHost) -> None:
         self._test = settings.test
-        self._name = place.name
-        self._tags = place.tag
+        self._name = host.name
+        self._tags = host.tag
 
     def process(self, message: Message, now: Instant) -> Message:
         holds = self._test.value(message, self._tags)

@@ -15,7 +15,7 @@ from gateway.core.expressions import MessageTemplate
 from gateway.core.failure import Failure
 from gateway.core.message import Message
 from gateway.core.names import AccountName
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.nodes.asking import AskingNode
 from gateway.nodes.base import SlowNode, Task
 from gateway.nodes.judge import JudgingSettings
@@ -83,8 +83,8 @@ class ConsensusSettings(JudgingSettings):
     def most_model_calls(self) -> int:
         return len(self.judges) * self.max_iterations
 
-    def build(self, place: Place, services: Services) -> SlowNode:
-        return Consensus(self, place, services)
+    def build(self, host: StepHost, services: Services) -> SlowNode:
+        return Consensus(self, host, services)
 
 
 def _seated(judge: Json, node: Mapping[str, Json]) -> Json:
@@ -116,7 +116,7 @@ class Consensus(AskingNode[ConsensusSettings]):
         leaders = [outcome for outcome, count in tally.items() if count == most]
         outcome = leaders[0] if len(leaders) == 1 and most >= settings.votes_needed else settings.no_quorum
         result = {"outcome": outcome, "tally": dict(tally), "votes": votes}
-        return message.then(self.place.name, result, consultation.transcript.metadata(), outcome)
+        return message.then(self.host.name, result, consultation.transcript.metadata(), outcome)
 
     async def _vote(
         self, consultation: Consultation, message: Message, judge: PanelMember, label: str

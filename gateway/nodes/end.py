@@ -8,7 +8,7 @@ from pydantic import model_validator
 from gateway.core.clock import Instant
 from gateway.core.expressions import MessageTemplate
 from gateway.core.message import Message
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.nodes.base import NodeSettings, StreamNode
 from gateway.nodes.services import Services
 from gateway.notify.notice import one_line
@@ -28,8 +28,8 @@ class EndSettings(NodeSettings):
             raise ValueError("nothing follows an `end` node; remove `next`")
         return self
 
-    def build(self, place: Place, services: Services) -> "EndNode":
-        return EndNode(self, place)
+    def build(self, host: StepHost, services: Services) -> "EndNode":
+        return EndNode(self, host)
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class EndNode(StreamNode):
     """A stream node, so that ending a fast branch with it does not make a run of every sample."""
 
     settings: EndSettings
-    place: Place
+    host: StepHost
 
     def process(self, message: Message, now: Instant) -> Message:
         named = self.settings.outcome
-        outcome = one_line(named.text(message, self.place.tag)) if named else self.place.name
-        return message.then(self.place.name, {"outcome": outcome}, {"runOutcome": outcome})
+        outcome = one_line(named.text(message, self.host.tag)) if named else self.host.name
+        return message.then(self.host.name, {"outcome": outcome}, {"runOutcome": outcome})

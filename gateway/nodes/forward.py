@@ -9,7 +9,7 @@ from gateway.core.failure import Failure
 from gateway.core.message import Message, plain
 from gateway.core.names import BrokerName
 from gateway.core.shapes import MessageShape
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.nodes.base import NodeSettings, StreamNode
 from gateway.nodes.services import Outlet, Services
 
@@ -31,15 +31,15 @@ class ForwardSettings(NodeSettings):
     retain: bool = False
     """Ask the broker to keep it as the topic's last value."""
 
-    def build(self, place: Place, services: Services) -> "Forward":
-        return Forward(self, place, services.outlets[self.connection])
+    def build(self, host: StepHost, services: Services) -> "Forward":
+        return Forward(self, host, services.outlets[self.connection])
 
 
 class Forward(StreamNode):
-    def __init__(self, settings: ForwardSettings, place: Place, outlet: Outlet) -> None:
+    def __init__(self, settings: ForwardSettings, host: StepHost, outlet: Outlet) -> None:
         self._topic, self._payload = settings.topic, settings.payload
         self._is_kept, self._retain = settings.qos == 1, settings.retain
-        self._place, self._name, self._tags = place, place.name, place.tag
+        self._host, self._name, self._tags = host, host.name, host.tag
         self._outlet = outlet
 
     def process(self, message: Message, now: Instant) -> Message | None:
@@ -55,6 +55,6 @@ class Forward(StreamNode):
         if self._is_kept:
             self._outlet.keep(report)
         elif not self._outlet.send(report):
-            self._place.drop("link down or behind")
+            self._host.drop("link down or behind")
             return None
         return message.then(self._name, message.result)

@@ -9,7 +9,7 @@ from connectors.contract import Json
 from connectors.values import as_text
 from gateway.agent.settings import ModelChoice
 from gateway.core.message import Message
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.nodes.asking import AskingNode, AskingSettings
 from gateway.nodes.base import SlowNode, Task
 from gateway.nodes.services import Services
@@ -54,8 +54,8 @@ class JudgeSettings(JudgingSettings, ModelChoice):
 
     type: Literal["ai.judge"]
 
-    def build(self, place: Place, services: Services) -> SlowNode:
-        return Judge(self, place, services)
+    def build(self, host: StepHost, services: Services) -> SlowNode:
+        return Judge(self, host, services)
 
 
 class Judge(AskingNode[JudgeSettings]):
@@ -63,4 +63,4 @@ class Judge(AskingNode[JudgeSettings]):
         settings = self.settings
         async with self.services.agents.consulting(settings, task.caller("deny")) as consultation:
             verdict = await consultation.ask(self.question(settings, message, settings.verdict_schema()))
-        return message.then(self.place.name, verdict, consultation.transcript.metadata(), verdict["outcome"])
+        return message.then(self.host.name, verdict, consultation.transcript.metadata(), verdict["outcome"])

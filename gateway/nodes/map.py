@@ -15,7 +15,7 @@ from gateway.agent.settings import ModelChoice
 from gateway.core.expressions import MessageExpression, MessageTemplate, Sees, Template
 from gateway.core.failure import Failure
 from gateway.core.message import Message, plain
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.nodes.asking import AskingNode, AskingSettings
 from gateway.nodes.base import SlowNode, Task
 from gateway.nodes.services import Services
@@ -54,8 +54,8 @@ class MapSettings(AskingSettings, ModelChoice):
     def most_model_calls(self) -> int:
         return (self.max_items + bool(self.reduce)) * self.max_iterations
 
-    def build(self, place: Place, services: Services) -> SlowNode:
-        return Map(self, place, services)
+    def build(self, host: StepHost, services: Services) -> SlowNode:
+        return Map(self, host, services)
 
 
 def chunks(text: str, size: int) -> Iterator[str]:
@@ -82,11 +82,11 @@ class Map(AskingNode[MapSettings]):
                 )
                 reduced = await consultation.ask(question)
         result = {"results": results, "reduced": reduced}
-        return message.then(self.place.name, result, consultation.transcript.metadata())
+        return message.then(self.host.name, result, consultation.transcript.metadata())
 
     def _items(self, message: Message) -> list[Json]:
         settings = self.settings
-        items = settings.over.value(message, self.place.tag) if settings.over else plain(message.result)
+        items = settings.over.value(message, self.host.tag) if settings.over else plain(message.result)
         if isinstance(items, str):
             items = list(
                 islice(filter(str.strip, chunks(items, settings.chunk_size)), settings.max_items + 1)

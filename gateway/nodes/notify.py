@@ -8,7 +8,7 @@ from pydantic import Field
 from gateway.core.expressions import MessageTemplate
 from gateway.core.message import Message
 from gateway.core.names import RoleNames
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.nodes.base import NodeSettings, SlowNode, Task
 from gateway.nodes.services import Services
 from gateway.notify.notifier import Notifier
@@ -26,22 +26,20 @@ class NotifySettings(NodeSettings):
     roles: RoleNames = Field(default_factory=list)
     """Whom to tell. Empty means everyone."""
 
-    def build(self, place: Place, services: Services) -> "NotifyNode":
-        return NotifyNode(self, place, services.notifier)
+    def build(self, host: StepHost, services: Services) -> "NotifyNode":
+        return NotifyNode(self, host, services.notifier)
 
 
 @dataclass(frozen=True)
 class NotifyNode(SlowNode):
     settings: NotifySettings
-    place: Place
+    host: StepHost
     notifier: Notifier
 
     async def run(self, message: Message, task: Task) -> Message:
-        settings, place = self.settings, self.place
-        title = (
-            settings.title.text(message, place.tag) if settings.title else settings.label or place.pipeline
-        )
-        text = settings.text.text(message, place.tag)
+        settings, host = self.settings, self.host
+        title = settings.title.text(message, host.tag) if settings.title else settings.label or host.pipeline
+        text = settings.text.text(message, host.tag)
         self.notifier.post("message", title, text, settings.roles, f"/#/runs/{task.run}")
         await self.notifier.flush()
-        return message.then(place.name, {"title": title, "text": text, "roles": settings.roles})
+        return message.then(host.name, {"title": title, "text": text, "roles": settings.roles})

@@ -12,7 +12,7 @@ from gateway.core.expressions import MessageTemplate
 from gateway.core.failure import Failure
 from gateway.core.message import Message, plain
 from gateway.core.names import RoleNames
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.nodes.base import NodeSettings, SlowNode, Task, Wait
 from gateway.nodes.services import Services
 from gateway.notify.reviews import Review, Reviews
@@ -38,25 +38,25 @@ class ReviewSettings(NodeSettings):
     def usual_outcomes(self) -> Sequence[str]:
         return ("approved",)
 
-    def build(self, place: Place, services: Services) -> "ReviewNode":
-        return ReviewNode(self, place, services.reviews)
+    def build(self, host: StepHost, services: Services) -> "ReviewNode":
+        return ReviewNode(self, host, services.reviews)
 
 
 @dataclass(frozen=True)
 class ReviewNode(SlowNode):
     settings: ReviewSettings
-    place: Place
+    host: StepHost
     reviews: Reviews
 
     async def run(self, message: Message, task: Task) -> Message | Wait:
-        settings, place = self.settings, self.place
-        untitled = settings.label or f"Review {place.name} in {place.pipeline}"
+        settings, host = self.settings, self.host
+        untitled = settings.label or f"Review {host.name} in {host.pipeline}"
         review = await self.reviews.ask(
             run=task.run,
-            pipeline=place.pipeline,
-            path=[*reversed([earlier.node for earlier in message.chain()]), place.name],
-            title=settings.title.text(message, place.tag) if settings.title else untitled,
-            text=settings.text.text(message, place.tag) if settings.text else as_text(plain(message.result)),
+            pipeline=host.pipeline,
+            path=[*reversed([earlier.node for earlier in message.chain()]), host.name],
+            title=settings.title.text(message, host.tag) if settings.title else untitled,
+            text=settings.text.text(message, host.tag) if settings.text else as_text(plain(message.result)),
             audience=settings.audience_roles,
             timeout=settings.timeout,
         )
@@ -75,4 +75,4 @@ class ReviewNode(SlowNode):
         # Without this, a run that nobody approved would look like one that went through.
         stops_here = state != "approved" and not self.settings.following(state)
         metadata = {"runOutcome": state} if stops_here else None
-        return message.then(self.place.name, review.as_json(), metadata, outcome=state)
+        return message.then(self.host.name, review.as_json(), metadata, outcome=state)

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 from gateway.core.clock import Instant
 from gateway.core.message import Message
 from gateway.core.shapes import MessageShape
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.nodes.base import NodeSettings, StreamNode
 from gateway.nodes.services import Services
 
@@ -29,17 +29,17 @@ class SetSettings(NodeSettings):
     def sets_variables(self) -> Sequence[str]:
         return list(self.variables)
 
-    def build(self, place: Place, services: Services) -> "Set":
-        return Set(self, place)
+    def build(self, host: StepHost, services: Services) -> "Set":
+        return Set(self, host)
 
 
 class Set(StreamNode):
-    def __init__(self, settings: SetSettings, place: Place) -> None:
+    def __init__(self, settings: SetSettings, host: StepHost) -> None:
         self._settings = settings
-        self._place = place
+        self._host = host
 
     def process(self, message: Message, now: Instant) -> Message:
-        values, tags = self._settings.values, self._place.tag
+        values, tags = self._settings.values, self._host.tag
         variables = {name: shape.value(message, tags) for name, shape in self._settings.variables.items()}
         result = values.value(message, tags) if values else message.result
-        return message.then(self._place.name, result, variables=variables)
+        return message.then(self._host.name, result, variables=variables)

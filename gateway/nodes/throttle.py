@@ -9,7 +9,7 @@ from connectors.values import as_text
 from gateway.core.clock import Instant
 from gateway.core.expressions import MessageExpression
 from gateway.core.message import Message
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.nodes.base import NodeSettings, StreamNode
 from gateway.nodes.services import Services
 
@@ -35,27 +35,27 @@ class ThrottleSettings(NodeSettings):
         limit = self.count * max(1.0, 3600 / self.interval)
         return limit if incoming is None else min(incoming, limit)
 
-    def build(self, place: Place, services: Services) -> "Throttle":
-        return Throttle(self, place)
+    def build(self, host: StepHost, services: Services) -> "Throttle":
+        return Throttle(self, host)
 
 
 class Throttle(StreamNode):
-    def __init__(self, settings: ThrottleSettings, place: Place) -> None:
+    def __init__(self, settings: ThrottleSettings, host: StepHost) -> None:
         self._by, self._count, self._interval = settings.by, settings.count, settings.interval
-        self._place = place
+        self._host = host
         self._passed: OrderedDict[str, deque[float]] = OrderedDict()
         """Steady times by group, the group that passed longest ago first."""
 
     def process(self, message: Message, now: Instant) -> Message | None:
-        key = as_text(self._by.value(message, self._place.tag)) if self._by else ""
+        key = as_text(self._by.value(message, self._host.tag)) if self._by else ""
         passed = self._passed.get(key)
         if passed is not None and self._wait(passed, now) > 0:
-            self._place.drop("throttled")
+            self._host.drop("throttled")
             return None
         # A retained value starts no run, so it must not use up the turn of the event behind it.
         if message.origin.retained or self._record(key, now):
-            return message.then(self._place.name, message.result)
-        self._place.drop("too many groups")
+            return message.then(self._host.name, message.result)
+        self._host.drop("too many groups")
         return None
 
     def save(self, key: str) -> bytes | None:
@@ -88,4 +88,4 @@ class Throttle(StreamNode):
 
     def _changed(self, key: str) -> None:
         if self._interval >= WORTH_KEEPING:
-            self._place.changed(key)
+            self._host.changed(key)

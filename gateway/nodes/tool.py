@@ -15,7 +15,7 @@ from gateway.core.failure import Failure
 from gateway.core.message import Message, WriteMode
 from gateway.core.names import ExecutableFunction, RoleNames
 from gateway.core.shapes import MessageShape
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.functions.proposing import takes_reason
 from gateway.nodes.base import NodeSettings, SlowNode, Task, Wait
 from gateway.nodes.services import Services
@@ -62,14 +62,14 @@ class ToolSettings(NodeSettings):
     def sets_variables(self) -> Sequence[str]:
         return [*([self.keep] if self.keep else []), *self.pick]
 
-    def build(self, place: Place, services: Services) -> "ToolNode":
-        return ToolNode(self, place, services)
+    def build(self, host: StepHost, services: Services) -> "ToolNode":
+        return ToolNode(self, host, services)
 
 
 @dataclass(frozen=True)
 class ToolNode(SlowNode):
     settings: ToolSettings
-    place: Place
+    host: StepHost
     services: Services
 
     async def run(self, message: Message, task: Task) -> Message | Wait:
@@ -98,12 +98,12 @@ class ToolNode(SlowNode):
 
     def _arguments(self, function: Function, message: Message) -> dict[str, Json]:
         schema = function.input_schema
-        given = {name: shape.value(message, self.place.tag) for name, shape in self.settings.inputs.items()}
+        given = {name: shape.value(message, self.host.tag) for name, shape in self.settings.inputs.items()}
         # A name that the function does not offer stays in, empty or not, for the function to refuse.
         optional = schema.get("properties", {}).keys() - set(schema.get("required", ()))
         arguments = {n: value for n, value in given.items() if n not in optional or value not in (None, "")}
         if takes_reason(schema):
-            reason = self.settings.description or f"Step {self.place.name} of {self.place.pipeline}."
+            reason = self.settings.description or f"Step {self.host.name} of {self.host.pipeline}."
             arguments.setdefault("reason", reason)
         return arguments
 
@@ -120,15 +120,15 @@ class ToolNode(SlowNode):
         metadata = self._metadata("completed", task)
         if warnings:
             metadata["warnings"] = warnings
-            log.warning("; ".join(warnings), pipeline=self.place.pipeline, node=self.place.name, run=task.run)
+            log.warning("; ".join(warnings), pipeline=self.host.pipeline, node=self.host.name, run=task.run)
         if outcome == SHADOW and SHADOW not in settings.next:
             metadata["runOutcome"] = SHADOW
-        return message.then(self.place.name, result, metadata, outcome, variables)
+        return message.then(self.host.name, result, metadata, outcome, variables)
 
     def _cancelled(self, cause: Failure, task: Task) -> Failure:
         metadata = {**self._metadata("cancelled", task), "reason": cause.message}
         log.warning(
-            "tool cancelled", pipeline=self.place.pipeline, node=self.place.name, run=task.run, **metadata
+            "tool cancelled", pipeline=self.host.pipeline, node=self.host.name, run=task.run, **metadata
         )
         return Failure(cause.code, cause.message, cause.metadata | metadata)
 

@@ -16,7 +16,7 @@ class Pane:
 
     opened: Instant
     downtime: float
-    """What `Place.downtime` stood at when it opened."""
+    """What `StepHost.downtime` stood at when it opened."""
     count: int = 0
     size: int = 0
     tags: dict[str, TagSummary] = field(default_factory=dict)

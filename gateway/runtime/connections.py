@@ -10,7 +10,7 @@ from connectors.contract import Connector, Json
 from connectors.mqtt.settings import MqttConnection
 from connectors.settings import TagSettings
 from gateway.config.model import Config
-from gateway.runtime.keeper import Keeper
+from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.lane import Lane
 from gateway.runtime.link import Link
 from gateway.runtime.outbox import Outbox
@@ -33,13 +33,18 @@ class Plan:
 
 class Connections:
     def __init__(
-        self, store: Store, lane: Lane, keeper: Keeper, connect: Connect, on_change: Callable[[Link], None]
+        self,
+        store: Store,
+        lane: Lane,
+        commits: GroupCommit,
+        connect: Connect,
+        on_change: Callable[[Link], None],
     ) -> None:
         self.links: dict[str, Link] = {}
         self.outboxes: dict[str, Outbox] = {}
         self._store = store
         self._lane = lane
-        self._keeper = keeper
+        self._commits = commits
         self._connect = connect
         self._on_change = on_change
         self._tasks: dict[Link | Outbox, asyncio.Task[None]] = {}
@@ -60,7 +65,7 @@ class Connections:
                     tags[name],
                     connector,
                     self._lane,
-                    self._keeper,
+                    self._commits,
                     self._store.clock,
                     self._on_change,
                 )
@@ -77,7 +82,7 @@ class Connections:
             if isinstance(part, Link):
                 part.close()
         if leaving:
-            await self._keeper.flush()
+            await self._commits.flush()
         tasks = [self._tasks.pop(part) for part in leaving]
         for task in tasks:
             task.cancel()
@@ -91,7 +96,7 @@ class Connections:
             assert isinstance(link.settings, MqttConnection) and link.connector.telemetry
             plan.outboxes[name].attach(link.settings, link.connector.telemetry)
         self.links, self.outboxes = plan.links, plan.outboxes
-        self._keeper.outboxes = dict(plan.outboxes)
+        self._commits.outboxes = dict(plan.outboxes)
         return new
 
     def open(self, tasks: asyncio.TaskGroup) -> None:
@@ -108,6 +113,6 @@ class Connections:
         return report
 
     async def _recover_outbox(self, name: str) -> Outbox:
-        outbox = Outbox(name, self._store.state, self._keeper)
+        outbox = Outbox(name, self._store.state, self._commits)
         await outbox.recover()
         return outbox

@@ -24,11 +24,11 @@ from gateway.notify.reviews import Reviews
 from gateway.runtime.alarm_clock import AlarmClock
 from gateway.runtime.announcements import Announcements
 from gateway.runtime.connections import Connect, Connections, connect_for_real
-from gateway.runtime.keeper import Keeper
+from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.lane import Lane
 from gateway.runtime.pipeline import Pipeline
+from gateway.runtime.running_step import RunningStep, StepWiring
 from gateway.runtime.runs import RunEngine
-from gateway.runtime.station import Station, Track
 from gateway.runtime.step_state import StepState
 from gateway.store.database import StoreError
 from gateway.store.runs import Run, RunLog
@@ -76,14 +76,14 @@ class Gateway:
         self._alarm_clock = AlarmClock(self.clock)
         self.timers = self._alarm_clock.timers
         self.lane = Lane(self.tags, self.timers, self.writes.observe)
-        self._keeper = Keeper(store.state)
-        self.runs = RunEngine(store, self._keeper, self.writes.proposed_by)
+        self._commits = GroupCommit(store.state)
+        self.runs = RunEngine(store, self._commits, self.writes.proposed_by)
         self.workflows = Workflows(self.writes, self.run_log, self.reviews, self.runs)
-        self._steps = StepState(self._stations)
-        self._keeper.parts = [self._steps, self.runs]
+        self._step_state = StepState(self._steps)
+        self._commits.parts = [self._step_state, self.runs]
 
         announce = Announcements(self.notifier)
-        self.connections = Connections(store, self.lane, self._keeper, connect, announce.link_changed)
+        self.connections = Connections(store, self.lane, self._commits, connect, announce.link_changed)
         self.writes.on_change += [announce.write_changed, lambda write: self.runs.wake(write.id)]
         self.writes.on_alert.append(announce.write_alert)
         self.reviews.on_decided.append(self.runs.wake)
@@ -95,9 +95,9 @@ class Gateway:
         """Leaving it finishes the writes in flight and saves every buffer."""
         with _without_group():
             async with self._tasks:
-                services = [self._tasks.create_task(self._keeper.run())]
+                services = [self._tasks.create_task(self._commits.run())]
                 try:
-                    await self._steps.load(self.store.state)
+                    await self._step_state.load(self.store.state)
                     await self._configure(config)
                     await self.writes.recover()
                     if await self.store.is_restored():
@@ -122,7 +122,7 @@ class Gateway:
 
     def status(self) -> dict[str, Json]:
         connections = self.connections.as_json()
-        store_error = {"store": self._keeper.error.message} if self._keeper.error else {}
+        store_error = {"store": self._commits.error.message} if self._commits.error else {}
         return {
             "version": version("plantgate"),
             "started": iso(self.started.wall),
@@ -145,17 +145,17 @@ class Gateway:
     @contextmanager
     def tap(self, pipeline: str, node: str | None, listener: Callable[[Message], None]) -> Iterator[None]:
         """Call `listener`, which must be quick, with each output of one node, or of every node."""
-        stations = [station for station in self._pipeline(pipeline) if node in (None, station.name)]
-        if not stations:
-            known = ", ".join([TRIGGER, *self.live[pipeline].stations])
+        steps = [step for step in self._pipeline(pipeline) if node in (None, step.name)]
+        if not steps:
+            known = ", ".join([TRIGGER, *self.live[pipeline].steps])
             raise Failure("NOT_FOUND", f"{pipeline} has no node {node!r}; it has: {known}")
-        for station in stations:
-            station.taps.append(listener)
+        for step in steps:
+            step.taps.append(listener)
         try:
             yield
         finally:
-            for station in stations:
-                station.taps.remove(listener)
+            for step in steps:
+                step.taps.remove(listener)
 
     def relearn(self, pipeline: str) -> None:
         trigger = self._pipeline(pipeline).trigger
@@ -182,8 +182,8 @@ class Gateway:
         finally:
             self.runs.on_ended.remove(listen)
 
-    def _stations(self) -> Iterator[Station]:
-        return (station for pipeline in self.live.values() for station in pipeline)
+    def _steps(self) -> Iterator[RunningStep]:
+        return (step for pipeline in self.live.values() for step in pipeline)
 
     def _pipeline(self, name: str) -> Pipeline:
         if name not in self.live:
@@ -226,24 +226,24 @@ class Gateway:
             self.notifier,
         )
         old, self.live = self.live, {}
-        new: list[Station] = []
+        new: list[RunningStep] = []
         for name, settings in config.pipelines.items():
             if name in old and old[name].settings == settings:
                 self.live[name] = old.pop(name)
                 self.live[name].rebuild_slow_nodes(services)
             else:
                 defaults, downtime = settings.default_variables(), partial(self._downtime, name)
-                track = Track(name, defaults, self.tags.get, downtime, self.timers, self._keeper)
-                self.live[name] = Pipeline(settings, track, services, self.runs.enqueue)
+                wiring = StepWiring(name, defaults, self.tags.get, downtime, self.timers, self._commits)
+                self.live[name] = Pipeline(settings, wiring, services, self.runs.enqueue)
                 new += self.live[name]
         for pipeline in old.values():
-            for station in pipeline:
-                self._steps.retire(station)
+            for step in pipeline:
+                self._step_state.retire(step)
         self.runs.configure(self.live, config.roles)
-        self._steps.hand_over(new, now)
+        self._step_state.hand_over(new, now)
         self.lane.configure(list(self.live.values()), self.writes.watched_tags(), now)
-        for station in new:
-            station.step.start(now)
+        for step in new:
+            step.behaviour.start(now)
 
     def _downtime(self, pipeline: str, now: Instant) -> float:
         feeding = self.live[pipeline].connections
@@ -257,9 +257,9 @@ class Gateway:
         with suppress(StoreError):
             await self.notifier.flush()
         await self.connections.close()
-        for station in self._stations():
-            station.change_all()
-        await self._keeper.flush()
+        for step in self._steps():
+            step.change_all()
+        await self._commits.flush()
         await self.agents.close()
 
 

@@ -75,7 +75,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Turn:
+class NodeTask:
     """A slow node's `Task`."""
 
     run: str

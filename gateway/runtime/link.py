@@ -10,7 +10,7 @@ from connectors.contract import Batch, Connector, ConnectorError, Json
 from connectors.settings import ConnectionSettings, TagSettings
 from gateway.core.clock import Clock, Instant, iso
 from gateway.runtime.drops import Drops
-from gateway.runtime.keeper import Keeper
+from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.lane import Lane
 
 FIRST_RETRY = 0.2
@@ -34,7 +34,7 @@ class Link:
         tags: Mapping[str, TagSettings],
         connector: Connector,
         lane: Lane,
-        keeper: Keeper,
+        commits: GroupCommit,
         clock: Clock,
         on_change: Callable[["Link"], None],
     ) -> None:
@@ -46,7 +46,7 @@ class Link:
         self.error: str | None = None
         self.drops = Drops(connection=name)
         self._lane = lane
-        self._keeper = keeper
+        self._commits = commits
         self._clock = clock
         self._on_change = on_change
         self._log = structlog.get_logger().bind(connection=name)
@@ -96,7 +96,7 @@ class Link:
     def deliver(self, batch: Batch, acknowledge: Callable[[], None] | None = None, messages: int = 0) -> None:
         if not self._is_open:
             return
-        changes, self._has_delivered = self._keeper.changes, True
+        changes, self._has_delivered = self._commits.changes, True
         self._lane.deliver(batch, self._clock.now())
         if acknowledge is None:
             return
@@ -106,7 +106,7 @@ class Link:
             acknowledge()
 
         self._unacknowledged += messages
-        self._keeper.acknowledge(kept, self._keeper.changes != changes, self._patience())
+        self._commits.acknowledge(kept, self._commits.changes != changes, self._patience())
 
     def dropped(self, reason: str, detail: str, count: int = 1) -> None:
         self.drops.add(reason, detail, count)

@@ -13,7 +13,7 @@ import msgspec
 from connectors.contract import LinkDown, Report, Telemetry
 from connectors.mqtt.settings import MqttConnection
 from gateway.runtime.drops import Drops
-from gateway.runtime.keeper import Keeper, Statement
+from gateway.runtime.group_commit import GroupCommit, Statement
 from gateway.store.database import Database, StoreError
 from gateway.store.retention import JOURNAL_RESERVE
 
@@ -40,11 +40,11 @@ class _Chunk:
 
 
 class Outbox:
-    def __init__(self, name: str, state: Database, keeper: Keeper) -> None:
+    def __init__(self, name: str, state: Database, commits: GroupCommit) -> None:
         self.drops = Drops(connection=name)
         self._name = name
         self._state = state
-        self._keeper = keeper
+        self._commits = commits
         self._open: list[Report] = []
         self._open_bytes = 0
         self._chunks: deque[_Chunk] = deque()
@@ -74,7 +74,7 @@ class Outbox:
         self._open_bytes += len(report.topic) + len(report.payload)
         if len(self._open) >= CHUNK_REPORTS or self._open_bytes >= CHUNK_BYTES:
             self._seal()
-        self._keeper.changed(STORE_WITHIN, or_delivered=True)
+        self._commits.changed(STORE_WITHIN, or_delivered=True)
         self._has_work.set()
 
     async def recover(self) -> None:
@@ -171,7 +171,7 @@ class Outbox:
         while self._size > self._limit:
             self._shed(self._chunks[0], "the backlog has reached forwardLimitMb")
         if self._unstored_bytes() > HURRY_BYTES:
-            self._keeper.changed(within=0, or_delivered=True)
+            self._commits.changed(within=0, or_delivered=True)
         while self._unstored_bytes() > MOST_UNSTORED_BYTES:
             self._shed(self._unstored[0], "the disk is not keeping up")
 
@@ -194,6 +194,6 @@ class Outbox:
         self._size -= chunk.size
         if chunk.is_stored:
             self._finished.append(chunk.position)
-            self._keeper.changed(STORE_WITHIN, or_delivered=True)
+            self._commits.changed(STORE_WITHIN, or_delivered=True)
         else:
             self._unstored.remove(chunk)

@@ -11,42 +11,44 @@ from gateway.core.message import TRIGGER, Message
 from gateway.core.selection import Selection
 from gateway.nodes.base import SlowNode
 from gateway.nodes.services import Services
-from gateway.runtime.station import Station, Track
+from gateway.runtime.running_step import RunningStep, StepWiring
 from gateway.triggers.base import Receiver
 
-StartRun = Callable[[Station, Message, Instant], None]
+StartRun = Callable[[RunningStep, Message, Instant], None]
 
 
 class Pipeline:
-    def __init__(self, settings: PipelineSettings, track: Track, services: Services, start_run: StartRun):
-        self.name = track.pipeline
+    def __init__(
+        self, settings: PipelineSettings, wiring: StepWiring, services: Services, start_run: StartRun
+    ):
+        self.name = wiring.pipeline
         self.settings = settings
         self.selection = Selection(settings.trigger.selectors())
         self.connections: set[str] = set()
         """Those that its trigger's tags come by."""
-        self.stations = {name: Station(track, name, node.type) for name, node in settings.nodes.items()}
+        self.steps = {name: RunningStep(wiring, name, node.type) for name, node in settings.nodes.items()}
         self.slow_nodes: dict[str, SlowNode] = {}
-        self.entrance = Station(track, TRIGGER, settings.trigger.type)
-        self.entrance.routes[None] = list(self.stations.values())[:1]
-        self.trigger = self.entrance.step = settings.trigger.build(self.entrance)
+        self.entrance = RunningStep(wiring, TRIGGER, settings.trigger.type)
+        self.entrance.routes[None] = list(self.steps.values())[:1]
+        self.trigger = self.entrance.behaviour = settings.trigger.build(self.entrance)
         self._receivers: dict[tuple[str, str], Receiver] = {}
-        for name, station in self.stations.items():
-            self._route(station)
-            node = settings.nodes[name].build(station, services)
+        for name, step in self.steps.items():
+            self._route(step)
+            node = settings.nodes[name].build(step, services)
             if isinstance(node, SlowNode):
                 self.slow_nodes[name] = node
-                station.process = partial(start_run, station)
+                step.process = partial(start_run, step)
             else:
-                station.step, station.process = node, node.process
+                step.behaviour, step.process = node, node.process
 
-    def __iter__(self) -> Iterator[Station]:
+    def __iter__(self) -> Iterator[RunningStep]:
         yield self.entrance
-        yield from self.stations.values()
+        yield from self.steps.values()
 
     def rebuild_slow_nodes(self, services: Services) -> None:
         """After a reload they must use the new functions and accounts. They hold no state to lose."""
         for name in self.slow_nodes:
-            node = self.settings.nodes[name].build(self.stations[name], services)
+            node = self.settings.nodes[name].build(self.steps[name], services)
             assert isinstance(node, SlowNode)
             self.slow_nodes[name] = node
 
@@ -68,7 +70,7 @@ class Pipeline:
     def as_json(self, now: Instant) -> dict[str, Json]:
         nodes = {
             name: {
-                **self.stations[name].as_json(now),
+                **self.steps[name].as_json(now),
                 "label": node.label,
                 "description": node.description,
                 "next": node.next,
@@ -84,8 +86,8 @@ class Pipeline:
             "nodes": nodes,
         }
 
-    def _route(self, station: Station) -> None:
-        node = self.settings.nodes[station.name]
+    def _route(self, step: RunningStep) -> None:
+        node = self.settings.nodes[step.name]
         for outcome in (None, *node.outcomes()):
-            station.routes[outcome] = [self.stations[name] for name in node.following(outcome)]
-        station.on_error = [self.stations[name] for name in node.on_error]
+            step.routes[outcome] = [self.steps[name] for name in node.following(outcome)]
+        step.on_error = [self.steps[name] for name in node.on_error]

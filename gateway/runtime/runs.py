@@ -13,11 +13,11 @@ from gateway.core.clock import Instant, iso
 from gateway.core.failure import Failure
 from gateway.core.identity import Identity, RoleSettings
 from gateway.core.message import TRIGGER, Message, Origin
+from gateway.runtime.group_commit import GroupCommit, Statement
 from gateway.runtime.job import Branch, Job, require_storable
-from gateway.runtime.keeper import Keeper, Statement
+from gateway.runtime.node_runner import NodeRunner
 from gateway.runtime.pipeline import Pipeline
-from gateway.runtime.station import SAVE_WITHIN, Station
-from gateway.runtime.walker import Walker
+from gateway.runtime.running_step import SAVE_WITHIN, RunningStep
 from gateway.store.runs import Run, run_from_row
 from gateway.store.store import Store
 
@@ -37,20 +37,22 @@ class _Queue:
 
 
 class RunEngine:
-    def __init__(self, store: Store, keeper: Keeper, has_proposed: Callable[[str, str], Awaitable[bool]]):
+    def __init__(
+        self, store: Store, commits: GroupCommit, has_proposed: Callable[[str, str], Awaitable[bool]]
+    ):
         self.on_ended: list[Callable[[Run], None]] = []
         """Called once the run's end is on disk."""
         self._store = store
-        self._keeper = keeper
-        self._walker = Walker(store.clock, self._checkpoint, has_proposed)
+        self._commits = commits
+        self._runner = NodeRunner(store.clock, self._checkpoint, has_proposed)
         self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
         self._changed: dict[Job, None] = {}
         self._forgotten: list[str] = []
         self._is_open = False
 
     def configure(self, pipelines: Mapping[str, Pipeline], roles: Mapping[str, RoleSettings]) -> None:
-        self._walker.pipelines = pipelines
-        self._walker.identities = {
+        self._runner.pipelines = pipelines
+        self._runner.identities = {
             name: Identity.holding(f"pipeline:{name}", filter(None, [pipeline.settings.run_as]), roles)
             for name, pipeline in pipelines.items()
         }
@@ -81,22 +83,22 @@ class RunEngine:
         await asyncio.gather(*running.values(), return_exceptions=True)
         self._changed.update(dict.fromkeys(running))
 
-    def enqueue(self, station: Station, message: Message, now: Instant) -> None:
+    def enqueue(self, step: RunningStep, message: Message, now: Instant) -> None:
         """A message in the stream lane has reached a slow node."""
         if message.origin.retained:
-            station.drop("retained")
+            step.drop("retained")
         else:
-            self._admit(Job(station.pipeline, [Branch(station.name, station.kind, message)]))
+            self._admit(Job(step.pipeline, [Branch(step.name, step.kind, message)]))
 
     async def start(self, pipeline: str, variables: Mapping[str, Json], by: str, origin: Origin) -> str:
-        live = self._walker.pipelines.get(pipeline)
+        live = self._runner.pipelines.get(pipeline)
         if live is None:
-            known = ", ".join(self._walker.pipelines) or "none"
+            known = ", ".join(self._runner.pipelines) or "none"
             raise Failure("NOT_FOUND", f"there is no pipeline {pipeline!r}; the pipelines are: {known}")
         if live.entrance.kind != "manual" and live.entrance.routes[None][0].kind == "buffer":
             raise Failure("INVALID_INPUT", f"{pipeline} gathers live samples, so only its trigger starts it")
-        if self._keeper.error:
-            raise self._keeper.error
+        if self._commits.error:
+            raise self._commits.error
         require_storable(dict(variables))
         given = live.complete_variables(variables)
         message = Message(TRIGGER, {"startedBy": by, "time": iso(origin.at.wall)}, origin, variables=given)
@@ -105,7 +107,7 @@ class RunEngine:
         job = Job(pipeline, [Branch(first.name, first.kind, message)], by)
         run_id = job.run.id
         self._admit(job)
-        await self._keeper.commit()
+        await self._commits.commit()
         return run_id
 
     def wake(self, key: str) -> None:
@@ -143,24 +145,26 @@ class RunEngine:
         )
 
     def _admit(self, job: Job) -> None:
-        queue, pipeline = self._queues[job.pipeline], self._walker.pipelines[job.pipeline]
+        queue, pipeline = self._queues[job.pipeline], self._runner.pipelines[job.pipeline]
         queue.queued.append(job)
         self._changed[job] = None
         self._dispatch(job.pipeline)
         is_overloaded = len(queue.queued) > pipeline.settings.max_queued
         if is_overloaded:
             self._shed(queue.queued.popleft(), "the queue is full: raise maxQueued, or thin its input")
-        self._keeper.changed(SAVE_WITHIN if is_overloaded else SHOW_WITHIN)
+        self._commits.changed(SAVE_WITHIN if is_overloaded else SHOW_WITHIN)
 
     def _shed(self, job: Job, cause: str) -> None:
         self._queues[job.pipeline].ended["shed"] += 1
-        pipeline = self._walker.pipelines.get(job.pipeline)
-        if pipeline and (station := pipeline.stations.get(job.branches[0].node)):
-            station.drops.add("SHED", cause)
+        pipeline = self._runner.pipelines.get(job.pipeline)
+        if pipeline and (step := pipeline.steps.get(job.branches[0].node)):
+            step.drops.add("SHED", cause)
         if job.started_by or (job.is_stored and job.run.status != "queued"):
             job.run.error = Failure("SHED", cause).as_json()
             self._end(job)
-            self._keeper.acknowledge(lambda: self._announce(job.run), caused_changes=True, within=SHOW_WITHIN)
+            self._commits.acknowledge(
+                lambda: self._announce(job.run), caused_changes=True, within=SHOW_WITHIN
+            )
             return
         # Nobody has its id, and a row for each would let a flood push the real runs out of the log.
         self._changed.pop(job, None)
@@ -168,7 +172,7 @@ class RunEngine:
             self._forgotten.append(job.run.id)
 
     def _dispatch(self, name: str) -> None:
-        queue, pipeline = self._queues[name], self._walker.pipelines.get(name)
+        queue, pipeline = self._queues[name], self._runner.pipelines.get(name)
         slots = pipeline.settings.concurrency if pipeline else 1
         while self._is_open and len(queue.running) < slots and (queue.woken or queue.queued):
             job = (queue.woken or queue.queued).popleft()
@@ -178,16 +182,16 @@ class RunEngine:
         try:
             job.run.status = "running"
             while branch := job.next_branch():
-                await self._walker.step(job, branch)
+                await self._runner.run_next(job, branch)
             if not job.branches:
                 self._end(job)
                 queue.ended[job.run.status] += 1
-                await self._keeper.commit()
+                await self._commits.commit()
                 self._announce(job.run)
                 return
             job.run.status = "waiting"
             queue.waiting[job] = self._changed[job] = None
-            self._keeper.changed(within=0)
+            self._commits.changed(within=0)
             if len(queue.waiting) > MOST_WAITING:
                 del queue.waiting[oldest := next(iter(queue.waiting))]
                 self._shed(oldest, f"more than {MOST_WAITING} runs are waiting for people")
@@ -197,7 +201,7 @@ class RunEngine:
 
     async def _checkpoint(self, job: Job) -> None:
         self._changed[job] = None
-        await self._keeper.commit()
+        await self._commits.commit()
 
     def _end(self, job: Job) -> None:
         run = job.run
@@ -205,7 +209,7 @@ class RunEngine:
         run.finished = iso(self._store.clock.now().wall)
         job.branches = []
         self._changed[job] = None
-        self._keeper.changed(SHOW_WITHIN)
+        self._commits.changed(SHOW_WITHIN)
 
     def _announce(self, run: Run) -> None:
         structlog.get_logger().info(f"run {run.status}", run=run.id, pipeline=run.pipeline, **run.error or {})

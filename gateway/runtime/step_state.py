@@ -6,8 +6,8 @@ from typing import NamedTuple
 import structlog
 
 from gateway.core.clock import Instant
-from gateway.runtime.keeper import Statement
-from gateway.runtime.station import Station
+from gateway.runtime.group_commit import Statement
+from gateway.runtime.running_step import RunningStep
 from gateway.store.database import Database
 
 
@@ -19,8 +19,8 @@ class _Key(NamedTuple):
 
 
 class StepState:
-    def __init__(self, stations: Callable[[], Iterable[Station]]) -> None:
-        self._stations = stations
+    def __init__(self, steps: Callable[[], Iterable[RunningStep]]) -> None:
+        self._steps = steps
         self._unclaimed: dict[_Key, bytes] = {}
         self._unwritten: dict[_Key, bytes | None] = {}
 
@@ -28,22 +28,22 @@ class StepState:
         rows = await state.all("SELECT pipeline, step, kind, key, saved FROM step_state")
         self._unclaimed = {_Key(*row[:4]): row["saved"] for row in rows}
 
-    def retire(self, station: Station) -> None:
+    def retire(self, step: RunningStep) -> None:
         """Hold its state for a successor of the same name and type."""
-        station.is_retired = True
-        station.change_all()
-        for key, saved in self._changes(station):
+        step.is_retired = True
+        step.change_all()
+        for key, saved in self._changes(step):
             if saved is None:
                 self._unwritten[key] = None
             else:
                 self._unclaimed[key] = saved
 
-    def hand_over(self, new_stations: Iterable[Station], now: Instant) -> None:
-        successors = {(station.pipeline, station.name, station.kind): station for station in new_stations}
+    def hand_over(self, new_steps: Iterable[RunningStep], now: Instant) -> None:
+        successors = {(step.pipeline, step.name, step.kind): step for step in new_steps}
         orphans = set()
         for key, saved in self._unclaimed.items():
-            if station := successors.get(key[:3]):
-                station.restore(key.key, saved, now)
+            if step := successors.get(key[:3]):
+                step.restore(key.key, saved, now)
             else:
                 self._unwritten[key] = None
                 orphans.add(f"{key.pipeline}.{key.step}")
@@ -53,8 +53,8 @@ class StepState:
 
     def stage(self) -> Iterator[Statement]:
         changes, self._unwritten = self._unwritten, {}
-        for station in self._stations():
-            changes.update(self._changes(station))
+        for step in self._steps():
+            changes.update(self._changes(step))
         yield (
             "DELETE FROM step_state WHERE pipeline = ? AND step = ? AND kind = ? AND key = ?",
             [key for key, saved in changes.items() if saved is None],
@@ -65,6 +65,6 @@ class StepState:
             [(*key, saved) for key, saved in changes.items() if saved is not None],
         )
 
-    def _changes(self, station: Station) -> Iterator[tuple[_Key, bytes | None]]:
-        for key, saved in station.take_changes():
-            yield _Key(station.pipeline, station.name, station.kind, key), saved
+    def _changes(self, step: RunningStep) -> Iterator[tuple[_Key, bytes | None]]:
+        for key, saved in step.take_changes():
+            yield _Key(step.pipeline, step.name, step.kind, key), saved

@@ -11,7 +11,7 @@ from pydantic import Field, PlainSerializer, PlainValidator
 from connectors.contract import Json, Sample, Tag
 from connectors.settings import parse_duration
 from gateway.core.clock import Instant
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.triggers.base import Receiver, Trigger
 from gateway.triggers.chart import FAST_SPAN, FEWEST_TO_LEARN, RECENT_SPAN, RUN, Chart, Limits
 from gateway.triggers.tagged import TagTrigger, TagTriggerSettings, is_number, some_of
@@ -58,8 +58,8 @@ class AnomalySettings(TagTriggerSettings):
     sensitivity: float = Field(default=1.0, ge=0.1, le=10)
     """The limits are divided by this: 1.5 finds smaller changes and fires more often, 0.5 the reverse."""
 
-    def build(self, place: Place) -> Trigger:
-        return Anomaly(self, place)
+    def build(self, host: StepHost) -> Trigger:
+        return Anomaly(self, host)
 
 
 @dataclass(slots=True)
@@ -100,8 +100,8 @@ class _Member:
 
 
 class Anomaly(TagTrigger):
-    def __init__(self, settings: AnomalySettings, place: Place) -> None:
-        super().__init__(settings, place)
+    def __init__(self, settings: AnomalySettings, host: StepHost) -> None:
+        super().__init__(settings, host)
         self.settings = settings
         self._members: dict[str, _Member] = {}
         self._restored: dict[str, _Member] = {}
@@ -125,7 +125,7 @@ class Anomaly(TagTrigger):
         for member in self._members.values():
             member.chart, member.unreported = self._new_chart(), None
         for name in forgotten:
-            self.place.changed(name)
+            self.host.changed(name)
         self._out.clear()
         self._signalled = self._fired = -math.inf
 
@@ -144,7 +144,7 @@ class Anomaly(TagTrigger):
             if is_number(sample.value):
                 self._add(name, sample, now)
             else:
-                self.place.drop("not a number")
+                self.host.drop("not a number")
 
         return receive
 
@@ -173,7 +173,7 @@ class Anomaly(TagTrigger):
         if now.steady >= member.save_due:
             member.save_due, member.unit = now.steady + SAVE_EVERY, sample.tag.unit
             self._speaking.add(name)
-            self.place.changed(name)
+            self.host.changed(name)
         if chart.excursion:
             self._judge(name, member, is_signal, now)
 
@@ -199,20 +199,20 @@ class Anomaly(TagTrigger):
         elif is_new or (is_signal and size > WORSENING * self._size):
             self._fired, self._size = self._samples, size
             member.unreported = _Signal(member.finding(name), not is_new, member.old_news > 0)
-            self.place.changed(name)
+            self.host.changed(name)
             self._fire_soon(name, now)
 
     def _fire_soon(self, name: str, now: Instant) -> None:
         """The tags that move with this one need a few samples to show it."""
         wait = min(RUN * self._members[name].interval, LONGEST_WAIT)
-        self.place.at(now.steady + wait, partial(self._fire, name))
+        self.host.at(now.steady + wait, partial(self._fire, name))
 
     def _fire(self, name: str, now: Instant) -> None:
         cause = self._members[name]
         signal, cause.unreported = cause.unreported, None
         if signal is None:
             return
-        self.place.changed(name)
+        self.host.changed(name)
         others = [(n, m) for n, m in self._members.items() if m is not cause and m.chart.has_moved]
         others.sort(key=lambda other: -other[1].chart.size)
         findings = [max(signal.finding, cause.finding(name), key=lambda finding: abs(finding["shift"]))]

@@ -7,13 +7,13 @@ from typing import TypeAlias
 from connectors.contract import Sample, Tag
 from connectors.settings import Settings
 from gateway.core.clock import Instant
-from gateway.core.steps import Place, Step
+from gateway.core.steps import Step, StepHost
 
 Receiver: TypeAlias = Callable[[Sample, Instant], None]
 
 
 class Trigger(Step):
-    """Sends messages with `place.emit`, under the node name `trigger`."""
+    """Sends messages with `host.emit`, under the node name `trigger`."""
 
     def receiver(self, tag: Tag) -> Receiver:
         """What to call with each sample of one tag. It holds that tag's state, so no sample pays a lookup.
@@ -36,4 +36,4 @@ class TriggerSettings(Settings):
         return None
 
     @abstractmethod
-    def build(self, place: Place) -> Trigger: ...
+    def build(self, host: StepHost) -> Trigger: ...

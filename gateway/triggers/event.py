@@ -9,7 +9,7 @@ from gateway.core.clock import Instant
 from gateway.core.message import Message
 from gateway.core.names import ONE_OR_MANY
 from gateway.core.selection import Selection
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.triggers.base import Receiver, Trigger
 from gateway.triggers.tagged import TagTrigger, TagTriggerSettings, is_number
 
@@ -31,13 +31,13 @@ class EventSettings(TagTriggerSettings):
     acknowledged: bool | None = None
     """Only alarms that someone has acknowledged (`true`) or nobody has (`false`)."""
 
-    def build(self, place: Place) -> Trigger:
-        return Event(self, place)
+    def build(self, host: StepHost) -> Trigger:
+        return Event(self, host)
 
 
 class Event(TagTrigger):
-    def __init__(self, settings: EventSettings, place: Place) -> None:
-        super().__init__(settings, place)
+    def __init__(self, settings: EventSettings, host: StepHost) -> None:
+        super().__init__(settings, host)
         names = {"type": settings.types, "source": settings.sources, "condition": settings.conditions}
         flags = {"active": settings.active, "acknowledged": settings.acknowledged}
         self._names = {field: Selection(wanted) for field, wanted in names.items() if wanted}
@@ -53,7 +53,7 @@ class Event(TagTrigger):
         if sample.quality == "bad" or event is None:
             return
         if not isinstance(event, dict):
-            self.place.drop("not an event")
+            self.host.drop("not an event")
         elif field := self._unwanted_field(event):
             self._last_refused = (field, event.get(field))
         else:

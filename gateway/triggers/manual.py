@@ -3,7 +3,7 @@
 from typing import Literal
 
 from gateway.core.clock import Instant
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.triggers.base import Trigger, TriggerSettings
 
 
@@ -15,7 +15,7 @@ class ManualSettings(TriggerSettings):
     def most_per_hour(self, tags: float) -> float:
         return 0.0
 
-    def build(self, place: Place) -> Trigger:
+    def build(self, host: StepHost) -> Trigger:
         return Manual()
 
 

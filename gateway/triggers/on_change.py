@@ -13,7 +13,7 @@ from connectors.settings import Period, Settings
 from gateway.core.clock import Instant
 from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message, Origin
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.triggers.base import Receiver, Trigger
 from gateway.triggers.tagged import TagTrigger, TagTriggerSettings, is_number, same, slack, some_of
 
@@ -64,8 +64,8 @@ class OnChangeSettings(TagTriggerSettings):
     def needs_range(self) -> bool:
         return isinstance(self.deadband, Percent)
 
-    def build(self, place: Place) -> Trigger:
-        return OnChange(self, place)
+    def build(self, host: StepHost) -> Trigger:
+        return OnChange(self, host)
 
 
 class _Swing:
@@ -152,7 +152,7 @@ class _Watch:
 
     def _begin(self, sample: Sample, now: Instant) -> None:
         if heartbeat := self.owner.settings.heartbeat:
-            self.owner.place.at(now.steady + heartbeat, self._beat)
+            self.owner.host.at(now.steady + heartbeat, self._beat)
         if self.lacks_range():
             raise Failure("NO_RANGE", _no_range([sample.tag.name]))
 
@@ -161,11 +161,11 @@ class _Watch:
 
     def _beat(self, now: Instant) -> None:
         """The timer is moved on here, so that a sample which passes costs none."""
-        place, heartbeat = self.owner.place, self.owner.settings.heartbeat
+        host, heartbeat = self.owner.host, self.owner.settings.heartbeat
         assert heartbeat and self.passed_at is not None
         is_due = self.passed_at + heartbeat <= now.steady
-        place.at((now.steady if is_due else self.passed_at) + heartbeat, self._beat)
-        if is_due and (sample := place.tag(self.tag.name)):
+        host.at((now.steady if is_due else self.passed_at) + heartbeat, self._beat)
+        if is_due and (sample := host.tag(self.tag.name)):
             self.send(sample, now, {"heartbeat": True})
 
 
@@ -174,8 +174,8 @@ def _no_range(names: list[str]) -> str:
 
 
 class OnChange(TagTrigger):
-    def __init__(self, settings: OnChangeSettings, place: Place) -> None:
-        super().__init__(settings, place)
+    def __init__(self, settings: OnChangeSettings, host: StepHost) -> None:
+        super().__init__(settings, host)
         self.settings = settings
         self._watches: list[_Watch] = []
 

@@ -5,7 +5,7 @@ from typing import Literal
 from connectors.contract import Sample, Tag
 from gateway.core.clock import Instant
 from gateway.core.message import TRIGGER, Message, Origin
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.triggers.base import Receiver, Trigger
 from gateway.triggers.tagged import TagTrigger, TagTriggerSettings
 
@@ -15,8 +15,8 @@ class SampleSettings(TagTriggerSettings):
 
     type: Literal["sample"]
 
-    def build(self, place: Place) -> Trigger:
-        return EverySample(self, place)
+    def build(self, host: StepHost) -> Trigger:
+        return EverySample(self, host)
 
 
 class EverySample(TagTrigger):

@@ -12,7 +12,7 @@ from pydantic import field_validator, model_validator
 from connectors.settings import Period
 from gateway.core.clock import Instant, iso
 from gateway.core.message import TRIGGER, Message, Origin
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.triggers.base import Trigger, TriggerSettings
 
 LOOK_EVERY = 60.0
@@ -58,16 +58,16 @@ class ScheduleSettings(TriggerSettings):
         times = CronSim(self.cron or "", _ANY_TIME)
         return len(times.minutes) * len(times.seconds)
 
-    def build(self, place: Place) -> Trigger:
-        return Interval(self, place) if self.every else Cron(self, place)
+    def build(self, host: StepHost) -> Trigger:
+        return Interval(self, host) if self.every else Cron(self, host)
 
 
 class _Schedule(Trigger):
-    def __init__(self, settings: ScheduleSettings, place: Place) -> None:
+    def __init__(self, settings: ScheduleSettings, host: StepHost) -> None:
         self._every = settings.every or 0.0
         self._cron = settings.cron or ""
         self._zone = settings.timezone
-        self._place = place
+        self._host = host
         self._last: Instant | None = None
 
     def save(self, key: str) -> bytes:
@@ -78,14 +78,14 @@ class _Schedule(Trigger):
 
     def _remember(self, last: Instant) -> None:
         self._last = last
-        self._place.changed(_KEY)
+        self._host.changed(_KEY)
 
     def _local(self, wall: float) -> str:
         return datetime.fromtimestamp(wall, self._zone).isoformat(timespec="seconds")
 
     def _fire(self, wall: float, now: Instant, replayed: bool = False) -> None:
         result = {"time": iso(wall), "localTime": self._local(wall)}
-        self._place.emit(Message(TRIGGER, result, Origin(now, replayed)), now)
+        self._host.emit(Message(TRIGGER, result, Origin(now, replayed)), now)
 
 
 class Interval(_Schedule):
@@ -100,11 +100,11 @@ class Interval(_Schedule):
 
     def _wait(self, due: float) -> None:
         self._due = due
-        self._place.at(due, self._tick)
+        self._host.at(due, self._tick)
 
     def _tick(self, now: Instant) -> None:
         if missed := int((now.steady - self._due) // self._every):
-            self._place.drop("missed", missed)
+            self._host.drop("missed", missed)
         self._wait(self._due + (missed + 1) * self._every)
         if self._every > LOOK_EVERY:
             self._remember(now)
@@ -131,9 +131,9 @@ class Cron(_Schedule):
         if late >= 0 or now.wall < self._done_until - CLOCK_CORRECTION:
             self._plan(now.wall)
         # At least a millisecond, or rounding could leave the timer due for ever and the time not yet come.
-        self._place.at(now.steady + min(max(self._due - now.wall, 0.001), LOOK_EVERY), self._look)
+        self._host.at(now.steady + min(max(self._due - now.wall, 0.001), LOOK_EVERY), self._look)
         if late > CLOCK_CORRECTION:
-            self._place.drop("missed")
+            self._host.drop("missed")
         elif late >= 0:
             self._remember(now)
             self._fire(due, now, replayed=late > LOOK_EVERY)

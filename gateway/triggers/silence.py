@@ -9,7 +9,7 @@ from connectors.contract import Json, Sample, Tag
 from connectors.settings import Period
 from gateway.core.clock import Instant, iso
 from gateway.core.selection import Selection, is_glob
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.core.timers import Timer
 from gateway.triggers.base import Receiver, Trigger
 from gateway.triggers.tagged import State, States, TagTrigger, TagTriggerSettings, same, some_of
@@ -29,8 +29,8 @@ class SilenceSettings(TagTriggerSettings):
     def most_per_hour(self, tags: float) -> float:
         return tags * len(set(self.send)) * 3600 / self.for_
 
-    def build(self, place: Place) -> Trigger:
-        return Silence(self, place)
+    def build(self, host: StepHost) -> Trigger:
+        return Silence(self, host)
 
 
 class _Saved(msgspec.Struct):
@@ -83,7 +83,7 @@ class _Watch:
         """The timer is moved on here, so that a sample costs none."""
         due = self.since.steady + self.owner.settings.for_
         if now.steady < due:
-            self.timer = self.owner.place.at(due, self._check)
+            self.timer = self.owner.host.at(due, self._check)
             return
         self.timer = None
         is_frozen = now.least_since(self.heard) <= self.owner.settings.for_ / 2
@@ -91,7 +91,7 @@ class _Watch:
         self._announce("raised", self.raised_for, now, replayed=is_frozen and self.replayed)
 
     def _announce(self, state: State, reason: str, now: Instant, replayed: bool) -> None:
-        self.owner.place.changed(self.name)
+        self.owner.host.changed(self.name)
         if state in self.owner.settings.send:
             result = {
                 "state": state,
@@ -105,8 +105,8 @@ class _Watch:
 
 
 class Silence(TagTrigger):
-    def __init__(self, settings: SilenceSettings, place: Place) -> None:
-        super().__init__(settings, place)
+    def __init__(self, settings: SilenceSettings, host: StepHost) -> None:
+        super().__init__(settings, host)
         self.settings = settings
         self._watches: dict[str, _Watch] = {}
         self._restored: dict[str, _Saved] = {}

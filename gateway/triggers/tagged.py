@@ -13,7 +13,7 @@ from connectors.settings import Period
 from gateway.core.clock import Instant
 from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.names import ONE_OR_MANY, TagSelectors
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.triggers.base import Receiver, Trigger, TriggerSettings
 
 LEAD_UP_POINTS = 60
@@ -93,10 +93,10 @@ class _LeadUp:
 
 
 class TagTrigger(Trigger, ABC):
-    def __init__(self, settings: TagTriggerSettings, place: Place) -> None:
-        self.place = place
+    def __init__(self, settings: TagTriggerSettings, host: StepHost) -> None:
+        self.host = host
         self._lead_up = _LeadUp(settings.lead_up) if settings.lead_up else None
-        self.emit = self._emit_with_lead_up if self._lead_up else place.emit
+        self.emit = self._emit_with_lead_up if self._lead_up else host.emit
         """Sends a message whose result is a sample."""
 
     @abstractmethod
@@ -111,10 +111,10 @@ class TagTrigger(Trigger, ABC):
         """Send a finding about some tags."""
         if self._lead_up:
             result["leadUp"] = self._lead_up.of(tags, now)
-        self.place.emit(Message(TRIGGER, result, Origin(now, replayed)), now)
+        self.host.emit(Message(TRIGGER, result, Origin(now, replayed)), now)
 
     def _emit_with_lead_up(self, message: Message, now: Instant, /) -> None:
         assert self._lead_up
         result = plain(message.result)
         result["leadUp"] = self._lead_up.of([result["tag"]], now)
-        self.place.emit(Message(TRIGGER, result, message.origin, metadata=message.metadata), now)
+        self.host.emit(Message(TRIGGER, result, message.origin, metadata=message.metadata), now)

@@ -14,7 +14,7 @@ from gateway.core.expressions import Expression, Sees
 from gateway.core.failure import Failure
 from gateway.core.message import plain
 from gateway.core.names import TagSelectors
-from gateway.core.steps import Place
+from gateway.core.steps import StepHost
 from gateway.core.timers import Timer
 from gateway.triggers.base import Receiver, Trigger
 from gateway.triggers.tagged import State, States, TagTrigger, TagTriggerSettings, is_number, slack, some_of
@@ -86,8 +86,8 @@ class ThresholdSettings(TagTriggerSettings):
         each = 3600 * len(set(self.send)) / cycle + (3600 / self.repeat if self.repeat else 0)
         return each if self.expressions() else each * tags
 
-    def build(self, place: Place) -> Trigger:
-        return (ExpressionThreshold if self.expressions() else LimitThreshold)(self, place)
+    def build(self, host: StepHost) -> Trigger:
+        return (ExpressionThreshold if self.expressions() else LimitThreshold)(self, host)
 
 
 class _Saved(msgspec.Struct):
@@ -124,7 +124,7 @@ class _Alarm:
         if seen == self.side:
             self._remind_later(now)
         elif delay := settings.off_delay if seen == "normal" else settings.on_delay:
-            self.delay = self.owner.place.at(now.steady + delay, self._switch)
+            self.delay = self.owner.host.at(now.steady + delay, self._switch)
         else:
             self._switch(now)
 
@@ -134,7 +134,7 @@ class _Alarm:
         if self.reminder:
             self.reminder.cancel()
             self.reminder = None
-        self.owner.place.changed(self.key)
+        self.owner.host.changed(self.key)
         replayed = self.replayed or self.began_replayed
         if self.side == "normal":
             self.owner.announce(self, "cleared", was, now, replayed)
@@ -145,7 +145,7 @@ class _Alarm:
 
     def _remind_later(self, now: Instant) -> None:
         if (repeat := self.owner.settings.repeat) and self.side != "normal" and not self.reminder:
-            self.reminder = self.owner.place.at(now.steady + repeat, self._remind)
+            self.reminder = self.owner.host.at(now.steady + repeat, self._remind)
 
     def _remind(self, now: Instant) -> None:
         self.reminder = None
@@ -155,8 +155,8 @@ class _Alarm:
 
 
 class Threshold(TagTrigger):
-    def __init__(self, settings: ThresholdSettings, place: Place) -> None:
-        super().__init__(settings, place)
+    def __init__(self, settings: ThresholdSettings, host: StepHost) -> None:
+        super().__init__(settings, host)
         self.settings = settings
         self._alarms: dict[str, _Alarm] = {}
         self._restored: dict[str, _Saved] = {}
@@ -208,7 +208,7 @@ class Threshold(TagTrigger):
             if key in self._alarms:
                 self.alarm(key)
         else:
-            self.place.changed(key)
+            self.host.changed(key)
 
     def explain(self, now: Instant) -> str:
         def named(alarms: list[_Alarm]) -> str:
@@ -241,15 +241,15 @@ class LimitThreshold(Threshold):
                 return
             seen = self.side_of(value, alarm.side) if is_numeric else None
             if seen is None and sample.quality != "bad":
-                self.place.drop("not a number")
+                self.host.drop("not a number")
             alarm.observe(seen, sample, sample.replayed, now)
 
         return receive
 
 
 class ExpressionThreshold(Threshold):
-    def __init__(self, settings: ThresholdSettings, place: Place) -> None:
-        super().__init__(settings, place)
+    def __init__(self, settings: ThresholdSettings, host: StepHost) -> None:
+        super().__init__(settings, host)
         self._alarm = self.alarm(_WHOLE)
         self._read: dict[str, Json] = {}
         self._read_replayed = self._read_bad = False
@@ -295,7 +295,7 @@ class ExpressionThreshold(Threshold):
 
     def _tag(self, name: str) -> Sample:
         """A bad tag shows its quality but no value, or `value != 1` would be true when a link drops."""
-        sample = self.place.tag(name)
+        sample = self.host.tag(name)
         self._read[name] = sample.value if sample else None
         if sample is not None and sample.replayed:
             self._read_replayed = True

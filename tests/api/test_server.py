@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from gateway.api import server
-from gateway.api.shield import LARGEST_BODY
+from gateway.api.request_filter import LARGEST_BODY
 from gateway.api.users import Users
 from gateway.core.failure import Failure
 from gateway.core.local_socket import SOCKET_FILE, short_name

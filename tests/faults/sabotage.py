@@ -1,7 +1,7 @@
 """Ways to break the daemon on purpose, to show that the campaign notices."""
 
 from connectors.opcua.commands import Variable
-from gateway.runtime.keeper import Keeper
+from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.outbox import Outbox
 from gateway.writes import guard
 from gateway.writes.buttons import Buttons, Release
@@ -44,7 +44,7 @@ def forget_approvals():
 
 
 def acknowledge_early():
-    Keeper.acknowledge = lambda keeper, callback, *_, **__: callback()
+    GroupCommit.acknowledge = lambda commits, callback, *_, **__: callback()
 
 
 def drop_forwards():

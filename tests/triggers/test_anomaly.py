@@ -5,7 +5,7 @@ import msgspec
 import pytest
 from pydantic import ValidationError
 
-from support.place import trigger_settings, triggered
+from support.virtual_host import trigger_settings, triggered
 
 CONFIG = {"type": "anomaly", "tags": "*"}
 
@@ -15,27 +15,27 @@ def noise(count, level=50.0, sigma=1.0, seed=0):
     return [generator.gauss(level, sigma) for _ in range(count)]
 
 
-def rows_fired(place):
-    return [round(message.origin.at.steady - 1000) for message in place.messages]
+def rows_fired(host):
+    return [round(message.origin.at.steady - 1000) for message in host.messages]
 
 
 def fired(values, **settings):
-    place = triggered(CONFIG | settings)
-    place.feed("t", values)
-    return rows_fired(place)
+    host = triggered(CONFIG | settings)
+    host.feed("t", values)
+    return rows_fired(host)
 
 
-def feed_rows(place, **columns):
+def feed_rows(host, **columns):
     for row in zip(*columns.values(), strict=True):
         for name, value in zip(columns, row, strict=True):
-            place.send(name, value)
-        place.advance(1)
+            host.send(name, value)
+        host.advance(1)
 
 
 def learned(**settings):
-    place = triggered(CONFIG | settings)
-    place.feed("t", noise(500))
-    return place
+    host = triggered(CONFIG | settings)
+    host.feed("t", noise(500))
+    return host
 
 
 def test_noise_is_quiet():
@@ -56,9 +56,9 @@ def test_two_faults_are_two_episodes():
 
 
 def test_names_the_tags_that_moved_and_by_how_much():
-    place = triggered(CONFIG)
-    feed_rows(place, a=noise(500) + noise(99, 70), b=noise(599, 5), c=noise(500, 9) + noise(99, 2))
-    (result,) = place.take()
+    host = triggered(CONFIG)
+    feed_rows(host, a=noise(500) + noise(99, 70), b=noise(599, 5), c=noise(500, 9) + noise(99, 2))
+    (result,) = host.take()
     moved = {finding["tag"]: finding for finding in result["moved"]}
     assert list(moved) == ["a", "c"]
     assert moved["a"]["normal"] == pytest.approx(50, abs=0.5)
@@ -67,15 +67,15 @@ def test_names_the_tags_that_moved_and_by_how_much():
 
 
 def test_a_second_tag_is_not_masked_by_the_first():
-    place = triggered(CONFIG)
-    feed_rows(place, a=noise(500) + noise(500, 150), b=noise(800, 5) + noise(200, 15))
-    assert [result["tag"] for result in place.take()] == ["a", "b"]
+    host = triggered(CONFIG)
+    feed_rows(host, a=noise(500) + noise(500, 150), b=noise(800, 5) + noise(200, 15))
+    assert [result["tag"] for result in host.take()] == ["a", "b"]
 
 
 def test_a_fault_that_gets_much_worse_fires_again():
-    place = learned()
-    place.feed("t", noise(40, 54) + noise(100, 100))
-    assert [result["worsened"] for result in place.take()] == [False, True]
+    host = learned()
+    host.feed("t", noise(40, 54) + noise(100, 100))
+    assert [result["worsened"] for result in host.take()] == [False, True]
 
 
 def test_a_further_step_fires_before_the_first_is_accepted():
@@ -83,11 +83,11 @@ def test_a_further_step_fires_before_the_first_is_accepted():
 
 
 def test_a_lasting_change_becomes_the_new_normal():
-    place = learned()
-    place.feed("t", noise(900, 80))
-    assert place.explain() == "Every tag is within its learned limits."
-    place.feed("t", noise(50, 76))
-    assert [round(result["moved"][0]["normal"]) for result in place.take()] == [50, 80]
+    host = learned()
+    host.feed("t", noise(900, 80))
+    assert host.explain() == "Every tag is within its learned limits."
+    host.feed("t", noise(50, 76))
+    assert [round(result["moved"][0]["normal"]) for result in host.take()] == [50, 80]
 
 
 def test_a_lone_spike_neither_fires_nor_blinds():
@@ -115,26 +115,26 @@ def test_a_jump_on_a_smooth_cycle_is_seen():
 
 def test_a_gap_in_a_wandering_signal_is_no_step():
     ramp = [value + 0.05 * row for row, value in enumerate(noise(1500, sigma=0.1))]
-    place = triggered(CONFIG)
-    place.feed("t", ramp[:700])
-    place.feed("t", [None], every=300)
-    place.feed("t", ramp[1000:])
-    assert not place.messages
+    host = triggered(CONFIG)
+    host.feed("t", ramp[:700])
+    host.feed("t", [None], every=300)
+    host.feed("t", ramp[1000:])
+    assert not host.messages
 
 
 def test_a_fault_that_began_in_a_gap_is_seen():
-    place = learned()
-    place.advance(3600)
-    place.feed("t", noise(30, 55))
-    assert len(place.messages) == 1
+    host = learned()
+    host.advance(3600)
+    host.feed("t", noise(30, 55))
+    assert len(host.messages) == 1
 
 
 @pytest.mark.parametrize("level", [0, 7.3, 1e12])
 def test_a_constant_signal_fires_for_a_change_but_not_a_flicker(level):
-    place = triggered(CONFIG)
-    place.feed("t", [level] * 600 + [level + 1e4] + [level] * 399 + [level + 1e4] * 300)
-    assert rows_fired(place) == [1005]
-    assert b"inf" not in msgspec.json.encode(place.take())
+    host = triggered(CONFIG)
+    host.feed("t", [level] * 600 + [level + 1e4] + [level] * 399 + [level + 1e4] * 300)
+    assert rows_fired(host) == [1005]
+    assert b"inf" not in msgspec.json.encode(host.take())
 
 
 def test_a_quantised_signal():
@@ -148,34 +148,34 @@ def test_sensitivity_moves_the_limits():
 
 
 def test_learning_for_a_duration():
-    place = triggered(CONFIG | {"learn": "2m"})
-    place.feed("t", noise(100))
-    assert place.explain() == "Still learning t; t has 100 of 120 s and 100 of at least 50 samples."
-    place.feed("t", noise(30) + noise(20, 70))
-    assert rows_fired(place) == [134]
+    host = triggered(CONFIG | {"learn": "2m"})
+    host.feed("t", noise(100))
+    assert host.explain() == "Still learning t; t has 100 of 120 s and 100 of at least 50 samples."
+    host.feed("t", noise(30) + noise(20, 70))
+    assert rows_fired(host) == [134]
 
 
 def test_retained_bad_and_text_samples_are_left_out():
-    place = learned()
-    place.feed("t", [500] * 20, retained=True)
-    place.feed("t", [None, "fault", True] * 5)
-    assert not place.messages
-    assert place.drops == {"not a number": 10}
+    host = learned()
+    host.feed("t", [500] * 20, retained=True)
+    host.feed("t", [None, "fault", True] * 5)
+    assert not host.messages
+    assert host.drops == {"not a number": 10}
 
 
 def test_a_backlog_fires_as_old_news():
-    place = learned()
-    place.feed("t", [90, 90], replayed=True)
-    place.feed("t", [90] * 5)
-    assert [message.origin.replayed for message in place.messages] == [True]
+    host = learned()
+    host.feed("t", [90, 90], replayed=True)
+    host.feed("t", [90] * 5)
+    assert [message.origin.replayed for message in host.messages] == [True]
 
 
 @pytest.mark.parametrize("fixed", [["t"], []])
 def test_a_restart_keeps_what_was_learned_and_what_was_reported(fixed):
-    place = triggered(CONFIG, fixed, after=learned(), away=600)
-    place.feed("t", noise(50, 60))
-    assert len(place.messages) == 1
-    again = triggered(CONFIG, fixed, after=place, away=600)
+    host = triggered(CONFIG, fixed, after=learned(), away=600)
+    host.feed("t", noise(50, 60))
+    assert len(host.messages) == 1
+    again = triggered(CONFIG, fixed, after=host, away=600)
     again.feed("t", noise(300, 60))
     assert not again.messages
     assert "Already fired" in again.explain()
@@ -186,28 +186,28 @@ def test_a_signal_that_a_restart_interrupted_is_sent_as_old_news(fixed):
     before = learned()
     before.feed("t", [90] * 3)
     assert not before.messages
-    place = triggered(CONFIG, fixed, after=before)
-    place.feed("t", [90] * 100)
-    assert [message.origin.replayed for message in place.messages] == [True]
+    host = triggered(CONFIG, fixed, after=before)
+    host.feed("t", [90] * 100)
+    assert [message.origin.replayed for message in host.messages] == [True]
 
 
 def test_state_is_small_and_seldom_saved():
-    place, commits = triggered(CONFIG), 0
+    host, commits = triggered(CONFIG), 0
     for value in noise(3000):
-        place.feed("t", [value])
-        commits += len(place.commit())
+        host.feed("t", [value])
+        commits += len(host.commit())
     assert commits <= 12
-    assert len(place.disk["t"]) < 2000
+    assert len(host.disk["t"]) < 2000
 
 
 def test_relearning_forgets_on_disk_too():
-    place = learned()
-    place.commit()
-    place.step.relearn(place.now)
-    place.commit()
-    assert not place.disk
-    place.feed("t", noise(450, 200) + noise(20, 50))
-    assert [round(result["moved"][0]["normal"]) for result in place.take()] == [200]
+    host = learned()
+    host.commit()
+    host.step.relearn(host.now)
+    host.commit()
+    assert not host.disk
+    host.feed("t", noise(450, 200) + noise(20, 50))
+    assert [round(result["moved"][0]["normal"]) for result in host.take()] == [200]
 
 
 @pytest.mark.parametrize("learn", [10, 400.5, True, "soon"])

@@ -1,6 +1,6 @@
 import pytest
 
-from support.place import triggered
+from support.virtual_host import triggered
 
 TRIP = {
     "type": "ExclusiveLevelAlarmType",
@@ -28,20 +28,20 @@ TRIP = {
     ],
 )
 def test_filters(filters, refused_for):
-    place = triggered({"type": "event", "tags": "alarms", **filters})
-    place.feed("alarms", [TRIP, TRIP])
-    assert [result["value"] for result in place.take()] == ([] if refused_for else [TRIP, TRIP])
-    assert (f"`{refused_for}`" if refused_for else "next event") in place.explain()
+    host = triggered({"type": "event", "tags": "alarms", **filters})
+    host.feed("alarms", [TRIP, TRIP])
+    assert [result["value"] for result in host.take()] == ([] if refused_for else [TRIP, TRIP])
+    assert (f"`{refused_for}`" if refused_for else "next event") in host.explain()
 
 
 def test_a_lost_link_and_a_plain_value_are_no_events():
-    place = triggered({"type": "event", "tags": "alarms"})
-    place.feed("alarms", [None, 7])
-    assert not place.messages
-    assert place.drops == {"not an event": 1}
+    host = triggered({"type": "event", "tags": "alarms"})
+    host.feed("alarms", [None, 7])
+    assert not host.messages
+    assert host.drops == {"not an event": 1}
 
 
 def test_an_alarm_that_stood_before_connecting_stays_marked():
-    place = triggered({"type": "event", "tags": "alarms"})
-    place.send("alarms", TRIP, retained=True)
-    assert place.messages[0].origin.retained
+    host = triggered({"type": "event", "tags": "alarms"})
+    host.send("alarms", TRIP, retained=True)
+    assert host.messages[0].origin.retained

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from connectors.contract import Tag
 from gateway.core.failure import Failure
-from support.place import trigger_settings, triggered
+from support.virtual_host import trigger_settings, triggered
 
 
 def on_change(**settings):
@@ -15,9 +15,9 @@ def on_change(**settings):
 
 
 def passed(values, tag="t", **settings):
-    place = on_change(**settings)
-    place.feed(tag, values)
-    return [result["value"] for result in place.take()]
+    host = on_change(**settings)
+    host.feed(tag, values)
+    return [result["value"] for result in host.take()]
 
 
 @pytest.mark.parametrize(
@@ -53,17 +53,17 @@ def test_agrees_with_decimal_arithmetic(hundredths, band, offset):
 
 
 def test_each_tag_has_its_own_reference():
-    place = on_change(deadband=1)
+    host = on_change(deadband=1)
     for tag, value in [("a", 0), ("b", 10), ("a", 0.5), ("b", 10.5), ("a", 1), ("b", 10.9)]:
-        place.send(tag, value)
-    assert [(result["tag"], result["value"]) for result in place.take()] == [("a", 0), ("b", 10), ("a", 1)]
+        host.send(tag, value)
+    assert [(result["tag"], result["value"]) for result in host.take()] == [("a", 0), ("b", 10), ("a", 1)]
 
 
 def test_a_change_of_quality_passes():
-    place = on_change(deadband=10)
+    host = on_change(deadband=10)
     for value, quality in [(50, "good"), (None, "bad"), (51, "uncertain"), (52, "good"), (53, "good")]:
-        place.send("t", value, quality)
-    assert [result["value"] for result in place.take()] == [50, None, 51, 52]
+        host.send("t", value, quality)
+    assert [result["value"] for result in host.take()] == [50, None, 51, 52]
 
 
 def test_percent_is_of_the_range_at_and_below_zero():
@@ -72,39 +72,39 @@ def test_percent_is_of_the_range_at_and_below_zero():
 
 
 def test_percent_without_a_range_complains_once_and_loses_nothing():
-    place = on_change(deadband="10%")
+    host = on_change(deadband="10%")
     with pytest.raises(Failure, match="needs a `range` on t"):
-        place.send("t", 1)
-    place.send("t", 2)
-    assert "range" in place.explain()
-    place.feed(Tag("t", "t", range=(0, 100)), [3, 4, 13])
-    assert [result["value"] for result in place.take()] == [1, 2, 3, 13]
+        host.send("t", 1)
+    host.send("t", 2)
+    assert "range" in host.explain()
+    host.feed(Tag("t", "t", range=(0, 100)), [3, 4, 13])
+    assert [result["value"] for result in host.take()] == [1, 2, 3, 13]
 
 
 def test_a_retained_sample_passes_marked_and_uses_nothing_up():
-    place = on_change(deadband=1)
-    place.send("t", 5, retained=True)
-    place.send("t", 5)
-    place.send("t", 5)
-    place.send("t", 9, replayed=True)
-    origins = [(message.origin.retained, message.origin.replayed) for message in place.messages]
+    host = on_change(deadband=1)
+    host.send("t", 5, retained=True)
+    host.send("t", 5)
+    host.send("t", 5)
+    host.send("t", 9, replayed=True)
+    origins = [(message.origin.retained, message.origin.replayed) for message in host.messages]
     assert origins == [(True, True), (False, False), (False, True)]
 
 
 def test_the_heartbeat_sends_the_current_sample_after_a_quiet_time():
-    place = on_change(deadband=1, heartbeat="10s")
-    place.feed("t", [0, 5, 5.5], every=4)
-    place.advance(12)
-    sent = [(m.origin.at.steady - 1000, m.result.value, m.metadata) for m in place.messages]
+    host = on_change(deadband=1, heartbeat="10s")
+    host.feed("t", [0, 5, 5.5], every=4)
+    host.advance(12)
+    sent = [(m.origin.at.steady - 1000, m.result.value, m.metadata) for m in host.messages]
     beat = {"heartbeat": True}
     assert sent == [(0, 0, None), (4, 5, None), (14, 5.5, beat), (24, 5.5, beat)]
 
 
 def test_a_heartbeat_of_old_news_is_old_news():
-    place = on_change(heartbeat="10s")
-    place.send("t", 1, retained=True)
-    place.advance(10)
-    assert [message.origin.retained for message in place.messages] == [True, True]
+    host = on_change(heartbeat="10s")
+    host.send("t", 1, retained=True)
+    host.advance(10)
+    assert [message.origin.retained for message in host.messages] == [True, True]
 
 
 def test_rate_passes_fast_moves_only():
@@ -113,9 +113,9 @@ def test_rate_passes_fast_moves_only():
 
 
 def test_rate_sees_a_jump_after_a_long_steady_time():
-    place = on_change(rate={"change": 5, "within": "10s"})
-    place.feed("t", [0, 4, 9], every=3600)
-    assert [result["value"] for result in place.take()] == [0, 9]
+    host = on_change(rate={"change": 5, "within": "10s"})
+    host.feed("t", [0, 4, 9], every=3600)
+    assert [result["value"] for result in host.take()] == [0, 9]
 
 
 def test_rate_and_deadband_each_suffice():
@@ -124,12 +124,12 @@ def test_rate_and_deadband_each_suffice():
 
 
 def test_explains_what_it_waits_for():
-    place = on_change(deadband=0.5)
-    assert "No live sample" in place.explain()
-    place.send("moisture", 3)
-    assert place.explain() == "Waiting for moisture to move 0.5 from 3."
-    place.send("moisture", None)
-    assert "good data" in place.explain()
+    host = on_change(deadband=0.5)
+    assert "No live sample" in host.explain()
+    host.send("moisture", 3)
+    assert host.explain() == "Waiting for moisture to move 0.5 from 3."
+    host.send("moisture", None)
+    assert "good data" in host.explain()
 
 
 @pytest.mark.parametrize("band", [-1, "2", "two%", True, float("nan")])

@@ -3,7 +3,7 @@ from datetime import datetime
 import pytest
 from pydantic import ValidationError
 
-from support.place import trigger_settings, triggered
+from support.virtual_host import trigger_settings, triggered
 
 HOUR, DAY = 3600, 86_400
 
@@ -13,17 +13,17 @@ def cron(expression, start="2026-01-01T00:00:30Z", zone="UTC", **options):
     return triggered(config, wall=datetime.fromisoformat(start).timestamp(), **options)
 
 
-def times(place):
-    return [result["localTime"][5:] for result in place.take()]
+def times(host):
+    return [result["localTime"][5:] for result in host.take()]
 
 
 def test_an_interval_ignores_the_wall_clock():
-    place = triggered({"type": "schedule", "every": "10s"})
-    place.advance(15)
-    place.set_clock(-DAY)
-    place.advance(16)
-    assert [message.origin.at.steady for message in place.messages] == [1010, 1020, 1030]
-    assert place.explain() == "Next in 9 s."
+    host = triggered({"type": "schedule", "every": "10s"})
+    host.advance(15)
+    host.set_clock(-DAY)
+    host.advance(16)
+    assert [message.origin.at.steady for message in host.messages] == [1010, 1020, 1030]
+    assert host.explain() == "Next in 9 s."
 
 
 @pytest.mark.parametrize(("away", "wait"), [(HOUR, 3 * HOUR), (3 * DAY, 60)])
@@ -31,35 +31,35 @@ def test_an_interval_carries_on_after_a_restart(away, wait):
     config = {"type": "schedule", "every": "1d"}
     before = triggered(config)
     before.advance(20 * HOUR)
-    place = triggered(config, after=before, away=away)
-    started = place.now.steady
-    place.advance(4 * HOUR)
-    assert [message.origin.at.steady - started for message in place.messages] == [wait]
+    host = triggered(config, after=before, away=away)
+    started = host.now.steady
+    host.advance(4 * HOUR)
+    assert [message.origin.at.steady - started for message in host.messages] == [wait]
 
 
 def test_a_time_that_spring_skips_fires_once_right_after():
-    place = cron("30 2 * * *", "2026-03-28T00:00Z", "Europe/Berlin")
-    place.advance(3 * DAY)
-    assert times(place) == ["03-28T02:30:00+01:00", "03-29T03:00:00+02:00", "03-30T02:30:00+02:00"]
+    host = cron("30 2 * * *", "2026-03-28T00:00Z", "Europe/Berlin")
+    host.advance(3 * DAY)
+    assert times(host) == ["03-28T02:30:00+01:00", "03-29T03:00:00+02:00", "03-30T02:30:00+02:00"]
 
 
 def test_a_time_that_autumn_repeats_fires_once():
-    place = cron("30 2 * * *", "2026-10-24T12:00Z", "Europe/Berlin")
-    place.advance(2 * DAY)
-    assert times(place) == ["10-25T02:30:00+02:00", "10-26T02:30:00+01:00"]
+    host = cron("30 2 * * *", "2026-10-24T12:00Z", "Europe/Berlin")
+    host.advance(2 * DAY)
+    assert times(host) == ["10-25T02:30:00+02:00", "10-26T02:30:00+01:00"]
 
 
 def test_starting_within_the_repeated_hour_does_not_fire_again():
-    place = cron("30 2 * * *", "2026-10-25T01:10Z", "Europe/Berlin")
-    place.advance(HOUR)
-    assert place.explain() == "Next at 2026-10-26T02:30:00+01:00."
-    assert not place.messages
+    host = cron("30 2 * * *", "2026-10-25T01:10Z", "Europe/Berlin")
+    host.advance(HOUR)
+    assert host.explain() == "Next at 2026-10-26T02:30:00+01:00."
+    assert not host.messages
 
 
 def test_hourly_stays_hourly_through_autumn():
-    place = cron("0 * * * *", "2026-10-24T23:30Z", "Europe/Berlin")
-    place.advance(3 * HOUR)
-    assert times(place) == ["10-25T02:00:00+02:00", "10-25T02:00:00+01:00", "10-25T03:00:00+01:00"]
+    host = cron("0 * * * *", "2026-10-24T23:30Z", "Europe/Berlin")
+    host.advance(3 * HOUR)
+    assert times(host) == ["10-25T02:00:00+02:00", "10-25T02:00:00+01:00", "10-25T03:00:00+01:00"]
 
 
 def test_a_small_step_back_repeats_nothing_even_across_a_restart():
@@ -68,24 +68,24 @@ def test_a_small_step_back_repeats_nothing_even_across_a_restart():
     before.set_clock(-600)
     before.advance(120)
     assert times(before) == ["01-01T01:00:00+00:00"]
-    place = cron("0 * * * *", after=before)
-    place.advance(HOUR + 600)
-    assert times(place) == ["01-01T02:00:00+00:00"]
+    host = cron("0 * * * *", after=before)
+    host.advance(HOUR + 600)
+    assert times(host) == ["01-01T02:00:00+00:00"]
 
 
 def test_a_step_forward_makes_up_one_firing_as_old_news():
-    place = cron("*/10 * * * *")
-    place.set_clock(HOUR)
-    place.advance(120)
-    assert [message.origin.replayed for message in place.messages] == [True]
+    host = cron("*/10 * * * *")
+    host.set_clock(HOUR)
+    host.advance(120)
+    assert [message.origin.replayed for message in host.messages] == [True]
 
 
 @pytest.mark.parametrize("step", [3650 * DAY, -3650 * DAY])
 def test_a_clock_that_was_plainly_wrong_starts_afresh(step):
-    place = cron("0 6 * * *")
-    place.set_clock(step)
-    place.advance(7 * HOUR)
-    assert [time[6:] for time in times(place)] == ["06:00:00+00:00"]
+    host = cron("0 6 * * *")
+    host.set_clock(step)
+    host.advance(7 * HOUR)
+    assert [time[6:] for time in times(host)] == ["06:00:00+00:00"]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from gateway.triggers.catalog import TRIGGER_TYPES
 from gateway.triggers.tagged import LEAD_UP_POINTS
-from support.place import trigger_settings, triggered
+from support.virtual_host import trigger_settings, triggered
 
 
 @pytest.mark.parametrize("name", TRIGGER_TYPES)
@@ -13,46 +13,46 @@ def test_every_type_is_named_as_listed_and_documents_its_fields(name):
 
 
 def test_sample_passes_everything_with_its_marks():
-    place = triggered({"type": "sample", "tags": "t"})
-    place.send("t", 1, retained=True)
-    place.feed("t", [1, 1, None])
-    assert [message.origin.retained for message in place.messages] == [True, False, False, False]
+    host = triggered({"type": "sample", "tags": "t"})
+    host.send("t", 1, retained=True)
+    host.feed("t", [1, 1, None])
+    assert [message.origin.retained for message in host.messages] == [True, False, False, False]
 
 
 def test_manual_wants_no_tags_and_never_fires():
-    place = triggered({"type": "manual"})
-    place.advance(86_400)
-    assert not place.messages
+    host = triggered({"type": "manual"})
+    host.advance(86_400)
+    assert not host.messages
     assert not trigger_settings({"type": "manual"}).selectors()
 
 
 def test_the_lead_up_ends_with_the_event():
-    place = triggered({"type": "onChange", "tags": "t", "deadband": 50, "leadUp": "3s"})
-    place.feed("t", [1, 2, 3, 4, None])
-    assert place.take()[-1]["leadUp"] == {"t": [[-3, 2], [-2, 3], [-1, 4], [0, None]]}
+    host = triggered({"type": "onChange", "tags": "t", "deadband": 50, "leadUp": "3s"})
+    host.feed("t", [1, 2, 3, 4, None])
+    assert host.take()[-1]["leadUp"] == {"t": [[-3, 2], [-2, 3], [-1, 4], [0, None]]}
 
 
 def test_the_lead_up_is_bounded_in_a_flood():
-    place = triggered({"type": "threshold", "tags": "t", "above": 5, "leadUp": "10s"})
-    place.feed("t", [1] * 3000 + [9], every=0.01)
-    trend = place.take()[0]["leadUp"]["t"]
+    host = triggered({"type": "threshold", "tags": "t", "above": 5, "leadUp": "10s"})
+    host.feed("t", [1] * 3000 + [9], every=0.01)
+    trend = host.take()[0]["leadUp"]["t"]
     assert len(trend) <= LEAD_UP_POINTS
     assert trend[0][0] < -9.5
     assert trend[-1] == [0, 9]
 
 
 def test_the_lead_up_to_silence_is_what_came_before_it():
-    place = triggered({"type": "silence", "tags": "t", "for": "60s", "leadUp": "1s"})
-    place.feed("t", [1, 2, 3])
-    place.advance(60)
-    assert place.take()[0]["leadUp"] == {"t": [[-61, 2], [-60, 3]]}
+    host = triggered({"type": "silence", "tags": "t", "for": "60s", "leadUp": "1s"})
+    host.feed("t", [1, 2, 3])
+    host.advance(60)
+    assert host.take()[0]["leadUp"] == {"t": [[-61, 2], [-60, 3]]}
 
 
 def test_the_lead_up_of_an_expression_covers_its_tags():
-    place = triggered({"type": "threshold", "if": "$tags.a.value > $tags.b.value", "leadUp": "1m"})
-    place.send("b", 1)
-    place.send("a", 2)
-    assert place.take()[0]["leadUp"] == {"a": [[0, 2]], "b": [[0, 1]]}
+    host = triggered({"type": "threshold", "if": "$tags.a.value > $tags.b.value", "leadUp": "1m"})
+    host.send("b", 1)
+    host.send("a", 2)
+    assert host.take()[0]["leadUp"] == {"a": [[0, 2]], "b": [[0, 1]]}
 
 
 @pytest.mark.parametrize(

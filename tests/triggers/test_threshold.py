@@ -2,143 +2,143 @@ import pytest
 from pydantic import ValidationError
 
 from gateway.core.failure import Failure
-from support.place import trigger_settings, triggered
+from support.virtual_host import trigger_settings, triggered
 
 HOT = {"type": "threshold", "tags": "t", "above": 100}
 DRY = {"type": "threshold", "if": "$tags.pump.value == true and $tags.flow.value < 1"}
 
 
-def story(place):
-    return [(message.origin.at.steady - 1000, message.result["state"]) for message in place.messages]
+def story(host):
+    return [(message.origin.at.steady - 1000, message.result["state"]) for message in host.messages]
 
 
 def test_raises_once_and_clears_past_the_hysteresis():
-    place = triggered(HOT | {"hysteresis": 0.3})
-    place.feed("t", [100, 100.1, 120, 99.9, 101, 99.7, 99.9])
-    assert story(place) == [(1, "raised"), (5, "cleared")]
-    raised, cleared = place.take()
+    host = triggered(HOT | {"hysteresis": 0.3})
+    host.feed("t", [100, 100.1, 120, 99.9, 101, 99.7, 99.9])
+    assert story(host) == [(1, "raised"), (5, "cleared")]
+    raised, cleared = host.take()
     assert raised.items() >= {"tag": "t", "value": 100.1, "side": "above", "limit": 100}.items()
     assert cleared["since"] == raised["since"] == "2026-01-01T00:00:01Z"
 
 
 def test_each_tag_and_each_side_is_its_own_alarm():
-    place = triggered(HOT | {"below": 0, "send": "raised"})
+    host = triggered(HOT | {"below": 0, "send": "raised"})
     for tag, value in [("a", 101), ("b", 101), ("a", -1), ("a", 50)]:
-        place.send(tag, value)
-    assert [(r["tag"], r["side"]) for r in place.take()] == [("a", "above"), ("b", "above"), ("a", "below")]
+        host.send(tag, value)
+    assert [(r["tag"], r["side"]) for r in host.take()] == [("a", "above"), ("b", "above"), ("a", "below")]
 
 
 def test_delays_need_an_unbroken_time_but_no_further_sample():
-    place = triggered(HOT | {"onDelay": "3s", "offDelay": "5s"})
-    place.feed("t", [101, 101, 99, 101])
-    assert "delay" in place.explain()
-    place.advance(6)
-    place.feed("t", [99, 101, 99])
-    place.advance(60)
-    assert story(place) == [(6, "raised"), (17, "cleared")]
+    host = triggered(HOT | {"onDelay": "3s", "offDelay": "5s"})
+    host.feed("t", [101, 101, 99, 101])
+    assert "delay" in host.explain()
+    host.advance(6)
+    host.feed("t", [99, 101, 99])
+    host.advance(60)
+    assert story(host) == [(6, "raised"), (17, "cleared")]
 
 
 def test_bad_data_breaks_a_delay_and_clears_nothing():
-    place = triggered(HOT | {"onDelay": "3s"})
-    place.feed("t", [101, None, None, None, 101, 101, 101, 101, None, 101])
-    assert story(place) == [(7, "raised")]
+    host = triggered(HOT | {"onDelay": "3s"})
+    host.feed("t", [101, None, None, None, 101, 101, 101, 101, None, 101])
+    assert story(host) == [(7, "raised")]
 
 
 def test_repeats_while_raised_and_known():
-    place = triggered(HOT | {"repeat": "10s"})
-    place.feed("t", [101, None, 102, 99], every=12)
-    assert story(place) == [(0, "raised"), (10, "raised"), (30, "raised"), (36, "cleared")]
-    assert [result["repeat"] for result in place.take()] == [False, True, True, False]
+    host = triggered(HOT | {"repeat": "10s"})
+    host.feed("t", [101, None, 102, 99], every=12)
+    assert story(host) == [(0, "raised"), (10, "raised"), (30, "raised"), (36, "cleared")]
+    assert [result["repeat"] for result in host.take()] == [False, True, True, False]
 
 
 def test_a_retained_sample_raises_nothing_and_uses_nothing_up():
-    place = triggered(HOT)
-    place.feed("t", [101], retained=True)
-    place.send("t", 101)
-    assert story(place) == [(1, "raised")]
-    assert not place.messages[0].origin.replayed
+    host = triggered(HOT)
+    host.feed("t", [101], retained=True)
+    host.send("t", 101)
+    assert story(host) == [(1, "raised")]
+    assert not host.messages[0].origin.replayed
 
 
 def test_old_news_stays_old_through_a_delay_and_a_repeat():
-    place = triggered(HOT | {"onDelay": "1s", "repeat": "5s"})
-    place.feed("t", [101], every=7, replayed=True)
-    place.feed("t", [101], every=5)
-    assert [message.origin.replayed for message in place.messages] == [True, True, False]
+    host = triggered(HOT | {"onDelay": "1s", "repeat": "5s"})
+    host.feed("t", [101], every=7, replayed=True)
+    host.feed("t", [101], every=5)
+    assert [message.origin.replayed for message in host.messages] == [True, True, False]
 
 
 def test_what_is_not_a_number_is_counted():
-    place = triggered(HOT | {"above": 0})
-    place.feed("t", ["high", True, None])
-    assert not place.messages
-    assert place.drops == {"not a number": 2}
+    host = triggered(HOT | {"above": 0})
+    host.feed("t", ["high", True, None])
+    assert not host.messages
+    assert host.drops == {"not a number": 2}
 
 
 @pytest.mark.parametrize("fixed", [["t"], []])
 def test_a_restart_does_not_raise_again_but_still_clears(fixed):
     before = triggered(HOT, fixed)
     before.send("t", 101)
-    place = triggered(HOT | {"repeat": "10s"}, fixed, after=before)
-    place.feed("t", [102, 99], every=11)
-    assert story(place) == [(10, "raised"), (11, "cleared")]
-    place.commit()
-    assert not place.disk
+    host = triggered(HOT | {"repeat": "10s"}, fixed, after=before)
+    host.feed("t", [102, 99], every=11)
+    assert story(host) == [(10, "raised"), (11, "cleared")]
+    host.commit()
+    assert not host.disk
 
 
 def test_an_alarm_whose_limit_was_removed_is_forgotten():
     before = triggered(HOT)
     before.send("t", 101)
-    place = triggered({"type": "threshold", "tags": "t", "below": 0}, after=before)
-    place.send("t", 101)
-    place.commit()
-    assert not place.messages
-    assert not place.disk
+    host = triggered({"type": "threshold", "tags": "t", "below": 0}, after=before)
+    host.send("t", 101)
+    host.commit()
+    assert not host.messages
+    assert not host.disk
 
 
 def test_an_expression_over_several_tags():
     assert trigger_settings(DRY).selectors() == ["pump", "flow"]
-    place = triggered(DRY)
-    place.send("pump", True)
-    place.send("flow", 0)
-    assert place.take()[0]["tags"] == {"pump": True, "flow": 0}
-    again = triggered(DRY, ["pump", "flow"], after=place)
+    host = triggered(DRY)
+    host.send("pump", True)
+    host.send("flow", 0)
+    assert host.take()[0]["tags"] == {"pump": True, "flow": 0}
+    again = triggered(DRY, ["pump", "flow"], after=host)
     again.send("pump", True)
     again.feed("flow", [0, 5])
     assert story(again) == [(1, "cleared")]
 
 
 def test_a_lost_link_neither_raises_nor_clears_an_expression():
-    place = triggered({"type": "threshold", "if": "$tags.mode.value != 1"})
-    place.feed("mode", [1, None, 2, None, 2])
-    assert story(place) == [(2, "raised")]
+    host = triggered({"type": "threshold", "if": "$tags.mode.value != 1"})
+    host.feed("mode", [1, None, 2, None, 2])
+    assert story(host) == [(2, "raised")]
 
 
 def test_an_expression_can_ask_for_quality():
-    place = triggered({"type": "threshold", "if": "$tags.t.quality == 'bad'"})
-    place.feed("t", [1, None, 1])
-    assert story(place) == [(1, "raised"), (2, "cleared")]
+    host = triggered({"type": "threshold", "if": "$tags.t.quality == 'bad'"})
+    host.feed("t", [1, None, 1])
+    assert story(host) == [(1, "raised"), (2, "cleared")]
 
 
 def test_an_expression_that_read_old_news_is_replayed():
-    place = triggered(DRY)
-    place.send("pump", True, retained=True)
-    place.send("flow", 0)
-    origin = place.messages[0].origin
+    host = triggered(DRY)
+    host.send("pump", True, retained=True)
+    host.send("flow", 0)
+    origin = host.messages[0].origin
     assert (origin.replayed, origin.retained) == (True, False)
 
 
 def test_clear_if_is_hysteresis():
-    place = triggered({"type": "threshold", "if": "$tags.t.value > 10", "clearIf": "$tags.t.value < 5"})
-    place.feed("t", [7, 11, 7, 11, 4])
-    assert story(place) == [(1, "raised"), (4, "cleared")]
+    host = triggered({"type": "threshold", "if": "$tags.t.value > 10", "clearIf": "$tags.t.value < 5"})
+    host.feed("t", [7, 11, 7, 11, 4])
+    assert story(host) == [(1, "raised"), (4, "cleared")]
 
 
 def test_a_failing_expression_leaves_the_alarm_as_it_was():
-    place = triggered({"type": "threshold", "value": "10 / $tags.t.value", "above": 1})
-    place.send("t", 5)
+    host = triggered({"type": "threshold", "value": "10 / $tags.t.value", "above": 1})
+    host.send("t", 5)
     with pytest.raises(Failure, match="division"):
-        place.send("t", 0)
-    place.feed("t", [5, 20])
-    assert [(result["state"], result["value"]) for result in place.take()] == [
+        host.send("t", 0)
+    host.feed("t", [5, 20])
+    assert [(result["state"], result["value"]) for result in host.take()] == [
         ("raised", 2),
         ("cleared", 0.5),
     ]
@@ -151,12 +151,12 @@ def test_an_expression_of_the_wrong_type_fails(rule):
 
 
 def test_explains_each_stage():
-    place = triggered(HOT, ["t"])
-    assert "good, live data" in place.explain()
-    place.send("t", 1)
-    assert place.explain() == "Waiting for t to go above 100."
-    place.send("t", 101)
-    assert "Already raised for t" in place.explain()
+    host = triggered(HOT, ["t"])
+    assert "good, live data" in host.explain()
+    host.send("t", 1)
+    assert host.explain() == "Waiting for t to go above 100."
+    host.send("t", 101)
+    assert "Already raised for t" in host.explain()
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from pathlib import Path
 from gateway.backtest.scenarios.settings import Scenario, ScenarioFile, Step
 from gateway.config.document import Document
 from gateway.config.model import Config
-from gateway.config.problems import ConfigError, Key, Place, Problem, suggestion
+from gateway.config.problems import ConfigError, FileLine, Key, Problem, suggestion
 from gateway.config.tag_index import TagIndex
 from gateway.config.validation import Validator
 from gateway.core.names import Kind
@@ -19,8 +19,8 @@ _SUFFIXES = (".yaml", ".yml")
 @dataclass(frozen=True)
 class Case:
     scenario: Scenario
-    place: Place
-    steps: Sequence[tuple[Place, Step]]
+    place: FileLine
+    steps: Sequence[tuple[FileLine, Step]]
     """The file's `setup` first."""
 
 
@@ -76,7 +76,7 @@ def _inside(folder: Path) -> list[Path]:
 
 
 def _cases(document: Document, names: _Names) -> Iterator[Case]:
-    def placed(key: Key, steps: list[Step]) -> list[tuple[Place, Step]]:
+    def placed(key: Key, steps: list[Step]) -> list[tuple[FileLine, Step]]:
         return [(document.place((*key, number)), step) for number, step in enumerate(steps)]
 
     if file := Validator(document).settings(ScenarioFile, document.root, (), names):

@@ -9,7 +9,7 @@ from gateway.agent.prices import Tokens
 from gateway.agent.settings import AccountSettings
 from gateway.agent.turn import ANSWER
 from gateway.backtest.scenarios.settings import ModelTurn
-from gateway.config.problems import Place
+from gateway.config.problems import FileLine
 
 _REPLY_TOKENS = 100
 
@@ -17,7 +17,7 @@ _REPLY_TOKENS = 100
 @dataclass
 class _Entry:
     turn: ModelTurn
-    place: Place
+    place: FileLine
     is_used: bool = False
 
 
@@ -29,10 +29,10 @@ class Script:
         self._entries: list[_Entry] = []
 
     @property
-    def unused(self) -> list[Place]:
+    def unused(self) -> list[FileLine]:
         return [entry.place for entry in self._entries if not (entry.is_used or entry.turn.always)]
 
-    def add(self, turn: ModelTurn, place: Place) -> None:
+    def add(self, turn: ModelTurn, place: FileLine) -> None:
         self._entries.append(_Entry(turn, place))
 
     async def open(self, name: str, account: AccountSettings) -> Model:

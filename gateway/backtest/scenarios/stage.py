@@ -9,6 +9,7 @@ from connectors.contract import Json
 from gateway.backtest.rehearsal import rehearsal
 from gateway.backtest.scenarios.files import Case
 from gateway.backtest.scenarios.matching import matches, side_by_side
+from gateway.backtest.scenarios.observations import Observations
 from gateway.backtest.scenarios.script import Script
 from gateway.backtest.scenarios.settings import (
     Approval,
@@ -20,12 +21,11 @@ from gateway.backtest.scenarios.settings import (
     Signal,
     Step,
 )
-from gateway.backtest.scenarios.witness import Witness
 from gateway.backtest.stand_in_plant import StandInPlant
 from gateway.backtest.tag_book import TagBook
 from gateway.backtest.virtual_loop import VirtualLoop
 from gateway.config.model import Config
-from gateway.config.problems import Place
+from gateway.config.problems import FileLine
 from gateway.core.failure import Failure
 from gateway.core.identity import OWNER, Identity
 from gateway.core.message import Origin
@@ -42,7 +42,7 @@ class Outcome:
     case: Case
     seconds: float
     failure: str | None = None
-    failed_at: Place | None = None
+    failed_at: FileLine | None = None
 
 
 class _Unmet(Exception):
@@ -52,7 +52,7 @@ class _Unmet(Exception):
 def play(case: Case, config: Config) -> Outcome:
     began, loop = time.perf_counter(), VirtualLoop(case.scenario.start.timestamp())
 
-    async def perform() -> tuple[str, Place] | None:
+    async def perform() -> tuple[str, FileLine] | None:
         plant, script = StandInPlant(config, TagBook(config), loop), Script()
         async with rehearsal(config, loop, plant, script.open) as gateway:
             stage = _Stage(config, gateway, loop, plant, script)
@@ -82,21 +82,21 @@ class _Stage:
             plant,
             script,
         )
-        self._witness = Witness(gateway, plant, script)
+        self._observed = Observations(gateway, plant, script)
         self._random = random.Random(0)
 
-    async def take(self, step: Step, place: Place) -> None:
+    async def take(self, step: Step, place: FileLine) -> None:
         """It ends when the gateway has done all that it can at once, and no write is in flight."""
         await self._act(step, place)
         await self._pass(0)
-        while any(write.state == "sending" for write in self._witness.writes.values()):
+        while any(write.state == "sending" for write in self._observed.writes.values()):
             await self._pass(_GLANCE)
         if unscripted := self._script.unscripted:
             raise _Unmet(
                 f"{unscripted[0]} asked the model, and no `model` step before this says what it does"
             )
 
-    async def _act(self, step: Step, place: Place) -> None:
+    async def _act(self, step: Step, place: FileLine) -> None:
         gateway, plant = self._gateway, self._plant
         if step.values:
             plant.set(step.values)
@@ -149,7 +149,7 @@ class _Stage:
 
     async def _decide(self, decision: Decision) -> None:
         writes, person = self._gateway.writes, self._identity(decision)
-        own = [write for write in self._witness.writes.values() if write.function == decision.function]
+        own = [write for write in self._observed.writes.values() if write.function == decision.function]
         write = next((write for write in own if write.state == "pending"), None)
         if write is None:
             last = f"the last is {own[-1].state} ({own[-1].detail})" if own else "none was proposed"
@@ -186,7 +186,7 @@ class _Stage:
                 actual = [{name: sample and sample.value} for name, sample in samples.items()]
                 expected = [{name: value} for name, value in expected.items()]
             else:
-                actual = await self._witness.account(subject)
+                actual = await self._observed.account(subject)
             if not (len(actual) == expected if isinstance(expected, int) else matches(expected, actual)):
                 differences.append(f"{subject}:\n{side_by_side(expected, actual)}")
         if differences:

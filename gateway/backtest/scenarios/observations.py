@@ -18,7 +18,7 @@ from gateway.writes.record import Write
 _ALL = 1_000_000
 
 
-class Witness:
+class Observations:
     def __init__(self, gateway: Gateway, plant: StandInPlant, script: Script) -> None:
         self.writes: dict[str, Write] = {}
         self._gateway = gateway

@@ -25,7 +25,7 @@ HEADERS = {
 }
 
 
-class Shield:
+class RequestFilter:
     def __init__(self, app: ASGIApp, settings: HttpSettings) -> None:
         self._app = app
         self._settings = settings

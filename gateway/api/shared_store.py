@@ -12,7 +12,7 @@ from gateway.store.store import JOURNAL_FILE, LOCK_FILE, STATE_FILE, Store, hold
 
 
 @asynccontextmanager
-async def visit_store(data_dir: Path) -> AsyncIterator[Store]:
+async def open_shared_store(data_dir: Path) -> AsyncIterator[Store]:
     """SQLite makes the two processes take turns. Only the wall time of this store's clock means anything."""
     try:
         with hold_directory(data_dir):

@@ -1,4 +1,4 @@
-"""A trigger's or a stream node's place, on a virtual clock."""
+"""The host of a trigger or a stream node, on a virtual clock."""
 
 from collections import Counter
 
@@ -12,7 +12,7 @@ MIDNIGHT = 1_767_225_600.0
 """1 January 2026, in UTC."""
 
 
-class VirtualPlace:
+class VirtualHost:
     """Records what is emitted and dropped. Time moves only with `advance`."""
 
     pipeline = "test"
@@ -120,5 +120,5 @@ def trigger_settings(config):
 
 def triggered(config, fixed=(), after=None, away=0.0, wall=MIDNIGHT):
     """A place with a started trigger in it. `fixed` are the tags known before their first sample."""
-    place = VirtualPlace(wall=wall)
-    return place.host(trigger_settings(config).build(place), fixed, after, away)
+    host = VirtualHost(wall=wall)
+    return host.host(trigger_settings(config).build(host), fixed, after, away)

@@ -1,4 +1,4 @@
-"""A trigger's or a node's place in a running pipeline: its routes, its counters and its taps."""
+"""A trigger or a node as it runs: its behaviour, with its routes, its counters and its taps."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,15 +13,15 @@ from gateway.core.steps import Step
 from gateway.core.timers import Timer, Timers
 from gateway.nodes.base import failed
 from gateway.runtime.drops import Drops
-from gateway.runtime.keeper import Keeper
+from gateway.runtime.group_commit import GroupCommit
 
 SAVE_WITHIN = 60.0
 """For state that no acknowledgement waits on. Stopping saves it at once."""
 
 
 @dataclass(frozen=True)
-class Track:
-    """What all the stations of one pipeline share."""
+class StepWiring:
+    """What all the steps of one pipeline share."""
 
     pipeline: str
     defaults: Mapping[str, Json]
@@ -29,26 +29,26 @@ class Track:
     tag: Callable[[str], Sample | None]
     downtime: Callable[[Instant], float]
     timers: Timers
-    keeper: Keeper
+    commits: GroupCommit
 
 
-class Station:
-    def __init__(self, track: Track, name: str, kind: str) -> None:
-        self.pipeline = track.pipeline
+class RunningStep:
+    def __init__(self, wiring: StepWiring, name: str, kind: str) -> None:
+        self.pipeline = wiring.pipeline
         self.name = name
         self.kind = kind
-        self.tag = track.tag
-        self.downtime = track.downtime
-        self.step = Step()
+        self.tag = wiring.tag
+        self.downtime = wiring.downtime
+        self.behaviour = Step()
         self.process: Callable[[Message, Instant], Message | None] = lambda message, now: message
-        self.routes: dict[str | None, Sequence[Station]] = {}
-        self.on_error: Sequence[Station] = ()
+        self.routes: dict[str | None, Sequence[RunningStep]] = {}
+        self.on_error: Sequence[RunningStep] = ()
         self.taps: list[Callable[[Message], None]] = []
         self.received = 0
         self.sent = 0
-        self.drops = Drops(pipeline=track.pipeline, node=name)
+        self.drops = Drops(pipeline=wiring.pipeline, node=name)
         self.is_retired = False
-        self._track = track
+        self._wiring = wiring
         self._saved_keys: set[str] = set()
         self._changed_keys: set[str] = set()
 
@@ -58,20 +58,20 @@ class Station:
             output = self.process(message, now)
         except Exception as error:
             output = self.failure_output(message, error)
-            for station in self.on_error:
-                station.accept(output, now)
+            for step in self.on_error:
+                step.accept(output, now)
         else:
             if output is not None:
-                for station in self.leaving(output):
-                    station.accept(output, now)
+                for step in self.leaving(output):
+                    step.accept(output, now)
 
     def emit(self, message: Message, now: Instant) -> None:
-        if self._track.defaults and message.variables is None:
-            message = msgspec.structs.replace(message, variables=self._track.defaults)
-        for station in self.leaving(message):
-            station.accept(message, now)
+        if self._wiring.defaults and message.variables is None:
+            message = msgspec.structs.replace(message, variables=self._wiring.defaults)
+        for step in self.leaving(message):
+            step.accept(message, now)
 
-    def leaving(self, message: Message) -> Sequence["Station"]:
+    def leaving(self, message: Message) -> Sequence["RunningStep"]:
         """Count an output, and say where it goes."""
         self.sent += 1
         for tap in self.taps:
@@ -98,20 +98,20 @@ class Station:
                 except Exception as error:
                     self.count_failure(error)
 
-        return self._track.timers.at(steady, ring)
+        return self._wiring.timers.at(steady, ring)
 
     def drop(self, reason: str, count: int = 1) -> None:
         self.drops.counts[reason] += count
 
     def changed(self, key: str) -> None:
         self._changed_keys.add(key)
-        self._track.keeper.changed(SAVE_WITHIN)
+        self._wiring.commits.changed(SAVE_WITHIN)
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
         self._saved_keys.add(key)
         self.changed(key)  # so that state which no longer fits is deleted
         try:
-            self.step.restore(key, saved, now)
+            self.behaviour.restore(key, saved, now)
         except Exception as error:
             self.count_failure(error)
 
@@ -123,7 +123,7 @@ class Station:
         keys, self._changed_keys = self._changed_keys, set()
         for key in keys:
             try:
-                saved = self.step.save(key)
+                saved = self.behaviour.save(key)
             except Exception as error:
                 self.count_failure(error)
                 continue
@@ -141,5 +141,5 @@ class Station:
             "out": self.sent,
             "dropped": dict(self.drops.counts),
             "lastError": self.drops.last,
-            "explanation": self.step.explain(now),
+            "explanation": self.behaviour.explain(now),
         }

@@ -37,7 +37,7 @@ class Deliverable(Keepable, Protocol):
         """Apart from `stage`, or deleting one row would store the next, and so on for ever."""
 
 
-class Keeper:
+class GroupCommit:
     def __init__(self, state: Database) -> None:
         self.parts: list[Keepable] = []
         self.outboxes: dict[str, Deliverable] = {}

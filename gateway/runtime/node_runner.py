@@ -8,14 +8,14 @@ from gateway.core.failure import Failure
 from gateway.core.identity import Identity
 from gateway.core.message import Message
 from gateway.nodes.base import SlowNode, Wait
-from gateway.runtime.job import Branch, Job, Turn, require_storable
+from gateway.runtime.job import Branch, Job, NodeTask, require_storable
 from gateway.runtime.pipeline import Pipeline
-from gateway.runtime.station import Station
+from gateway.runtime.running_step import RunningStep
 
 MOST_ATTEMPTS = 2
 
 
-class Walker:
+class NodeRunner:
     def __init__(
         self,
         clock: Clock,
@@ -28,25 +28,25 @@ class Walker:
         self._checkpoint = checkpoint
         self._has_proposed = has_proposed
 
-    async def step(self, job: Job, branch: Branch) -> None:
+    async def run_next(self, job: Job, branch: Branch) -> None:
         """Give one branch's node its turn. The branch then waits, or gives way to those that follow."""
         pipeline = self.pipelines.get(job.pipeline)
-        station = pipeline.stations.get(branch.node) if pipeline else None
-        if pipeline is None or station is None or station.kind != branch.kind:
+        step = pipeline.steps.get(branch.node) if pipeline else None
+        if pipeline is None or step is None or step.kind != branch.kind:
             job.branches.remove(branch)
             _fail(job, branch, Failure("CONFIG_CHANGED", "the node is no longer in the config").as_json())
             return
         try:
             if node := pipeline.slow_nodes.get(branch.node):
-                output = await self._slow_turn(job, branch, pipeline, node)
+                output = await self._run_slow(job, branch, pipeline, node)
             else:
-                output = station.process(branch.message, self._clock.now())
+                output = step.process(branch.message, self._clock.now())
             if isinstance(output, Message):
                 require_storable([output.output(), dict(output.variables or {})])
         except Exception as error:
-            failed = station.failure_output(branch.message, error)
-            self._follow(job, branch, failed, station.on_error)
-            if not station.on_error:
+            failed = step.failure_output(branch.message, error)
+            self._follow(job, branch, failed, step.on_error)
+            if not step.on_error:
                 _fail(job, branch, failed.result["error"])
             return
         if isinstance(output, Wait):
@@ -54,24 +54,24 @@ class Walker:
         elif output is None:
             job.branches.remove(branch)
         else:
-            self._follow(job, branch, output, station.leaving(output))
+            self._follow(job, branch, output, step.leaving(output))
 
-    async def _slow_turn(
+    async def _run_slow(
         self, job: Job, branch: Branch, pipeline: Pipeline, node: SlowNode
     ) -> Message | Wait | None:
-        turn = Turn(
+        task = NodeTask(
             job.run.id, job.pipeline, self.identities[job.pipeline], pipeline.settings.max_age, branch
         )
         if branch.waits_for is not None:
             branch.is_ready = False  # before looking, so that a wake during the look is not lost
-            return await node.resume(branch.message, branch.waits_for, turn)
+            return await node.resume(branch.message, branch.waits_for, task)
         if branch.attempts and await self._has_proposed(job.run.id, branch.node):
             raise Failure("INTERRUPTED", "the gateway stopped after this node had proposed a write")
         if branch.attempts >= MOST_ATTEMPTS:
             raise Failure("INTERRUPTED", "the gateway stopped twice while this node was running")
         branch.attempts += 1
         await self._checkpoint(job)
-        return await node.run(branch.message, turn)
+        return await node.run(branch.message, task)
 
     def _park(self, branch: Branch, key: str) -> None:
         """It stays ready for one more look, since the answer may have come before it was listening."""
@@ -79,16 +79,16 @@ class Walker:
             branch.waits_for, branch.is_ready = key, True
             branch.waiting_since = branch.waiting_since or self._clock.now()
 
-    def _follow(self, job: Job, branch: Branch, output: Message, stations: Sequence[Station]) -> None:
+    def _follow(self, job: Job, branch: Branch, output: Message, steps: Sequence[RunningStep]) -> None:
         job.record(output)
         waited = branch.waited
         if branch.waiting_since:
             wait = self._clock.now().most_since(branch.waiting_since)
             waited += wait if math.isfinite(wait) else 0
         job.branches.remove(branch)
-        for station in stations:
-            station.received += 1
-            job.branches.append(Branch(station.name, station.kind, output, waited=waited))
+        for step in steps:
+            step.received += 1
+            job.branches.append(Branch(step.name, step.kind, output, waited=waited))
 
 
 def _fail(job: Job, branch: Branch, error: dict[str, str]) -> None:
