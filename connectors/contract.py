@@ -44,6 +44,8 @@ class Sample(msgspec.Struct, gc=False):
     """State of unknown age, not an event. Always `replayed` too."""
     historical: bool = False
     """From a device's archive, so not the tag's current value. Always `replayed`, and in an inner list."""
+    cause: str | None = None
+    """Why its quality is not good, in a control engineer's words."""
 
 
 Batch: TypeAlias = Sequence[Sample | list[Sample]]
@@ -126,6 +128,24 @@ class Telemetry(Protocol):
         """
 
 
+class Location(msgspec.Struct, frozen=True, gc=False):
+    """Where a tag's value is in the plant: one spelling for one place, however the config wrote it."""
+
+    endpoint: str
+    """The server as a `Target` on this connection spells it."""
+    server: str
+    """The IP address and port that the link reached, since two host names may be one server."""
+    address: str
+    """The variable or the topic. For a variable, as its `Target` spells it."""
+    part: tuple[str, ...] = ()
+    """The path to the value, where an address holds several. A whole holds each of its parts."""
+
+
+class Locator(Protocol):
+    def locate(self, tag: str) -> Location | None:
+        """Where a tag, or a member of a family, was last found. None if it has not been found yet."""
+
+
 class Target(Protocol):
     """A writable tag, resolved on one session and of no use on any other."""
 
@@ -205,3 +225,4 @@ class Connector:
     reader: Reader | None = None
     """None where values can only be waited for."""
     telemetry: Telemetry | None = None
+    locator: Locator | None = None

@@ -177,6 +177,11 @@ class TagSettings(ValueSettings):
         """Why a guard could not rely on this tag being current, if it could not."""
         return None
 
+    @property
+    def reports_only_changes(self) -> bool:
+        """Whether the device says nothing when it is given the value that it holds already."""
+        return False
+
     def write_objection(self) -> str | None:
         """Why this tag cannot be written, if it cannot."""
         return None

@@ -67,10 +67,10 @@ async def reload(gateway: Gateway) -> None:
             raise Failure("RESTART_NEEDED", "dataDir and http change only with a restart")
         await gateway.reload(config)
     except (ConfigError, ConnectorError, Failure) as error:
-        gateway.problems["reload"] = f"the old config is still running:\n{error}"
+        gateway.problems.report("reload", f"the old config is still running:\n{error}")
         log.error("reload refused; the old config is still running", cause=str(error))
     else:
-        gateway.problems.pop("reload", None)
+        gateway.problems.report("reload", None)
         await _record_config(gateway)
         log.info("reloaded", digest=config.digest)
 

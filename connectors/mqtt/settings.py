@@ -196,6 +196,10 @@ class MqttTag(TagSettings):
             return "an MQTT tag keeps its last value when its device falls silent; give the tag a maxAge"
         return None
 
+    @property
+    def reports_only_changes(self) -> bool:
+        return self.is_sparkplug
+
     def write_objection(self) -> str | None:
         if self.is_family or self.fields:
             return "it stands for several tags; declare the one to write as a tag of its own"

@@ -32,6 +32,13 @@ class Origin(msgspec.Struct, frozen=True, gc=False):
     """The length of that chain."""
     echo_of: tuple[str, ...] = ()
     """The targets whose writes by the gateway set that chain off."""
+    event: tuple[float, int] | None = None
+    """The steady time and a serial number of the event that began the chain, given as a run is admitted."""
+
+    @property
+    def order(self) -> tuple[float, int]:
+        """Greater for a later event. Two events in one socket read share a time, hence the number."""
+        return self.event or (self.at.steady, 0)
 
 
 class Message(msgspec.Struct, gc=False):

@@ -127,6 +127,7 @@ class Workflows:
             ceiling=strictest(caller.mode, parent.ceiling),
             depth=parent.depth + 1,
             echo_of=self._executor.echo_of(caller),
+            event=parent.order,
         )
         try:
             return {"run": await self._starter.start(pipeline, variables, caller.identity.name, origin)}

@@ -8,7 +8,9 @@ import msgspec
 
 from gateway.core.ids import new_id
 
-Kind: TypeAlias = Literal["write_failed", "expiring", "approval", "review", "connection", "budget", "message"]
+Kind: TypeAlias = Literal[
+    "write_failed", "expiring", "approval", "review", "problem", "connection", "budget", "message"
+]
 """The most urgent first."""
 
 LONGEST_TITLE = 200

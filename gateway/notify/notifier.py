@@ -27,6 +27,7 @@ NEEDS: Mapping[Kind, Permission] = {
     "expiring": "agent_approval:read",
     "write_failed": "agent_approval:read",
     "review": "agent_approval:read",
+    "problem": "status:read",
     "connection": "status:read",
     "budget": "status:read",
 }

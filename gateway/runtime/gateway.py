@@ -21,6 +21,7 @@ from gateway.functions.workflows import Workflows
 from gateway.nodes.services import Services
 from gateway.notify.notifier import Notifier
 from gateway.notify.reviews import Reviews
+from gateway.notify.standing import StandingProblems
 from gateway.runtime.alarm_clock import AlarmClock
 from gateway.runtime.announcements import Announcements
 from gateway.runtime.connections import Connect, Connections, connect_for_real
@@ -62,13 +63,13 @@ class Gateway:
         self.started = self.clock.now()
         self.demo: Demo | None = None
         self.loop_lag: deque[float] = deque([0.0], maxlen=60)
-        self.problems: dict[str, str] = {}
 
+        self.notifier = Notifier(store)
+        self.problems = StandingProblems(self.notifier)
         self.tags = TagTable()
         self.writes = Executor(store, self.tags)
         self.functions: dict[str, Function] = {}
         self.agents = make_agents(store, self.tags, self.writes)
-        self.notifier = Notifier(store)
         self.reviews = Reviews(store, self.notifier, self.writes.audit.record)
         self.run_log = RunLog(store.state)
         self.live: dict[str, Pipeline] = {}
@@ -129,7 +130,7 @@ class Gateway:
             "ready": all(link.is_up for link in self.connections.links.values()),
             "config": {"path": str(self.config.path), "digest": self.config.digest},
             "writesStopped": self.writes.is_stopped,
-            "problems": self.problems | store_error,
+            "problems": self.problems.as_json() | store_error,
             "connections": connections,
             "notifications": self.notifier.status(),
             "tags": len(self.tags),

@@ -1,12 +1,14 @@
 """The decision lane: a bounded queue of durable runs for each pipeline."""
 
 import asyncio
+import itertools
 from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
 import structlog
+from msgspec.structs import replace
 
 from connectors.contract import Json
 from gateway.core.clock import Instant, iso
@@ -48,6 +50,7 @@ class RunEngine:
         self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
         self._changed: dict[Job, None] = {}
         self._forgotten: list[str] = []
+        self._serial_numbers = itertools.count(1)
         self._is_open = False
 
     def configure(self, pipelines: Mapping[str, Pipeline], roles: Mapping[str, RoleSettings]) -> None:
@@ -88,6 +91,9 @@ class RunEngine:
         if message.origin.retained:
             step.drop("retained")
         else:
+            origin = message.origin
+            event = origin.event or (origin.at.steady, next(self._serial_numbers))
+            message = replace(message, origin=replace(origin, event=event))
             self._admit(Job(step.pipeline, [Branch(step.name, step.kind, message)]))
 
     async def start(self, pipeline: str, variables: Mapping[str, Json], by: str, origin: Origin) -> str:
