@@ -12,7 +12,7 @@ import msgspec
 
 from connectors.contract import Json
 from connectors.settings import SecretUnavailable
-from gateway.agent.model import ModelError, Prompt, Reply, ToolUse, check_depth
+from gateway.agent.model import Fault, ModelError, Prompt, Reply, ToolUse, check_depth
 from gateway.agent.prices import Tokens
 from gateway.agent.settings import AccountSettings
 from gateway.core.failure import Failure
@@ -113,7 +113,7 @@ class MessagesApi:
                 raise SecretUnavailable("it has a line break or another character that no key has")
         except SecretUnavailable as error:
             problem = f"account {self._name} has no usable key: {error}"
-            raise ModelError("MODEL_AUTH", problem, is_free=True) from None
+            raise ModelError("MODEL_AUTH", problem, is_free=True, fault=Fault.ACCOUNT) from None
         return key
 
     def _refusal(self, error: anthropic.APIStatusError, key: str) -> ModelError:
@@ -122,18 +122,20 @@ class MessagesApi:
             said = said.replace(key, "[the key]")
         problem = f"account {self._name} answered {status}: {said:.500}"
         if status in (401, 403):
-            return ModelError("MODEL_AUTH", f"{problem}; check its apiKey", is_free=True)
+            return ModelError("MODEL_AUTH", f"{problem}; check its apiKey", is_free=True, fault=Fault.ACCOUNT)
         if error.error_code == "enforced_spend_limit_reached":
-            return ModelError("BUDGET_EXCEEDED", problem, is_free=True)
+            return ModelError("BUDGET_EXCEEDED", problem, is_free=True, fault=Fault.ACCOUNT)
         if status in (408, 409, 429) or (status >= 500 and status != 501):
             wait = _retry_after(error.response)
-            return ModelError("MODEL_UNAVAILABLE", problem, is_free=True, may_pass=True, wait=wait)
+            return ModelError("MODEL_UNAVAILABLE", problem, is_free=True, fault=Fault.OUTAGE, wait=wait)
         return ModelError("MODEL_ERROR", problem, is_free=True)
 
     def _unreachable(self, cause: BaseException) -> ModelError:
         why = str(cause) or type(cause).__name__
         problem = f"no reply from account {self._name} at {self._account.base_url}: {why:.300}"
-        return ModelError("MODEL_UNAVAILABLE", problem, is_free=isinstance(cause, _NEVER_LEFT), may_pass=True)
+        return ModelError(
+            "MODEL_UNAVAILABLE", problem, is_free=isinstance(cause, _NEVER_LEFT), fault=Fault.OUTAGE
+        )
 
     def _unreadable(self, why: str) -> ModelError:
         problem = f"cannot read the reply from account {self._name} ({why:.200}); check its baseUrl"

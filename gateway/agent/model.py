@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 from typing import Protocol, TypeAlias
 
@@ -81,19 +82,43 @@ class Reply:
         return [msgspec.convert(block, ToolUse) for block in self.content if block["type"] == "tool_use"]
 
 
+class Fault(Enum):
+    """Why a call failed, as far as that decides what to do next."""
+
+    OUTAGE = auto()
+    """The server is unreachable, failing or rate-limiting. The same call may work a little later."""
+    ACCOUNT = auto()
+    """The server refuses the account's key, credit or spend. Every call fails until that is put right."""
+    REQUEST = auto()
+    """This call is at fault and would fail again. Others may work."""
+
+
 class ModelError(Failure):
     """A call that brought no reply."""
 
     def __init__(
-        self, code: str, message: str, *, is_free: bool, may_pass: bool = False, wait: float | None = None
+        self,
+        code: str,
+        message: str,
+        *,
+        is_free: bool,
+        fault: Fault = Fault.REQUEST,
+        reported: Tokens | None = None,
+        wait: float | None = None,
     ) -> None:
         super().__init__(code, message)
+        self.fault = fault
         self.is_free = is_free
-        """Whether it surely cost nothing."""
-        self.may_pass = may_pass
-        """Whether trying again could help."""
+        """Whether it surely cost nothing: it never reached the server, or was turned away."""
+        self.reported = reported
+        """The usage that the server had reported when its reply broke off. More output may be billed."""
         self.wait = wait
         """The seconds that the server asked for before another try."""
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether trying again soon could help."""
+        return self.fault is Fault.OUTAGE
 
 
 class Model(Protocol):
