@@ -12,6 +12,7 @@ from connectors.contract import (
     ConnectorError,
     Json,
     LinkDown,
+    Location,
     Request,
     Sample,
     Sink,
@@ -36,6 +37,18 @@ class Link:
         self._settings = settings
         self._keystore = keystore
         self._model: ServerModel | None = None
+        self._last_model: ServerModel | None = None
+
+    def locate(self, tag: str) -> Location | None:
+        if (model := self._last_model) is None or tag not in self.points:
+            return None
+        settings = self.points[tag].settings
+        try:
+            address = model.namespaces.spell(model.namespaces.resolve(settings.address))
+        except Unsuitable:
+            return None
+        part = () if settings.bit is None else (f"bit {settings.bit}",)
+        return Location(self._settings.url, model.session.peer, address, part)
 
     @property
     def model(self) -> ServerModel:
@@ -48,6 +61,7 @@ class Link:
         assert task
         cancellations = task.cancelling()
         async with open_model(self._settings, self._keystore, remember=True) as model:
+            self._last_model = model
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(model.session.renew_channel())
@@ -109,6 +123,14 @@ class _Reader:
         ]
 
 
+class _Locator:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def locate(self, tag: str) -> Location | None:
+        return self._link.locate(tag)
+
+
 class _Commands:
     def __init__(self, link: Link) -> None:
         self._link = link
@@ -127,4 +149,5 @@ def build_connector(
     logging.getLogger("asyncua").setLevel(logging.CRITICAL + 1)
     keystore = Keystore(data_dir, name)
     link = Link(settings, tags, keystore)
-    return Connector(_Source(link), _Commands(link), OpcUaInspector(settings, tags, keystore), _Reader(link))
+    inspector = OpcUaInspector(settings, tags, keystore)
+    return Connector(_Source(link), _Commands(link), inspector, _Reader(link), locator=_Locator(link))

@@ -57,12 +57,17 @@ class Session:
         self.timeout = settings.connect_timeout
         self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         """Resolves to the reason, once the session is of no more use."""
+        self.peer = ""
+        """The IP address and port that the link reached."""
         self._client = client
         self._limits = dict.fromkeys(_LIMIT_NODES, _LARGEST_CALL)
 
     async def start(self) -> None:
-        assert self._client.uaclient.protocol
-        self._client.uaclient.protocol.on_connection_lost = lambda _: self.abort("the link was closed")
+        protocol = self._client.uaclient.protocol
+        assert protocol
+        protocol.on_connection_lost = lambda _: self.abort("the link was closed")
+        if protocol.transport:  # If not, the read below says so.
+            self.peer = "{}:{}".format(*protocol.transport.get_extra_info("peername"))
         limits = await self.read([ua.NodeId(node) for node in _LIMIT_NODES.values()])
         for service, limit in zip(_LIMIT_NODES, limits, strict=True):
             self._limits[service] = min(plain(limit) or _LARGEST_CALL, _LARGEST_CALL)
