@@ -46,6 +46,11 @@ class Sample(msgspec.Struct, gc=False):
     """From a device's archive, so not the tag's current value. Always `replayed`, and in an inner list."""
     cause: str | None = None
     """Why its quality is not good, in a control engineer's words."""
+    initial: bool = False
+    """The state found on connecting, not an event: a subscription's first value, or a Sparkplug birth.
+
+    Unlike a retained message it is known to be current, so it is not `replayed`.
+    """
 
 
 Batch: TypeAlias = Sequence[Sample | list[Sample]]

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from connectors.contract import Sample, Tag
+from connectors.contract import Json, Sample, Tag
 from connectors.settings import Settings
 from gateway.core.clock import Instant
 from gateway.core.steps import Step, StepHost
@@ -22,6 +22,13 @@ class Trigger(Step):
         member of a family. A server may add a unit or a range later: `sample.tag` has the latest.
         """
         raise TypeError(f"{type(self).__name__} selects no tags")
+
+    def fire_standing_again(self, lost: Json, now: Instant) -> bool:
+        """Send one alarm once more if it still stands, and say whether it did.
+
+        `lost` is the result of this trigger's earlier message, as JSON, whose run came to nothing.
+        """
+        return False
 
 
 class TriggerSettings(Settings):
