@@ -248,9 +248,8 @@ class AiomqttLink(Link):
     def _disconnect(self) -> None:
         self._paho.disconnect()
 
-    def _set_socket_option(self, level: int, option: int, value: int | bytes) -> None:
-        if self._socket:
-            self._socket.setsockopt(level, option, value)
+    def _raw_socket(self) -> socket.socket | None:
+        return self._socket
 
     def _drop_socket(self) -> None:
         if self._connecting is None or self._connecting.done():

@@ -49,7 +49,7 @@ async def _negotiate(settings: MqttConnection, hello: Hello, credentials: Creden
 async def _end_if_misread(link: Link, settings: MqttConnection, credentials: Credentials) -> None:
     """amqtt takes the properties in a version 5 CONNECT for a length, and waits for that many bytes."""
     await asyncio.sleep(_PROMPT_ANSWER_SECONDS)
-    if link.reached and not settings.websocket_path and await refuses_version_5(settings, credentials):
+    if link.server and not settings.websocket_path and await refuses_version_5(settings, credentials):
         link.connection_answered(UNSUPPORTED_VERSION)
 
 

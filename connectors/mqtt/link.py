@@ -125,7 +125,8 @@ Answer: TypeAlias = asyncio.Future[Sequence[int] | None]
 class Link(ABC):
     def __init__(self, settings: MqttConnection, hello: Hello, credentials: Credentials) -> None:
         self.hello = hello
-        self.reached = False
+        self.server: str | None = None
+        """The IP address and port that the link reached, once it has."""
         self.session_present = False
         self.lost: str | None = None
         """Why the link has gone, once it has."""
@@ -175,7 +176,7 @@ class Link(ABC):
     def _disconnect(self) -> None: ...
 
     @abstractmethod
-    def _set_socket_option(self, level: int, option: int, value: int | bytes) -> None: ...
+    def _raw_socket(self) -> socket.socket | None: ...
 
     @abstractmethod
     def _drop_socket(self) -> None: ...
@@ -185,7 +186,7 @@ class Link(ABC):
         try:
             async with asyncio.timeout(self._settings.timeout):
                 await self._open()
-                self.reached = True
+                self.server = self._peer()
                 codes = await self._accepted
             if codes is None:
                 raise Refused("the connection was closed without an answer", None)
@@ -257,8 +258,7 @@ class Link(ABC):
     def give_up_sending_after(self, seconds: float) -> None:
         """Stop TCP itself from delivering bytes late, when a cut network comes back."""
         if option := getattr(socket, "TCP_USER_TIMEOUT", None):
-            with suppress(OSError):
-                self._set_socket_option(socket.IPPROTO_TCP, option, round(seconds * 1000))
+            self._set_socket_option(socket.IPPROTO_TCP, option, round(seconds * 1000))
 
     async def aclose(self) -> None:
         """Say goodbye, and give the broker a moment to read what was sent."""
@@ -276,8 +276,7 @@ class Link(ABC):
         if self.lost:
             return
         self.lost = why
-        with suppress(OSError):
-            self._set_socket_option(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self._set_socket_option(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self._drop_socket()
         for answer in (self._accepted, *self._answers.values()):
             if not answer.done():
@@ -289,8 +288,21 @@ class Link(ABC):
     def connection_answered(self, code: int) -> None:
         if not self._accepted.done():
             self._accepted.set_result([code])
+            self.server = self.server or self._peer()
             if code < FAILURE and self.hello.on_accepted:
                 self.hello.on_accepted(self)
+
+    def _set_socket_option(self, level: int, option: int, value: int | bytes) -> None:
+        if sock := self._raw_socket():
+            with suppress(OSError):
+                sock.setsockopt(level, option, value)
+
+    def _peer(self) -> str | None:
+        if sock := self._raw_socket():
+            with suppress(OSError):  # the broker has hung up already
+                host, port, *_ = sock.getpeername()
+                return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        return None
 
     def _hand_over(self, messages: Sequence[Message]) -> None:
         if messages and self.hello.receiver:

@@ -48,13 +48,13 @@ class Router:
         self.filters = topics.disjoint(tag.topic_filter() for tag in entries.values())
         self.sparkplug: Host | None = None
         self._settings = settings
-        self._book = TagBook(entries, settings.max_tags_per_family)
+        self.book = TagBook(entries, settings.max_tags_per_family)
         self._command_topics = {tag.command_topic for tag in entries.values()}
         self._tagless: list[str] = []
         if any(tag.is_sparkplug for tag in entries.values()):
             from connectors.mqtt.sparkplug import host
 
-            self.sparkplug = host.Host(settings, self._book)
+            self.sparkplug = host.Host(settings, self.book)
 
     def route(self, topic: str) -> Decoder:
         """Topics with tags are remembered for good, as their families are bounded. Others, for a while."""
@@ -80,14 +80,14 @@ class Router:
         if topics.is_sparkplug(topic):
             raise Dropped("no such tag", "only a tag with a Sparkplug address reads Sparkplug messages")
         decoders, own = [], False
-        for entry in self._book.matching(topic):
-            settings = self._book.entries[entry]
+        for entry in self.book.matching(topic):
+            settings = self.book.entries[entry]
             if settings.is_sparkplug:
                 continue
             if settings.is_family and self._is_own_output(topic, settings.pattern):
                 own = True
                 continue
-            tags = [self._book.tag(entry, topic, field) for field in settings.fields or (None,)]
+            tags = [self.book.tag(entry, topic, field) for field in settings.fields or (None,)]
             if None not in tags:
                 decoders.append(payloads.decoder(settings, [tag for tag in tags if tag]))
         if decoders:

@@ -13,6 +13,7 @@ from connectors.mqtt.commands import CommandLine
 from connectors.mqtt.dialling import dial
 from connectors.mqtt.intake import Intake
 from connectors.mqtt.link import Hello, Link, Refused
+from connectors.mqtt.locator import MqttLocator
 from connectors.mqtt.routing import Router
 from connectors.mqtt.session_files import SessionFiles
 from connectors.mqtt.settings import MqttConnection
@@ -61,12 +62,14 @@ class MqttSource:
         files: SessionFiles,
         telemetry: MqttTelemetry,
         command_line: CommandLine,
+        locator: MqttLocator,
     ) -> None:
         self._settings = settings
         self._router = router
         self._files = files
         self._telemetry = telemetry
         self._command_line = command_line
+        self._locator = locator
         self._short_sessions = 0
 
     async def run(self, sink: Sink) -> None:
@@ -84,7 +87,7 @@ class MqttSource:
         if sparkplug:
             sparkplug.start(sink)
         try:
-            link = await dial(settings, Hello(client_id, expiry, offline, intake, self._telemetry.use))
+            link = await dial(settings, Hello(client_id, expiry, offline, intake, self._accepted))
         except Refused as refusal:
             if offline and refusal.code in _WILL_REFUSALS:
                 raise _StatusRefused(f"{offline.topic}: it refused the last will") from None
@@ -112,6 +115,10 @@ class MqttSource:
             if offline and not link.lost and link.has_room:
                 link.publish(offline)
             await asyncio.gather(link.aclose(), self._command_line.disable())
+
+    def _accepted(self, link: Link) -> None:
+        self._telemetry.use(link)
+        self._locator.server = link.server or self._locator.server
 
     def _status_messages(self, client_id: str) -> tuple[Report, Report] | tuple[None, None]:
         topic = self._router.status_topic = self._settings.status_topic_for(client_id)

@@ -19,6 +19,9 @@ class TagBook:
         self._family_limit = family_limit
         self._members: Counter[str] = Counter()
         self._tags: dict[str, Tag] = {}
+        self._member_addresses: dict[str, str] = {}
+        """For members named ADDRESS.FIELD, since either half may hold dots."""
+        self._declared = {name: entry for entry, tag in entries.items() for name in tag.names(entry)}
         self._exact: dict[str, list[str]] = defaultdict(list)
         self._wild: topics.FilterTree[tuple[int, str]] = topics.FilterTree()
         for position, (entry, settings) in enumerate(entries.items()):
@@ -41,19 +44,26 @@ class TagBook:
         if known := self._tags.get(tag.name):
             return known if known.entry == entry else None
         if settings.is_family:
-            if self._is_declared(tag.name):
+            if tag.name in self._declared:  # whoever publishes to a family must not pose as a declared tag
                 return None
             if len(tag.name) > MAX_NAME_LENGTH:
                 raise Dropped("name too long", f"a tag's name has at most {MAX_NAME_LENGTH} characters")
             if self._members[entry] >= self._family_limit:
                 raise Dropped("family full", f"{entry} has reached maxTagsPerFamily, {self._family_limit:,}")
             self._members[entry] += 1
+            if field is not None:
+                self._member_addresses[tag.name] = address
         if unit and not tag.unit:
             tag = msgspec.structs.replace(tag, unit=unit)
         self._tags[tag.name] = tag
         return tag
 
-    def _is_declared(self, name: str) -> bool:
-        """Whoever can publish to a family must not be able to pose as a declared tag."""
-        entries = (name, name.rpartition(".")[0])
-        return any(entry in self.entries and name in self.entries[entry].names(entry) for entry in entries)
+    def origin(self, name: str) -> tuple[MqttTag, str, str | None] | None:
+        """A tag's entry, its topic or Sparkplug address, and its field or metric. None if never seen."""
+        if entry := self._declared.get(name):
+            settings = self.entries[entry]
+            return settings, settings.address, name[len(entry) + 1 :] if settings.fields else settings.metric
+        if member := self._tags.get(name):
+            address = self._member_addresses.get(name, name)
+            return self.entries[member.entry], address, None if address == name else name[len(address) + 1 :]
+        return None

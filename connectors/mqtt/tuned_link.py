@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, cast
@@ -243,9 +244,8 @@ class TunedLink(Link, asyncio.Protocol):
     def _disconnect(self) -> None:
         self._write(mqtt5.DisconnectPacket().write())
 
-    def _set_socket_option(self, level: int, option: int, value: int | bytes) -> None:
-        if self._transport and (sock := self._transport.get_extra_info("socket")):
-            sock.setsockopt(level, option, value)
+    def _raw_socket(self) -> socket.socket | None:
+        return self._transport.get_extra_info("socket") if self._transport else None
 
     def _drop_socket(self) -> None:
         if self._timer:

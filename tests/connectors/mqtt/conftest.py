@@ -27,6 +27,7 @@ class Gateway:
         connector = connection.open("broker", entries, data_dir)
         self.source, self.telemetry = connector.source, connector.telemetry
         self.commands, self.inspector = connector.commands, connector.inspector
+        self.locator = connector.locator
         self.sink = RecordingSink()
         self.task = None
 

@@ -248,6 +248,17 @@ async def test_a_node_metric_is_written_by_ncmd(broker, gateway, edge):
     assert (command["alias"], command["value"]) == ("0", 25)
 
 
+async def test_a_metric_is_located_at_its_node_or_device(broker, gateway, edge):
+    gate, node = await gateway(broker, {"temp": TEMP, "all": "spBv1.0/Plant/#"}).start(), await edge("E.1")
+    await node.born(metric("a.b", 1))
+    await gate.values("spBv1.0/Plant/E.1/Oven.a.b", 1)
+    places = [gate.locator.locate(name) for name in ("temp", "spBv1.0/Plant/E.1/Oven.a.b")]
+    assert [(place.address, place.part) for place in places] == [
+        ("spBv1.0/Plant/Edge/Oven", ("Temp",)),
+        ("spBv1.0/Plant/E.1/Oven", ("a.b",)),
+    ]
+
+
 async def test_host_state(broker, gateway, device):
     node = await device(broker, "spBv1.0/STATE/gw")
     await (await gateway(broker, {"temp": TEMP}, sparkplug={"hostId": "gw"}).start()).stop()
