@@ -1,11 +1,13 @@
 """The base of every settings model, and the field types that they share."""
 
+import ipaddress
 import os
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -19,7 +21,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from connectors.contract import Connector, ConnectorError
+from connectors.contract import Connector, ConnectorError, Tag
 
 
 class Settings(BaseModel):
@@ -72,6 +74,17 @@ def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
 
 ConfigPath: TypeAlias = Annotated[Path, AfterValidator(_from_config_folder)]
 """A path that, if relative, starts at the file that names it."""
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def is_one_host(first: str, second: str) -> bool:
+    return first == second or (is_loopback(first) and is_loopback(second))
 
 
 class SecretUnavailable(ConnectorError):
@@ -151,8 +164,23 @@ class ValueSettings(Settings):
         return self
 
 
+class Place(NamedTuple):
+    """Where on its server a value is, as far as the config can tell. A `Location` is what the link found."""
+
+    address: str
+    part: tuple[str, ...] = ()
+    """The path to the value, where an address holds several."""
+
+    def overlaps(self, other: "Place") -> bool:
+        """Whether they are the same, or one is a part of the other."""
+        return self.address == other.address and all(map(str.__eq__, self.part, other.part))
+
+
 class TagSettings(ValueSettings):
-    """What every protocol's tags have."""
+    """What every protocol's tags have.
+
+    Its methods are all that the gateway may ask about a tag. Each default is the cautious answer.
+    """
 
     connection: str
     """The connection that carries it."""
@@ -173,8 +201,51 @@ class TagSettings(ValueSettings):
         """Whether a tag of this name could arrive as a member of this family."""
         return False
 
+    @property
+    def name_prefix(self) -> str:
+        """What the names of all this family's members start with."""
+        return ""
+
+    def tag_named(self, entry: str, name: str) -> Tag | None:
+        """The tag of this name, if this entry could give it."""
+        return Tag(name, entry, self.unit, self.labels, self.range) if name in self.names(entry) else None
+
+    def value_settings(self, name: str | None = None) -> list[ValueSettings]:
+        """How the tag of this name is converted, or without a name each that the entry gives."""
+        return [self]
+
+    @property
+    def device_name(self) -> str:
+        """What the device calls it, and so what a historian's export is likely to."""
+        return self.address
+
+    @property
+    def device_tells_range(self) -> bool:
+        """Whether the device can supply a `range` that the config leaves out."""
+        return False
+
+    def place(self, name: str) -> Place:
+        """Where the tag of this name is read."""
+        return Place(self.address)
+
+    @property
+    def command_place(self) -> Place | None:
+        """Where a write goes, if not to the place that is read."""
+        return None
+
+    @property
+    def topic_filter(self) -> str | None:
+        """What is subscribed to, on a broker."""
+        return None
+
+    def names_fed_by(self, entry: str, topic: str) -> list[str]:
+        """The tags of this entry that a message on that topic would set."""
+        return []
+
     def guard_objection(self) -> str | None:
         """Why a guard could not rely on this tag being current, if it could not."""
+        if self.max_age is None:
+            return "it keeps its last value when its device falls silent; give the tag a maxAge"
         return None
 
     @property
@@ -184,14 +255,43 @@ class TagSettings(ValueSettings):
 
     def write_objection(self) -> str | None:
         """Why this tag cannot be written, if it cannot."""
+        if self.bit is not None:
+            return "one bit of a word cannot be written without overwriting the others"
         return None
 
 
 class ConnectionSettings(Settings):
-    """What every protocol's connections have. A protocol's library is imported only by `open`."""
+    """What every protocol's connections have. A protocol's library is imported only by `open`.
+
+    Its methods are all that the gateway may ask about a connection. Each default is the cautious answer.
+    """
 
     tag_settings: ClassVar[type[TagSettings]]
+    has_reader: ClassVar[bool] = False
+    """Whether values can be asked for, so that its `Connector` has a `reader`."""
+    has_methods: ClassVar[bool] = False
+    """Whether `Commands.request` calls a method, as an `invoke` function needs."""
+
     type: str
+
+    @property
+    @abstractmethod
+    def endpoint(self) -> str:
+        """The server as a URL without credentials, as a `Target` spells it."""
+
+    def is_one_server(self, other: "ConnectionSettings") -> bool:
+        """Whether the config shows that both connections reach the same server."""
+        ours, theirs = urlsplit(self.endpoint), urlsplit(other.endpoint)
+        is_same_host = is_one_host(ours.hostname or ours.path, theirs.hostname or theirs.path)
+        return self.type == other.type and is_same_host and ours.port == theirs.port
+
+    def may_overlap(self, first: Place, second: Place) -> bool:
+        """Whether two places on this server could be one."""
+        return first.overlaps(second)
+
+    def request_objection(self, address: str) -> str | None:
+        """Why `Commands.request` refuses this topic or method whatever the server says, if it does."""
+        return None
 
     @abstractmethod
     def open(self, name: str, tags: Mapping[str, TagSettings], data_dir: Path) -> Connector:

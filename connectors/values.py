@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import msgspec
 
-from connectors.contract import Json, Unsuitable
+from connectors.contract import Json, Quality, Unsuitable
 from connectors.settings import Scale, ValueSettings
 
 _LARGEST = sys.float_info.max
@@ -44,6 +44,18 @@ def as_integer(value: Json) -> int:
 
 def as_text(value: Json) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def quality_of(code: Json) -> Quality:
+    """Reads a quality given as a word, a boolean or a number of OPC Classic, which Sparkplug uses too."""
+    if isinstance(code, str):
+        word = code.lower()
+        if word.startswith("good") or word in ("ok", "true", "192"):
+            return "good"
+        return "uncertain" if word.startswith("uncertain") else "bad"
+    if code is True or code in range(192, 256):
+        return "good"
+    return "uncertain" if code in range(64, 128) else "bad"
 
 
 CONVERSIONS: dict[str, Callable[[Json], Json]] = {

@@ -19,11 +19,10 @@ from connectors.contract import (
     Target,
     Unsuitable,
 )
+from connectors.json_paths import format_path, leaves
 from connectors.mqtt.dialling import dial
 from connectors.mqtt.link import FAILURE, NO_SUBSCRIBERS, Hello, Link, reason
-from connectors.mqtt.paths import format_path, leaves
 from connectors.mqtt.settings import VALUE_PLACEHOLDER, MqttConnection, MqttTag
-from connectors.mqtt.topics import publish_objection
 from connectors.values import as_number, as_text, to_engineering, to_raw
 
 if TYPE_CHECKING:
@@ -167,6 +166,7 @@ class MqttCommands:
         line: CommandLine,
         sparkplug: "Host | None",
     ) -> None:
+        self._settings = settings
         self._endpoint = settings.endpoint
         self._tags = tags
         self._line = line
@@ -186,7 +186,7 @@ class MqttCommands:
         return MetricTarget(outlet, self._sparkplug, settings)
 
     async def request(self, address: str, payload: Json) -> Request:
-        if objection := publish_objection(address):
+        if objection := self._settings.request_objection(address):
             raise Unsuitable(objection)
         data = _encoded(payload)
         return _Publish(await self._line.outlet(), self._endpoint, address, data)

@@ -8,12 +8,12 @@ from contextlib import aclosing, suppress
 from itertools import islice
 
 from connectors.contract import Batch, ConnectorError, Finding, Found, Json, LinkDown, Sample
+from connectors.json_paths import format_path, leaves
 from connectors.mqtt import topics
 from connectors.mqtt.commands import write_objection
 from connectors.mqtt.dialling import dial
 from connectors.mqtt.intake import Intake
 from connectors.mqtt.link import Hello, Link, Message, Receiver
-from connectors.mqtt.paths import format_path, leaves
 from connectors.mqtt.payloads import Dropped, time_of, whole_value
 from connectors.mqtt.routing import Router
 from connectors.mqtt.settings import MqttConnection, MqttTag
@@ -159,7 +159,7 @@ class MqttInspector:
             refusals.add(topic_filter, f"the broker refused the subscription to {topic_filter}: {why}")
         findings = [Finding("connection", True, f"connected to {self._settings.endpoint} on MQTT {version}")]
         for entry, tag in self._tags.items():
-            if why_not := refusals.overlapping(tag.topic_filter()):
+            if why_not := refusals.overlapping(tag.topic_filter):
                 findings.append(Finding(entry, False, why_not[0]))
             elif (sample := prober.samples.get(entry)) is None:
                 findings.append(Finding(entry, True, f"subscribed, but no value came in {seconds:g} s"))

@@ -12,10 +12,10 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 import msgspec
 
 from connectors.contract import Json, Quality, Sample, Tag, Unsuitable
+from connectors.json_paths import Steps, follow, parse_path
 from connectors.mqtt.link import Message
-from connectors.mqtt.paths import Steps, follow, parse_path
 from connectors.mqtt.settings import MqttTag
-from connectors.values import as_number, to_engineering
+from connectors.values import as_number, quality_of, to_engineering
 
 MAX_JSON_DEPTH = 64
 
@@ -105,20 +105,12 @@ def whole_value(payload: bytes) -> Json:
         return text
 
 
-def quality_of(code: Json, good: Sequence[Json] | None = None) -> Quality:
-    """Words, booleans and the numbers of OPC Classic, which Sparkplug uses too."""
+def _quality(code: Json, good: Sequence[Json] | None) -> Quality:
     if code is _MISSING:
         return "uncertain"
-    if good is not None:
-        return "good" if code in good else "bad"
-    if isinstance(code, str):
-        word = code.lower()
-        if word.startswith("good") or word in ("ok", "true", "192"):
-            return "good"
-        return "uncertain" if word.startswith("uncertain") else "bad"
-    if code is True or code in range(192, 256):
-        return "good"
-    return "uncertain" if code in range(64, 128) else "bad"
+    if good is None:
+        return quality_of(code)
+    return "good" if code in good else "bad"
 
 
 def time_of(stamp: Json, time_format: str | None, received: float) -> float:
@@ -267,7 +259,7 @@ def _json_decoder(
     ) -> list[Sample]:
         samples = []
         for tag, (value_at, quality_at, convert) in zip(tags, members, strict=False):
-            quality = "good" if quality_at is None else quality_of(values[quality_at], good)
+            quality = "good" if quality_at is None else _quality(values[quality_at], good)
             raw = values[value_at]
             # A device may send only the fields that changed, and no value with a bad quality.
             if raw is not _MISSING or quality == "bad":

@@ -45,7 +45,7 @@ class Router:
     def __init__(self, settings: MqttConnection, entries: Mapping[str, MqttTag]) -> None:
         self.decoders: dict[str, Decoder] = {}
         self.status_topic: str | None = None
-        self.filters = topics.disjoint(tag.topic_filter() for tag in entries.values())
+        self.filters = topics.disjoint(tag.topic_filter for tag in entries.values())
         self.sparkplug: Host | None = None
         self._settings = settings
         self.book = TagBook(entries, settings.max_tags_per_family)

@@ -1,27 +1,32 @@
 """The settings of an MQTT connection and its tags. No MQTT library is imported here."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, cast
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, TypeVar, cast
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
+from connectors.broker import BrokerSettings
 from connectors.contract import Connector, Tag
+from connectors.json_paths import JsonPath, leaves, parse_path
 from connectors.mqtt import topics
-from connectors.mqtt.paths import leaves, parse_path
 from connectors.mqtt.topics import SPARKPLUG
 from connectors.settings import (
     ConfigPath,
     ConnectionSettings,
     Duration,
     Period,
+    Place,
     Secret,
     Settings,
     TagSettings,
     ValueSettings,
+    is_one_host,
 )
+
+T = TypeVar("T")
 
 VALUE_PLACEHOLDER = "$value"
 
@@ -36,14 +41,8 @@ def _accept(text: str, objection: str | None) -> str:
     return text
 
 
-def _path(text: str) -> str:
-    parse_path(text)
-    return text
-
-
 Topic: TypeAlias = Annotated[str, AfterValidator(lambda text: _accept(text, topics.publish_objection(text)))]
 Filter: TypeAlias = Annotated[str, AfterValidator(lambda text: _accept(text, topics.filter_objection(text)))]
-JsonPath: TypeAlias = Annotated[str, AfterValidator(_path)]
 
 
 class PayloadField(ValueSettings):
@@ -145,6 +144,7 @@ class MqttTag(TagSettings):
     def is_family(self) -> bool:
         return topics.has_wildcard(self.pattern) or (self.is_sparkplug and not self.metric)
 
+    @property
     def topic_filter(self) -> str:
         """What is subscribed to. A Sparkplug node numbers its devices' messages too, so all are needed."""
         if not self.is_sparkplug:
@@ -160,6 +160,42 @@ class MqttTag(TagSettings):
     def may_give(self, name: str) -> bool:
         return self.is_family and self._split(name) is not None
 
+    @property
+    def name_prefix(self) -> str:
+        return re.split("[+#]", self.pattern)[0]
+
+    def value_settings(self, name: str | None = None) -> list[ValueSettings]:
+        fields = [own for field, own in self.fields.items() if name is None or name.endswith(f".{field}")]
+        return [*fields] or [self]
+
+    @property
+    def device_name(self) -> str:
+        return self.metric or self.address
+
+    @property
+    def device_tells_range(self) -> bool:
+        return self.is_sparkplug
+
+    def place(self, name: str) -> Place:
+        topic, field = (self.is_family and self._split(name)) or (self.address, self.metric)
+        if self.is_sparkplug:
+            return Place(topic, (field or "",))
+        own = self.value_settings(name)[0]
+        path = own.path if isinstance(own, PayloadField) else self.value_path
+        return Place(topic, tuple(map(str, parse_path(path or "$"))))
+
+    @property
+    def command_place(self) -> Place | None:
+        if self.command_topic is None:
+            return None
+        paths = (steps for steps, value in leaves(self.command_payload) if value == VALUE_PLACEHOLDER)
+        return Place(self.command_topic, tuple(map(str, next(paths, ()))))
+
+    def names_fed_by(self, entry: str, topic: str) -> list[str]:
+        if not topics.matches(self.pattern, topic):
+            return []
+        return [self.tag(entry, topic, field).name for field in self.fields or (None,)]
+
     def tag(self, entry: str, topic: str, field: str | None = None) -> Tag:
         """The tag for a topic that the address matches, and for one of its fields or metrics."""
         name, labels = entry, self.labels
@@ -174,7 +210,6 @@ class MqttTag(TagSettings):
         return Tag(name, entry, own.unit or self.unit, labels, own.range or self.range)
 
     def tag_named(self, entry: str, name: str) -> Tag | None:
-        """The tag of this name, if this entry could give it."""
         if self.is_family:
             parts = self._split(name)
             return self.tag(entry, *parts) if parts else None
@@ -192,9 +227,7 @@ class MqttTag(TagSettings):
         return None
 
     def guard_objection(self) -> str | None:
-        if self.max_age is None and not self.is_sparkplug:
-            return "an MQTT tag keeps its last value when its device falls silent; give the tag a maxAge"
-        return None
+        return None if self.is_sparkplug else super().guard_objection()
 
     @property
     def reports_only_changes(self) -> bool:
@@ -203,11 +236,9 @@ class MqttTag(TagSettings):
     def write_objection(self) -> str | None:
         if self.is_family or self.fields:
             return "it stands for several tags; declare the one to write as a tag of its own"
-        if self.bit is not None:
-            return "one bit of a word cannot be written without overwriting the others"
-        if not (self.command_topic or self.is_sparkplug):
+        if self.bit is None and not (self.command_topic or self.is_sparkplug):
             return "it has no commandTopic to publish a write to"
-        return None
+        return super().write_objection()
 
 
 class Tls(Settings):
@@ -240,7 +271,7 @@ class SparkplugOptions(Settings):
     """The shortest time between two such requests to one node."""
 
 
-class MqttConnection(ConnectionSettings):
+class MqttConnection(BrokerSettings):
     """An MQTT broker."""
 
     tag_settings: ClassVar[type[TagSettings]] = MqttTag
@@ -339,13 +370,44 @@ class MqttConnection(ConnectionSettings):
             return f"{SPARKPLUG}/STATE/{self.sparkplug.host_id}"
         return self.status_topic and self.status_topic.replace("{clientId}", client_id)
 
+    def is_one_server(self, other: ConnectionSettings) -> bool:
+        """One broker has a port for each kind of transport, so only two ports of one kind suggest two."""
+        if not isinstance(other, MqttConnection):
+            return False
+        transports = {(each.encrypted, each.websocket_path is None) for each in (self, other)}
+        return is_one_host(self.host, other.host) and (self.port == other.port or len(transports) > 1)
+
+    def request_objection(self, address: str) -> str | None:
+        if address.startswith((f"{SPARKPLUG}/", "$")):
+            return f"{address!r:.200} belongs to Sparkplug or to the broker"
+        return topics.publish_objection(address)
+
+    @property
+    def forward_limit_bytes(self) -> float:
+        return self.forward_limit_mb * 1_000_000
+
     def forward_objection(self, topic: str) -> str | None:
-        """Why a forward may not go to this rendered topic, if it may not."""
         if objection := topics.publish_objection(topic):
             return objection
         if not any(topics.matches(allowed, topic) for allowed in self.forward_topics):
             return f"{topic!r:.200} is outside the connection's forwardTopics"
         return None
+
+    def forward_template_objection(self, start: str, is_whole: bool) -> str | None:
+        if (start or is_whole) and (objection := topics.publish_objection(start)):
+            return objection
+        fits = topics.matches if is_whole else topics.could_start
+        if any(fits(allowed, start) for allowed in self.forward_topics):
+            return None
+        topic = f"{start!r:.200}" if is_whole else f"a topic that starts {start!r:.200}"
+        listed = ", ".join(self.forward_topics) or "none so far"
+        return f"{topic} is outside the connection's forwardTopics ({listed}); change it, or add it there"
+
+    def forwards_reaching(self, filters: Iterable[tuple[str, T]]) -> Iterator[tuple[str, list[T]]]:
+        tree: topics.FilterTree[T] = topics.FilterTree()
+        for topic_filter, value in filters if self.forward_topics else ():
+            tree.add(topic_filter, value)
+        return ((allowed, tree.overlapping(allowed)) for allowed in self.forward_topics)
 
     def open(self, name: str, tags: Mapping[str, TagSettings], data_dir: Path) -> Connector:
         from connectors.mqtt.connector import build

@@ -80,6 +80,20 @@ def matches(topic_filter: str, topic: str) -> bool:
     return covers(topic_filter, topic)
 
 
+def could_start(topic_filter: str, start: str) -> bool:
+    """Whether some topic that starts with this text matches."""
+    *whole, begun = start.split("/")
+    levels = topic_filter.split("/")
+    for index, level in enumerate(levels):
+        if level == "#":
+            return True
+        if index == len(whole):
+            return level == "+" or level.startswith(begun)
+        if level not in ("+", whole[index]):
+            return False
+    return False
+
+
 def overlaps(filter_a: str, filter_b: str) -> bool:
     """Whether some topic matches both."""
     if _kept_apart(filter_a, filter_b) or _kept_apart(filter_b, filter_a):

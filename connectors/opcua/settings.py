@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from connectors.contract import Connector, ConnectorError
 from connectors.opcua.address import Address
-from connectors.settings import ConfigPath, ConnectionSettings, Duration, Period, Secret, TagSettings
+from connectors.settings import ConfigPath, ConnectionSettings, Duration, Period, Place, Secret, TagSettings
 
 DEFAULT_PORT = 4840
 
@@ -39,6 +39,13 @@ class OpcUaTag(TagSettings):
             raise ValueError("an event is not a number; remove `scale`, `bit`, `dataType`, `serverDeadband`")
         return self
 
+    @property
+    def device_tells_range(self) -> bool:
+        return True
+
+    def place(self, name: str) -> Place:
+        return Place(str(Address.parse(self.address)))
+
     def guard_objection(self) -> str | None:
         return "it carries events, which have no current value to read" if self.events else None
 
@@ -57,6 +64,8 @@ class OpcUaConnection(ConnectionSettings):
     """A PLC or other OPC UA server."""
 
     tag_settings: ClassVar[type[TagSettings]] = OpcUaTag
+    has_reader: ClassVar[bool] = True
+    has_methods: ClassVar[bool] = True
 
     type: Literal["opcua"]
     """The protocol."""
@@ -130,6 +139,16 @@ class OpcUaConnection(ConnectionSettings):
                 if objection := uri_objection(load_certificate(self.certificate), self.application_uri):
                     raise ValueError(objection)
         return self
+
+    @property
+    def endpoint(self) -> str:
+        return self.url
+
+    def may_overlap(self, first: Place, second: Place) -> bool:
+        """Only the server knows which URI a namespace's index stands for."""
+        a, b = Address.parse(first.address), Address.parse(second.address)
+        is_open = type(a.namespace) is not type(b.namespace) and bool(a.namespace and b.namespace)
+        return a.identifier == b.identifier and (a.namespace == b.namespace or is_open)
 
     def open(self, name: str, tags: Mapping[str, TagSettings], data_dir: Path) -> Connector:
         from connectors.opcua.link import build_connector

@@ -6,11 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, cast
 
+from connectors.broker import BrokerSettings
 from connectors.contract import (
     Connector,
     Inspector,
     Json,
     LinkDown,
+    Location,
     NoReply,
     Quality,
     Rejected,
@@ -21,8 +23,7 @@ from connectors.contract import (
     Target,
     Unsuitable,
 )
-from connectors.mqtt.settings import MqttConnection, MqttTag
-from connectors.settings import TagSettings
+from connectors.settings import ConnectionSettings, TagSettings
 from connectors.values import CONVERSIONS, as_boolean, as_number, as_text
 from gateway.backtest.tag_book import TagBook
 from gateway.config.model import Config
@@ -45,7 +46,7 @@ class StandInPlant:
         self.sent: list[dict[str, Json]] = []
         """Every command that reached the plant."""
         self.on_forward: Callable[[Report], object] = lambda report: None
-        self.links = {name: _Link(self, name) for name in config.connections}
+        self.links = {name: _Link(self, name, each) for name, each in config.connections.items()}
         self.table = TagTable()
         """The gateway's, in which a backtest's values are."""
         self.book = book
@@ -57,19 +58,18 @@ class StandInPlant:
         self._learn_program()
 
     def connect(self, config: Config, name: str, tags: Mapping[str, TagSettings]) -> Connector:
-        link, no_inspector = self.links[name], cast(Inspector, None)
-        if self.is_broker(name):
-            return Connector(link, link, no_inspector, telemetry=link)
-        return Connector(link, link, no_inspector, reader=link)
+        link, settings = self.links[name], config.connections[name]
+        return Connector(
+            source=link,
+            commands=link,
+            inspector=cast(Inspector, None),
+            reader=link if settings.has_reader else None,
+            telemetry=link if isinstance(settings, BrokerSettings) else None,
+            locator=link,
+        )
 
-    def is_broker(self, connection: str) -> bool:
-        return isinstance(self._config.connections[connection], MqttConnection)
-
-    def address_of(self, tag: str) -> str:
-        settings = self._config.tags[self.book.index.fixed[tag]]
-        if isinstance(settings, MqttTag):
-            return settings.command_topic or f"{settings.address} {settings.metric}"
-        return settings.address
+    def settings_of(self, tag: str) -> TagSettings | None:
+        return self._config.tags.get(self.book.index.entry_of(tag) or "")
 
     def set(self, values: Mapping[str, Json], quality: Quality = "good") -> None:
         """The values of one connection arrive together. None is a bad sample."""
@@ -124,8 +124,9 @@ class StandInPlant:
 class _Link:
     """Every side of one connector."""
 
-    def __init__(self, plant: StandInPlant, name: str) -> None:
+    def __init__(self, plant: StandInPlant, name: str, settings: ConnectionSettings) -> None:
         self.name = name
+        self._settings = settings
         self.sink: Sink | None = None
         self._plant = plant
         self._is_up, self._is_down = asyncio.Event(), asyncio.Event()
@@ -144,8 +145,8 @@ class _Link:
         await self._is_up.wait()
         self.sink = sink
         sink.subscribed()
-        if not self._plant.is_broker(self.name):
-            self._plant.report(self)  # an OPC UA subscription starts with the current values
+        if self._settings.has_reader:
+            self._plant.report(self)  # a server that can be asked starts with the current values
         await self._is_down.wait()
         raise LinkDown("the scenario has cut the connection")
 
@@ -168,13 +169,26 @@ class _Link:
             self._plant.on_forward(report)
         return []
 
+    def locate(self, tag: str) -> Location | None:
+        settings, endpoint = self._plant.settings_of(tag), self._settings.endpoint
+        return Location(endpoint, endpoint, *settings.place(tag)) if settings else None
+
     async def target(self, tag: str) -> Target:
         self.require_up()
-        return _Target(self._plant, tag, self.name, self._plant.address_of(tag))
+        settings = self._plant.settings_of(tag)
+        assert settings
+        address, part = settings.command_place or settings.place(tag)
+        return _Target(
+            self._plant, tag, self._settings.endpoint, f"{address}#{'.'.join(part)}" if part else address
+        )
 
     async def request(self, address: str, payload: Json) -> Request:
         self.require_up()
-        return StandInRequest(self._plant, self.name, address, {"address": address, "payload": payload})
+        if objection := self._settings.request_objection(address):
+            raise Unsuitable(objection)
+        return StandInRequest(
+            self._plant, self._settings.endpoint, address, {"address": address, "payload": payload}
+        )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """From a name in an export or a scenario to the tag that a connector would have made."""
 
 from connectors.contract import Tag
-from connectors.mqtt.settings import MqttTag
 from connectors.settings import ValueSettings
 from gateway.config.model import Config
 from gateway.config.tag_index import TagIndex
@@ -15,13 +14,10 @@ class TagBook:
 
     def named(self, name: str) -> Tag | None:
         """Always the same object for one name, since tags are compared by identity."""
-        if name not in self._made and (entry := self.index.entry_of(name)):
-            settings = self._settings[entry]
-            made = settings.tag_named(entry, name) if isinstance(settings, MqttTag) else None
-            self._made[name] = made or Tag(name, entry, settings.unit, settings.labels, settings.range)
+        entry = None if name in self._made else self.index.entry_of(name)
+        if entry and (tag := self._settings[entry].tag_named(entry, name)):
+            self._made[name] = tag
         return self._made.get(name)
 
     def value_settings(self, tag: Tag) -> ValueSettings:
-        settings = self._settings[tag.entry]
-        fields = settings.fields if isinstance(settings, MqttTag) else {}
-        return next((field for name, field in fields.items() if tag.name.endswith(f".{name}")), settings)
+        return self._settings[tag.entry].value_settings(tag.name)[0]

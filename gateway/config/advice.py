@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from connectors.mqtt.paths import parse_path
+from connectors.json_paths import parse_path
 from gateway.config.document import Document
 from gateway.config.graph import Graph
 from gateway.config.model import Config, PipelineSettings

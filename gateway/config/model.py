@@ -1,6 +1,5 @@
 """A whole config, validated."""
 
-import ipaddress
 from pathlib import Path
 from typing import Literal, Self
 from urllib.parse import urlsplit
@@ -8,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from connectors.settings import ConfigPath, ConnectionSettings, Period, Settings, TagSettings
+from connectors.settings import ConfigPath, ConnectionSettings, Period, Settings, TagSettings, is_loopback
 from gateway.agent.settings import AccountSettings, BudgetSettings, FilesSettings
 from gateway.core.identity import RoleSettings
 from gateway.core.pipelines import PipelineHeader
@@ -18,13 +17,6 @@ from gateway.notify.settings import NotificationSettings
 from gateway.triggers.base import TriggerSettings
 
 _DAY = 86_400.0
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class HttpTls(Settings):

@@ -7,6 +7,8 @@ benefit of the doubt where another error could be the cause: one mistake gives o
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from connectors.broker import BrokerSettings
+from connectors.catalog import CONNECTION_TYPES
 from gateway.config.document import Document
 from gateway.config.problems import closest, suggestion
 from gateway.config.tag_index import TagIndex, could_meet, literal_start
@@ -18,7 +20,7 @@ from gateway.functions.base import FunctionSettings
 _SECTIONS: Mapping[Kind, str] = {
     "account": "account",
     "connection": "connection",
-    "mqttConnection": "connection",
+    "broker": "connection",
     "function": "function",
     "executableFunction": "function",
     "pipeline": "pipeline",
@@ -58,8 +60,12 @@ class ConfigNames:
         if name not in entries and self._document.is_whole:
             hint = suggestion(name, entries, f"add it under `{noun}s:`")
             raise ValueError(f"there is no {noun} {name!r:.80}; {hint}")
-        if kind == "mqttConnection" and entries.table(name).get("type") == "opcua":
-            raise ValueError(f"{name!r} is an OPC UA server; name a connection of type mqtt")
+        protocol = str(entries.table(name).get("type"))
+        if kind == "broker" and protocol in CONNECTION_TYPES:
+            brokers = [each for each, model in CONNECTION_TYPES.items() if issubclass(model, BrokerSettings)]
+            if protocol not in brokers:
+                fix = f"name a connection of type {' or '.join(brokers)}"
+                raise ValueError(f"{name!r} is of type {protocol}, which has no topics to publish to; {fix}")
 
     def _check_tag(self, kind: Kind, name: str) -> None:
         tags = self._tags

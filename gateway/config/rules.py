@@ -6,27 +6,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from connectors.mqtt.settings import MqttConnection, MqttTag
-from connectors.settings import ValueSettings
+from connectors.broker import BrokerSettings
 from gateway.agent import file_tools
 from gateway.config.document import Document
+from gateway.config.heartbeat_rules import check_heartbeats
 from gateway.config.model import Config
 from gateway.config.pipelines import Parts
 from gateway.config.problems import Key, closest, suggestion
 from gateway.config.secrets import secrets_of
 from gateway.config.tag_index import TagIndex
-from gateway.config.topic_rules import check_forward_topics, forward_objection
+from gateway.config.topic_rules import check_forward_topics
 from gateway.config.tree import Items, Node, Table
 from gateway.core.pipelines import PipelineHeader
 from gateway.functions.base import FunctionSettings
 from gateway.functions.invoke import InvokeSettings
 from gateway.functions.publish import PublishSettings, topic_objection
-from gateway.functions.setpoints import HeartbeatSettings
 from gateway.nodes.agent import BUILT_IN_TOOLS, AgentSettings
 from gateway.nodes.forward import ForwardSettings
 from gateway.nodes.tool import ToolSettings
 from gateway.triggers.on_change import OnChangeSettings
-from gateway.writes.aliases import shows
 
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 _START = "start_"
@@ -52,8 +50,7 @@ class Rules:
         self._check_files_folder()
         for name, function in self.config.functions.items():
             self._check_function(name, function)
-            if isinstance(function, HeartbeatSettings):
-                self._check_heartbeat(name, function.tag)
+        check_heartbeats(self.document, self.config, self.tags)
         for name, pipeline in self.pipelines.items():
             if isinstance(pipeline.trigger, OnChangeSettings) and pipeline.trigger.needs_range:
                 self._check_ranges(pipeline.trigger, ("pipelines", name, "trigger", "deadband"))
@@ -108,30 +105,18 @@ class Rules:
             if tag in function.guard_tags and (objection := settings.guard_objection()):
                 self.document.error(where, f"the guard cannot rely on {tag}: {objection}")
         if isinstance(function, InvokeSettings):
-            if isinstance(self.config.connections.get(function.connection), MqttConnection):
-                self.document.error(
-                    (*key, "connection"), "a broker has no methods; name an OPC UA connection"
-                )
+            server = self.config.connections.get(function.connection)
+            if server and not server.has_methods:
+                message = f"{function.connection} is of type {server.type}, which has no methods to invoke"
+                self.document.error((*key, "connection"), message)
         elif isinstance(function, PublishSettings) and function.topic.literal_prefix == function.topic.source:
             guarded = frozenset(tag for each in self.config.functions.values() for tag in each.guard_tags)
-            if objection := topic_objection(function.topic.source, self.config.tags, guarded):
+            topic, broker = function.topic.source, self.config.connections.get(function.connection)
+            objection = broker.request_objection(topic) if broker else None
+            if objection := objection or topic_objection(topic, self.config.tags, guarded):
                 self.document.error((*key, "topic"), objection)
 
-    def _check_heartbeat(self, name: str, beaten: str) -> None:
-        """A beat passes no guard, so it would overwrite a guarded value."""
-        tags = self.config.tags
-        rivals = (
-            other
-            for other, function in self.config.functions.items()
-            for tag in function.written_tags
-            if other != name and tag in tags and beaten in tags and shows(tag, tag, tags[tag], tags[beaten])
-        )
-        if rival := next(rivals, None):
-            message = f"{rival} writes to the address of {beaten} too; give the heartbeat one of its own"
-            self.document.error(("functions", name, "tag"), message)
-
     def _check_ranges(self, trigger: OnChangeSettings, key: Key) -> None:
-        """An OPC UA server can tell a range, and so can a Sparkplug birth. A plain topic cannot."""
         lacking = [
             name
             for selector in trigger.selectors()
@@ -149,19 +134,18 @@ class Rules:
     def _lacks_range(self, name: str) -> bool:
         entry = name if name in self.config.tags else self.tags.entry_of(name)
         tag = self.config.tags.get(entry or "")
-        if not isinstance(tag, MqttTag) or tag.is_sparkplug or tag.range:
+        if tag is None or tag.device_tells_range or tag.range:
             return False
-        fields: list[ValueSettings] = [
-            field for suffix, field in tag.fields.items() if name == entry or name.endswith(f".{suffix}")
-        ]
         return any(
             value.range is None and value.bit is None and value.data_type in (None, "number", "integer")
-            for value in fields or [tag]
+            for value in tag.value_settings(None if name == entry else name)
         )
 
     def _check_forward(self, node: ForwardSettings, key: Key) -> None:
-        broker = self.config.connections.get(node.connection)
-        if isinstance(broker, MqttConnection) and (objection := forward_objection(node.topic, broker)):
+        broker, start = self.config.connections.get(node.connection), node.topic.literal_prefix
+        if isinstance(broker, BrokerSettings) and (
+            objection := broker.forward_template_objection(start, is_whole=start == node.topic.source)
+        ):
             self.document.error((*key, "topic"), objection)
 
     def _check_built_in_tools(self, node: AgentSettings, header: PipelineHeader | None, key: Key) -> None:

@@ -46,11 +46,7 @@ class TagIndex:
             return ([selector], []) if entry else ([], [])
         start, selection = literal_start(selector, "*?"), Selection([selector])
         first, last = (bisect.bisect_left(self._sorted, bound) for bound in (start, start + "\U0010ffff"))
-        families = [
-            entry
-            for entry in self.families
-            if could_meet(start, literal_start(self.entries[entry].address, "+#{"))
-        ]
+        families = [entry for entry in self.families if could_meet(start, self.entries[entry].name_prefix)]
         return list(filter(selection.has_name, self._sorted[first:last])), families
 
     def near(self, name: str) -> list[str]:

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 Kind: TypeAlias = Literal[
     "account",
-    "mqttConnection",
+    "broker",
     "connection",
     "function",
     "executableFunction",
@@ -52,7 +52,7 @@ ONE_OR_MANY = BeforeValidator(_listed, json_schema_input_type=str | list[str])
 
 AccountName: TypeAlias = Annotated[str, _naming("account")]
 ConnectionName: TypeAlias = Annotated[str, _naming("connection")]
-BrokerName: TypeAlias = Annotated[str, _naming("mqttConnection")]
+BrokerName: TypeAlias = Annotated[str, _naming("broker")]
 FunctionName: TypeAlias = Annotated[str, _naming("function")]
 ExecutableFunction: TypeAlias = Annotated[str, _naming("executableFunction")]
 """A function that the enclosing pipeline's role may execute."""

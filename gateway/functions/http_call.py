@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import httpx2
 import msgspec
@@ -14,9 +14,6 @@ import msgspec
 from connectors.contract import Json, NoReply, NotSent, Unsuitable
 from gateway.functions.secrets import hide
 from gateway.writes.operation import SEND_WINDOW, RejectedWith
-
-if TYPE_CHECKING:
-    from gateway.functions.http import HttpSettings
 
 _PROXY_LOST_THE_REPLY = (502, 504)
 
@@ -26,9 +23,24 @@ def _trusting(ca: Path | None) -> ssl.SSLContext:
     return ssl.create_default_context(cafile=ca)
 
 
+class CallSettings(Protocol):
+    """What a call needs of its function's settings."""
+
+    @property
+    def method(self) -> str: ...
+    @property
+    def ca(self) -> Path | None: ...
+    @property
+    def timeout(self) -> float: ...
+    @property
+    def max_response_bytes(self) -> int: ...
+    @property
+    def changes_world(self) -> bool: ...
+
+
 @dataclass(frozen=True)
 class HttpCall:
-    settings: "HttpSettings"
+    settings: CallSettings
     request: httpx2.Request = field(repr=False)
     tls: ssl.SSLContext
     secrets: Sequence[str] = field(repr=False)
@@ -36,7 +48,7 @@ class HttpCall:
     @classmethod
     async def prepare(
         cls,
-        settings: "HttpSettings",
+        settings: CallSettings,
         url: str,
         headers: Mapping[str, str],
         body: Json,

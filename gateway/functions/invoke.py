@@ -31,9 +31,6 @@ class InvokeSettings(RequestSettings):
         return self
 
     async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Request:
-        connector = wiring.connectors[self.connection]
-        if connector.reader is None:
-            raise Unsuitable(f"{self.connection} is not an OPC UA server, so it has no methods")
         if self.arguments:
             arguments = self.arguments.value(None, no_tags, {"args": inputs})
         else:
@@ -41,7 +38,7 @@ class InvokeSettings(RequestSettings):
             if missing := [name for name in names if name not in inputs]:
                 raise Unsuitable(f"the method needs {', '.join(missing)}")
             arguments = [inputs[name] for name in names]
-        return await connector.commands.request(self.method, arguments)
+        return await wiring.connectors[self.connection].commands.request(self.method, arguments)
 
     def operation(self, name: str, wiring: Wiring, **particulars: Any) -> Operation | None:
         return super().operation(name, wiring, supersedes=True)

@@ -1,11 +1,9 @@
 """Publishing to a topic. It is no way round the limits on a tag."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from connectors.contract import Json, Request, Unsuitable
-from connectors.mqtt import topics
-from connectors.mqtt.settings import MqttTag
 from connectors.settings import TagSettings
 from connectors.values import as_text
 from gateway.core.names import BrokerName
@@ -21,20 +19,12 @@ def _one_level(value: Json) -> str:
     return text
 
 
-def _mqtt_tags(tags: Mapping[str, TagSettings]) -> Iterator[tuple[str, MqttTag]]:
-    """Those of every connection, since two connections may reach one broker, or bridged ones."""
-    return ((entry, tag) for entry, tag in tags.items() if isinstance(tag, MqttTag))
-
-
 def topic_objection(topic: str, tags: Mapping[str, TagSettings], guard_tags: frozenset[str]) -> str | None:
-    if objection := topics.publish_objection(topic):
-        return objection
-    if topic.startswith((f"{topics.SPARKPLUG}/", "$")):
-        return f"{topic!r:.200} belongs to Sparkplug or to the broker"
-    for entry, tag in _mqtt_tags(tags):
-        if topic == tag.command_topic:
+    """Why publishing there would get round a guard. Every connection counts: brokers may be bridged."""
+    for entry, tag in tags.items():
+        if (command := tag.command_place) and command.address == topic:
             return f"{topic!r:.200} is the command topic of {entry}; use a write function"
-        if topic == tag.address and not guard_tags.isdisjoint(tag.names(entry)):
+        if not guard_tags.isdisjoint(tag.names_fed_by(entry, topic)):
             return f"{topic!r:.200} feeds {entry}, which a guard reads"
     return None
 
@@ -60,11 +50,7 @@ class PublishSettings(RequestSettings):
 
     def operation(self, name: str, wiring: Wiring, **particulars: Any) -> Operation | None:
         def heard_as(topic: str) -> list[str]:
-            return [
-                tag.tag(entry, topic, field).name
-                for entry, tag in _mqtt_tags(wiring.tags.settings)
-                if topics.matches(tag.pattern, topic)
-                for field in tag.fields or (None,)
-            ]
+            tags = wiring.tags.settings
+            return [heard for entry, tag in tags.items() for heard in tag.names_fed_by(entry, topic)]
 
         return super().operation(name, wiring, supersedes=True, heard_as=heard_as)

@@ -8,8 +8,7 @@ import structlog
 from pydantic import Field, model_validator
 
 from connectors.contract import Json
-from connectors.mqtt.paths import follow, parse_path
-from connectors.mqtt.settings import JsonPath
+from connectors.json_paths import JsonPath, follow, parse_path
 from gateway.core.calls import Function
 from gateway.core.failure import Failure
 from gateway.core.message import Message, WriteMode

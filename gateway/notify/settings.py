@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, TypeAlias, get_args
 
 from pydantic import Field, model_validator
 
-from connectors.mqtt.settings import MqttConnection, Topic
+from connectors.broker import BrokerSettings
 from connectors.settings import ConfigPath, ConnectionSettings, Period, Secret, Settings
 from gateway.core.names import ONE_OR_MANY, BrokerName, RoleNames
 from gateway.notify.notice import Kind, Notice
@@ -32,7 +32,7 @@ class MqttChannel(BaseChannel):
     """The kind of channel."""
     connection: BrokerName
     """The broker."""
-    topic: Topic
+    topic: str
     """Where to publish. It must be within the connection's `forwardTopics`."""
     max_per_minute: int = Field(default=120, ge=1, le=6_000)
     """The most messages in a minute. Notifications past it are sent together, as one summary."""
@@ -75,5 +75,5 @@ class NotificationSettings(Settings):
         for name, channel in self.channels.items():
             if isinstance(channel, MqttChannel):
                 broker = connections.get(channel.connection)
-                if isinstance(broker, MqttConnection) and (why := broker.forward_objection(channel.topic)):
+                if isinstance(broker, BrokerSettings) and (why := broker.forward_objection(channel.topic)):
                     yield name, why

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from connectors.broker import BrokerSettings
 from connectors.contract import Connector, Json
-from connectors.mqtt.settings import MqttConnection
 from connectors.settings import TagSettings
 from gateway.config.model import Config
 from gateway.runtime.group_commit import GroupCommit
@@ -70,7 +70,7 @@ class Connections:
                     self._on_change,
                 )
             plan.links[name] = link
-            if link.connector.telemetry:
+            if isinstance(settings, BrokerSettings):
                 plan.outboxes[name] = self.outboxes.get(name) or await self._recover_outbox(name)
         return plan
 
@@ -93,7 +93,7 @@ class Connections:
         new = [name for name, link in plan.links.items() if link is not self.links.get(name)]
         for name in plan.outboxes.keys() & new:
             link = plan.links[name]
-            assert isinstance(link.settings, MqttConnection) and link.connector.telemetry
+            assert isinstance(link.settings, BrokerSettings) and link.connector.telemetry
             plan.outboxes[name].attach(link.settings, link.connector.telemetry)
         self.links, self.outboxes = plan.links, plan.outboxes
         self._commits.outboxes = dict(plan.outboxes)

@@ -10,8 +10,8 @@ from functools import lru_cache
 
 import msgspec
 
+from connectors.broker import BrokerSettings
 from connectors.contract import LinkDown, Report, Telemetry
-from connectors.mqtt.settings import MqttConnection
 from gateway.runtime.drops import Drops
 from gateway.runtime.group_commit import GroupCommit, Statement
 from gateway.store.database import Database, StoreError
@@ -58,12 +58,12 @@ class Outbox:
         self._has_work = asyncio.Event()
         self._progressed = asyncio.Event()
 
-    def attach(self, settings: MqttConnection, telemetry: Telemetry) -> None:
+    def attach(self, settings: BrokerSettings, telemetry: Telemetry) -> None:
         """Called before first use, and again whenever a reload changes the connection."""
         self.objection = lru_cache(maxsize=131072)(settings.forward_objection)
         self.send = telemetry.send
         self._telemetry = telemetry
-        self._limit = settings.forward_limit_mb * 1_000_000
+        self._limit = settings.forward_limit_bytes
 
     @property
     def backlog(self) -> int:

@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+from connectors.catalog import CONNECTION_TYPES
+from support.fieldbus import Fieldbus
 from support.model import KEY_VARIABLE, answer, call, scripted
 
 PLANT = """
@@ -71,6 +73,16 @@ def test_firings_keep_the_files_clock_reading(backtest):
     assert (found["samples"], found["badCells"], found["unusedColumns"]) == (4, 1, ["other"])
     zoned = as_json(backtest(config(), rows, "--json", "--timezone", "Europe/Berlin"))
     assert zoned["firings"][0]["time"] == "2024-03-13T10:00:00+01:00"
+
+
+def test_a_protocol_that_the_gateway_has_never_heard_of_is_backtested(backtest, monkeypatch):
+    monkeypatch.setitem(CONNECTION_TYPES, "fieldbus", Fieldbus)
+    text = config(tool="{type: tool, function: set_b, inputs: {value: 7}, writeMode: allow}")
+    for old, new in ("opcua", "fieldbus"), (", security: none", ""), ('s=B"', 's=B", maxAge: 5s'):
+        text = text.replace(old, new)
+    found = as_json(backtest(text, [(0, "", 0), (1, 1, ""), (9, 5, "")], "--json"))
+    assert clock_times(found) == ["00:01", "00:09"]
+    assert [each["state"] for each in found["proposals"]] == ["shadow", "refused"]  # it cannot be asked for b
 
 
 def test_timers_ring_between_rows_and_before_a_row_of_the_same_time(backtest):

@@ -141,7 +141,10 @@ ONE_SLIP = [
         "outside the connection's forwardTopics (alerts/#, out/#)",
     ),
     ({'"out/{{': '"put/{{'}, "a topic that starts 'put/' is outside"),
-    ({"connection: broker, topic: alerts": "connection: plc, topic: alerts"}, "is an OPC UA server"),
+    (
+        {"connection: broker, topic: alerts": "connection: plc, topic: alerts"},
+        "of type opcua, which has no topics",
+    ),
     (
         {"[moisture], deadband: 0.5": "[moisture], deadband: 2%"},
         "needs a range, which is missing on moisture",
@@ -190,7 +193,7 @@ ONE_ADDITION = [
         "functions: {start_p: {type: read, tags: moisture}}\n" + pipeline("a: {type: end}", "public: true, "),
         "starts the pipeline p",
     ),
-    ("functions: {f: {type: invoke, connection: broker, method: i=1}}", "a broker has no methods"),
+    ("functions: {f: {type: invoke, connection: broker, method: i=1}}", "which has no methods"),
     (
         f"functions: {{f: {{type: write, tag: oven.temp, {LIMITS}, readBack: {{tolerence: 1}}}}}}",
         "did you mean 'tolerance'?",

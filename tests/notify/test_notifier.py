@@ -2,9 +2,6 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 
-import pytest
-from pydantic import ValidationError
-
 from connectors.mqtt.settings import MqttConnection
 from gateway.core.identity import OWNER, Identity
 from gateway.notify import channel as channel_module
@@ -165,5 +162,5 @@ def test_a_topic_outside_forward_topics_is_objected_to():
     [(name, why)] = settings.topic_objections({"broker": broker})
     assert name == "bad"
     assert "forwardTopics" in why
-    with pytest.raises(ValidationError, match="wildcards"):
-        channels(wild={"topic": "alerts/#"})
+    [(_, why)] = channels(wild={"topic": "alerts/#"}).topic_objections({"broker": broker})
+    assert "wildcards" in why

@@ -9,12 +9,12 @@ from functools import partial
 from connectors.contract import Json, Quality, Report, Sample, Sink, Tag
 from connectors.mqtt import topics
 from connectors.mqtt.link import Link, Message
-from connectors.mqtt.payloads import Decoder, Dropped, quality_of, sample_of, time_of
+from connectors.mqtt.payloads import Decoder, Dropped, sample_of, time_of
 from connectors.mqtt.settings import MqttConnection
 from connectors.mqtt.sparkplug import codec
 from connectors.mqtt.sparkplug.codec import Address, DataType, Protobuf
 from connectors.mqtt.tag_book import TagBook
-from connectors.values import to_engineering
+from connectors.values import quality_of, to_engineering
 
 MAX_NODES = 20_000
 MAX_DEVICES_PER_NODE = 10_000
@@ -92,7 +92,7 @@ class Host:
         self._sink: Sink
         self._nodes: dict[Address, _Node] = {}
         self._wanted: topics.FilterTree[str] = topics.FilterTree()
-        for topic_filter in {tag.topic_filter() for tag in book.entries.values() if tag.is_sparkplug}:
+        for topic_filter in {tag.topic_filter for tag in book.entries.values() if tag.is_sparkplug}:
             self._wanted.add(topic_filter, topic_filter)
             _, group, _, node, _ = topic_filter.split("/")
             if "+" not in (group, node):

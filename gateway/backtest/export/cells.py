@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import msgspec
 
 from connectors.contract import Json, Quality, Sample, Tag, Unsuitable
-from connectors.mqtt.payloads import quality_of
 from connectors.settings import ValueSettings
-from connectors.values import CONVERSIONS, as_boolean, to_engineering
+from connectors.values import CONVERSIONS, as_boolean, quality_of, to_engineering
 from gateway.backtest.export.options import DecimalMark
 
 _NO_VALUE = re.compile(

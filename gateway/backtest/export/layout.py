@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from connectors.contract import Tag
-from connectors.mqtt.settings import MqttTag
 from gateway.backtest.export.options import ReadingOptions
 from gateway.backtest.tag_book import TagBook
 from gateway.config.problems import Unreadable, closest
@@ -51,8 +50,7 @@ class Matcher:
         self._by_address: defaultdict[str, list[str]] = defaultdict(list)
         self._folded: defaultdict[str, set[str]] = defaultdict(set)
         for name, entry in book.index.fixed.items():
-            settings = book.index.entries[entry]
-            address = (settings.metric if isinstance(settings, MqttTag) else None) or settings.address
+            address = book.index.entries[entry].device_name
             self._by_address[address].append(name)
             for spelling in (name, address):
                 self._folded[spelling.casefold()].add(spelling)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mqtt5 import PublishPacket
 
-from connectors.mqtt.paths import format_path, parse_path
+from connectors.json_paths import format_path, parse_path
 from connectors.mqtt.payloads import Dropped
 from connectors.mqtt.routing import Router
 from connectors.mqtt.settings import MqttConnection, MqttTag

@@ -4,7 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
+
+from pydantic import AfterValidator
 
 from connectors.contract import Json
 
@@ -22,6 +24,15 @@ def parse_path(path: str) -> Steps:
     if not path or "".join(step[0] for step in steps) != text:
         raise ValueError(f'{path!r} is not a path; write it like p.total, values[0] or ["a.b"]')
     return tuple(step[1] or json.loads(step[2]) for step in steps)
+
+
+def _valid_path(text: str) -> str:
+    parse_path(text)
+    return text
+
+
+JsonPath: TypeAlias = Annotated[str, AfterValidator(_valid_path)]
+"""A setting that holds a path."""
 
 
 def format_path(steps: Steps) -> str:

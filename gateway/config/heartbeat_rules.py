@@ -1,0 +1,44 @@
+"""Checks that a heartbeat has an address of its own.
+
+A beat passes no guard, so anywhere else it would overwrite a guarded value, or fake one that a guard reads.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+
+from connectors.settings import Place
+from gateway.config.document import Document
+from gateway.config.model import Config
+from gateway.config.tag_index import TagIndex
+from gateway.functions.setpoints import HeartbeatSettings
+
+
+def check_heartbeats(document: Document, config: Config, tags: TagIndex) -> None:
+    for name, function in config.functions.items():
+        if not isinstance(function, HeartbeatSettings):
+            continue
+        for tag, use in _tags_in_use(config, but_by=name):
+            if _may_share_address(config, tags, function.tag, tag):
+                message = f"{use} the address of {function.tag} too; give the heartbeat one of its own"
+                document.error(("functions", name, "tag"), message)
+                break
+
+
+def _tags_in_use(config: Config, but_by: str) -> Iterator[tuple[str, str]]:
+    """Each tag that a function writes or a guard reads, with who does what."""
+    for name, function in config.functions.items():
+        if name != but_by:
+            yield from ((tag, f"{name} writes to") for tag in function.written_tags)
+            yield from ((tag, f"the guard of {name} reads") for tag in function.guard_tags)
+
+
+def _may_share_address(config: Config, tags: TagIndex, *pair: str) -> bool:
+    servers, places = [], list[list[Place]]()
+    for name in pair:
+        tag = config.tags.get(tags.entry_of(name) or "")
+        if tag is None or tag.connection not in config.connections:
+            return False  # that entry has an error of its own
+        servers.append(config.connections[tag.connection])
+        places.append([place for place in (tag.place(name), tag.command_place) if place])
+    server, other = servers
+    return server.is_one_server(other) and any(server.may_overlap(a, b) for a, b in product(*places))
