@@ -1,7 +1,7 @@
 """Says where an MQTT or Sparkplug tag's value comes from."""
 
 from connectors.contract import Location
-from connectors.mqtt.paths import parse_path
+from connectors.json_paths import parse_path
 from connectors.mqtt.tag_book import TagBook
 
 
