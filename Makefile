@@ -7,7 +7,7 @@ INSTALLED := .venv/.installed
 # Without bytecode, every command that a test starts would first compile the project.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint node-peers docs bench bench-wide soak faults mutation wheels pins
+.PHONY: demo test interop lint node-peers docs bench bench-wide soak faults mutation wheels pins
 
 demo: $(INSTALLED)
 	$(BIN)/plantgate demo
@@ -15,13 +15,26 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -n 3 --dist loadfile
 
+# Against servers that take minutes to install. Each conda-forge package goes in a folder of .peers/.
+PEERS := .peers/rabbitmq
+.peers/rabbitmq: PACKAGE := rabbitmq-server=4.2
+
+interop: $(INSTALLED) node-peers $(PEERS)
+	PLANTGATE_NO_SKIPS=1 $(BIN)/pytest tests/interop
+
+.peers/%:
+	@command -v micromamba >/dev/null || { echo "make interop gets $* from conda-forge, so it needs" \
+		"micromamba on PATH: https://mamba.readthedocs.io"; exit 1; }
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --override-channels --channel conda-forge \
+		"$(PACKAGE)" || { rm -rf $@; exit 1; }
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The independent OPC UA server and Sparkplug encoder that some tests talk to.
+# The independent OPC UA server, MQTT broker and Sparkplug node that some tests talk to.
 node-peers:
 	npm install --prefix tests/node --no-audit --no-fund
 

@@ -2,6 +2,7 @@ import itertools
 import os
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,12 @@ def need(program):
     """The path of a program that the test cannot do without."""
     path = shutil.which(program, path=os.environ["PATH"] + os.pathsep + "/usr/sbin")
     return path or missing(program, _HOW_TO_GET[program])
+
+
+def peer(name, program):
+    """The path of a program that `make interop` has installed from conda-forge."""
+    path = Path(__file__).parents[2] / ".peers" / name / program
+    return path if path.exists() else missing(name, "make interop")
 
 
 # Below the ephemeral range and apart for each process, so that a port stays ours while its server restarts.
