@@ -224,6 +224,11 @@ class TagSettings(ValueSettings):
         """Whether the device can supply a `range` that the config leaves out."""
         return False
 
+    @property
+    def carries_events(self) -> bool:
+        """Whether its samples are occurrences, such as alarms, and not values that hold until the next."""
+        return False
+
     def place(self, name: str) -> Place:
         """Where the tag of this name is read."""
         return Place(self.address)
@@ -260,6 +265,28 @@ class TagSettings(ValueSettings):
         return None
 
 
+class LiveWhen(Settings):
+    """What shows that the device behind a connection is running. A bare condition will do."""
+
+    condition: str | None = Field(default=None, alias="if", min_length=1)
+    """An expression over this connection's `$tags`. Only `true` counts as live."""
+    changing: str | None = None
+    """A tag of this connection that the device's own program keeps changing."""
+    within: Period = 5.0
+    """The longest that `changing` may stay the same, and how long a new link has to show that it is live."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_condition(cls, data: Any) -> Any:
+        return data if isinstance(data, Mapping) else {"if": data}
+
+    @model_validator(mode="after")
+    def _has_a_sign(self) -> Self:
+        if not (self.condition or self.changing):
+            raise ValueError("give a condition under `if`, a tag under `changing`, or both")
+        return self
+
+
 class ConnectionSettings(Settings):
     """What every protocol's connections have. A protocol's library is imported only by `open`.
 
@@ -273,6 +300,8 @@ class ConnectionSettings(Settings):
     """Whether `Commands.request` calls a method, as an `invoke` function needs."""
 
     type: str
+    live_when: LiveWhen | None = None
+    """While this does not hold, the connection's other tags are bad and nothing is written to it."""
 
     @property
     @abstractmethod

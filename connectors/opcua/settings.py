@@ -43,6 +43,10 @@ class OpcUaTag(TagSettings):
     def device_tells_range(self) -> bool:
         return True
 
+    @property
+    def carries_events(self) -> bool:
+        return self.events
+
     def place(self, name: str) -> Place:
         return Place(str(Address.parse(self.address)))
 

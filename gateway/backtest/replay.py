@@ -26,6 +26,7 @@ from gateway.config.problems import Unreadable
 from gateway.core.clock import Instant
 from gateway.core.message import TRIGGER
 from gateway.runtime.gateway import Gateway
+from gateway.runtime.live_gate import Deliver
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,11 @@ async def _feed(
     moments: Iterable[Moment], loop: VirtualLoop, gateway: Gateway, trends: Trends | None
 ) -> tuple[float, int]:
     """Returns the last time and the count of samples. It enters the loop only when something is due."""
-    deliver, time, origin, count = gateway.lane.deliver, loop.origin, loop.origin, 0
+    time, origin, count = loop.origin, loop.origin, 0
+    deliver: Deliver = gateway.lane.deliver
+    for link in gateway.connections.links.values():
+        if link.gate:
+            deliver = partial(link.gate.deliver, deliver)
     for time, samples in moments:
         steady = time - origin
         if steady >= loop.idle_until:

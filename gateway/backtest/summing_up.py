@@ -129,6 +129,9 @@ class Ending:
             yield f"Line {self.unordered_at} goes back in time, so the rows were sorted.{hint}"
         if aged:
             yield f"A tag turned bad {counted(aged, 'time')} because no row came within its maxAge."
+        for link in self.gateway.connections.links.values():
+            if link.gate and link.gate.last_objection:
+                yield f"Tags were bad for some or all of the time, since {link.gate.last_objection}."
         if texts := [channel.tag.name for channel in channels if channel.has_text]:
             yield f"Read as text: {some_of(texts)}."
         scaled = [channel.tag.name for channel in channels if channel.settings.scale]

@@ -3,7 +3,7 @@
 A beat passes no guard, so anywhere else it would overwrite a guarded value, or fake one that a guard reads.
 """
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from itertools import product
 
 from connectors.settings import Place
@@ -13,23 +13,20 @@ from gateway.config.tag_index import TagIndex
 from gateway.functions.setpoints import HeartbeatSettings
 
 
-def check_heartbeats(document: Document, config: Config, tags: TagIndex) -> None:
+def check_heartbeats(
+    document: Document, config: Config, tags: TagIndex, relied_on: Mapping[str, str]
+) -> None:
     for name, function in config.functions.items():
         if not isinstance(function, HeartbeatSettings):
             continue
-        for tag, use in _tags_in_use(config, but_by=name):
-            if _may_share_address(config, tags, function.tag, tag):
-                message = f"{use} the address of {function.tag} too; give the heartbeat one of its own"
-                document.error(("functions", name, "tag"), message)
-                break
-
-
-def _tags_in_use(config: Config, but_by: str) -> Iterator[tuple[str, str]]:
-    """Each tag that a function writes or a guard reads, with who does what."""
-    for name, function in config.functions.items():
-        if name != but_by:
-            yield from ((tag, f"{name} writes to") for tag in function.written_tags)
-            yield from ((tag, f"the guard of {name} reads") for tag in function.guard_tags)
+        others = {other: each for other, each in config.functions.items() if other != name}
+        uses = [(tag, f"{other} writes to") for other, each in others.items() for tag in each.written_tags]
+        uses += [(tag, f"{reader} reads") for tag, reader in relied_on.items()]
+        if use := next(
+            (use for tag, use in uses if _may_share_address(config, tags, function.tag, tag)), None
+        ):
+            message = f"{use} the address of {function.tag} too; give the heartbeat one of its own"
+            document.error(("functions", name, "tag"), message)
 
 
 def _may_share_address(config: Config, tags: TagIndex, *pair: str) -> bool:

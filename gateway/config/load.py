@@ -8,6 +8,7 @@ from connectors.catalog import CONNECTION_TYPES
 from connectors.settings import Settings, TagSettings
 from gateway.agent.settings import AccountSettings
 from gateway.config.document import NAMED_SECTIONS, Document
+from gateway.config.liveness_rules import check_liveness
 from gateway.config.model import Config, GeneralSettings
 from gateway.config.names import ConfigNames
 from gateway.config.pipelines import PipelineReader
@@ -47,7 +48,8 @@ def validate(document: Document) -> Config:
     )
     reader = PipelineReader(document, sections.validator, sections.names, functions)
     pipelines = {name: reader.read(name, node) for name, node in document.root.table("pipelines").items()}
-    Rules(document, config, tags, pipelines).check()
+    signs_of_life = check_liveness(document, config, tags, sections.names)
+    Rules(document, config, tags, signs_of_life, pipelines).check()
     if document.errors:
         raise ConfigError(document.errors)
     return config.model_copy(update={"pipelines": {name: parts.whole() for name, parts in pipelines.items()}})

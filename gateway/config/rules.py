@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from connectors.broker import BrokerSettings
@@ -37,6 +38,8 @@ class Rules:
     document: Document
     config: Config
     tags: TagIndex
+    signs_of_life: Mapping[str, str]
+    """The tags that a `liveWhen` watches, each with its connection."""
     pipelines: Mapping[str, Parts]
 
     def check(self) -> None:
@@ -45,12 +48,12 @@ class Rules:
             error(("tags", entry), f"gives the tag {name!r}, as {self.tags.fixed[name]!r} does; rename one")
         for channel, objection in self.config.notifications.topic_objections(self.config.connections):
             error(("notifications", "channels", channel, "topic"), objection)
-        check_forward_topics(self.document, self.config, self.tags)
+        check_forward_topics(self.document, self.config, self.tags, self._relied_on)
         self._check_tool_names()
         self._check_files_folder()
         for name, function in self.config.functions.items():
             self._check_function(name, function)
-        check_heartbeats(self.document, self.config, self.tags)
+        check_heartbeats(self.document, self.config, self.tags, self._relied_on)
         for name, pipeline in self.pipelines.items():
             if isinstance(pipeline.trigger, OnChangeSettings) and pipeline.trigger.needs_range:
                 self._check_ranges(pipeline.trigger, ("pipelines", name, "trigger", "deadband"))
@@ -62,6 +65,13 @@ class Rules:
                     self._check_built_in_tools(node, pipeline.header, key)
                 elif isinstance(node, ToolSettings) and node.function in self.config.functions:
                     self._check_inputs(node, self.config.functions[node.function], key)
+
+    @cached_property
+    def _relied_on(self) -> dict[str, str]:
+        """Each tag whose value can let a write through, with something that reads it."""
+        functions = self.config.functions.items()
+        signs = {tag: f"the liveWhen of {connection}" for tag, connection in self.signs_of_life.items()}
+        return signs | {tag: f"the guard of {name}" for name, each in functions for tag in each.guard_tags}
 
     def _check_files_folder(self) -> None:
         """A model reads whatever is in that folder, and may be allowed to change it."""
@@ -110,10 +120,9 @@ class Rules:
                 message = f"{function.connection} is of type {server.type}, which has no methods to invoke"
                 self.document.error((*key, "connection"), message)
         elif isinstance(function, PublishSettings) and function.topic.literal_prefix == function.topic.source:
-            guarded = frozenset(tag for each in self.config.functions.values() for tag in each.guard_tags)
             topic, broker = function.topic.source, self.config.connections.get(function.connection)
             objection = broker.request_objection(topic) if broker else None
-            if objection := objection or topic_objection(topic, self.config.tags, guarded):
+            if objection := objection or topic_objection(topic, self.config.tags, frozenset(self._relied_on)):
                 self.document.error((*key, "topic"), objection)
 
     def _check_ranges(self, trigger: OnChangeSettings, key: Key) -> None:

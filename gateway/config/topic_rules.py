@@ -1,7 +1,7 @@
 """Checks that no `forwardTopics` reaches a command, or a topic that a guard reads."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from connectors.broker import BrokerSettings
 from gateway.config.document import Document
@@ -11,11 +11,13 @@ from gateway.core.expressions import Template
 from gateway.functions.publish import PublishSettings
 
 
-def check_forward_topics(document: Document, config: Config, tags: TagIndex) -> None:
+def check_forward_topics(
+    document: Document, config: Config, tags: TagIndex, relied_on: Mapping[str, str]
+) -> None:
     brokers = {name: each for name, each in config.connections.items() if isinstance(each, BrokerSettings)}
     protected = [
         (topic, (connection, f"{topic}, {use}"))
-        for connection, topic, use in _protected_topics(config, tags)
+        for connection, topic, use in _protected_topics(config, tags, relied_on)
         if connection in brokers
     ]
     for name, broker in brokers.items():
@@ -30,7 +32,9 @@ def check_forward_topics(document: Document, config: Config, tags: TagIndex) -> 
                 document.warn(key, f"if {other} is the same broker or bridged to it, {allowed} reaches {use}")
 
 
-def _protected_topics(config: Config, tags: TagIndex) -> Iterator[tuple[str, str, str]]:
+def _protected_topics(
+    config: Config, tags: TagIndex, relied_on: Mapping[str, str]
+) -> Iterator[tuple[str, str, str]]:
     """Each as its connection, a filter, and what it is for."""
     for entry, tag in config.tags.items():
         if command := tag.command_place:
@@ -38,9 +42,9 @@ def _protected_topics(config: Config, tags: TagIndex) -> Iterator[tuple[str, str
     for name, function in config.functions.items():
         if isinstance(function, PublishSettings):
             yield function.connection, _as_filter(function.topic), f"which the function {name} publishes to"
-        for guarded in function.guard_tags:
-            if (read := config.tags.get(tags.entry_of(guarded) or "")) and read.topic_filter:
-                yield read.connection, read.topic_filter, f"which the guard of {name} reads"
+    for name, reader in relied_on.items():
+        if (read := config.tags.get(tags.entry_of(name) or "")) and read.topic_filter:
+            yield read.connection, read.topic_filter, f"which {reader} reads"
 
 
 def _as_filter(topic: Template) -> str:

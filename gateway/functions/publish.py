@@ -43,7 +43,8 @@ class PublishSettings(RequestSettings):
 
     async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Request:
         topic = self.topic.text(None, no_tags, {"args": inputs}, _one_level)
-        if objection := topic_objection(topic, wiring.tags.settings, wiring.guard_tags):
+        relied_on = wiring.guard_tags | wiring.tags.liveness.watched
+        if objection := topic_objection(topic, wiring.tags.settings, relied_on):
             raise Unsuitable(objection)
         payload = self.payload.value(None, no_tags, {"args": inputs}) if self.payload else inputs
         return await wiring.connectors[self.connection].commands.request(topic, as_text(payload))

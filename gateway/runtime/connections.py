@@ -3,18 +3,22 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from connectors.broker import BrokerSettings
 from connectors.contract import Connector, Json
 from connectors.settings import TagSettings
 from gateway.config.model import Config
+from gateway.core.timers import Timers
 from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.lane import Lane
 from gateway.runtime.link import Link
+from gateway.runtime.live_gate import GatedReader, LiveGate, ReportProblem, problem_subject
 from gateway.runtime.outbox import Outbox
 from gateway.store.store import Store
+from gateway.tags.liveness import LifeSigns
+from gateway.tags.table import TagTable
 
 Connect: TypeAlias = Callable[[Config, str, Mapping[str, TagSettings]], Connector]
 
@@ -35,18 +39,24 @@ class Connections:
     def __init__(
         self,
         store: Store,
+        table: TagTable,
         lane: Lane,
+        timers: Timers,
         commits: GroupCommit,
         connect: Connect,
         on_change: Callable[[Link], None],
+        report: ReportProblem,
     ) -> None:
         self.links: dict[str, Link] = {}
         self.outboxes: dict[str, Outbox] = {}
         self._store = store
+        self._table = table
         self._lane = lane
+        self._timers = timers
         self._commits = commits
         self._connect = connect
         self._on_change = on_change
+        self._report = report
         self._tasks: dict[Link | Outbox, asyncio.Task[None]] = {}
 
     async def plan(self, config: Config) -> Plan:
@@ -58,17 +68,7 @@ class Connections:
         for name, settings in config.connections.items():
             link = self.links.get(name)
             if link is None or link.settings != settings or link.tags != tags[name]:
-                connector = self._connect(config, name, tags[name])
-                link = Link(
-                    name,
-                    settings,
-                    tags[name],
-                    connector,
-                    self._lane,
-                    self._commits,
-                    self._store.clock,
-                    self._on_change,
-                )
+                link = self._new_link(config, name, tags[name])
             plan.links[name] = link
             if isinstance(settings, BrokerSettings):
                 plan.outboxes[name] = self.outboxes.get(name) or await self._recover_outbox(name)
@@ -95,6 +95,10 @@ class Connections:
             link = plan.links[name]
             assert isinstance(link.settings, BrokerSettings) and link.connector.telemetry
             plan.outboxes[name].attach(link.settings, link.connector.telemetry)
+        signs = {name: link.gate.signs for name, link in plan.links.items() if link.gate}
+        for name in self._table.liveness.signs.keys() - signs.keys():
+            self._report(problem_subject(name), None)
+        self._table.liveness.signs = signs
         self.links, self.outboxes = plan.links, plan.outboxes
         self._commits.outboxes = dict(plan.outboxes)
         return new
@@ -111,6 +115,16 @@ class Connections:
             report[name]["forwardBacklog"] = outbox.backlog
             report[name]["dropped"].update(outbox.drops.counts)
         return report
+
+    def _new_link(self, config: Config, name: str, tags: Mapping[str, TagSettings]) -> Link:
+        settings, clock = config.connections[name], self._store.clock
+        connector, gate = self._connect(config, name, tags), None
+        if settings.live_when:
+            signs = LifeSigns(name, settings, tags)
+            gate = LiveGate(signs, tags, self._table, self._lane, self._timers, self._report)
+            if connector.reader:
+                connector = replace(connector, reader=GatedReader(connector.reader, gate, clock))
+        return Link(name, settings, tags, connector, gate, self._lane, self._commits, clock, self._on_change)
 
     async def _recover_outbox(self, name: str) -> Outbox:
         outbox = Outbox(name, self._store.state, self._commits)

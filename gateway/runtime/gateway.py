@@ -84,7 +84,16 @@ class Gateway:
         self._commits.parts = [self._step_state, self.runs]
 
         announce = Announcements(self.notifier)
-        self.connections = Connections(store, self.lane, self._commits, connect, announce.link_changed)
+        self.connections = Connections(
+            store,
+            self.tags,
+            self.lane,
+            self.timers,
+            self._commits,
+            connect,
+            announce.link_changed,
+            self.problems.report,
+        )
         self.writes.on_change += [announce.write_changed, lambda write: self.runs.wake(write.id)]
         self.writes.on_alert.append(announce.write_alert)
         self.reviews.on_decided.append(self.runs.wake)

@@ -111,6 +111,11 @@ class Lane:
         )
         self._routes.clear()  # a new session may bring new Tag objects
 
+    def backdate(self, state: TagState, seen: Instant, now: Instant) -> None:
+        """The tag's sample was held back since `seen`, and its maxAge counts from then."""
+        state.seen = seen
+        self._check_age(state, now)
+
     def tally(self) -> int:
         """Bring each trigger's count of samples up to date, and return the total."""
         for audience in self._audiences.values():

@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import structlog
 
@@ -12,6 +13,7 @@ from gateway.core.clock import Clock, Instant, iso
 from gateway.runtime.drops import Drops
 from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.lane import Lane
+from gateway.runtime.live_gate import Deliver, LiveGate
 
 FIRST_RETRY = 0.2
 LONGEST_RETRY = 3.0
@@ -33,6 +35,7 @@ class Link:
         settings: ConnectionSettings,
         tags: Mapping[str, TagSettings],
         connector: Connector,
+        gate: LiveGate | None,
         lane: Lane,
         commits: GroupCommit,
         clock: Clock,
@@ -42,10 +45,12 @@ class Link:
         self.settings = settings
         self.tags = tags
         self.connector = connector
+        self.gate = gate
         self.is_up = False
         self.error: str | None = None
         self.drops = Drops(connection=name)
         self._lane = lane
+        self._deliver: Deliver = partial(gate.deliver, lane.deliver) if gate else lane.deliver
         self._commits = commits
         self._clock = clock
         self._on_change = on_change
@@ -80,6 +85,8 @@ class Link:
     def close(self) -> None:
         """Take nothing more, and so acknowledge nothing more."""
         self._is_open = False
+        if self.gate:
+            self.gate.link_lost(f"{self.name} was closed", self._clock.now())
 
     def downtime(self, now: Instant) -> float:
         return self._downtime + (0 if self.is_up else now.least_since(self._since))
@@ -90,6 +97,8 @@ class Link:
         self._downtime = self.downtime(now)
         self.is_up, self.error, self._since = True, None, now
         self._log.info("subscribed")
+        if self.gate and self._is_open:
+            self.gate.subscribed(now)
         if had_failed:
             self._on_change(self)
 
@@ -97,7 +106,7 @@ class Link:
         if not self._is_open:
             return
         changes, self._has_delivered = self._commits.changes, True
-        self._lane.deliver(batch, self._clock.now())
+        self._deliver(batch, self._clock.now())
         if acknowledge is None:
             return
 
@@ -143,6 +152,8 @@ class Link:
         now = self._clock.now()
         if self.is_up:
             self.is_up, self._since, self._window = False, now, SMALLEST_WINDOW
+        if self.gate:
+            self.gate.link_lost(f"{self.name} is down: {cause}", now)
         if self._is_open and self._has_delivered:
             self._has_delivered = False
             self._lane.mark_bad(self.name, now)

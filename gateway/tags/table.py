@@ -7,6 +7,7 @@ from connectors.contract import Sample, Tag
 from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.tags.history import SPACING, History
+from gateway.tags.liveness import Liveness
 
 HISTORY_POINTS = 1_000_000
 """Shared by all tags, at 16 bytes each."""
@@ -30,6 +31,7 @@ class TagTable:
     def __init__(self) -> None:
         self.settings: Mapping[str, TagSettings] = {}
         """By entry."""
+        self.liveness = Liveness()
         self._by_name: dict[str, TagState] = {}
         self._by_entry: dict[str, dict[str, TagState]] = {}
 

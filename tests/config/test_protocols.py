@@ -89,3 +89,25 @@ NO_TOPICS = "'bus' is of type fieldbus, which has no topics to publish to; name 
 def test_what_a_protocol_does_not_offer_fails_the_check(folder, more, expected):
     [error] = folder.errors(SOUND + more)
     assert expected in error
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ("{changing: sped}", "liveWhen: there is no tag 'sped'; did you mean 'speed'?"),
+        ("{changing: moisture}", "moisture is on broker; name a tag of bus itself"),
+        ("$tags.door.value ==", "cannot read"),
+        ("$value == 1", "it may read only tags"),
+        ("{within: 5s}", "give a condition under `if`, a tag under `changing`, or both"),
+        ("{changing: beat}", "the liveWhen of bus reads the address of beat too"),
+    ],
+)
+def test_a_live_when_that_could_not_work_fails_the_check(folder, rule, expected):
+    [error] = folder.errors(SOUND.replace(':502"}', f':502", liveWhen: {rule}}}', 1))
+    assert expected in error
+
+
+def test_no_forward_can_fake_a_sign_of_life(folder):
+    rule = {"qos: 1": "liveWhen: $tags.up.value"}
+    [error] = folder.errors("tags: {up: {connection: broker, address: out/up}}", rule)
+    assert "out/# reaches out/up, which the liveWhen of broker reads" in error
