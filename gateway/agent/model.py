@@ -18,6 +18,8 @@ Block: TypeAlias = Mapping[str, Json]
 
 BYTES_A_TOKEN = 4
 MOST_DEPTH = 64
+FINISHED = ("end_turn", "tool_use", "stop_sequence")
+"""The stop reasons of a reply that may be acted on."""
 _TOOL_USE_PREAMBLE = 1000
 """More tokens than the provider adds to a prompt to explain tool use."""
 
@@ -72,6 +74,8 @@ class Reply:
     stop_reason: str | None
     tokens: Tokens | None
     """None if the server did not say, in which case the call is charged at its worst case."""
+    request_id: str | None = None
+    """What the provider's support knows the call by."""
 
     @property
     def text(self) -> str:

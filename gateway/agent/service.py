@@ -10,7 +10,6 @@ from gateway.agent.account import Account
 from gateway.agent.budgets import DAY, HOUR, Budget, Ledger
 from gateway.agent.consultation import Consultation
 from gateway.agent.file_tools import file_tools
-from gateway.agent.lean_sdk import import_sdk_on_demand
 from gateway.agent.memory import Memories
 from gateway.agent.model import Model, ModelFactory
 from gateway.agent.plant_tools import PlantTools
@@ -35,7 +34,6 @@ async def connect(name: str, account: AccountSettings) -> Model:
     """The real thing. The SDK is slow to import, so that happens on a thread."""
 
     def build() -> Model:
-        import_sdk_on_demand()
         from gateway.agent.messages_api import MessagesApi
 
         return MessagesApi(name, account)

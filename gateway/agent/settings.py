@@ -3,18 +3,36 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, TypeAdapter, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    Discriminator,
+    Field,
+    StringConstraints,
+    Tag,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from connectors.settings import ConfigPath, Secret, Settings
 from gateway.agent.prices import Price, Tokens, list_price
 from gateway.core.names import AccountName, check_name
+from gateway.functions.http import HeaderName
 
 ANTHROPIC_URL = "https://api.anthropic.com"
 DEFAULT_DAILY_USD = 10.0
 DEFAULT_DAILY_TOKENS = 2_000_000
+_CREDENTIAL_HEADERS = ("authorization", "x-api-key")
+_OWN_HEADERS = ("content-length", "content-type", "transfer-encoding")
+
+_HeaderValue = Annotated[
+    Annotated[Secret, Tag("secret")] | Annotated[str, StringConstraints(strip_whitespace=True), Tag("text")],
+    Discriminator(lambda value: "secret" if isinstance(value, Mapping | Secret) else "text"),
+]
 
 
 class PriceSettings(Settings):
@@ -68,6 +86,8 @@ class AccountSettings(Settings):
     """Where the key is. A server on site may need none."""
     base_url: str = ANTHROPIC_URL
     """Anthropic, or any server of the Messages API, such as llama.cpp on site."""
+    headers: dict[HeaderName, _HeaderValue] = Field(default_factory=dict)
+    """Sent with every request, such as `anthropic-workspace-id`. Each is text or a secret."""
     proxy: str | None = None
     """An HTTP proxy to go through, such as http://proxy.plant:3128. The environment's is never used."""
     ca_file: ConfigPath | None = None
@@ -92,6 +112,24 @@ class AccountSettings(Settings):
         if parts.path.rstrip("/").endswith(("/v1", "/v1/messages")):
             raise ValueError("leave out /v1 and what follows it; the gateway adds /v1/messages")
         return url
+
+    @field_validator("headers")
+    @classmethod
+    def _can_be_sent(cls, headers: dict[str, Secret | str], info: ValidationInfo) -> dict[str, Secret | str]:
+        for name, value in headers.items():
+            if name.lower() in _OWN_HEADERS:
+                raise ValueError(f"the gateway sets {name} itself; remove it")
+            if name.lower() in _CREDENTIAL_HEADERS and info.data.get("api_key"):
+                raise ValueError(f"servers refuse a second credential; remove either {name} or apiKey")
+            if isinstance(value, Secret):
+                continue
+            if name.lower() in _CREDENTIAL_HEADERS:
+                raise ValueError(
+                    f"a secret is not written in the config; give {name} as {{env: NAME}} or {{file: PATH}}"
+                )
+            if not (value.isascii() and value.isprintable()):
+                raise ValueError(f"{name} can hold only one line of ASCII text")
+        return headers
 
     @field_validator("daily_usd")
     @classmethod

@@ -10,6 +10,7 @@ from connectors.contract import Json, Unsuitable
 from connectors.values import as_boolean, as_number
 from gateway.agent.large_values import LargeValues
 from gateway.agent.model import Block, ToolUse
+from gateway.agent.tool_schemas import offered_schema, own_input
 from gateway.agent.transcript import Transcript
 from gateway.core.calls import Answer, Caller, Function
 from gateway.core.clock import Clock
@@ -48,6 +49,8 @@ class Toolbox:
     async def run(self, use: ToolUse, deadline: float) -> tuple[Block, bool]:
         """The tool's result, and whether all went as the model asked. Raises TimeoutError."""
         started = self._clock.now()
+        if function := self._functions.get(use.name):
+            use = ToolUse(use.id, use.name, own_input(function.input_schema, use.input))
         try:
             answer = await self._call(use, deadline)
             result = self._values.fit(answer.result)
@@ -119,7 +122,7 @@ class Toolbox:
 
 
 def definition(name: str, description: str, schema: Mapping[str, Json]) -> dict[str, Json]:
-    return {"name": name, "description": description, "input_schema": {"type": "object", **schema}}
+    return {"name": name, "description": description, "input_schema": offered_schema(schema)}
 
 
 def tool_result(use: ToolUse, result: Json, is_error: bool) -> Block:

@@ -13,8 +13,9 @@ import msgspec
 
 from connectors.contract import Json
 from gateway.agent.account import Meter
-from gateway.agent.model import Block, ModelError, Prompt, Reply, ToolUse, check_depth
+from gateway.agent.model import FINISHED, Block, ModelError, Prompt, Reply, ToolUse, check_depth
 from gateway.agent.question import TEXT_ANSWER, TurnLimits
+from gateway.agent.tool_schemas import own_input
 from gateway.agent.toolbox import Toolbox, definition, tool_result
 from gateway.core.failure import Failure
 from gateway.functions.schemas import check_arguments
@@ -24,7 +25,6 @@ FIRST_BACKOFF = 0.5
 _MOST_USES_A_REPLY = 200
 _LAST_CALL = f"This is your last reply. Call `{ANSWER}` now; no other tool will be run."
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
-_FINISHED = ("end_turn", "tool_use", "stop_sequence")
 _HOPELESS = {
     "refusal": ("MODEL_REFUSED", "the model declined to answer"),
     "model_context_window_exceeded": (
@@ -99,7 +99,7 @@ class Turn:
             self._append_reply(reply)
             return None
         # Half a tool call can look like a whole one, so nothing of an unfinished reply is used.
-        if reply.stop_reason not in _FINISHED:
+        if reply.stop_reason not in FINISHED:
             hint = " (maxTokens)" if reply.stop_reason == "max_tokens" else ""
             self._say(
                 self._reject(f"the reply stopped with {reply.stop_reason!s:.60}{hint} and was not used")
@@ -136,10 +136,10 @@ class Turn:
             advice = "Another tool did not do as you asked. Read its result, then answer again."
         elif any(use.input != answers[0].input for use in answers):
             advice = self._reject("the reply gave several answers that differ")
-        elif objection := self._objection(answers[0].input):
+        elif objection := self._objection(answer := self._own(answers[0].input)):
             advice = self._reject(f"the answer does not fit its schema: {objection}")
         else:
-            return answers[0].input
+            return answer
         result = {"error": {"code": "INVALID_ANSWER", "message": advice}}
         self._unsent += [tool_result(use, result, is_error=True) for use in answers]
         self._note(advice)
@@ -150,7 +150,7 @@ class Turn:
         try:
             answer = msgspec.json.decode(fenced[1] if fenced else text)
             check_depth(answer)
-            objection = self._objection(answer)
+            objection = self._objection(answer := self._own(answer))
         except (ValueError, RecursionError):
             objection = "it is not JSON"
         if objection is None:
@@ -159,6 +159,9 @@ class Turn:
             return {"answer": text}
         self._say(self._reject(f"the reply was text that does not fit the answer's schema: {objection}"))
         return None
+
+    def _own(self, answer: Json) -> Json:
+        return own_input(self._schema or TEXT_ANSWER, answer)
 
     def _objection(self, answer: Json) -> str | None:
         if not isinstance(answer, dict):

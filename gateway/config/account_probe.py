@@ -4,7 +4,7 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from connectors.contract import Finding
-from gateway.agent.model import ModelError
+from gateway.agent.model import ModelError, Prompt
 from gateway.agent.settings import AccountSettings
 from gateway.core.failure import Failure
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gateway.agent.messages_api import MessagesApi
 
 ACCOUNT_SECONDS = 15.0
+_HELLO = [{"role": "user", "content": "."}]
 _CHECK_THE_ROUTE = "check baseUrl, proxy and the firewall"
 
 
@@ -37,7 +38,7 @@ def _client(name: str, account: AccountSettings) -> "MessagesApi":
 async def _try_model(client: "MessagesApi", model: str) -> Finding:
     try:
         async with asyncio.timeout(ACCOUNT_SECONDS):
-            has_counted = await client.count_tokens(model)
+            has_counted = await client.count_tokens(Prompt(None, None, None, model, "", [], _HELLO, 1))
     except TimeoutError:
         return Finding(model, False, f"no reply in {ACCOUNT_SECONDS:g} s; {_CHECK_THE_ROUTE}")
     except ModelError as error:

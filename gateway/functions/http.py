@@ -16,7 +16,7 @@ from gateway.core.expressions import Template
 from gateway.functions.base import Wiring
 from gateway.functions.requests import InputShape, InputTemplate, RequestSettings, no_tags
 
-_HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 _HeaderValue = Annotated[
     Annotated[Secret, Tag("secret")] | Annotated[InputTemplate, Tag("text")],
     Discriminator(lambda value: "secret" if isinstance(value, Mapping | Secret) else "text"),
@@ -32,7 +32,7 @@ class HttpSettings(RequestSettings):
     """The address. Inputs may go in its path and query, where they are percent-encoded."""
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "GET"
     """GET only reads. Any other method is a write."""
-    headers: dict[_HeaderName, _HeaderValue] = Field(default_factory=dict)
+    headers: dict[HeaderName, _HeaderValue] = Field(default_factory=dict)
     """Each is text or a secret, such as `Authorization: {env: CMMS_AUTHORIZATION}`."""
     body: InputShape | None = None
     """A mapping or list that is sent as JSON, or text. Without it POST, PUT and PATCH send the inputs."""

@@ -86,7 +86,13 @@ class RequestSettings(GuardedSettings):
             properties.setdefault("reason", REASON)
         required = [name for name in self.declared_inputs.get("required", ()) if name not in self.locked]
         own = {"type": "object", "properties": properties, "required": required}
-        return {"additionalProperties": False} | self.declared_inputs | own
+        # `additionalProperties` does not see the inputs that a branch declares, and would refuse them.
+        has_branches = self.declared_inputs.keys() & {"allOf", "anyOf", "oneOf", "$ref"}
+        return (
+            {"unevaluatedProperties" if has_branches else "additionalProperties": False}
+            | self.declared_inputs
+            | own
+        )
 
     @abstractmethod
     async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Request:

@@ -21,6 +21,7 @@ from gateway.sim.scripted_model import LABEL, Reply, Request, Script, ScriptedMo
 USER, ROLE = "demo", "Process Engineer"
 SPEED = 15.0
 SCANS_A_SECOND = 50.0
+_DUMMY_KEY = "not-a-key"
 _MODEL = "claude-sonnet-5-6"
 
 
@@ -69,14 +70,14 @@ async def demo(
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="plantgate-demo-")))
         plant = await stack.enter_async_context(running_plant(speed=speed, rate=SCANS_A_SECOND))
-        (folder / "dummy-key").write_text("not-a-key")
+        (folder / "dummy-key").write_text(_DUMMY_KEY)
         model = "Claude" if claude_url else f"a {LABEL}, not Claude"
         blanks: dict[str, Json] = {
             "HTTP_PORT": claim_port(port, "the console"),
             "PLC_URL": plant.plc_url,
             "BROKER_URL": plant.broker_url,
             "API_KEY": {"env": "ANTHROPIC_API_KEY"} if claude_url else {"file": "dummy-key"},
-            "MODEL_URL": claude_url or stack.enter_context(ScriptedModel(script)).url,
+            "MODEL_URL": claude_url or stack.enter_context(ScriptedModel(script, key=_DUMMY_KEY)).url,
             "MODEL_LABEL": f"Triage by {model}",
         }
         text = (files("gateway.sim") / "demo.yaml").read_text(encoding="utf-8").replace("@MODEL@", _MODEL)

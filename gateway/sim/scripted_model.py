@@ -3,13 +3,15 @@
     with ScriptedModel(in_order(call("read_oven"), answer(fault="none"))) as model:
         ...  # point an account's baseUrl at model.url
 
+It refuses what the Claude API refuses (`api_rules.py`), streams, counts tokens and describes models.
 It runs on threads of its own, so it answers whether or not the caller's event loop is running.
 """
 
+import hashlib
 import json
 import socket
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,10 +19,22 @@ from typing import Self, TypeAlias
 
 from connectors.contract import Json
 from gateway.core.ids import new_id
+from gateway.sim import api_rules
 
 LABEL = "scripted stand-in"
 USAGE = {"input_tokens": 100, "output_tokens": 20}
 """What a reply claims to have used, unless it is given another figure."""
+_COUNT = "messages/count_tokens"
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,8 @@ class Reply:
     delay: float | None = 0.0
     """Seconds to hold it back. None holds it until `release`."""
     hangs_up: bool = False
+    breaks_off: "Reply | None" = None
+    """An error, hang-up or stall that ends the stream after the content, before the stop reason."""
 
     def __add__(self, other: "Reply") -> "Reply":
         """Both in one reply, as in `text("Looking.") + call("read_oven")`."""
@@ -80,6 +96,10 @@ class Reply:
 
     def without_usage(self) -> "Reply":
         return replace(self, usage=None)
+
+    def then(self, fault: "Reply") -> "Reply":
+        """Broken off, as in `call("set_oven").then(hang_up())`, or by an `error` or a `stall`."""
+        return replace(self, breaks_off=fault)
 
     def stopping(self, reason: str) -> "Reply":
         return replace(self, stop_reason=reason)
@@ -106,7 +126,8 @@ def thinking(words: str) -> Reply:
 
 
 def error(status: int, message: str = "failed", retry_after: float | None = None, **more: Json) -> Reply:
-    body = {"type": "error", "error": {"type": "api_error", "message": f"{LABEL}: {message}", **more}}
+    kind = _ERROR_TYPES.get(status, "api_error")
+    body = {"type": "error", "error": {"type": kind, "message": f"{LABEL}: {message}", **more}}
     headers = {} if retry_after is None else {"retry-after": str(retry_after)}
     return Reply(status=status, headers=headers, body=json.dumps(body).encode())
 
@@ -134,9 +155,17 @@ def each_turn(*replies: Reply) -> Script:
 class ScriptedModel:
     """Listens from construction, and answers inside `with`. `script` may be replaced at any time."""
 
-    def __init__(self, script: Script, port: int = 0) -> None:
+    def __init__(self, script: Script, port: int = 0, key: str | None = None) -> None:
         self.script = script
+        self.key = key
+        """The key that it demands, if any."""
         self.requests: list[Request] = []
+        """Those that reached the script."""
+        self.counted: list[Request] = []
+        """Those whose tokens it counted."""
+        self.refused: list[Request] = []
+        self._thoughts: set[bytes] = set()
+        self._has_paused = False
         self._released = threading.Event()
         self._server = _Server(self, port)
         self.url = f"http://127.0.0.1:{self._server.server_address[1]}"
@@ -157,21 +186,118 @@ class ScriptedModel:
         """End every stall, present and future."""
         self._released.set()
 
-    def reply_to(self, request: Request) -> Reply:
+    def hold(self, reply: Reply) -> None:
+        self._released.wait(reply.delay)
+
+    def reply_to(self, path: str, request: Request) -> Reply:
+        endpoint = path.rpartition("/v1/")[2]
+        if refusal := self._refusal(endpoint, request):
+            self.refused.append(request)
+            return refusal
+        if endpoint.startswith("models/"):
+            return _json(_model_entry(endpoint.removeprefix("models/")))
+        if endpoint == _COUNT:
+            self.counted.append(request)
+            return _json({"input_tokens": api_rules.count_tokens(request.body)})
         self.requests.append(request)
         try:
             reply = self.script(request)
         except Exception as fault:
             return error(400, f"the script raised {fault!r}")
-        self._released.wait(reply.delay)
+        self._has_paused |= reply.stop_reason == "pause_turn"
+        self._thoughts.update(_thoughts(request, len(request.body["messages"]), reply.content))
         return reply
 
+    def _refusal(self, endpoint: str, request: Request) -> Reply | None:
+        if objection := api_rules.credential_objection(request.headers, self.key):
+            return error(401, objection)
+        if "anthropic-version" not in request.headers:
+            return error(400, "anthropic-version: header is required")
+        if int(request.headers.get("content-length", 0)) > api_rules.MOST_REQUEST_BYTES:
+            return error(413, "the request exceeds the maximum size")
+        if endpoint not in ("messages", _COUNT):
+            return None if endpoint.startswith("models/") else error(404, "no such endpoint")
+        try:
+            objection = next(api_rules.objections(request.body, endpoint == _COUNT, self._has_paused), None)
+        except (LookupError, TypeError, AttributeError) as fault:
+            objection = f"not a request of the Messages API: {fault!r}"
+        if objection:
+            return error(400, objection)
+        for at, message in enumerate(request.body["messages"]):
+            if not self._thoughts.issuperset(_thoughts(request, at, message["content"])):
+                return error(400, f"messages.{at}: a thinking block, or what came before it, was changed")
+        return None
 
-def _message(reply: Reply) -> bytes:
+
+def _thoughts(request: Request, at: int, content: Json) -> Iterator[bytes]:
+    for block in api_rules.blocks(content):
+        if block["type"] in ("thinking", "redacted_thinking"):
+            yield hashlib.sha256(api_rules.thought(request.body, at, block).encode()).digest()
+
+
+def _json(value: Json) -> Reply:
+    return Reply(body=json.dumps(value).encode())
+
+
+def _model_entry(model: str) -> Json:
+    able = api_rules.abilities(model)
+    effort = {level: {"supported": level in able.efforts} for level in api_rules.EFFORTS}
+    return {
+        "type": "model",
+        "id": model,
+        "lifecycle": "deprecated" if able.retires else "active",
+        "retires_at": able.retires,
+        "max_input_tokens": able.context,
+        "max_tokens": able.max_tokens,
+        "capabilities": {"effort": {"supported": bool(able.efforts), **effort}},
+    }
+
+
+def _message(reply: Reply) -> dict[str, Json]:
     content = [{"id": new_id("toolu"), **b} if b["type"] == "tool_use" else b for b in reply.content]
     message = {"id": new_id("msg"), "type": "message", "role": "assistant", "model": LABEL}
-    outcome = {"content": content, "stop_reason": reply.stop_reason, "usage": reply.usage}
-    return json.dumps(message | outcome).encode()
+    return message | {"content": content, "stop_reason": reply.stop_reason, "usage": reply.usage}
+
+
+def _events(reply: Reply) -> Iterator[Json]:
+    message = _message(reply)
+    usage = message["usage"]
+    opening: Json = {"content": [], "stop_reason": None, "usage": usage and {**usage, "output_tokens": 1}}
+    yield {"type": "message_start", "message": message | opening}
+    yield {"type": "ping"}
+    for index, block in enumerate(message["content"]):
+        empty, deltas = _in_pieces(block)
+        yield {"type": "content_block_start", "index": index, "content_block": empty}
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        yield {"type": "content_block_stop", "index": index}
+    if reply.breaks_off is None:
+        output = usage and {"input_tokens": None, "output_tokens": usage["output_tokens"]}
+        yield {"type": "message_delta", "delta": {"stop_reason": reply.stop_reason}, "usage": output}
+        yield {"type": "message_stop"}
+
+
+def _in_pieces(block: Json) -> tuple[Json, list[Json]]:
+    """A block as it starts, and the deltas that fill it."""
+
+    def halves(kind: str, key: str, whole: str) -> list[Json]:
+        middle = len(whole) // 2
+        return [{"type": kind, key: half} for half in (whole[:middle], whole[middle:])]
+
+    match block["type"]:
+        case "text":
+            return {**block, "text": ""}, halves("text_delta", "text", block["text"])
+        case "tool_use":
+            written = json.dumps(block["input"]) if block["input"] != {} else ""
+            return {**block, "input": {}}, halves("input_json_delta", "partial_json", written)
+        case "thinking":
+            signature = {"type": "signature_delta", "signature": block["signature"]}
+            deltas = [*halves("thinking_delta", "thinking", block["thinking"]), signature]
+            return {**block, "thinking": "", "signature": ""}, deltas
+    return block, []
+
+
+def server_sent(*events: Json) -> bytes:
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events).encode()
 
 
 class _Server(ThreadingHTTPServer):
@@ -197,26 +323,48 @@ class _Handler(BaseHTTPRequestHandler):
         finally:
             self.server.connections.discard(self.connection)
 
+    def do_GET(self) -> None:
+        self._answer({})
+
     def do_POST(self) -> None:
         length = int(self.headers["content-length"])
-        sent = self.rfile.read(length)
-        if len(sent) < length:
-            reply = hang_up()
-        elif self.path.endswith("/v1/messages"):
-            headers = {name.lower(): value for name, value in self.headers.items()}
-            reply = self.server.model.reply_to(Request(json.loads(sent), headers))
-        else:
-            reply = error(404, "only /v1/messages is served")
+        if len(sent := self.rfile.read(length)) == length:
+            self._answer(json.loads(sent))
+
+    def _answer(self, body: Json) -> None:
+        model = self.server.model
+        headers = {name.lower(): ", ".join(self.headers.get_all(name, ())) for name in self.headers}
+        reply = model.reply_to(self.path, Request(body, headers))
+        model.hold(reply)
         if reply.hangs_up:
             self.close_connection = True
-            return
-        body = _message(reply) if reply.body is None else reply.body
+        elif reply.body is None and body.get("stream"):
+            self._stream(reply)
+        else:
+            content = json.dumps(_message(reply)).encode() if reply.body is None else reply.body
+            self._begin(reply, {"content-type": "application/json", "content-length": str(len(content))})
+            self.wfile.write(content)
+
+    def _stream(self, reply: Reply) -> None:
+        self._begin(reply, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
+        self._send_chunk(server_sent(*_events(reply)))
+        if fault := reply.breaks_off:
+            self.server.model.hold(fault)
+            if fault.hangs_up:
+                self.close_connection = True
+                return
+            if fault.body:
+                self._send_chunk(server_sent(json.loads(fault.body)))
+        self._send_chunk(b"")
+
+    def _begin(self, reply: Reply, headers: dict[str, str]) -> None:
         self.send_response(reply.status)
-        for name, value in {"content-type": "application/json", **reply.headers}.items():
+        for name, value in {"request-id": new_id("req"), **headers, **reply.headers}.items():
             self.send_header(name, value)
-        self.send_header("content-length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body)
+
+    def _send_chunk(self, data: bytes) -> None:
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
 
     def log_message(self, format: str, *args: object) -> None:
         """The requests are recorded instead."""

@@ -86,7 +86,7 @@ async def test_usage_adds_up_and_cached_tokens_are_priced_as_such(tmp_path):
     assert (
         first["system"][-1]["cache_control"] == first["tools"][-1]["cache_control"] == {"type": "ephemeral"}
     )
-    assert second["cache_control"] == {"type": "ephemeral"}
+    assert second["messages"][-1]["content"][-1]["cache_control"] == {"type": "ephemeral"}
 
 
 async def test_a_turn_only_appends_and_thinking_goes_back_unchanged(tmp_path):
@@ -96,6 +96,8 @@ async def test_a_turn_only_appends_and_thinking_goes_back_unchanged(tmp_path):
         assert (await bench.run()).result == {"level": 1}
     bodies = [request.body for request in bench.requests]
     assert bodies[1]["messages"][1]["content"][:2] == list(thought.content)
+    for body in bodies:
+        body["messages"][-1]["content"][-1].pop("cache_control", None)  # the mark moves to the newest block
     for earlier, later in pairwise(bodies):
         assert later["messages"][: len(earlier["messages"])] == earlier["messages"]
         assert later["tools"] == earlier["tools"]

@@ -76,7 +76,7 @@ async def test_connect_neither_disturbs_a_daemon_nor_asks_a_model(tmp_path, brok
             assert gateway.status()["ready"]
             assert "already connected" not in broker.log.read_text()
         assert (result.exit_code, model.requests) == (0, [])
-    assert "only a real call can try the key" in result.stdout
+    assert "accepts the key" in result.stdout
 
 
 class TokenCounter(BaseHTTPRequestHandler):
@@ -85,8 +85,11 @@ class TokenCounter(BaseHTTPRequestHandler):
     def do_POST(self):
         model = json.loads(self.rfile.read(int(self.headers["content-length"])))["model"]
         status, body = 200, {"input_tokens": 8}
-        if not self.path.startswith("/v1/messages/count_tokens") or self.headers["x-api-key"] != KEY:
-            status, body = 401, {"error": {"message": f"invalid key {self.headers['x-api-key']}"}}
+        if (
+            not self.path.startswith("/v1/messages/count_tokens")
+            or self.headers["authorization"] != f"Bearer {KEY}"
+        ):
+            status, body = 401, {"error": {"message": f"invalid key {self.headers['authorization']}"}}
         elif model != MODEL:
             status, body = 404, {"error": {"type": "not_found_error", "message": f"model: {model}"}}
         self.send_response(status)

@@ -53,8 +53,8 @@ os.environ[KEY_VARIABLE] = KEY
 
 
 def scripted(*replies):
-    """A server to enter with `with`. Give one function of the request, or the replies of each turn."""
-    return ScriptedModel(replies[0] if callable(replies[0]) else each_turn(*replies))
+    """A server that demands KEY. Give one function of the request, or the replies of each turn."""
+    return ScriptedModel(replies[0] if callable(replies[0]) else each_turn(*replies), key=KEY)
 
 
 def account(model, **more):
