@@ -24,9 +24,9 @@ from connectors.contract import Report
 from connectors.mqtt.link import (
     PUBLISH,
     SEND_BUFFER_BYTES,
+    BrokerLink,
+    ConnectOptions,
     Credentials,
-    Hello,
-    Link,
     measure,
     pubacks,
     reason,
@@ -37,7 +37,7 @@ _READ_BYTES = 64 * 1024
 _SEND_BUFFER_PACKETS = 10_000
 
 
-class _Message(msgspec.Struct, gc=False):
+class _PahoMessage(msgspec.Struct, gc=False):
     topic: str
     payload: bytes
     retain: bool
@@ -45,7 +45,7 @@ class _Message(msgspec.Struct, gc=False):
     packet_id: int | None
 
 
-def _take_publishes(data: bytes, at: int, messages: list[_Message]) -> int:
+def _take_publishes(data: bytes, at: int, messages: list[_PahoMessage]) -> int:
     """Read a run of whole MQTT 3.1.1 messages, which cost paho ten times as much. Returns where it ends."""
     with suppress(IndexError, UnicodeDecodeError):  # paho takes over, and knows what to do
         while (first := data[at]) >> 4 == PUBLISH and not first & 0b100:
@@ -56,7 +56,9 @@ def _take_publishes(data: bytes, at: int, messages: list[_Message]) -> int:
             if not topic_at < id_at <= payload_at <= end <= len(data):
                 break
             topic, packet_id = data[topic_at:id_at].decode(), int.from_bytes(data[id_at:payload_at]) or None
-            messages.append(_Message(topic, data[payload_at:end], first & 1 > 0, first & 8 > 0, packet_id))
+            messages.append(
+                _PahoMessage(topic, data[payload_at:end], first & 1 > 0, first & 8 > 0, packet_id)
+            )
             at = end
     return at
 
@@ -68,32 +70,34 @@ def _properties(packet_type: int, **values: int) -> Properties:
     return properties
 
 
-class AiomqttLink(Link):
-    def __init__(self, settings: MqttConnection, hello: Hello, credentials: Credentials, five: bool) -> None:
-        super().__init__(settings, hello, credentials)
+class AiomqttLink(BrokerLink):
+    def __init__(
+        self, settings: MqttConnection, options: ConnectOptions, credentials: Credentials, five: bool
+    ) -> None:
+        super().__init__(settings, options, credentials)
         self._five = five
-        self._messages: list[_Message] = []
+        self._messages: list[_PahoMessage] = []
         self._unread = io.BytesIO()
         self._queued_bytes = 0
         self._socket: socket.socket | None = None
         self._connecting: asyncio.Future[None] | None = None
-        clean = not hello.session_expiry
+        clean = not options.session_expiry
         terms = _properties(
-            PacketTypes.CONNECT, SessionExpiryInterval=hello.session_expiry, ReceiveMaximum=65_535
+            PacketTypes.CONNECT, SessionExpiryInterval=options.session_expiry, ReceiveMaximum=65_535
         )
         self._client = aiomqtt.Client(
             settings.host,
             settings.port,
             username=settings.username,
             password=credentials.password,
-            identifier=hello.client_id,
+            identifier=options.client_id,
             protocol=aiomqtt.ProtocolVersion.V5 if five else aiomqtt.ProtocolVersion.V311,
-            will=aiomqtt.Will(hello.will.topic, hello.will.payload, 1, True) if hello.will else None,
+            will=aiomqtt.Will(options.will.topic, options.will.payload, 1, True) if options.will else None,
             transport="websockets" if settings.websocket_path else "tcp",
             websocket_path=settings.websocket_path,
             keepalive=math.ceil(settings.keepalive),
             tls_context=credentials.tls,
-            max_inflight_messages=0,  # Link keeps the window; paho would hold messages back to send later
+            max_inflight_messages=0,  # the window is ours to keep; paho would hold messages back to send later
             **cast(Any, {"clean_start": clean, "properties": terms} if five else {"clean_session": clean}),
         )
         paho: Any = self._client._client
@@ -202,7 +206,7 @@ class AiomqttLink(Link):
     def _on_message(self, _: Any, __: Any, message: MQTTMessage) -> None:
         packet_id = message.mid if message.qos else None
         self._messages.append(
-            _Message(message.topic, bytes(message.payload), message.retain, message.dup, packet_id)
+            _PahoMessage(message.topic, bytes(message.payload), message.retain, message.dup, packet_id)
         )
 
     def send(self, report: Report) -> bool:

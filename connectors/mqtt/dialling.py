@@ -6,59 +6,63 @@ import socket
 import ssl
 
 from connectors.contract import ConnectorError, LinkDown
-from connectors.mqtt.link import UNSUPPORTED_VERSION, Credentials, Hello, Link, Refused
+from connectors.mqtt.link import UNSUPPORTED_VERSION, BrokerLink, ConnectOptions, ConnectRefused, Credentials
 from connectors.mqtt.settings import MqttConnection, Tls
 from connectors.mqtt.tuned_link import TunedLink, refuses_version_5
 
 _PROMPT_ANSWER_SECONDS = 0.5
 
 
-async def dial(settings: MqttConnection, hello: Hello) -> Link:
+async def dial(settings: MqttConnection, options: ConnectOptions) -> BrokerLink:
     """Raises ConnectorError. Secrets and certificates are read each time, so renewed ones take effect."""
     credentials = Credentials(
         password=settings.password.reveal() if settings.password else None,
         tls=await asyncio.to_thread(_tls_context, settings.tls or Tls()) if settings.encrypted else None,
     )
     try:
-        return await _negotiate(settings, hello, credentials)
-    except Refused as refusal:
+        return await _negotiate(settings, options, credentials)
+    except ConnectRefused as refusal:
         hint = "" if refusal.code else "; check the port, the url's scheme and any client certificate"
-        raise Refused(f"{settings.endpoint}: {refusal}{hint}", refusal.code) from None
+        raise ConnectRefused(f"{settings.endpoint}: {refusal}{hint}", refusal.code) from None
     except (OSError, UnicodeError) as error:
         raise LinkDown(f"cannot reach {settings.endpoint}: {_explain(error)}") from None
 
 
-async def _negotiate(settings: MqttConnection, hello: Hello, credentials: Credentials) -> Link:
+async def _negotiate(
+    settings: MqttConnection, options: ConnectOptions, credentials: Credentials
+) -> BrokerLink:
     if settings.protocol != "3.1.1":
-        link = _new_link(settings, hello, credentials, five=True)
+        link = _new_link(settings, options, credentials, five=True)
         doubt = asyncio.create_task(_end_if_misread(link, settings, credentials))
         try:
             await link.connect()
             return link
-        except Refused as refusal:
+        except ConnectRefused as refusal:
             # Some older brokers hang up on version 5 without saying why.
             if settings.protocol or refusal.code not in (UNSUPPORTED_VERSION, None):
                 raise
         finally:
             doubt.cancel()
-    link = _new_link(settings, hello, credentials, five=False)
+    link = _new_link(settings, options, credentials, five=False)
     await link.connect()
     return link
 
 
-async def _end_if_misread(link: Link, settings: MqttConnection, credentials: Credentials) -> None:
+async def _end_if_misread(link: BrokerLink, settings: MqttConnection, credentials: Credentials) -> None:
     """amqtt takes the properties in a version 5 CONNECT for a length, and waits for that many bytes."""
     await asyncio.sleep(_PROMPT_ANSWER_SECONDS)
     if link.server and not settings.websocket_path and await refuses_version_5(settings, credentials):
         link.connection_answered(UNSUPPORTED_VERSION)
 
 
-def _new_link(settings: MqttConnection, hello: Hello, credentials: Credentials, five: bool) -> Link:
+def _new_link(
+    settings: MqttConnection, options: ConnectOptions, credentials: Credentials, five: bool
+) -> BrokerLink:
     if five and not settings.websocket_path:
-        return TunedLink(settings, hello, credentials)
+        return TunedLink(settings, options, credentials)
     from connectors.mqtt.aiomqtt_link import AiomqttLink
 
-    return AiomqttLink(settings, hello, credentials, five)
+    return AiomqttLink(settings, options, credentials, five)
 
 
 def _tls_context(tls: Tls) -> ssl.SSLContext:

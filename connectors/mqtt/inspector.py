@@ -13,9 +13,9 @@ from connectors.mqtt import topics
 from connectors.mqtt.commands import write_objection
 from connectors.mqtt.dialling import dial
 from connectors.mqtt.intake import Intake
-from connectors.mqtt.link import Hello, Link, Message, Receiver
+from connectors.mqtt.link import BrokerLink, ConnectOptions, MqttMessage, Receiver
 from connectors.mqtt.payloads import Dropped, time_of, whole_value
-from connectors.mqtt.routing import Router
+from connectors.mqtt.routing import TopicRouter
 from connectors.mqtt.settings import MqttConnection, MqttTag
 
 _PROBE_SECONDS = 2.0
@@ -68,7 +68,7 @@ class _Browser:
         self.done = asyncio.Event()
         self._limit = limit
 
-    def receive(self, link: Link, messages: Sequence[Message]) -> None:
+    def receive(self, link: BrokerLink, messages: Sequence[MqttMessage]) -> None:
         for message in messages:
             describe: Callable[[str, bytes], Iterator[Found]] = _guess
             if topics.is_sparkplug(message.topic):
@@ -79,7 +79,7 @@ class _Browser:
         if len(self.found) >= self._limit:
             self.done.set()
 
-    def unreadable(self, link: Link, packet_id: int | None, why: str, detail: str) -> None:
+    def unreadable(self, link: BrokerLink, packet_id: int | None, why: str, detail: str) -> None:
         """There is nothing to show of it."""
 
 
@@ -123,7 +123,7 @@ class MqttInspector:
     ) -> tuple[str, dict[str, str]]:
         """Returns the protocol version, and the filters that were refused."""
         client_id = f"{self._settings.client_id or 'plantgate'}-look{secrets.token_hex(4)}"
-        async with aclosing(await dial(self._settings, Hello(client_id, receiver=receiver))) as link:
+        async with aclosing(await dial(self._settings, ConnectOptions(client_id, receiver=receiver))) as link:
             refused = await link.subscribe(filters, qos=0)
             if len(refused) < len(filters):
                 with suppress(TimeoutError):
@@ -145,7 +145,7 @@ class MqttInspector:
         return [found for _, found in sorted(browser.found.items())]
 
     async def probe(self, write_targets: Sequence[str]) -> list[Finding]:
-        router, prober = Router(self._settings, self._tags), _Prober(len(self._tags))
+        router, prober = TopicRouter(self._settings, self._tags), _Prober(len(self._tags))
         if router.sparkplug:
             router.sparkplug.start(prober)
         intake = Intake(router, prober, self._settings.max_payload_bytes)

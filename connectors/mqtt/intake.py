@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from functools import partial
 
 from connectors.contract import Sample, Sink
-from connectors.mqtt.link import Link, Message
+from connectors.mqtt.link import BrokerLink, MqttMessage
 from connectors.mqtt.payloads import Dropped
-from connectors.mqtt.routing import Router
+from connectors.mqtt.routing import TopicRouter
 
 _BACKLOG_POLL_SECONDS = 0.02
 _SESSION_LOAD_SECONDS = 0.1
 
 
 class Intake:
-    def __init__(self, router: Router, sink: Sink, max_payload_bytes: int) -> None:
+    def __init__(self, router: TopicRouter, sink: Sink, max_payload_bytes: int) -> None:
         self._router = router
         self._sink = sink
         self._max_payload_bytes = max_payload_bytes
@@ -23,7 +23,7 @@ class Intake:
         self._unacknowledged = 0
         self._withheld: list[int] | None = None
 
-    def receive(self, link: Link, messages: Sequence[Message]) -> None:
+    def receive(self, link: BrokerLink, messages: Sequence[MqttMessage]) -> None:
         now, limit = time.time(), self._max_payload_bytes
         known, route = self._router.decoders.get, self._router.route
         backlog = not self._backlog_over
@@ -43,25 +43,25 @@ class Intake:
                 batch.append(item)
         self._deliver(link, batch, [packet_id for message in messages if (packet_id := message.packet_id)])
 
-    def unreadable(self, link: Link, packet_id: int | None, why: str, detail: str) -> None:
+    def unreadable(self, link: BrokerLink, packet_id: int | None, why: str, detail: str) -> None:
         self._sink.dropped(why, detail)
         self._deliver(link, [], [packet_id] if packet_id else [])
 
-    def _deliver(self, link: Link, batch: list[Sample | list[Sample]], packet_ids: list[int]) -> None:
+    def _deliver(self, link: BrokerLink, batch: list[Sample | list[Sample]], packet_ids: list[int]) -> None:
         if packet_ids:
             self._unacknowledged += len(packet_ids)
             self._sink.deliver(batch, partial(self._acknowledge, link, packet_ids), len(packet_ids))
         elif batch:
             self._sink.deliver(batch)
 
-    def _acknowledge(self, link: Link, packet_ids: list[int]) -> None:
+    def _acknowledge(self, link: BrokerLink, packet_ids: list[int]) -> None:
         if self._withheld is not None:
             self._withheld += packet_ids
         elif packet_ids:
             self._unacknowledged -= len(packet_ids)
             link.acknowledge(packet_ids)
 
-    async def outlast_backlog(self, link: Link) -> None:
+    async def outlast_backlog(self, link: BrokerLink) -> None:
         """Return once a resumed session has given up all that it had queued.
 
         MQTT does not mark the end. But a broker holds messages back only while its window of
@@ -76,7 +76,7 @@ class Intake:
                 await asyncio.sleep(_BACKLOG_POLL_SECONDS)
         self._backlog_over = True
 
-    async def _measure_window(self, link: Link) -> int:
+    async def _measure_window(self, link: BrokerLink) -> int:
         self._withheld = []
         try:
             await link.round_trip()

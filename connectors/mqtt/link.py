@@ -69,7 +69,7 @@ def pubacks(packet_ids: Sequence[int]) -> bytes:
     return struct.pack(f">{len(packet_ids)}I", *[0x4002_0000 | each for each in packet_ids])
 
 
-class Refused(LinkDown):
+class ConnectRefused(LinkDown):
     """The broker was reached, and turned the connection down with a code or without a word."""
 
     def __init__(self, text: str, code: int | None) -> None:
@@ -77,7 +77,7 @@ class Refused(LinkDown):
         self.code = code
 
 
-class Message(Protocol):
+class MqttMessage(Protocol):
     @property
     def topic(self) -> str: ...
     @property
@@ -92,15 +92,15 @@ class Message(Protocol):
 
 
 class Receiver(Protocol):
-    def receive(self, link: "Link", messages: Sequence[Message]) -> None:
+    def receive(self, link: "BrokerLink", messages: Sequence[MqttMessage]) -> None:
         """Take what one socket read brought."""
 
-    def unreadable(self, link: "Link", packet_id: int | None, why: str, detail: str) -> None:
+    def unreadable(self, link: "BrokerLink", packet_id: int | None, why: str, detail: str) -> None:
         """Take note of a message that the link had to skip."""
 
 
 @dataclass(frozen=True)
-class Hello:
+class ConnectOptions:
     """Who connects, and on what terms."""
 
     client_id: str
@@ -108,7 +108,7 @@ class Hello:
     """Zero asks for a clean session."""
     will: Report | None = None
     receiver: Receiver | None = None
-    on_accepted: Callable[["Link"], None] | None = None
+    on_accepted: Callable[["BrokerLink"], None] | None = None
     """Called before the first message is read, which may come in one piece with the broker's answer."""
 
 
@@ -122,9 +122,9 @@ Answer: TypeAlias = asyncio.Future[Sequence[int] | None]
 """The broker's reason codes, or None if the link went first."""
 
 
-class Link(ABC):
-    def __init__(self, settings: MqttConnection, hello: Hello, credentials: Credentials) -> None:
-        self.hello = hello
+class BrokerLink(ABC):
+    def __init__(self, settings: MqttConnection, options: ConnectOptions, credentials: Credentials) -> None:
+        self.options = options
         self.server: str | None = None
         """The IP address and port that the link reached, once it has."""
         self.session_present = False
@@ -189,9 +189,9 @@ class Link(ABC):
                 self.server = self._peer()
                 codes = await self._accepted
             if codes is None:
-                raise Refused("the connection was closed without an answer", None)
+                raise ConnectRefused("the connection was closed without an answer", None)
             if codes[0] >= FAILURE:
-                raise Refused(f"the broker refused the connection: {reason(codes[0])}", codes[0])
+                raise ConnectRefused(f"the broker refused the connection: {reason(codes[0])}", codes[0])
         except BaseException:
             self.abort("the connection failed")
             raise
@@ -289,8 +289,8 @@ class Link(ABC):
         if not self._accepted.done():
             self._accepted.set_result([code])
             self.server = self.server or self._peer()
-            if code < FAILURE and self.hello.on_accepted:
-                self.hello.on_accepted(self)
+            if code < FAILURE and self.options.on_accepted:
+                self.options.on_accepted(self)
 
     def _set_socket_option(self, level: int, option: int, value: int | bytes) -> None:
         if sock := self._raw_socket():
@@ -304,11 +304,11 @@ class Link(ABC):
                 return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         return None
 
-    def _hand_over(self, messages: Sequence[Message]) -> None:
-        if messages and self.hello.receiver:
+    def _hand_over(self, messages: Sequence[MqttMessage]) -> None:
+        if messages and self.options.receiver:
             if messages[-1].packet_id:
                 self._pacer.read_at_qos_1(len(messages))
-            self.hello.receiver.receive(self, messages)
+            self.options.receiver.receive(self, messages)
 
     def _answered(self, packet_id: int, codes: Sequence[int]) -> None:
         if not self.has_room:

@@ -2,18 +2,18 @@
 
 from connectors.contract import Location
 from connectors.json_paths import parse_path
-from connectors.mqtt.tag_book import TagBook
+from connectors.mqtt.tag_directory import TagDirectory
 
 
 class MqttLocator:
-    def __init__(self, endpoint: str, book: TagBook) -> None:
+    def __init__(self, endpoint: str, directory: TagDirectory) -> None:
         self.server: str | None = None
         """The IP address and port last reached. It stays while the link is down."""
         self._endpoint = endpoint
-        self._book = book
+        self._directory = directory
 
     def locate(self, tag: str) -> Location | None:
-        if self.server is None or (origin := self._book.origin(tag)) is None:
+        if self.server is None or (origin := self._directory.origin(tag)) is None:
             return None
         settings, address, field = origin
         if settings.is_sparkplug:

@@ -13,13 +13,13 @@ import msgspec
 
 from connectors.contract import Json, Quality, Sample, Tag, Unsuitable
 from connectors.json_paths import Steps, follow, parse_path
-from connectors.mqtt.link import Message
+from connectors.mqtt.link import MqttMessage
 from connectors.mqtt.settings import MqttTag
 from connectors.values import as_number, quality_of, to_engineering
 
 MAX_JSON_DEPTH = 64
 
-Decoder: TypeAlias = Callable[[Message, float], Sample | list[Sample]]
+Decoder: TypeAlias = Callable[[MqttMessage, float], Sample | list[Sample]]
 """Takes a message and the time it was received. Raises Dropped."""
 
 _Scalar: TypeAlias = float | Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | bool | str
@@ -220,7 +220,7 @@ def decoder(settings: MqttTag, tags: Sequence[Tag]) -> Decoder:
 def _whole_decoder(is_text: bool, convert: Callable[[Json], Json] | None) -> Callable[..., Sample]:
     read = _text if is_text else whole_value
 
-    def decode(tag: Tag, message: Message, now: float) -> Sample:
+    def decode(tag: Tag, message: MqttMessage, now: float) -> Sample:
         return sample_of(tag, read(message.payload), convert, "good", now, now)
 
     return decode
@@ -240,7 +240,7 @@ def _json_decoder(
     takes_milliseconds = time_format in (None, "ms")
     as_it_comes = members == [(0, None, None)]
 
-    def decode(tags: Tag | Sequence[Tag], message: Message, now: float) -> Sample | list[Sample]:
+    def decode(tags: Tag | Sequence[Tag], message: MqttMessage, now: float) -> Sample | list[Sample]:
         values, time = extract(message.payload), now
         if time_at is not None:
             stamp = values[time_at]
@@ -255,7 +255,7 @@ def _json_decoder(
         return read_fields((tags,), values, message, time, now)[0]
 
     def read_fields(
-        tags: Sequence[Tag], values: Sequence[Json], message: Message, time: float, now: float
+        tags: Sequence[Tag], values: Sequence[Json], message: MqttMessage, time: float, now: float
     ) -> list[Sample]:
         samples = []
         for tag, (value_at, quality_at, convert) in zip(tags, members, strict=False):

@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING
 
 from connectors.contract import Sample
 from connectors.mqtt import payloads, topics
-from connectors.mqtt.link import Message
+from connectors.mqtt.link import MqttMessage
 from connectors.mqtt.payloads import Decoder, Dropped
 from connectors.mqtt.settings import MqttConnection, MqttTag
-from connectors.mqtt.tag_book import MAX_NAME_LENGTH, TagBook
+from connectors.mqtt.tag_directory import MAX_NAME_LENGTH, TagDirectory
 
 if TYPE_CHECKING:
-    from connectors.mqtt.sparkplug.host import Host
+    from connectors.mqtt.sparkplug.tracker import NodeTracker
 
 _MAX_TAGLESS_TOPICS = 20_000
 
 
 def _dropping(reason: str, detail: str) -> Decoder:
-    def decode(message: Message, now: float) -> Sample:
+    def decode(message: MqttMessage, now: float) -> Sample:
         raise Dropped(reason, detail)
 
     return decode
@@ -26,7 +26,7 @@ def _dropping(reason: str, detail: str) -> Decoder:
 def _together(decoders: list[Decoder]) -> Decoder:
     """Several entries on one topic. The message is lost only if none of them can read it."""
 
-    def decode(message: Message, now: float) -> list[Sample]:
+    def decode(message: MqttMessage, now: float) -> list[Sample]:
         samples, failures = [], []
         for each in decoders:
             try:
@@ -41,20 +41,20 @@ def _together(decoders: list[Decoder]) -> Decoder:
     return decode
 
 
-class Router:
+class TopicRouter:
     def __init__(self, settings: MqttConnection, entries: Mapping[str, MqttTag]) -> None:
         self.decoders: dict[str, Decoder] = {}
         self.status_topic: str | None = None
         self.filters = topics.disjoint(tag.topic_filter for tag in entries.values())
-        self.sparkplug: Host | None = None
+        self.sparkplug: NodeTracker | None = None
         self._settings = settings
-        self.book = TagBook(entries, settings.max_tags_per_family)
+        self.directory = TagDirectory(entries, settings.max_tags_per_family)
         self._command_topics = {tag.command_topic for tag in entries.values()}
         self._tagless: list[str] = []
         if any(tag.is_sparkplug for tag in entries.values()):
-            from connectors.mqtt.sparkplug import host
+            from connectors.mqtt.sparkplug import tracker
 
-            self.sparkplug = host.Host(settings, self.book)
+            self.sparkplug = tracker.NodeTracker(settings, self.directory)
 
     def route(self, topic: str) -> Decoder:
         """Topics with tags are remembered for good, as their families are bounded. Others, for a while."""
@@ -80,14 +80,14 @@ class Router:
         if topics.is_sparkplug(topic):
             raise Dropped("no such tag", "only a tag with a Sparkplug address reads Sparkplug messages")
         decoders, own = [], False
-        for entry in self.book.matching(topic):
-            settings = self.book.entries[entry]
+        for entry in self.directory.matching(topic):
+            settings = self.directory.entries[entry]
             if settings.is_sparkplug:
                 continue
             if settings.is_family and self._is_own_output(topic, settings.pattern):
                 own = True
                 continue
-            tags = [self.book.tag(entry, topic, field) for field in settings.fields or (None,)]
+            tags = [self.directory.tag(entry, topic, field) for field in settings.fields or (None,)]
             if None not in tags:
                 decoders.append(payloads.decoder(settings, [tag for tag in tags if tag]))
         if decoders:

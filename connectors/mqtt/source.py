@@ -9,12 +9,12 @@ from contextlib import suppress
 import msgspec
 
 from connectors.contract import LinkDown, Report, Sink
-from connectors.mqtt.commands import CommandLine
+from connectors.mqtt.command_connection import CommandConnection
 from connectors.mqtt.dialling import dial
 from connectors.mqtt.intake import Intake
-from connectors.mqtt.link import Hello, Link, Refused
+from connectors.mqtt.link import BrokerLink, ConnectOptions, ConnectRefused
 from connectors.mqtt.locator import MqttLocator
-from connectors.mqtt.routing import Router
+from connectors.mqtt.routing import TopicRouter
 from connectors.mqtt.session_files import SessionFiles
 from connectors.mqtt.settings import MqttConnection
 
@@ -28,7 +28,7 @@ class _StatusRefused(Exception):
     pass
 
 
-async def _announce(link: Link, online: Report) -> None:
+async def _announce(link: BrokerLink, online: Report) -> None:
     try:
         refusals = await link.publish_all([online])
         await link.round_trip()
@@ -40,9 +40,9 @@ async def _announce(link: Link, online: Report) -> None:
 
 class MqttTelemetry:
     def __init__(self) -> None:
-        self.link: Link | None = None
+        self.link: BrokerLink | None = None
 
-    def use(self, link: Link) -> None:
+    def use(self, link: BrokerLink) -> None:
         self.link = link
 
     def send(self, report: Report) -> bool:
@@ -58,17 +58,17 @@ class MqttSource:
     def __init__(
         self,
         settings: MqttConnection,
-        router: Router,
+        router: TopicRouter,
         files: SessionFiles,
         telemetry: MqttTelemetry,
-        command_line: CommandLine,
+        command_connection: CommandConnection,
         locator: MqttLocator,
     ) -> None:
         self._settings = settings
         self._router = router
         self._files = files
         self._telemetry = telemetry
-        self._command_line = command_line
+        self._command_connection = command_connection
         self._locator = locator
         self._short_sessions = 0
 
@@ -87,8 +87,8 @@ class MqttSource:
         if sparkplug:
             sparkplug.start(sink)
         try:
-            link = await dial(settings, Hello(client_id, expiry, offline, intake, self._accepted))
-        except Refused as refusal:
+            link = await dial(settings, ConnectOptions(client_id, expiry, offline, intake, self._accepted))
+        except ConnectRefused as refusal:
             if offline and refusal.code in _WILL_REFUSALS:
                 raise _StatusRefused(f"{offline.topic}: it refused the last will") from None
             raise
@@ -99,7 +99,7 @@ class MqttSource:
                 await _announce(link, online)
             advice = f"the broker refused {status_refusal}; allow that topic, or set statusTopic: null"
             sink.problem("status topic", advice if status_refusal else None)
-            self._command_line.enable(client_id)
+            self._command_connection.enable(client_id)
             await self._catch_up(link, intake, sink)
             if sparkplug:
                 sparkplug.request_births(link)
@@ -114,9 +114,9 @@ class MqttSource:
             # A clean goodbye cancels the will.
             if offline and not link.lost and link.has_room:
                 link.publish(offline)
-            await asyncio.gather(link.aclose(), self._command_line.disable())
+            await asyncio.gather(link.aclose(), self._command_connection.disable())
 
-    def _accepted(self, link: Link) -> None:
+    def _accepted(self, link: BrokerLink) -> None:
         self._telemetry.use(link)
         self._locator.server = link.server or self._locator.server
 
@@ -130,7 +130,7 @@ class MqttSource:
             online, offline = (msgspec.json.encode({"online": up, "timestamp": now}) for up in (True, False))
         return Report(topic, online, retain=True), Report(topic, offline, retain=True)
 
-    async def _subscribe(self, link: Link, sink: Sink) -> None:
+    async def _subscribe(self, link: BrokerLink, sink: Sink) -> None:
         wanted, before = self._router.filters, self._files.filters()
         if link.session_present:
             await link.unsubscribe(sorted(set(before) - set(wanted)))
@@ -145,7 +145,7 @@ class MqttSource:
         if refused and len(refused) == len(wanted):
             raise LinkDown(text)
 
-    async def _catch_up(self, link: Link, intake: Intake, sink: Sink) -> None:
+    async def _catch_up(self, link: BrokerLink, intake: Intake, sink: Sink) -> None:
         """Report the link as up once what follows is live, but do not wait long for a deep backlog."""
         backlog = asyncio.create_task(intake.outlast_backlog(link))
         try:
@@ -162,13 +162,13 @@ class MqttSource:
         self._short_sessions = -1  # the end of this session will not count
         sink.problem("client id", None)
 
-    def _flapping_hint(self, link: Link, sink: Sink) -> str:
+    def _flapping_hint(self, link: BrokerLink, sink: Sink) -> str:
         self._short_sessions += bool(link.lost)
         if self._short_sessions < _FLAPS_BEFORE_HINT:
             return ""
         hint = (
             f"the link keeps dropping soon after it connects; if another client uses the id "
-            f"{link.hello.client_id!r}, give each a clientId of its own"
+            f"{link.options.client_id!r}, give each a clientId of its own"
         )
         sink.problem("client id", hint)
         return f"; {hint}"

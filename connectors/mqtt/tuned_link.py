@@ -14,9 +14,9 @@ from connectors.mqtt.link import (
     PUBLISH,
     SEND_BUFFER_BYTES,
     UNSUPPORTED_VERSION,
+    BrokerLink,
+    ConnectOptions,
     Credentials,
-    Hello,
-    Link,
     measure,
     pubacks,
     reason,
@@ -41,11 +41,11 @@ async def refuses_version_5(settings: MqttConnection, credentials: Credentials) 
     return False
 
 
-class TunedLink(Link, asyncio.Protocol):
+class TunedLink(BrokerLink, asyncio.Protocol):
     version = "5"
 
-    def __init__(self, settings: MqttConnection, hello: Hello, credentials: Credentials) -> None:
-        super().__init__(settings, hello, credentials)
+    def __init__(self, settings: MqttConnection, options: ConnectOptions, credentials: Credentials) -> None:
+        super().__init__(settings, options, credentials)
         self._transport: asyncio.Transport | None = None
         self._partial = bytearray()
         self._needed = 0
@@ -58,23 +58,23 @@ class TunedLink(Link, asyncio.Protocol):
         self._timer: asyncio.TimerHandle | None = None
 
     async def _open(self) -> None:
-        settings, hello, password = self._settings, self.hello, self._credentials.password
+        settings, options, password = self._settings, self.options, self._credentials.password
         await self._loop.create_connection(
             lambda: self, settings.host, settings.port, ssl=self._credentials.tls
         )
         will = None
-        if hello.will:
+        if options.will:
             will = mqtt5.Will(
-                hello.will.topic, payload=hello.will.payload, qos=mqtt5.QoS.AT_LEAST_ONCE, retain=True
+                options.will.topic, payload=options.will.payload, qos=mqtt5.QoS.AT_LEAST_ONCE, retain=True
             )
         connect = mqtt5.ConnectPacket(
-            hello.client_id,
+            options.client_id,
             username=settings.username,
             password=password.encode() if password else None,
-            clean_start=not hello.session_expiry,
+            clean_start=not options.session_expiry,
             will=will,
             keep_alive=math.ceil(settings.keepalive),
-            session_expiry_interval=hello.session_expiry,
+            session_expiry_interval=options.session_expiry,
             # The largest but one: the codec leaves the default out, and Mosquitto then assumes 20.
             receive_max=65_534,
         )
@@ -148,12 +148,12 @@ class TunedLink(Link, asyncio.Protocol):
             self.connection_answered(UNSUPPORTED_VERSION)
         elif len(data) < self._needed:
             self._partial += data
-        elif is_publish and self.hello.receiver:
+        elif is_publish and self.options.receiver:
             topic_end = header + 2 + int.from_bytes(data[header : header + 2])
             topic = bytes(data[header + 2 : topic_end]).decode(errors="replace")
             packet_id = int.from_bytes(data[topic_end : topic_end + 2]) if data[0] & 0b110 else None
             why = "payload too large" if too_large else "malformed message"
-            self.hello.receiver.unreadable(self, packet_id, why, f"{topic:.200}: {size:,} bytes")
+            self.options.receiver.unreadable(self, packet_id, why, f"{topic:.200}: {size:,} bytes")
             self._to_skip = max(0, size - len(data))
             return data[size:]
         else:

@@ -7,7 +7,6 @@ holds "denied". A client that gives no name may do anything.
 import json
 import os
 import signal
-import socket
 import subprocess
 import time
 from pathlib import Path
@@ -75,7 +74,7 @@ class RabbitMQ:
                 subprocess.Popen([program], start_new_session=True, **options) for program in (epmd, server)
             ]
         try:
-            while not self._is_ready():
+            while "Server startup complete" not in self.log.read_text():  # the rules load after it listens
                 assert self._processes[-1].poll() is None, self.log.read_text()
                 time.sleep(0.1)
         except BaseException:
@@ -88,10 +87,6 @@ class RabbitMQ:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-
-    def _is_ready(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     def _write_config(self):
         users, place = ("gateway", "plant"), {"vhost": "/"}

@@ -44,7 +44,7 @@ _PACKED = {
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-class Address(NamedTuple):
+class SparkplugAddress(NamedTuple):
     group: str
     node: str
     device: str | None = None
@@ -53,8 +53,8 @@ class Address(NamedTuple):
         return "/".join(level for level in (SPARKPLUG, *self) if level is not None)
 
     @property
-    def edge(self) -> "Address":
-        return Address(self.group, self.node)
+    def edge(self) -> "SparkplugAddress":
+        return SparkplugAddress(self.group, self.node)
 
     @property
     def command_topic(self) -> str:
@@ -63,13 +63,13 @@ class Address(NamedTuple):
         return f"{SPARKPLUG}/{self.group}/DCMD/{self.node}/{self.device}"
 
 
-def parse_topic(topic: str) -> tuple[Address, str] | None:
+def parse_topic(topic: str) -> tuple[SparkplugAddress, str] | None:
     """Who sent it, and BIRTH, DATA or DEATH. None for any other topic."""
     match topic.split("/"):
         case [_, group, "NBIRTH" | "NDATA" | "NDEATH" as kind, node]:
-            return Address(group, node), kind[1:]
+            return SparkplugAddress(group, node), kind[1:]
         case [_, group, "DBIRTH" | "DDATA" | "DDEATH" as kind, node, device]:
-            return Address(group, node, device), kind[1:]
+            return SparkplugAddress(group, node, device), kind[1:]
     return None
 
 

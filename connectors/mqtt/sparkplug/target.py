@@ -3,19 +3,19 @@
 import time
 
 from connectors.contract import Json, LinkDown, NotSent, Unsuitable
-from connectors.mqtt.commands import Outlet
+from connectors.mqtt.command_connection import CommandSender
 from connectors.mqtt.settings import MqttTag
 from connectors.mqtt.sparkplug import codec
-from connectors.mqtt.sparkplug.host import Host
+from connectors.mqtt.sparkplug.tracker import NodeTracker
 from connectors.values import to_engineering, to_raw
 
 
 class MetricTarget:
     """Good for one birth only: the next may give the alias to another metric."""
 
-    def __init__(self, outlet: Outlet, host: Host, tag: MqttTag) -> None:
-        self._outlet, self._host, self._tag = outlet, host, tag
-        self._owner = codec.Address(*tag.address.split("/")[1:])
+    def __init__(self, sender: CommandSender, host: NodeTracker, tag: MqttTag) -> None:
+        self._sender, self._host, self._tag = sender, host, tag
+        self._owner = codec.SparkplugAddress(*tag.address.split("/")[1:])
         self._name = tag.metric or ""
         self._birth = host.birth(self._owner)
         if self._birth is None:
@@ -26,7 +26,7 @@ class MetricTarget:
         if self._metric.in_template:
             raise Unsuitable(f"{self._name!r} is a member of a template, which cannot be written")
         self._carrier = codec.carrier_for(self._metric.datatype, self._metric.carrier)
-        self.endpoint = outlet.settings.endpoint
+        self.endpoint = sender.settings.endpoint
         self.address = f"{self._owner.command_topic}#{self._name}"
 
     def _raw(self, value: Json) -> Json:
@@ -46,4 +46,4 @@ class MetricTarget:
             )
         except (Unsuitable, ValueError) as error:
             raise NotSent(str(error)) from None
-        await self._outlet.write(self._owner.command_topic, payload)
+        await self._sender.write(self._owner.command_topic, payload)

@@ -8,7 +8,7 @@ from mqtt5 import PublishPacket
 
 from connectors.json_paths import format_path, parse_path
 from connectors.mqtt.payloads import Dropped
-from connectors.mqtt.routing import Router
+from connectors.mqtt.routing import TopicRouter
 from connectors.mqtt.settings import MqttConnection, MqttTag
 
 NOW = 1_800_000_000.0
@@ -16,7 +16,7 @@ NOW = 1_800_000_000.0
 
 def router(tags, **settings):
     connection = MqttConnection.model_validate({"type": "mqtt", "url": "mqtt://broker", **settings})
-    return Router(connection, {name: MqttTag(connection="broker", **tag) for name, tag in tags.items()})
+    return TopicRouter(connection, {name: MqttTag(connection="broker", **tag) for name, tag in tags.items()})
 
 
 def read(routes, topic, payload):

@@ -8,12 +8,12 @@ from functools import partial
 
 from connectors.contract import Json, Quality, Report, Sample, Sink, Tag
 from connectors.mqtt import topics
-from connectors.mqtt.link import Link, Message
+from connectors.mqtt.link import BrokerLink, MqttMessage
 from connectors.mqtt.payloads import Decoder, Dropped, sample_of, time_of
 from connectors.mqtt.settings import MqttConnection
 from connectors.mqtt.sparkplug import codec
-from connectors.mqtt.sparkplug.codec import Address, DataType, Protobuf
-from connectors.mqtt.tag_book import TagBook
+from connectors.mqtt.sparkplug.codec import DataType, Protobuf, SparkplugAddress
+from connectors.mqtt.tag_directory import TagDirectory
 from connectors.values import quality_of, to_engineering
 
 MAX_NODES = 20_000
@@ -84,24 +84,24 @@ def _marked(births: Iterable[Birth], quality: Quality, now: float) -> list[Sampl
     return [sample for metric in lowered for sample in metric.mark(quality, now)]
 
 
-class Host:
-    def __init__(self, settings: MqttConnection, book: TagBook) -> None:
+class NodeTracker:
+    def __init__(self, settings: MqttConnection, directory: TagDirectory) -> None:
         self._options = settings.sparkplug
-        self._book = book
-        self._link: Link | None = None
+        self._directory = directory
+        self._link: BrokerLink | None = None
         self._sink: Sink
-        self._nodes: dict[Address, _Node] = {}
+        self._nodes: dict[SparkplugAddress, _Node] = {}
         self._wanted: topics.FilterTree[str] = topics.FilterTree()
-        for topic_filter in {tag.topic_filter for tag in book.entries.values() if tag.is_sparkplug}:
+        for topic_filter in {tag.topic_filter for tag in directory.entries.values() if tag.is_sparkplug}:
             self._wanted.add(topic_filter, topic_filter)
             _, group, _, node, _ = topic_filter.split("/")
             if "+" not in (group, node):
-                self._nodes[Address(group, node)] = _Node()
+                self._nodes[SparkplugAddress(group, node)] = _Node()
 
     def start(self, sink: Sink) -> None:
         self._sink = sink
 
-    def request_births(self, link: Link) -> None:
+    def request_births(self, link: BrokerLink) -> None:
         """Nodes report only changes, so without a new birth a steady value would never arrive."""
         self._link = link
         for address, node in self._nodes.items():
@@ -114,7 +114,7 @@ class Host:
             node.cancel_request()
             node.take_births()
 
-    def birth(self, address: Address) -> Birth | None:
+    def birth(self, address: SparkplugAddress) -> Birth | None:
         """None unless this node or device is alive."""
         node = self._nodes.get(address.edge)
         return node.births.get(address.device) if node else None
@@ -123,7 +123,7 @@ class Host:
         parsed = codec.parse_topic(topic) if self._wanted.overlapping(topic) else None
         return partial(self._decode, *parsed) if parsed else lambda message, now: []
 
-    def _decode(self, address: Address, kind: str, message: Message, now: float) -> list[Sample]:
+    def _decode(self, address: SparkplugAddress, kind: str, message: MqttMessage, now: float) -> list[Sample]:
         if message.retain:
             raise Dropped("retained Sparkplug message", "it cannot show that the node is alive now")
         node = self._node(address.edge)
@@ -154,7 +154,7 @@ class Host:
             self._sink.deliver([samples])
         former.clear()
 
-    def _node(self, edge: Address) -> _Node:
+    def _node(self, edge: SparkplugAddress) -> _Node:
         if edge not in self._nodes:
             if len(self._nodes) >= MAX_NODES:
                 raise Dropped("too many Sparkplug nodes", f"the limit is {MAX_NODES:,}")
@@ -173,7 +173,9 @@ class Host:
                 return []
         return _marked(node.take_births().values(), "bad", now)
 
-    def _count(self, address: Address, node: _Node, sequence: int | None, now: float) -> list[Sample]:
+    def _count(
+        self, address: SparkplugAddress, node: _Node, sequence: int | None, now: float
+    ) -> list[Sample]:
         """After a gap any value may be out of date, until it is reported again."""
         previous, node.sequence = node.sequence, sequence
         if sequence is None or previous is None or sequence == (previous + 1) % _COUNTER_SPAN:
@@ -182,12 +184,12 @@ class Host:
         self._request_birth(address.edge, node)
         return _marked(node.births.values(), "uncertain", now)
 
-    def _born(self, address: Address, node: _Node, payload: Protobuf, now: float) -> list[Sample]:
+    def _born(self, address: SparkplugAddress, node: _Node, payload: Protobuf, now: float) -> list[Sample]:
         if address.device not in node.births and len(node.births) > MAX_DEVICES_PER_NODE:
             raise Dropped("too many Sparkplug devices", f"the limit is {MAX_DEVICES_PER_NODE:,} a node")
         entries: dict[str | None, list[str]] = {}
-        for entry in self._book.matching(str(address)):
-            if (settings := self._book.entries[entry]).is_sparkplug:
+        for entry in self._directory.matching(str(address)):
+            if (settings := self._directory.entries[entry]).is_sparkplug:
                 entries.setdefault(settings.metric, []).append(entry)
         birth, samples = Birth(), []
         birth.aliases = {each.alias: str(each.name) for each in payload.metrics if each.HasField("alias")}
@@ -197,7 +199,7 @@ class Host:
             samples += self._update(metric, declared, payload, now)
         for wanted, named_by in entries.items():
             for entry in named_by:
-                if not self._book.entries[entry].is_family:
+                if not self._directory.entries[entry].is_family:
                     text = f"{address} has no metric {wanted!r}; check the name with `plantgate browse`"
                     self._sink.problem(entry, None if wanted in birth.metrics else text)
         before = node.take_birth(address.device)
@@ -205,18 +207,20 @@ class Host:
         gone = Birth({name: metric for name, metric in before.metrics.items() if name not in birth.metrics})
         return _marked([gone], "bad", now) + samples
 
-    def _declare(self, address: Address, name: str, declared: Protobuf, entries: list[str]) -> Metric:
+    def _declare(
+        self, address: SparkplugAddress, name: str, declared: Protobuf, entries: list[str]
+    ) -> Metric:
         alias = declared.alias if declared.HasField("alias") else None
         metric = Metric(declared.datatype, alias, in_template=name != declared.name, tags=[])
         for entry in entries:
             try:
-                if tag := self._book.tag(entry, str(address), name, codec.unit_of(declared)):
-                    metric.tags.append((tag, to_engineering(self._book.entries[entry])))
+                if tag := self._directory.tag(entry, str(address), name, codec.unit_of(declared)):
+                    metric.tags.append((tag, to_engineering(self._directory.entries[entry])))
             except Dropped as drop:
                 self._sink.dropped(drop.reason, drop.detail)
         return metric
 
-    def _data(self, address: Address, node: _Node, payload: Protobuf, now: float) -> list[Sample]:
+    def _data(self, address: SparkplugAddress, node: _Node, payload: Protobuf, now: float) -> list[Sample]:
         birth = node.births.get(address.device) or Birth()
         samples, complete = [], True
         for outer in payload.metrics:
@@ -252,11 +256,11 @@ class Host:
             metric.value, metric.quality = value, quality
         return samples
 
-    def _birth_missing(self, address: Address, node: _Node) -> Dropped:
+    def _birth_missing(self, address: SparkplugAddress, node: _Node) -> Dropped:
         self._request_birth(address.edge, node)
         return Dropped("Sparkplug birth missing", f"{address} sent data that no birth has declared")
 
-    def _request_birth(self, edge: Address, node: _Node) -> None:
+    def _request_birth(self, edge: SparkplugAddress, node: _Node) -> None:
         if not (self._options.rebirth and self._link) or node.request:
             return
         loop = asyncio.get_running_loop()
@@ -265,7 +269,7 @@ class Host:
         else:
             self._send_request(self._link, edge, node)
 
-    def _send_request(self, link: Link, edge: Address, node: _Node) -> None:
+    def _send_request(self, link: BrokerLink, edge: SparkplugAddress, node: _Node) -> None:
         node.request = None
         node.next_request = asyncio.get_running_loop().time() + self._options.rebirth_interval
         payload = codec.command(

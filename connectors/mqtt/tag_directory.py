@@ -13,7 +13,7 @@ from connectors.mqtt.settings import MqttTag
 MAX_NAME_LENGTH = 1024
 
 
-class TagBook:
+class TagDirectory:
     def __init__(self, entries: Mapping[str, MqttTag], family_limit: int) -> None:
         self.entries = entries
         self._family_limit = family_limit
