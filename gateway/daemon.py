@@ -12,6 +12,7 @@ import structlog
 
 from connectors.contract import ConnectorError
 from gateway.api.server import serving
+from gateway.api.tokens import warn_of_unscoped_tokens
 from gateway.config.load import load
 from gateway.config.model import Config
 from gateway.config.problems import ConfigError, FileLine, Problem
@@ -19,6 +20,7 @@ from gateway.config.secrets import unavailable_secrets
 from gateway.core.failure import Failure
 from gateway.runtime import systemd
 from gateway.runtime.gateway import Gateway
+from gateway.runtime.journal_care import watch_journal
 from gateway.runtime.upkeep import prune_for_ever, take_pulse
 from gateway.store.database import StoreError
 from gateway.store.store import open_store
@@ -32,7 +34,12 @@ async def started(config: Config) -> AsyncIterator[Gateway]:
         gateway = Gateway(store)
         async with gateway.running(config), serving(gateway):
             await _record_config(gateway)
-            yield gateway
+            await warn_of_unscoped_tokens(store)
+            watching = asyncio.create_task(watch_journal(store.journal, gateway.writes, gateway.problems))
+            try:
+                yield gateway
+            finally:
+                watching.cancel()
 
 
 async def serve(config: Config) -> None:

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.api.replies import refusal
 from gateway.api.sessions import Sessions, csrf_token
-from gateway.api.tokens import Tokens
+from gateway.api.tokens import Tokens, TokenScope
 from gateway.api.users import User
 from gateway.core.failure import Failure
 from gateway.core.identity import OWNER, Identity, Permission
@@ -19,6 +19,7 @@ from gateway.runtime.gateway import Gateway
 
 PUBLIC = frozenset({"/", "/healthz", "/readyz", "/api/login", "/api/session"})
 PUBLIC_FOLDER = "/console/"
+MCP_PATH = "/mcp"
 
 
 class Access:
@@ -34,7 +35,7 @@ class Access:
     async def identify(self, request: HTTPConnection) -> Identity:
         """Asks the database and the config each time, so that a change takes effect at once."""
         if (authorization := request.headers.get("authorization")) is not None:
-            return await self._by_token(authorization)
+            return await self._by_token(authorization, request)
         if request.state.is_local:
             return OWNER
         secret = request.cookies.get(self.cookie)
@@ -55,12 +56,14 @@ class Access:
             return forwarded.rpartition(",")[2].strip()[:64]
         return request.client.host if request.client else "local"
 
-    async def _by_token(self, authorization: str) -> Identity:
+    async def _by_token(self, authorization: str, request: HTTPConnection) -> Identity:
         scheme, _, secret = authorization.partition(" ")
-        holder = await self._tokens.user_of(secret.strip()) if scheme.lower() == "bearer" else None
-        if holder is None:
-            raise Failure("UNAUTHENTICATED", "this token is unknown, expired or revoked")
-        return self.identity_of(holder)
+        if scheme.lower() != "bearer":
+            raise Failure("UNAUTHENTICATED", "send a token as `Authorization: Bearer TOKEN`")
+        path = request.scope["path"]
+        scope: TokenScope = "mcp" if path == MCP_PATH else "api"
+        is_harmless = request.scope["method"] in ("GET", "HEAD") or path == "/api/writes/stop"
+        return self.identity_of(await self._tokens.holder(secret.strip(), scope, is_harmless))
 
 
 def _check_csrf(headers: Mapping[str, str], secret: str) -> None:

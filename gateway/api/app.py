@@ -9,7 +9,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.routing import Route
 
-from gateway.api.access import PUBLIC_FOLDER, Access, Gate
+from gateway.api.access import MCP_PATH, PUBLIC_FOLDER, Access, Gate
 from gateway.api.mcp import McpEndpoint
 from gateway.api.replies import Reply, explain_errors
 from gateway.api.request_filter import LARGEST_BODY, RequestFilter
@@ -46,7 +46,7 @@ def create_app(gateway: Gateway) -> FastAPI:
         app.include_router(subject.router)
     app.add_api_route("/", _console, include_in_schema=False)
     app.mount(PUBLIC_FOLDER, StaticFiles(directory=CONSOLE))
-    app.router.routes.append(Route("/mcp", McpEndpoint(gateway)))
+    app.router.routes.append(Route(MCP_PATH, McpEndpoint(gateway)))
     return app
 
 

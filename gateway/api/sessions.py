@@ -8,7 +8,7 @@ import msgspec
 from gateway.api.passwords import Passwords
 from gateway.api.throttle import Throttle
 from gateway.api.tokens import digest
-from gateway.api.users import User, user_from_row
+from gateway.api.users import User, require_in_good_standing, user_from_row
 from gateway.core.clock import Instant
 from gateway.core.failure import Failure
 from gateway.store.store import Store
@@ -37,7 +37,7 @@ class Sessions:
         if not await self._passwords.matches(row["password_hash"] if row else None, password) or row is None:
             raise wrong
         self._throttle.succeeded(name, address)
-        user, secret = user_from_row(row), secrets.token_urlsafe(32)
+        user, secret = require_in_good_standing(user_from_row(row)), secrets.token_urlsafe(32)
         async with journal.transaction() as transaction:
             # The password may have been changed while it was being checked.
             opened = await transaction.execute(

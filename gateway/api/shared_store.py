@@ -7,8 +7,15 @@ from pathlib import Path
 
 from gateway.core.clock import SystemClock
 from gateway.core.failure import Failure
-from gateway.store.database import open_database
-from gateway.store.store import JOURNAL_FILE, LOCK_FILE, STATE_FILE, Store, hold_directory
+from gateway.store.store import (
+    JOURNAL_FILE,
+    LOCK_FILE,
+    MARK_FILES,
+    STATE_FILE,
+    Store,
+    hold_directory,
+    open_databases,
+)
 
 
 @asynccontextmanager
@@ -20,10 +27,7 @@ async def open_shared_store(data_dir: Path) -> AsyncIterator[Store]:
     except Failure as failure:
         if failure.code != "ALREADY_RUNNING":
             raise
-    async with (
-        open_database(data_dir / JOURNAL_FILE, "journal", durable=True) as journal,
-        open_database(data_dir / STATE_FILE, "state", durable=True) as state,
-    ):
+    async with open_databases(data_dir, durable=True, accepts_loss=False) as (journal, state):
         yield Store(journal, state, SystemClock())
 
 
@@ -31,5 +35,5 @@ def _hand_to_owner(data_dir: Path) -> None:
     """Under sudo before the first start, files made as root would lock the daemon out of its directory."""
     if os.geteuid() == 0:
         owner = data_dir.stat()
-        for name in (JOURNAL_FILE, STATE_FILE, LOCK_FILE):
+        for name in (JOURNAL_FILE, STATE_FILE, LOCK_FILE, *MARK_FILES):
             os.chown(data_dir / name, owner.st_uid, owner.st_gid, follow_symlinks=False)

@@ -23,15 +23,30 @@ class User(msgspec.Struct, frozen=True, rename="camel"):
     roles: tuple[str, ...]
     has_password: bool
     created: str
+    suspended: bool
+    """Came back with a backup or an older journal, and can do nothing until reinstated."""
 
 
 def user_from_row(row: sqlite3.Row) -> User:
     roles = msgspec.json.decode(row["roles"], type=tuple[str, ...])
-    return User(row["name"], roles, row["password_hash"] is not None, iso(row["created"]))
+    return User(
+        row["name"], roles, row["password_hash"] is not None, iso(row["created"]), bool(row["is_suspended"])
+    )
 
 
 def no_such_user(name: str) -> Failure:
     return Failure("NOT_FOUND", f"there is no user {name!r:.80}; see: plantgate users list")
+
+
+def suspended(what: str, command: str) -> Failure:
+    cause = "since a backup or an older journal was put back"
+    return Failure("UNAUTHENTICATED", f"{what} is suspended, {cause}; the gateway's owner can run: {command}")
+
+
+def require_in_good_standing(user: User) -> User:
+    if user.suspended:
+        raise suspended(user.name, f"plantgate users reinstate {user.name}")
+    return user
 
 
 def check_name(name: str) -> None:
@@ -59,7 +74,7 @@ class Users:
         held = sorted(set(roles))
         async with self._store.journal.transaction() as transaction:
             added = await transaction.execute(
-                "INSERT OR IGNORE INTO users VALUES (?, ?, ?, ?)",
+                "INSERT OR IGNORE INTO users (name, roles, password_hash, created) VALUES (?, ?, ?, ?)",
                 (name, msgspec.json.encode(held), hashed, self._store.clock.now().wall),
             )
             if not added.rowcount:
@@ -85,6 +100,13 @@ class Users:
         async with self._store.journal.transaction() as transaction:
             await _change(transaction, "UPDATE users SET roles = ?", name, msgspec.json.encode(held))
             await self._audit.append(transaction, OWNER.name, "user.roles", {"user": name, "roles": held})
+
+    async def reinstate(self, names: Iterable[str]) -> None:
+        """With the passwords and roles that they had in the backup. Their tokens stay suspended."""
+        async with self._store.journal.transaction() as transaction:
+            for name in names:
+                await _change(transaction, "UPDATE users SET is_suspended = 0", name)
+                await self._audit.append(transaction, OWNER.name, "user.reinstated", {"user": name})
 
 
 async def _change(transaction: Transaction, statement: str, name: str, *values: object) -> None:

@@ -23,7 +23,8 @@ def verify(config: ConfigOption = None, json: JsonOption = False) -> None:
         print_json(verdict.as_json())
     elif verdict.ok:
         entries = "entry" if verdict.entries == 1 else "entries"
-        print(f"The chain is whole: {verdict.entries:,} {entries}, ending in {verdict.head}")
+        state = f"holds, but {verdict.gap}. It has" if verdict.gap else "is whole:"
+        print(f"The chain {state} {verdict.entries:,} {entries}, ending in {verdict.head}")
     else:
         print(f"The audit trail has been changed: {verdict.problem}")
     raise typer.Exit(0 if verdict.ok else FAILED)

@@ -1,3 +1,5 @@
+"""`plantgate backup` and `plantgate restore`."""
+
 import time
 from pathlib import Path
 from typing import Annotated
@@ -27,7 +29,9 @@ def backup(
 
 
 def restore(
-    folder: Annotated[Path, typer.Argument(help="One that `plantgate backup` made.")],
+    folder: Annotated[
+        Path, typer.Argument(help="One that `plantgate backup` made, or a copy of a data directory.")
+    ],
     config: ConfigOption = None,
 ) -> None:
     """Put a backup in place of the state. Stop the daemon first."""
@@ -36,6 +40,9 @@ def restore(
     replaced = backup.restore(folder, data_dir(config), _stamp())
     print(f"Restored. The state that it replaced is in {replaced}.")
     print("The gateway will start with writes stopped, until: plantgate writes resume")
+    print("Runs, reviews, proposals and leases that were open will be ended.")
+    print("Users and tokens are suspended, since some may have been removed after the backup was taken.")
+    print("Take back those you want with: plantgate users reinstate, and plantgate tokens reinstate")
 
 
 def _stamp() -> str:

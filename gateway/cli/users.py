@@ -30,6 +30,7 @@ Name: TypeAlias = Annotated[str, typer.Argument(metavar="USER")]
 Roles: TypeAlias = Annotated[
     list[str], typer.Option("--role", "-r", metavar="ROLE", help="A role in the config. Repeat it for more.")
 ]
+Every: TypeAlias = Annotated[bool, typer.Option("--all", help="All that are suspended.")]
 _T = TypeVar("_T")
 
 
@@ -61,10 +62,18 @@ def list_users(config: ConfigOption = None, json: JsonOption = False) -> None:
         print_json(users)
     else:
         rows = (
-            [u.name, ", ".join(u.roles), "yes" if u.has_password else "no", local_time(u.created)]
+            [
+                u.name,
+                ", ".join(u.roles),
+                "yes" if u.has_password else "no",
+                local_time(u.created),
+                "suspended" if u.suspended else "active",
+            ]
             for u in users
         )
-        print_table(("user", "roles", "password", "created"), rows, "No users. Add one: plantgate users add")
+        print_table(
+            ("user", "roles", "password", "created", "state"), rows, "No users. Add one: plantgate users add"
+        )
 
 
 @app.command()
@@ -94,6 +103,37 @@ def change_roles(name: Name, roles: Roles, config: ConfigOption = None) -> None:
     _check_roles(roles, config)
     with_store(config, lambda store: Users(store).set_roles(name, roles))
     print(f"{name} now holds: {', '.join(roles)}.")
+
+
+@app.command()
+def reinstate(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[USER]...")] = None,
+    every: Every = False,
+    config: ConfigOption = None,
+) -> None:
+    """Let users in again after a restore.
+
+    They have the passwords and roles that the backup had. `users list` shows who is suspended: remove
+    those who have left. For their tokens, see `tokens reinstate`.
+    """
+    from gateway.api.users import Users
+
+    users = with_store(config, lambda store: Users(store).list())
+    chosen = choose_suspended(names, every, [user.name for user in users if user.suspended])
+    with_store(config, lambda store: Users(store).reinstate(chosen))
+    print(f"Reinstated {', '.join(chosen)}.")
+
+
+def choose_suspended(named: list[str] | None, every: bool, suspended: list[str]) -> list[str]:
+    if bool(named) == every:
+        fail(
+            f"Name those to reinstate, or give --all. Suspended: {', '.join(suspended) or 'none'}.",
+            WRONG_USAGE,
+        )
+    if not (named or suspended):
+        print("None is suspended.")
+        raise typer.Exit
+    return named or suspended
 
 
 def with_store(config: Path | None, work: "Callable[[Store], Awaitable[_T]]") -> _T:

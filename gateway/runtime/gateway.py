@@ -14,7 +14,6 @@ from gateway.config.model import Config
 from gateway.core.calls import Function
 from gateway.core.clock import Instant, iso
 from gateway.core.failure import Failure
-from gateway.core.identity import OWNER
 from gateway.core.message import TRIGGER, Message
 from gateway.functions.build import build_functions
 from gateway.functions.workflows import Workflows
@@ -26,6 +25,7 @@ from gateway.runtime.alarm_clock import AlarmClock
 from gateway.runtime.announcements import Announcements
 from gateway.runtime.connections import Connect, Connections, connect_for_real
 from gateway.runtime.group_commit import GroupCommit
+from gateway.runtime.journal_care import answer_setbacks
 from gateway.runtime.lane import Lane
 from gateway.runtime.pipeline import Pipeline
 from gateway.runtime.running_step import RunningStep, StepWiring
@@ -110,10 +110,7 @@ class Gateway:
                     await self._step_state.load(self.store.state)
                     await self._configure(config)
                     await self.writes.recover()
-                    if await self.store.is_restored():
-                        await self.writes.stop(OWNER, "restored from a backup")
-                        await self.writes.void_pending("restored from a backup")
-                        await self.store.forget_restore()
+                    await answer_setbacks(self.store.journal, self.writes, self.notifier)
                     services += [
                         self._tasks.create_task(s.run()) for s in (self.writes, self.notifier, self.reviews)
                     ]

@@ -11,18 +11,29 @@ from pathlib import Path
 from gateway.core.failure import Failure
 from gateway.core.local_socket import SOCKET_FILE
 from gateway.store.database import StoreError
-from gateway.store.store import JOURNAL_FILE, LOCK_FILE, STATE_FILE, Store, hold_directory, open_store
+from gateway.store.marks import mark_file
+from gateway.store.setbacks import Setback, disarm
+from gateway.store.store import (
+    JOURNAL_FILE,
+    LOCK_FILE,
+    MARK_FILES,
+    STATE_FILE,
+    Store,
+    has_lost_journal,
+    hold_directory,
+    open_store,
+)
 
 _DATABASES = (STATE_FILE, JOURNAL_FILE)
 """The journal last, so that it knows of every write that a copied run has proposed."""
 _REPLACED = "replaced-"
 _NOT_PLAIN_FILES = shutil.ignore_patterns(
-    *(f"{n}*" for n in (*_DATABASES, _REPLACED)), LOCK_FILE, SOCKET_FILE
+    *(f"{n}*" for n in (*_DATABASES, _REPLACED)), *MARK_FILES, LOCK_FILE, SOCKET_FILE
 )
 
 
 def back_up(data_dir: Path, destination: Path) -> None:
-    """The copy is marked, so that however it is put back, it starts with writes stopped."""
+    """Copy the state. The copy knows that it is a backup, however it is put back."""
     _require_state(data_dir)
     if destination.exists() and not (destination.is_dir() and not any(destination.iterdir())):
         raise Failure("INVALID_INPUT", f"{destination} exists; name a new folder")
@@ -66,18 +77,31 @@ def restore(backup: Path, data_dir: Path, label: str) -> Path:
 
 @asynccontextmanager
 async def snapshot(data_dir: Path) -> AsyncIterator[Store]:
-    """A throwaway store that holds the journal as it is now."""
-    _require_state(data_dir)
+    """A throwaway store that holds the journal as it is now, and knows if it has been lost or replaced."""
+    journal = data_dir / JOURNAL_FILE
+    is_lost = _is_lost(data_dir)
     with tempfile.TemporaryDirectory() as scratch:
-        try:
-            _copy_database(data_dir / JOURNAL_FILE, Path(scratch) / JOURNAL_FILE)
-        except sqlite3.Error as error:
-            raise StoreError(data_dir / JOURNAL_FILE, error) from None
+        if not is_lost:
+            _require_state(data_dir)
+            try:
+                if mark_file(journal).exists():
+                    shutil.copy(mark_file(journal), scratch)  # first, so that it is not ahead of the copy
+                _copy_database(journal, Path(scratch) / JOURNAL_FILE)
+            except (OSError, sqlite3.Error) as error:
+                raise StoreError(journal, error) from None
         async with open_store(Path(scratch)) as store:
+            if is_lost:
+                await disarm(Setback.JOURNAL_LOST, store.journal, store.state, store.clock.now().wall)
             yield store
 
 
+def _is_lost(folder: Path) -> bool:
+    return os.access(folder, os.X_OK) and has_lost_journal(folder)
+
+
 def _require_state(folder: Path) -> None:
+    if _is_lost(folder):
+        raise Setback.JOURNAL_LOST.refusal(folder)
     if not all(os.access(folder / name, os.R_OK) for name in _DATABASES):
         raise Failure("NOT_FOUND", f"{folder} holds no plantgate state that this user can read")
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -23,21 +23,55 @@ class StoreError(Failure):
         super().__init__("STORE_ERROR", f"cannot use {path}: {cause}")
 
 
+@contextmanager
+def _disk_errors(path: Path) -> Iterator[None]:
+    """Turn trouble with the disk or the file into a StoreError. A mistake in the SQL stays what it is."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise StoreError(path, error) from error
+    except sqlite3.DatabaseError as error:
+        if type(error) is not sqlite3.DatabaseError:
+            raise
+        raise StoreError(path, f"{error}; restore a backup, or move it away to go on without it") from error
+
+
 class Database:
-    """Writers take turns on one connection. Readers have another, and see only what is committed."""
+    """One database. Writers take turns on one connection. Readers, on another, see what is committed."""
 
     def __init__(self, path: Path, writer: aiosqlite.Connection, reader: aiosqlite.Connection) -> None:
         self.path = path
         self.before_commit: Callable[[Transaction], Awaitable[object]] | None = None
+        self.after_commit: Callable[[], None] | None = None
         self._writer = writer
         self._reader = reader
         self._turn = asyncio.Lock()
+        self._inodes = self._present_inodes()
+        self._is_displaced = False
+
+    def displacement(self) -> str | None:
+        """Says so if the open files are no longer those at `path`, which SQLite would not notice."""
+        self._is_displaced = self._is_displaced or self._present_inodes() != self._inodes
+        return (
+            "it was deleted, emptied or replaced while in use; restart the gateway"
+            if self._is_displaced
+            else None
+        )
+
+    def require_in_place(self) -> None:
+        if why := self.displacement():
+            raise StoreError(self.path, why)
+
+    def _present_inodes(self) -> tuple[int, int] | None:
+        try:
+            main, log = self.path.stat(), self.path.with_name(f"{self.path.name}-wal").stat()
+        except OSError:
+            return None
+        return (main.st_ino, log.st_ino) if main.st_size else None
 
     async def all(self, sql: str, parameters: Parameters = ()) -> list[sqlite3.Row]:
-        try:
+        with _disk_errors(self.path):
             return list(await self._reader.execute_fetchall(sql, parameters))
-        except sqlite3.OperationalError as error:
-            raise StoreError(self.path, error) from error
 
     async def one(self, sql: str, parameters: Parameters = ()) -> sqlite3.Row | None:
         rows = await self.all(sql, parameters)
@@ -51,38 +85,37 @@ class Database:
     async def release_free_pages(self) -> None:
         """Give the space of deleted rows back to the disk, up to 16 MB at a time."""
         async with self._turn:
-            try:
+            self.require_in_place()
+            with _disk_errors(self.path):
                 await self._writer.executescript("PRAGMA incremental_vacuum(4096); PRAGMA wal_checkpoint;")
-            except sqlite3.OperationalError as error:
-                raise StoreError(self.path, error) from error
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
         """All or nothing, and on the disk when it ends. Raises StoreError. Do not nest."""
         async with self._turn:
-            try:
+            with _disk_errors(self.path):
                 try:
                     await self._writer.execute("BEGIN IMMEDIATE")
                     yield self._writer
                     if self.before_commit:
                         await self.before_commit(self._writer)
+                    self.require_in_place()
                     await self._writer.commit()
+                    if self.after_commit:
+                        self.after_commit()
                 except BaseException:
                     await self._writer.rollback()
                     raise
-            except sqlite3.OperationalError as error:
-                raise StoreError(self.path, error) from error
 
 
 @asynccontextmanager
 async def open_database(path: Path, schema: str, durable: bool) -> AsyncIterator[Database]:
     async with AsyncExitStack() as stack:
-        try:
+        with _disk_errors(path):
             writer = await stack.enter_async_context(aiosqlite.connect(path, isolation_level=None))
             await _migrate(writer, path, schema, durable)
             reader = await stack.enter_async_context(aiosqlite.connect(path, isolation_level=None))
-        except sqlite3.DatabaseError as error:
-            raise StoreError(path, error) from error
+            await reader.execute_fetchall("SELECT 1 FROM clock")  # a first read opens the write-ahead log
         writer.row_factory = reader.row_factory = sqlite3.Row
         yield Database(path, writer, reader)
 

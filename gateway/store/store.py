@@ -1,6 +1,7 @@
 """The data directory: who holds it, its two databases, and the clock that they carry across reboots."""
 
 import fcntl
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -10,10 +11,13 @@ from gateway.core.clock import Clock, SystemClock, uptime
 from gateway.core.failure import Failure
 from gateway.core.ids import new_id
 from gateway.store.database import Database, StoreError, Transaction, open_database
+from gateway.store.marks import mark_file, marking
+from gateway.store.setbacks import JOURNAL_MARK, STATE_MARK, Setback, disarm, find_setback, is_journal_lost
 
 JOURNAL_FILE = "journal.db"
 STATE_FILE = "state.db"
 LOCK_FILE = "lock"
+MARK_FILES = tuple(mark_file(Path(name)).name for name in (JOURNAL_FILE, STATE_FILE))
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
@@ -25,31 +29,44 @@ class Store:
     """Runs and all that they leave behind, buffers and stored forwards."""
     clock: Clock
 
-    async def is_restored(self) -> bool:
-        """Whether this is a backup's first start. It cannot know what was written after it was taken."""
-        return bool(await self.journal.one("SELECT 1 FROM clock WHERE is_backup"))
-
-    async def forget_restore(self) -> None:
-        await self.journal.execute("UPDATE clock SET is_backup = 0")
-
 
 @asynccontextmanager
 async def open_store(data_dir: Path, virtual_clock: Clock | None = None) -> AsyncIterator[Store]:
     """Given a clock, as in a test, the store is a throwaway, and does not wait for the disk."""
-    durable = virtual_clock is None
     with hold_directory(data_dir):
-        async with (
-            open_database(data_dir / JOURNAL_FILE, "journal", durable) as journal,
-            open_database(data_dir / STATE_FILE, "state", durable) as state,
-        ):
+        async with open_databases(data_dir, virtual_clock is None, accepts_loss=True) as (journal, state):
             yield Store(journal, state, virtual_clock or await _continue_clock(journal, state))
+
+
+@asynccontextmanager
+async def open_databases(
+    data_dir: Path, durable: bool, accepts_loss: bool
+) -> AsyncIterator[tuple[Database, Database]]:
+    """The journal and the state, made safe after any setback. One that nobody asked for may be refused."""
+    setback = Setback.JOURNAL_LOST if has_lost_journal(data_dir) else None
+    if setback and not accepts_loss:
+        raise setback.refusal(data_dir)
+    async with (
+        open_database(data_dir / JOURNAL_FILE, "journal", durable) as journal,
+        open_database(data_dir / STATE_FILE, "state", durable) as state,
+    ):
+        if setback := setback or await find_setback(journal, state):
+            if not (accepts_loss or setback is Setback.RESTORED):
+                raise setback.refusal(data_dir)
+            await disarm(setback, journal, state, time.time())
+        async with marking(journal, JOURNAL_MARK), marking(state, STATE_MARK):
+            yield journal, state
+
+
+def has_lost_journal(data_dir: Path) -> bool:
+    return is_journal_lost(data_dir / JOURNAL_FILE, data_dir / STATE_FILE)
 
 
 @contextmanager
 def hold_directory(data_dir: Path) -> Iterator[None]:
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for name in (JOURNAL_FILE, STATE_FILE):
+        for name in (JOURNAL_FILE, STATE_FILE, *MARK_FILES):
             (data_dir / name).touch(mode=0o600)
         lock = (data_dir / LOCK_FILE).open("w")
     except OSError as error:

@@ -13,6 +13,7 @@ import msgspec
 from connectors.contract import Json
 from gateway.core.clock import Instant, iso
 from gateway.store.database import Transaction
+from gateway.store.setbacks import latest_gap
 from gateway.store.store import Store
 
 GATEWAY = "(gateway)"
@@ -39,9 +40,17 @@ class Verdict:
     head: str
     """The newest hash. Kept somewhere else, it exposes even a chain that was rebuilt whole."""
     problem: str | None = None
+    gap: str | None = None
+    """Says which entries were lost with an earlier journal, if any were."""
 
     def as_json(self) -> dict[str, Json]:
-        return {"ok": self.ok, "entries": self.entries, "head": self.head, "problem": self.problem}
+        return {
+            "ok": self.ok,
+            "entries": self.entries,
+            "head": self.head,
+            "problem": self.problem,
+            "gap": self.gap,
+        }
 
 
 class Audit:
@@ -96,6 +105,7 @@ class Audit:
         return [dict(row) | {"detail": msgspec.json.decode(row["detail"])} for row in rows]
 
     async def verify(self) -> Verdict:
+        gap = await latest_gap(self._database)
         async with self._not_pruning:
             ends = await self._database.one(
                 "SELECT number, hash, (SELECT coalesce(max(number), 0) FROM audit) AS newest FROM audit_head"
@@ -104,7 +114,9 @@ class Audit:
                 return Verdict(False, 0, "", "the record of the newest entry is missing")
             entries, problem = await self._follow_chain(ends)
             problem = problem or await self._compare_writes()
-            return Verdict(problem is None, entries, ends["hash"], problem)
+            if gap and not gap.is_accepted:
+                problem = problem or gap.text
+            return Verdict(problem is None, entries, ends["hash"], problem, gap.text if gap else None)
 
     async def prune(self, now: Instant, keep: float) -> None:
         """Deleting is itself an entry, which says where the chain now starts."""

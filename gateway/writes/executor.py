@@ -178,6 +178,10 @@ class Executor:
         for write in self._journal.pending():
             with suppress(Conflict):
                 await self._journal.commit(write.becomes("void", reason), GATEWAY)
+        for target, lease in self._memory.leases:
+            self._memory.leases.put(target, None)
+            self._journal.alert(lease.write, f"The value will not be put back to {lease.restores}: {reason}")
+        await self._journal.save_memory()
 
     async def get(self, write_id: str) -> Write | None:
         return await self._journal.get(write_id)

@@ -11,6 +11,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from gateway.api import mcp as mcp_module
+from gateway.api.access import PUBLIC
 from gateway.api.tokens import Tokens
 from gateway.api.users import Users
 from gateway.core.failure import Failure
@@ -63,7 +64,7 @@ def http_client(gateway, token):
 
 @asynccontextmanager
 async def connected(gateway, user="planner", **options):
-    _, token = await Tokens(gateway.store).create(user)
+    _, token = await Tokens(gateway.store).create(user, scope="mcp")
     url = f"{gateway.config.http.console_url}/mcp"
     async with (
         http_client(gateway, token) as http,
@@ -141,7 +142,7 @@ async def test_every_request_needs_a_live_token(gateway, monkeypatch):
             return await http.post("/mcp", json={"jsonrpc": "2.0", "id": 1, **body}, headers=headers)
 
     tokens = Tokens(gateway.store)
-    id, token = await tokens.create("planner")
+    id, token = await tokens.create("planner", scope="mcp")
     assert (await post(token, method="ping")).status_code == 200
     assert (await post(token, method="x" * 1_100_000)).status_code == 413
     monkeypatch.setattr(mcp_module, "find_spec", lambda _: None)
@@ -149,6 +150,42 @@ async def test_every_request_needs_a_live_token(gateway, monkeypatch):
     await tokens.revoke(id)
     for wrong in (None, "pg_wrong", token):
         assert (await post(wrong, method="ping")).status_code == 401
+
+
+async def ping(http):
+    headers = {"accept": "application/json, text/event-stream"}
+    return await http.post("/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "ping"}, headers=headers)
+
+
+async def test_a_token_works_in_its_own_scope_and_nowhere_else(gateway):
+    tokens = Tokens(gateway.store)
+    (_, for_mcp), (_, for_api) = await tokens.create("planner", scope="mcp"), await tokens.create("planner")
+    async with http_client(gateway, for_mcp) as assistant, http_client(gateway, for_api) as script:
+        routes = (await script.get("/api/openapi.json")).json()["paths"]
+        assert "/api/pipelines/{name}/start" in routes
+        for path, methods in routes.items():
+            for method in methods if path == "/api/session" or path not in PUBLIC else ():
+                refused = await assistant.request(method, path.replace("{name}", "repair"))
+                assert (refused.status_code, "only for MCP" in refused.text) == (403, True), path
+        assert await gateway.run_log.list() == []
+        assert (await ping(assistant)).status_code == 200
+        assert "tokens create planner --scope mcp" in (await ping(script)).text
+
+
+async def test_a_token_from_before_scopes_changes_nothing_on_the_api_until_it_is_given_one(gateway):
+    tokens, start = Tokens(gateway.store), "/api/pipelines/repair/start"
+    (_, first), (id, second) = await tokens.create("planner"), await tokens.create("planner")
+    await gateway.store.journal.execute("UPDATE tokens SET scope = NULL")
+    async with http_client(gateway, first) as assistant, http_client(gateway, second) as script:
+        assert (await assistant.post(start)).status_code == 403
+        assert (await ping(assistant)).status_code == 200
+        assert "only for MCP" in (await assistant.get("/api/session")).text
+
+        assert (await script.get("/api/session")).json()["name"] == "planner"
+        assert f"plantgate tokens scope {id} api" in (await script.post(start)).text
+        assert await gateway.run_log.list() == []
+        await tokens.set_scope(id, "api")
+        assert (await script.post(start)).status_code != 403
 
 
 def test_the_sdk_is_not_imported_before_its_first_use():

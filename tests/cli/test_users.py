@@ -39,6 +39,8 @@ async def test_a_user_made_before_the_first_start_is_changed_while_it_runs(plant
         ) as program:
             assert await status(program) == 200
             [token] = json.loads(await run("tokens list --json"))
+            await run(f"tokens scope {token['id']} mcp")
+            assert await status(program) == 403
             await run(f"tokens revoke {token['id']}")
             assert (await status(program), await status(browser)) == (401, 200)
         await run("users roles ops --role Other")
@@ -52,6 +54,7 @@ async def test_a_user_made_before_the_first_start_is_changed_while_it_runs(plant
         assert events == [
             "user.added",
             "token.created",
+            "token.scope",
             "token.revoked",
             "user.roles",
             "user.password",

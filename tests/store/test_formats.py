@@ -1,6 +1,6 @@
 """What a release stored opens, whole, in every later one. The model is a scripted stand-in.
 
-To keep a new format: PYTHONPATH=tests python tests/store/test_formats.py NUMBER
+To keep a new format, at its release: PYTHONPATH=tests python tests/store/test_formats.py NUMBER
 """
 
 import asyncio
@@ -92,7 +92,8 @@ async def test_a_released_format_opens_whole(tmp_path, kept):
         assert [write.value for write in await gateway.writes.list()] == [190, 185]
         assert (await gateway.writes.list())[1].state == "confirmed"
         assert [user.name for user in await Users(gateway.store).list()] == ["engineer"]
-        assert len(await Tokens(gateway.store).list()) == 1
+        assert [token.suspended for token in await Tokens(gateway.store).list()] == [False]
+        assert not gateway.writes.is_stopped
         assert await gateway.notifier.feed(OWNER)
         explained = {each["name"]: each["trigger"]["explanation"] for each in gateway.pipelines()}
         assert "within its learned limits" in explained["learn"]
@@ -117,13 +118,16 @@ async def test_a_released_format_opens_whole(tmp_path, kept):
 
 
 @pytest.mark.parametrize("schema", SCHEMAS)
-def test_the_present_format_is_kept_and_no_released_migration_was_edited(schema):
-    def tables(script):
+@pytest.mark.parametrize("kept", kept_formats(), ids=lambda path: path.name)
+def test_no_released_migration_was_edited(schema, kept):
+    def built(script):
         with contextlib.closing(sqlite3.connect(":memory:")) as database:
             database.executescript(script)
-            return set(database.execute("SELECT name, sql FROM sqlite_master"))
+            [version] = database.execute("PRAGMA user_version").fetchone()
+            return set(database.execute("SELECT name, sql FROM sqlite_master")), version
 
-    assert tables((kept_formats()[-1] / f"{schema}.sql").read_text()) == tables(";".join(migrations(schema)))
+    tables, version = built((kept / f"{schema}.sql").read_text())
+    assert tables == built(";".join(migrations(schema)[:version]))[0]
 
 
 if __name__ == "__main__":

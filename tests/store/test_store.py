@@ -72,3 +72,13 @@ async def test_pruning_bounds_ended_runs_by_age_and_number_and_spares_open_ones(
         assert await left() == [1, *range(1300, 2001)]
         await prune_runs(store.state, now, keep=700, most=2)
         assert await left() == [1, 1999, 2000]
+
+
+async def test_a_damaged_database_is_refused_with_a_way_forward(tmp_path):
+    async with open_store(tmp_path):
+        pass
+    whole = (tmp_path / "journal.db").read_bytes()
+    (tmp_path / "journal.db").write_bytes(whole[:4096].ljust(len(whole), b"\0"))
+    with pytest.raises(Failure, match=r"malformed.*restore a backup"):
+        async with open_store(tmp_path):
+            pass

@@ -34,9 +34,9 @@ export function audit(page) {
     verdict = { text: "Following the chain…" };
     page.render();
     verdict = await get("audit/verify", {}, VERIFY_TIMEOUT).then(
-      ({ ok, entries, head, problem }) =>
+      ({ ok, entries, head, problem, gap }) =>
         ok
-          ? { text: `The chain is whole: ${plural(entries, "link")}, ending in ${head}.` }
+          ? { text: `The chain ${gap ? `holds, but ${gap}. It has` : "is whole:"} ${plural(entries, "link")}, ending in ${head}.` }
           : { text: `The trail has been tampered with or damaged: ${problem}.`, tone: "alarm" },
       (error) => ({ text: error.message, tone: "alarm" }),
     );

@@ -1,0 +1,131 @@
+"""Setbacks: the ways in which a data directory can have forgotten what the gateway has done.
+
+After one, nothing that it holds can be taken to be still wanted: a run may have finished since, a review
+been answered, a user removed. `disarm` sees to that, and the gateway then starts with writes stopped.
+"""
+
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+import msgspec
+
+from gateway.core.clock import iso
+from gateway.core.failure import Failure
+from gateway.store.database import Database
+from gateway.store.marks import DISPLACED, read_mark
+from gateway.store.runs import RunSummary
+
+JOURNAL_MARK = "SELECT number, hash FROM audit_head"
+STATE_MARK = "SELECT steady FROM clock"
+
+
+class Setback(Enum):
+    """Each has the event that the audit trail records for it, and the reason that people are given."""
+
+    RESTORED = "backup.restored", "restored from a backup"
+    JOURNAL_LOST = "journal.lost", "journal.db was deleted or emptied"
+    JOURNAL_REPLACED = "journal.replaced", "journal.db was replaced by an older copy, or another gateway's"
+    STATE_REPLACED = "state.replaced", "state.db was replaced by an older copy"
+
+    def __init__(self, event: str, reason: str) -> None:
+        self.event = event
+        self.reason = reason
+
+    def refusal(self, data_dir: Path) -> Failure:
+        """For a command that would otherwise cover it up."""
+        ways = "Put the right file back, restore a backup, or start the gateway to go on with writes stopped"
+        return Failure("STORE_ERROR", f"in {data_dir}, {self.reason}. {ways}")
+
+
+def is_journal_lost(journal_file: Path, state_file: Path) -> bool:
+    """To be asked before the journal is opened. It is made first, so anything else shows that it existed."""
+    return _is_blank(journal_file) and not (_is_blank(state_file) and read_mark(journal_file) is None)
+
+
+def _is_blank(path: Path) -> bool:
+    return not path.exists() or path.stat().st_size == 0
+
+
+async def find_setback(journal: Database, state: Database) -> Setback | None:
+    """Compare the databases with their marks. A state.db that was deleted holds nothing to repeat."""
+    if await journal.one("SELECT 1 FROM clock WHERE is_backup"):
+        return Setback.RESTORED
+    head, time = read_mark(journal.path), read_mark(state.path)
+    if head == DISPLACED:
+        return Setback.JOURNAL_LOST
+    if head and head[0] and not await journal.one("SELECT 1 FROM audit WHERE number = ? AND hash = ?", head):
+        return Setback.JOURNAL_REPLACED
+    if time and await state.one("SELECT 1 FROM clock WHERE steady > 0 AND steady < ?", time):
+        return Setback.STATE_REPLACED
+    return None
+
+
+async def disarm(setback: Setback, journal: Database, state: Database, wall: float) -> None:
+    """End every open run, and with it its review; end every session; suspend every user and token."""
+    error = Failure("SETBACK", f"{setback.reason}, so this run may have finished already").as_json()
+    async with state.transaction() as transaction:
+        for (summary,) in await transaction.execute_fetchall(
+            "SELECT summary FROM runs WHERE progress NOT NULL"
+        ):
+            run = msgspec.json.decode(summary, type=RunSummary)
+            await transaction.execute(
+                "UPDATE runs SET status = 'failed', progress = NULL, summary = ? WHERE id = ?",
+                (msgspec.json.encode(_ended(run, error, wall)), run.id),
+            )
+    async with journal.transaction() as transaction:
+        if setback is not Setback.STATE_REPLACED:
+            await transaction.execute("DELETE FROM sessions")
+            await transaction.execute("UPDATE users SET is_suspended = 1")
+            await transaction.execute("UPDATE tokens SET is_suspended = 1")
+        await transaction.execute("INSERT OR IGNORE INTO setbacks VALUES (?)", (setback.name,))
+        await transaction.execute("UPDATE clock SET is_backup = 0")
+
+
+def _ended(run: RunSummary, error: dict[str, str], wall: float) -> RunSummary:
+    return RunSummary(
+        id=run.id,
+        pipeline=run.pipeline,
+        status="failed",
+        error=error,
+        started_by=run.started_by,
+        created=run.created,
+        finished=iso(wall),
+        cost_usd=run.cost_usd,
+    )
+
+
+async def unanswered_setbacks(journal: Database) -> list[Setback]:
+    """Those for which the gateway has yet to stop writes."""
+    return [Setback[kind] for (kind,) in await journal.all("SELECT kind FROM setbacks")]
+
+
+async def forget_setback(journal: Database, setback: Setback) -> None:
+    await journal.execute("DELETE FROM setbacks WHERE kind = ?", (setback.name,))
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Entries that the audit trail has lost, though what is left of its chain may hold."""
+
+    text: str
+    is_accepted: bool
+    """Someone has resumed writes since, and so knows of it."""
+
+
+async def latest_gap(journal: Database) -> Gap | None:
+    losses = {each.event: each for each in (Setback.JOURNAL_LOST, Setback.JOURNAL_REPLACED)}
+    if why := journal.displacement():
+        return Gap(f"{journal.path.name}: {why}", is_accepted=False)
+    for setback in await unanswered_setbacks(journal):
+        if setback.event in losses:
+            return Gap(f"entries are missing: {setback.reason}", is_accepted=False)
+    entry = await journal.one(
+        "SELECT number, event, number < (SELECT max(number) FROM audit WHERE event = 'writes.resumed')"
+        " FROM audit WHERE event IN (?, ?) ORDER BY number DESC LIMIT 1",
+        list(losses),
+    )
+    if entry is None:
+        return None
+    number, event, is_resumed = entry
+    return Gap(f"entries are missing before entry {number}: {losses[event].reason}", bool(is_resumed))
