@@ -97,7 +97,7 @@ class AiomqttLink(BrokerLink):
             websocket_path=settings.websocket_path,
             keepalive=math.ceil(settings.keepalive),
             tls_context=credentials.tls,
-            max_inflight_messages=0,  # the window is ours to keep; paho would hold messages back to send later
+            max_inflight_messages=0,  # we keep the window; paho would hold messages back to send later
             **cast(Any, {"clean_start": clean, "properties": terms} if five else {"clean_session": clean}),
         )
         paho: Any = self._client._client
