@@ -38,6 +38,11 @@ class Settings(BaseModel):
     )
 
 
+def bare_value_means(key: str) -> Any:
+    """A validator for a settings class, which lets the value of one key stand for the whole mapping."""
+    return model_validator(mode="before")(lambda data: data if isinstance(data, Mapping) else {key: data})
+
+
 _SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
 _DURATION = r"^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)$"
 
@@ -129,10 +134,7 @@ class Scale(Settings):
     offset: float = 0.0
     """What is then added."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_factor(cls, data: Any) -> Any:
-        return data if isinstance(data, Mapping) else {"factor": data}
+    _bare_factor = bare_value_means("factor")
 
     @model_validator(mode="after")
     def _invertible(self) -> Self:
@@ -275,10 +277,7 @@ class LiveWhen(Settings):
     within: Period = 5.0
     """The longest that `changing` may stay the same, and how long a new link has to show that it is live."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_condition(cls, data: Any) -> Any:
-        return data if isinstance(data, Mapping) else {"if": data}
+    _bare_condition = bare_value_means("if")
 
     @model_validator(mode="after")
     def _has_a_sign(self) -> Self:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gateway.backtest.scenarios.files import find_cases
-from gateway.backtest.scenarios.stage import play
+from gateway.backtest.scenarios.files import find_scenarios
+from gateway.backtest.scenarios.player import play
 from gateway.config.load import load
 from gateway.sim.plant import running_plant
 from support.gateway import running
@@ -18,7 +18,7 @@ EXAMPLES = sorted((Path(__file__).parents[1] / "configs").glob("*.yaml"))
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_its_scenarios_pass(path):
     config = load(path)
-    outcomes = [play(case, config) for case in find_cases(config, [])]
+    outcomes = [play(case, config) for case in find_scenarios(config, [])]
     assert outcomes
     assert [f"{outcome.failed_at}: {outcome.failure}" for outcome in outcomes if outcome.failure] == []
 

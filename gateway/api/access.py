@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.api.replies import refusal
 from gateway.api.sessions import Sessions, csrf_token
-from gateway.api.tokens import Tokens, TokenScope
+from gateway.api.tokens import AccessTokens, TokenScope
 from gateway.api.users import User
 from gateway.core.failure import Failure
 from gateway.core.identity import OWNER, Identity, Permission
@@ -25,7 +25,7 @@ MCP_PATH = "/mcp"
 class Access:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._tokens = Tokens(gateway.store)
+        self._tokens = AccessTokens(gateway.store)
         self.sessions = Sessions(gateway.store)
         http = gateway.config.http
         self.is_secure = bool(http.tls or http.behind_tls_proxy)
@@ -33,7 +33,7 @@ class Access:
         self.cookie = f"{'__Host-' if self.is_secure else ''}plantgate-{http.port}"
 
     async def identify(self, request: HTTPConnection) -> Identity:
-        """Asks the database and the config each time, so that a change takes effect at once."""
+        """Find who sent a request, or raise Failure. Nothing is cached, so a change takes effect at once."""
         if (authorization := request.headers.get("authorization")) is not None:
             return await self._by_token(authorization, request)
         if request.state.is_local:
@@ -50,7 +50,7 @@ class Access:
         return Identity.holding(user.name, user.roles, self._gateway.config.roles)
 
     def address_of(self, request: HTTPConnection) -> str:
-        """A proxy appends the address that it saw. What comes before is the client's own claim."""
+        """The client's address. Behind a proxy it is the last one listed: the client could forge the rest."""
         forwarded = ",".join(request.headers.getlist("x-forwarded-for"))
         if forwarded and self._gateway.config.http.behind_tls_proxy:
             return forwarded.rpartition(",")[2].strip()[:64]
@@ -110,7 +110,7 @@ Who: TypeAlias = Annotated[Identity, Depends(_identity)]
 
 
 def needs(*permissions: Permission) -> list[Dependency]:
-    """For a route's `dependencies`."""
+    """A route's `dependencies`, which refuse anyone who lacks these permissions."""
 
     async def check(who: Who) -> None:
         for permission in permissions:

@@ -7,7 +7,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gateway.api.replies import refusal
-from gateway.config.model import HttpSettings
+from gateway.config.model import WebServerSettings
 from gateway.core.failure import Failure
 
 LARGEST_BODY = 1 << 20
@@ -26,7 +26,7 @@ HEADERS = {
 
 
 class RequestFilter:
-    def __init__(self, app: ASGIApp, settings: HttpSettings) -> None:
+    def __init__(self, app: ASGIApp, settings: WebServerSettings) -> None:
         self._app = app
         self._settings = settings
 
@@ -55,7 +55,7 @@ class RequestFilter:
         return None
 
 
-def _is_ours(host: str, settings: HttpSettings) -> bool:
+def _is_ours(host: str, settings: WebServerSettings) -> bool:
     """Stops DNS rebinding, which needs a name: an address in figures is always allowed."""
     name = _name_in(f"//{host}")
     known = [f"//{known}" for known in ("localhost", settings.listen, *settings.hosts)]

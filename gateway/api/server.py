@@ -17,7 +17,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.server import ServerState
 
 from gateway.api.app import create_app
-from gateway.config.model import HttpSettings
+from gateway.config.model import WebServerSettings
 from gateway.core.failure import Failure
 from gateway.core.local_socket import SOCKET_FILE, short_name
 from gateway.runtime.gateway import Gateway
@@ -90,7 +90,7 @@ async def _listening(
         await asyncio.gather(*state.tasks, return_exceptions=True)
 
 
-def _tls_context(http: HttpSettings) -> ssl.SSLContext | None:
+def _tls_context(http: WebServerSettings) -> ssl.SSLContext | None:
     if http.tls is None:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -106,7 +106,7 @@ def _tls_context(http: HttpSettings) -> ssl.SSLContext | None:
     return context
 
 
-def _tcp_socket(http: HttpSettings) -> socket.socket:
+def _tcp_socket(http: WebServerSettings) -> socket.socket:
     family = socket.AF_INET6 if ":" in http.host else socket.AF_INET
     try:
         listener = socket.create_server((http.host, http.port), family=family)

@@ -5,8 +5,8 @@ import secrets
 
 import msgspec
 
+from gateway.api.login_limiter import LoginLimiter
 from gateway.api.passwords import Passwords
-from gateway.api.throttle import Throttle
 from gateway.api.tokens import digest
 from gateway.api.users import User, require_in_good_standing, user_from_row
 from gateway.core.clock import Instant
@@ -26,17 +26,17 @@ class Sessions:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._passwords = Passwords()
-        self._throttle = Throttle()
+        self._limiter = LoginLimiter()
 
     async def open(self, name: str, password: str, address: str) -> tuple[User, str]:
-        """Returns the user and the session's secret. Raises Failure."""
+        """Sign a user in. Returns the user and the session's secret. Raises Failure."""
         journal, now = self._store.journal, self._store.clock.now()
         wrong = Failure("UNAUTHENTICATED", "wrong user name or password")
-        self._throttle.attempt(name, address, now.steady)
+        self._limiter.attempt(name, address, now.steady)
         row = await journal.one("SELECT * FROM users WHERE name = ?", (name,))
         if not await self._passwords.matches(row["password_hash"] if row else None, password) or row is None:
             raise wrong
-        self._throttle.succeeded(name, address)
+        self._limiter.succeeded(name, address)
         user, secret = require_in_good_standing(user_from_row(row)), secrets.token_urlsafe(32)
         async with journal.transaction() as transaction:
             # The password may have been changed while it was being checked.

@@ -20,7 +20,7 @@ from gateway.store.store import (
 
 @asynccontextmanager
 async def open_shared_store(data_dir: Path) -> AsyncIterator[Store]:
-    """SQLite makes the two processes take turns. Only the wall time of this store's clock means anything."""
+    """Open the store beside any running daemon. Only the wall time of its clock means anything."""
     try:
         with hold_directory(data_dir):
             _hand_to_owner(data_dir)

@@ -48,11 +48,11 @@ def _from_row(row: sqlite3.Row) -> Token:
 
 
 def digest(secret: str) -> bytes:
-    """A secret is 256 random bits, so a quick hash is enough."""
+    """What is stored of a secret. That is 256 random bits, so a quick hash is enough."""
     return hashlib.sha256(secret.encode()).digest()
 
 
-class Tokens:
+class AccessTokens:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._audit = Audit(store)
@@ -64,7 +64,7 @@ class Tokens:
     async def create(
         self, user: str, label: str = "", lifetime: float | None = None, scope: TokenScope = "api"
     ) -> tuple[str, str]:
-        """Returns its id, and the secret, which is never seen again."""
+        """Make a token. Returns its id, and the secret, which is never seen again."""
         if len(label) > LONGEST_LABEL:
             raise Failure("INVALID_INPUT", f"a label may have up to {LONGEST_LABEL} characters")
         if lifetime is not None and not 0 < lifetime <= LONGEST_LIFETIME:
@@ -132,7 +132,7 @@ async def _change(transaction: Transaction, statement: str, id: str, *values: ob
 
 
 async def warn_of_unscoped_tokens(store: Store) -> None:
-    if ids := [token.id for token in await Tokens(store).list() if token.scope is None]:
+    if ids := [token.id for token in await AccessTokens(store).list() if token.scope is None]:
         advice = "give each one: plantgate tokens scope ID api, or plantgate tokens scope ID mcp"
         structlog.get_logger().warning(
             "tokens without a scope only read on the API", tokens=ids, advice=advice

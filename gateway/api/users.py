@@ -55,7 +55,7 @@ def check_name(name: str) -> None:
 
 
 class Users:
-    """Names are the same in any case. Only the owner of the data directory changes users."""
+    """The stored users. Names are the same in any case. Only the data directory's owner changes them."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -68,7 +68,7 @@ class Users:
         ]
 
     async def add(self, name: str, password: str | None, roles: Iterable[str]) -> None:
-        """Without a password, the user can act only through tokens."""
+        """Add a user. Without a password, the user can act only through tokens."""
         check_name(name)
         hashed = None if password is None else await self._passwords.hash(password)
         held = sorted(set(roles))
@@ -82,13 +82,13 @@ class Users:
             await self._audit.append(transaction, OWNER.name, "user.added", {"user": name, "roles": held})
 
     async def remove(self, name: str) -> None:
-        """Their sessions and tokens go too."""
+        """Remove a user, with their sessions and tokens."""
         async with self._store.journal.transaction() as transaction:
             await _change(transaction, "DELETE FROM users", name)
             await self._audit.append(transaction, OWNER.name, "user.removed", {"user": name})
 
     async def set_password(self, name: str, password: str) -> None:
-        """Signs them out everywhere."""
+        """Change a user's password, and sign them out everywhere."""
         hashed = await self._passwords.hash(password)
         async with self._store.journal.transaction() as transaction:
             await _change(transaction, "UPDATE users SET password_hash = ?", name, hashed)
@@ -102,7 +102,7 @@ class Users:
             await self._audit.append(transaction, OWNER.name, "user.roles", {"user": name, "roles": held})
 
     async def reinstate(self, names: Iterable[str]) -> None:
-        """With the passwords and roles that they had in the backup. Their tokens stay suspended."""
+        """Lift these users' suspension. Their tokens stay suspended."""
         async with self._store.journal.transaction() as transaction:
             for name in names:
                 await _change(transaction, "UPDATE users SET is_suspended = 0", name)

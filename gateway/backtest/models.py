@@ -23,7 +23,7 @@ LONGEST_CALL = 600.0
 
 
 @dataclass
-class Usage:
+class CallTotals:
     calls: int = 0
     tokens: int = 0
     usd: float | None = 0.0
@@ -41,9 +41,9 @@ class Spending(ABC):
     is_estimate: bool
 
     def __init__(self) -> None:
-        self.total = Usage()
-        self.by_node: defaultdict[tuple[str | None, str | None], Usage] = defaultdict(Usage)
-        self.by_account: defaultdict[str, Usage] = defaultdict(Usage)
+        self.total = CallTotals()
+        self.by_node: defaultdict[tuple[str | None, str | None], CallTotals] = defaultdict(CallTotals)
+        self.by_account: defaultdict[str, CallTotals] = defaultdict(CallTotals)
         self.calls_past_cap = 0
 
     async def open(self, name: str, account: AccountSettings) -> Model:
@@ -77,7 +77,7 @@ class _Metered:
 
 
 class Estimating(Spending):
-    """A question is one call, or two if the model has tools. Its answer is a blank that goes nowhere."""
+    """Counts a question as one call, or two if the model has tools, and gives a blank answer."""
 
     is_estimate = True
 

@@ -33,7 +33,7 @@ class Record:
             self.alarms[pipeline].append(time)
 
     def proposed(self, write: Write) -> None:
-        """In shadow a write has only the one state."""
+        """Note a proposal. In shadow it has only the one state."""
         self.write_states[write.state] += 1
         if len(self.proposals) < MOST_PROPOSALS:
             self.proposals.append(write)

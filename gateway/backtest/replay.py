@@ -8,7 +8,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from gateway.backtest.export.cells import Channel
+from gateway.backtest.export.cells import TagCells
 from gateway.backtest.export.options import ReadingOptions
 from gateway.backtest.export.reader import Export, Moment, OutOfOrder
 from gateway.backtest.models import Calling, Estimating, Spending
@@ -18,7 +18,7 @@ from gateway.backtest.result import Result
 from gateway.backtest.shadow import in_shadow
 from gateway.backtest.stand_in_plant import StandInPlant
 from gateway.backtest.summing_up import Ending
-from gateway.backtest.tag_book import TagBook
+from gateway.backtest.tag_maker import TagMaker
 from gateway.backtest.trends import Trends
 from gateway.backtest.virtual_loop import VirtualLoop
 from gateway.config.model import Config
@@ -47,7 +47,7 @@ class Backtest:
     on_progress: Callable[[int], None] = lambda position: None
 
     def run(self, config: Config) -> Result:
-        """Raises Unreadable, and with a cap SecretUnavailable."""
+        """Replay the file under a config. Raises Unreadable, and with a cap SecretUnavailable."""
         config = in_shadow(config)
         try:
             return self._attempt(config, unordered_at=None)
@@ -59,21 +59,21 @@ class Backtest:
         if self.cap is None:
             return self._replay(config, unordered_at, Estimating(self.reply_tokens))
         # No money is spent on a file that turns out to be unreadable, or has to be started again.
-        export = Export(self.path, TagBook(config), self.options, self.on_progress)
+        export = Export(self.path, TagMaker(config), self.options, self.on_progress)
         for _ in export.moments(sort=unordered_at is not None):
             pass
         with Calling(self.cap.usd, self.cap.tokens) as spending:
             return self._replay(config, unordered_at, spending)
 
     def _replay(self, config: Config, unordered_at: int | None, spending: Spending) -> Result:
-        book = TagBook(config)
-        export = Export(self.path, book, self.options, self.on_progress)
+        maker = TagMaker(config)
+        export = Export(self.path, maker, self.options, self.on_progress)
         record = Record(
             self.keeps_firings, export.labels is not None, Trends() if self.keeps_trends else None
         )
 
         async def rehearse(moments: Iterable[Moment]) -> Result:
-            async with rehearsal(config, loop, StandInPlant(config, book, loop), spending.open) as gateway:
+            async with rehearsal(config, loop, StandInPlant(config, maker, loop), spending.open) as gateway:
                 with ExitStack() as taps:
                     if record.wants_firings:
                         for name in config.pipelines:
@@ -81,7 +81,7 @@ class Backtest:
                     gateway.writes.on_change.append(record.proposed)
                     _end_at_unknown_answers(gateway, config, spending.is_estimate)
                     if spending.is_estimate:
-                        export.watch_channels(partial(_forgo_history, gateway))
+                        export.watch_tags(partial(_forgo_history, gateway))
                     end, count = await _feed(moments, loop, gateway, record.trends)
                 return Ending(
                     config, gateway, export, record, spending, loop.origin, end, count, unordered_at
@@ -127,8 +127,8 @@ def _end_at_unknown_answers(gateway: Gateway, config: Config, is_estimate: bool)
             step.routes, step.on_error = dict.fromkeys(step.routes, ()), ()
 
 
-def _forgo_history(gateway: Gateway, channel: Channel) -> None:
+def _forgo_history(gateway: Gateway, tag_cells: TagCells) -> None:
     """Only a model reads it, and at a sample a second or slower it would cost more than all the rest."""
-    state = gateway.tags.state_of(channel.tag, gateway.clock.now())
+    state = gateway.tags.state_of(tag_cells.tag, gateway.clock.now())
     if gateway.tags.max_age(state) is None:
         state.history_due = math.inf

@@ -20,7 +20,7 @@ _TICKS = 4
 
 
 @dataclass(frozen=True)
-class _Chart:
+class _TrendChart:
     tag: Tag
     low: float
     high: float
@@ -51,7 +51,7 @@ class _Plotter:
         times = (self._start + self._span * tick / _TICKS for tick in range(_TICKS + 1))
         return [datetime.fromtimestamp(time, self._result.zone).strftime(pattern) for time in times]
 
-    def chart(self, tag: Tag, trend: Trend) -> _Chart:
+    def chart(self, tag: Tag, trend: Trend) -> _TrendChart:
         low, high = min(s[0] for s in trend.slices.values()), max(s[1] for s in trend.slices.values())
 
         def y(value: float) -> float:
@@ -63,7 +63,7 @@ class _Plotter:
             for value in dict.fromkeys(extent)
         )
         watching = [columns for name, columns in self.firings.items() if tag in self._selections[name]]
-        return _Chart(tag, low, high, points, _marks(set().union(*watching)))
+        return _TrendChart(tag, low, high, points, _marks(set().union(*watching)))
 
 
 def _marks(columns: set[int]) -> str:

@@ -9,15 +9,15 @@ from itertools import repeat
 import msgspec
 
 from connectors.contract import Json
-from gateway.backtest.scoring import Fault
+from gateway.backtest.scoring import LabelledFault
 from gateway.backtest.trends import Trends
 
 
-class _Part(msgspec.Struct, rename="camel"):
+class _JsonStruct(msgspec.Struct, rename="camel"):
     pass
 
 
-class Cost(_Part):
+class Cost(_JsonStruct):
     calls: int
     tokens: int
     usd: float | None
@@ -26,7 +26,7 @@ class Cost(_Part):
     estimated: bool
 
 
-class NodeResult(_Part):
+class NodeResult(_JsonStruct):
     name: str
     type: str
     received: int | None = msgspec.field(name="in")
@@ -37,7 +37,7 @@ class NodeResult(_Part):
     model: Cost | None
 
 
-class ScoreResult(_Part):
+class ScoreResult(_JsonStruct):
     faults: int
     caught: int
     missed: int
@@ -49,7 +49,7 @@ class ScoreResult(_Part):
         return sum(self.delay_seconds) / self.caught if self.caught else None
 
 
-class PipelineResult(_Part):
+class PipelineResult(_JsonStruct):
     name: str
     firings: int
     firings_per_day: float | None
@@ -59,7 +59,7 @@ class PipelineResult(_Part):
     score: ScoreResult | None
 
 
-class Proposal(_Part):
+class Proposal(_JsonStruct):
     time: datetime
     pipeline: str | None
     function: str
@@ -69,14 +69,14 @@ class Proposal(_Part):
     detail: str | None
 
 
-class BadCells(_Part):
+class BadCells(_JsonStruct):
     tag: str
     count: int
     first_line: int
     first_text: str
 
 
-class Summary(_Part):
+class Summary(_JsonStruct):
     file: str
     start: datetime
     end: datetime
@@ -100,7 +100,7 @@ class Result:
     summary: Summary
     firing_times: Mapping[str, Sequence[float]]
     """By pipeline. Empty unless they were asked for."""
-    faults: Sequence[Fault]
+    faults: Sequence[LabelledFault]
     trends: Trends | None
     zone: tzinfo
 

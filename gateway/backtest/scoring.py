@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 
 @dataclass
-class Fault:
+class LabelledFault:
     start: float
     end: float
     grace_ends: float
@@ -26,8 +26,8 @@ class Score:
         return len(self.delays)
 
 
-def score(firings: Sequence[float], faults: Iterable[Fault]) -> Score:
-    """Both are in order."""
+def score(firings: Sequence[float], faults: Iterable[LabelledFault]) -> Score:
+    """Count the faults that firings caught and missed. Both lists are in order."""
     delays, missed, excused, judged = [], 0, 0, 0
     for fault in faults:
         first = bisect.bisect_left(firings, fault.start)
@@ -45,16 +45,16 @@ class Labels:
     """Makes a fault of each unbroken stretch of labelled rows."""
 
     def __init__(self, grace_rows: int) -> None:
-        self.faults: list[Fault] = []
+        self.faults: list[LabelledFault] = []
         self._grace_rows = grace_rows
         self._healthy_rows = math.inf
         self._position = -math.inf
 
     def add(self, position: float, is_fault: bool) -> None:
-        """Rows come in order, and those at one position count as one."""
+        """Take a row's label. Rows come in order, and those at one position count as one."""
         if is_fault:
             if self._healthy_rows and not (self.faults and self.faults[-1].end == position):
-                self.faults.append(Fault(position, position, position))
+                self.faults.append(LabelledFault(position, position, position))
             self.faults[-1].end = self.faults[-1].grace_ends = position
             self._healthy_rows = 0
         elif position > self._position:

@@ -25,7 +25,7 @@ from connectors.contract import (
 )
 from connectors.settings import ConnectionSettings, TagSettings
 from connectors.values import CONVERSIONS, as_boolean, as_number, as_text
-from gateway.backtest.tag_book import TagBook
+from gateway.backtest.tag_maker import TagMaker
 from gateway.config.model import Config
 from gateway.core.clock import Clock
 from gateway.functions.setpoints import ButtonSettings, WriteGroupSettings, WriteSettings
@@ -39,17 +39,17 @@ _SCAN = 0.01
 
 
 class StandInPlant:
-    def __init__(self, config: Config, book: TagBook, clock: Clock) -> None:
+    def __init__(self, config: Config, maker: TagMaker, clock: Clock) -> None:
         self.conduct: Conduct = "accept"
         self.results: dict[str, Json] = {}
         """What requests return: by function for `http` and `command`, by method for `invoke`."""
         self.sent: list[dict[str, Json]] = []
         """Every command that reached the plant."""
         self.on_forward: Callable[[Report], object] = lambda report: None
-        self.links = {name: _Link(self, name, each) for name, each in config.connections.items()}
+        self.links = {name: _StandInConnection(self, name, each) for name, each in config.connections.items()}
         self.table = TagTable()
         """The gateway's, in which a backtest's values are."""
-        self.book = book
+        self.maker = maker
         self._config = config
         self._clock = clock
         self._held: dict[str, tuple[Json, Quality]] = {}
@@ -69,29 +69,29 @@ class StandInPlant:
         )
 
     def settings_of(self, tag: str) -> TagSettings | None:
-        return self._config.tags.get(self.book.index.entry_of(tag) or "")
+        return self._config.tags.get(self.maker.index.entry_of(tag) or "")
 
     def set(self, values: Mapping[str, Json], quality: Quality = "good") -> None:
-        """The values of one connection arrive together. None is a bad sample."""
+        """Give tags values, which arrive together for each connection. None is a bad sample."""
         for name, value in values.items():
             self._held[name] = (value, "bad" if value is None else quality)
         for link in self.links.values():
             self.report(link, list(values))
 
-    def report(self, link: "_Link", names: Sequence[str] | None = None) -> None:
+    def report(self, link: "_StandInConnection", names: Sequence[str] | None = None) -> None:
         samples = [self.sample(name) for name in (self._held if names is None else names)]
         own = [sample for sample in samples if self._config.tags[sample.tag.entry].connection == link.name]
         if own and link.sink:
             link.sink.deliver([own])
 
     def sample(self, name: str) -> Sample:
-        tag, seen, wall = self.book.named(name), self.table.get(name), self._clock.now().wall
+        tag, seen, wall = self.maker.named(name), self.table.get(name), self._clock.now().wall
         assert tag
         value, quality = self._held.get(name) or ((seen.value, seen.quality) if seen else (None, "bad"))
         return Sample(tag, value, quality, wall, wall)
 
     def command(self, record: dict[str, Json]) -> bool:
-        """Whether it takes effect."""
+        """Receive a command, and return whether it takes effect."""
         self.sent.append(record)
         if self.conduct == "reject":
             raise Rejected("the scenario has the plant reject it")
@@ -121,7 +121,7 @@ class StandInPlant:
                 self._self_clearing.add(button.tag)
 
 
-class _Link:
+class _StandInConnection:
     """Every side of one connector."""
 
     def __init__(self, plant: StandInPlant, name: str, settings: ConnectionSettings) -> None:
@@ -178,7 +178,7 @@ class _Link:
         settings = self._plant.settings_of(tag)
         assert settings
         address, part = settings.command_place or settings.place(tag)
-        return _Target(
+        return _StandInTarget(
             self._plant, tag, self._settings.endpoint, f"{address}#{'.'.join(part)}" if part else address
         )
 
@@ -192,16 +192,16 @@ class _Link:
 
 
 @dataclass(frozen=True)
-class _Target:
+class _StandInTarget:
     plant: StandInPlant
     tag: str
     endpoint: str
     address: str
 
     def convert(self, value: Json) -> Json:
-        """There is no device to ask for the type, so it is the tag's `dataType` or its present value's."""
+        """Convert to the tag's `dataType`, or its present value's type: there is no device to ask."""
         sample = self.plant.sample(self.tag)
-        settings = self.plant.book.value_settings(sample.tag)
+        settings = self.plant.maker.value_settings(sample.tag)
         if not settings.scale and settings.data_type in CONVERSIONS:
             return CONVERSIONS[settings.data_type](value)
         by_kind: dict[type, Callable[[Json], Json]] = {

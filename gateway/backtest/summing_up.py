@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from gateway.agent.budgets import DAY
 from gateway.backtest.export.reader import Export
-from gateway.backtest.models import NOT_ASKED, Spending, Usage
+from gateway.backtest.models import NOT_ASKED, CallTotals, Spending
 from gateway.backtest.record import Record, unknown_answers
 from gateway.backtest.result import (
     BadCells,
@@ -42,15 +42,15 @@ class Ending:
 
     def result(self) -> Result:
         export, record = self.export, self.record
-        channels = list(export.every_channel())
-        bad = [BadCells(c.tag.name, c.bad_cells, *c.first_bad) for c in channels if c.first_bad]
+        all_cells = list(export.every_tag())
+        bad = [BadCells(c.tag.name, c.bad_cells, *c.first_bad) for c in all_cells if c.first_bad]
         aged = self.gateway.lane.tally() - self.samples
         summary = Summary(
             file=str(export.path),
             start=self._time(self.start),
             end=self._time(self.end),
             samples=self.samples,
-            tags=len({channel.tag for channel in channels}),
+            tags=len({tag_cells.tag for tag_cells in all_cells}),
             unused_columns=export.unused,
             bad_cells=sum(cells.count for cells in bad),
             bad_cells_by_tag=sorted(bad, key=lambda cells: -cells.count),
@@ -82,7 +82,7 @@ class Ending:
     def _per_day(self, amount: float | None) -> float | None:
         return None if amount is None or self.end == self.start else amount * DAY / (self.end - self.start)
 
-    def _cost(self, usage: Usage) -> Cost:
+    def _cost(self, usage: CallTotals) -> Cost:
         return Cost(usage.calls, usage.tokens, usage.usd, self._per_day(usage.usd), self.spending.is_estimate)
 
     def _pipeline(self, pipeline: Pipeline) -> PipelineResult:
@@ -118,7 +118,7 @@ class Ending:
         return ScoreResult(len(faults), scored.caught, scored.missed, scored.false, delays)
 
     def _notes_on_file(self, aged: int) -> Iterator[str]:
-        export, channels = self.export, list(self.export.every_channel())
+        export, all_cells = self.export, list(self.export.every_tag())
         if export.skipped_rows:
             rows = counted(export.skipped_rows, "row")
             yield f"Skipped {rows} without a time, first at line {export.first_skipped}."
@@ -132,12 +132,12 @@ class Ending:
         for link in self.gateway.connections.links.values():
             if link.gate and link.gate.last_objection:
                 yield f"Tags were bad for some or all of the time, since {link.gate.last_objection}."
-        if texts := [channel.tag.name for channel in channels if channel.has_text]:
+        if texts := [tag_cells.tag.name for tag_cells in all_cells if tag_cells.has_text]:
             yield f"Read as text: {some_of(texts)}."
-        scaled = [channel.tag.name for channel in channels if channel.settings.scale]
+        scaled = [tag_cells.tag.name for tag_cells in all_cells if tag_cells.settings.scale]
         if scaled and export.options.values is None:
             yield f"Taken as already scaled: {some_of(scaled)}. If they are raw, give --values raw."
-        present = {channel.tag.name for channel in channels}
+        present = {tag_cells.tag.name for tag_cells in all_cells}
         watched = [pipeline.selection for pipeline in self.gateway.live.values()]
         absent = [s.tag for s in self.gateway.tags if s.tag.name not in present]
         if missing := [tag.name for tag in absent if any(tag in selection for selection in watched)]:

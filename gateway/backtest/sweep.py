@@ -17,7 +17,7 @@ _FORM = "write --sweep PIPELINE.trigger.SETTING=0.5,1,2 or PIPELINE.NODE.SETTING
 
 
 class Sweep:
-    """Raises ValueError, or ConfigError for a value that the setting does not take."""
+    """A setting and the values to try. Raises ValueError, or ConfigError for a value that it cannot take."""
 
     def __init__(self, text: str, config_path: Path) -> None:
         setting, _, values = text.partition("=")

@@ -12,7 +12,7 @@ MOST_NAMED = 20
 _SCORE_HEADINGS = ["caught", "missed", "false", "mean delay"]
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     headings: list[str]
     rows: list[list[str]]
 
@@ -52,7 +52,7 @@ def about_model(cost: Cost) -> str:
     return f"Model, estimated and not called: {figures}." if cost.calls else "No model would be called."
 
 
-def funnel(pipeline: PipelineResult) -> Table:
+def funnel(pipeline: PipelineResult) -> ReportTable:
     costs = [node.model for node in pipeline.nodes if node.model]
     mark = "est. " if costs and costs[0].estimated else ""
     headings = ["node", "type", "in", "out", "dropped"]
@@ -64,7 +64,7 @@ def funnel(pipeline: PipelineResult) -> Table:
         if cost := node.model:
             row += [_count(cost.calls), _count(cost.tokens), _dollars(cost.usd_per_day)]
         rows.append(row + [""] * (len(headings) - len(row)))
-    return Table(headings, rows)
+    return ReportTable(headings, rows)
 
 
 def last_errors(pipeline: PipelineResult) -> list[str]:
@@ -73,12 +73,12 @@ def last_errors(pipeline: PipelineResult) -> list[str]:
     ]
 
 
-def scores(summary: Summary) -> Table:
+def scores(summary: Summary) -> ReportTable:
     rows = [[p.name, _count(p.score.faults), *_score(p.score)] for p in summary.pipelines if p.score]
-    return Table(["pipeline", "faults", *_SCORE_HEADINGS], rows)
+    return ReportTable(["pipeline", "faults", *_SCORE_HEADINGS], rows)
 
 
-def proposals(summary: Summary, most: int) -> Table:
+def proposals(summary: Summary, most: int) -> ReportTable:
     rows = [
         [
             f"{p.time:%Y-%m-%d %H:%M:%S}",
@@ -89,7 +89,7 @@ def proposals(summary: Summary, most: int) -> Table:
         ]
         for p in summary.proposals[:most]
     ]
-    return Table(["time", "function", "value", "state", "why"], rows)
+    return ReportTable(["time", "function", "value", "state", "why"], rows)
 
 
 def about_writes(summary: Summary, most: int) -> str:
@@ -99,7 +99,7 @@ def about_writes(summary: Summary, most: int) -> str:
     )
 
 
-def trade_off(pipeline: str, summaries: Mapping[str, Summary]) -> Table:
+def trade_off(pipeline: str, summaries: Mapping[str, Summary]) -> ReportTable:
     rows, is_scored = [], False
     for value, summary in summaries.items():
         [swept] = [each for each in summary.pipelines if each.name == pipeline]
@@ -113,7 +113,7 @@ def trade_off(pipeline: str, summaries: Mapping[str, Summary]) -> Table:
         row += [_count(summary.model.calls), _dollars(summary.model.usd_per_day)]
         rows.append(row + (_score(swept.score) if swept.score else []))
     headings = ["value", "firings", "a day", "runs", "est. calls", "est. cost a day"]
-    return Table(headings + (_SCORE_HEADINGS if is_scored else []), rows)
+    return ReportTable(headings + (_SCORE_HEADINGS if is_scored else []), rows)
 
 
 def _score(score: ScoreResult) -> list[str]:

@@ -18,7 +18,7 @@ _SAME_MOMENT = 1e-6
 
 
 class VirtualLoop(asyncio.BaseEventLoop):
-    """Also the gateway's clock, whose steady time is zero at the wall time `origin`."""
+    """An event loop that is also the gateway's clock. Steady time is zero at the wall time `origin`."""
 
     def __init__(self, origin: float) -> None:
         super().__init__()

@@ -90,7 +90,7 @@ def _print_entries(config: "Config", connection: str, found: Sequence[Found], js
 
     from gateway.cli.shared import printable
     from gateway.config.found_tags import as_yaml, tag_entries
-    from gateway.config.tag_index import TagIndex
+    from gateway.config.tag_directory import TagDirectory
 
     usable = []
     for item in found:
@@ -101,7 +101,7 @@ def _print_entries(config: "Config", connection: str, found: Sequence[Found], js
             usable.append(item)
         except ValidationError as error:
             print(printable(f"Left out {'/'.join(item.path)}: {error.errors()[0]['msg']}"), file=sys.stderr)
-    entries = tag_entries(connection, usable, {*config.tags, *TagIndex(config.tags).fixed})
+    entries = tag_entries(connection, usable, {*config.tags, *TagDirectory(config.tags).fixed})
     if json:
         print_json({"tags": entries})
     else:

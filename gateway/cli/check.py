@@ -15,7 +15,7 @@ from gateway.cli.shared import (
 )
 
 if TYPE_CHECKING:
-    from gateway.config.review import Review
+    from gateway.config.check_report import CheckReport
 
 _MOST_SUCCESSES_SHOWN = 30
 
@@ -31,11 +31,11 @@ def check(
     json: JsonOption = False,
 ) -> None:
     """Validate the config and report every error. Touches the network only with --connect."""
-    from gateway.config.review import review
+    from gateway.config.check_report import check_file
 
-    result = review(config_path(config))
+    result = check_file(config_path(config))
     if not json:
-        _print_review(result)
+        _print_report(result)
     findings: dict[str, list[Finding]] = {}
     if connect and result.config:
         import asyncio
@@ -60,7 +60,7 @@ def check(
         raise typer.Exit(WRONG_USAGE if result.errors else FAILED)
 
 
-def _print_review(result: "Review") -> None:
+def _print_report(result: "CheckReport") -> None:
     from gateway.config.problems import ConfigError, counted
 
     if result.config is None:

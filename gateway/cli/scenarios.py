@@ -20,7 +20,7 @@ from gateway.cli.shared import (
 )
 
 if TYPE_CHECKING:
-    from gateway.backtest.scenarios.stage import Outcome
+    from gateway.backtest.scenarios.player import Outcome
 
 
 def test(
@@ -38,33 +38,33 @@ def test(
     as_json: JsonOption = False,
 ) -> None:
     """Run scenario tests. They use a virtual clock, and no plant, model or network."""
-    from gateway.backtest.scenarios.files import FOLDER, find_cases
-    from gateway.backtest.scenarios.stage import play
+    from gateway.backtest.scenarios.files import FOLDER, find_scenarios
+    from gateway.backtest.scenarios.player import play
     from gateway.cli.logs import configure_logging
     from gateway.config.problems import ConfigError
 
     configure_logging(logging.ERROR)
     loaded = load_config(config)
     try:
-        found = find_cases(loaded, paths or [])
+        found = find_scenarios(loaded, paths or [])
     except ConfigError as error:
         fail(str(error), WRONG_USAGE)
     if not found:
         fail(f"No scenarios for {loaded.path.name}. Put them in {loaded.path.parent / FOLDER}/NAME.yaml")
-    if not (cases := [case for case in found if only.casefold() in case.scenario.name.casefold()]):
+    if not (chosen := [each for each in found if only.casefold() in each.scenario.name.casefold()]):
         fail(f"No scenario has {only!r} in its name.")
-    outcomes = [play(case, loaded) for case in cases]
+    outcomes = [play(each, loaded) for each in chosen]
     failed = sum(outcome.failure is not None for outcome in outcomes)
     if as_json:
         print_json(
-            {"passed": len(cases) - failed, "failed": failed, "scenarios": list(map(_as_json, outcomes))}
+            {"passed": len(chosen) - failed, "failed": failed, "scenarios": list(map(_as_json, outcomes))}
         )
     else:
         for outcome in outcomes:
-            print(f"{'FAIL' if outcome.failure else 'pass'}  {printable(outcome.case.scenario.name)}")
+            print(f"{'FAIL' if outcome.failure else 'pass'}  {printable(outcome.found.scenario.name)}")
             if outcome.failure:
                 print(textwrap.indent(_failure_text(outcome), " " * 6))
-        print(f"{len(cases) - failed} passed, {failed} failed")
+        print(f"{len(chosen) - failed} passed, {failed} failed")
     if junit:
         _write_junit(junit, loaded.path.name, outcomes)
     if failed:
@@ -76,9 +76,9 @@ def _failure_text(outcome: "Outcome") -> str:
 
 
 def _as_json(outcome: "Outcome") -> dict[str, object]:
-    file, line = outcome.failed_at or outcome.case.place
+    file, line = outcome.failed_at or outcome.found.place
     return {
-        "name": outcome.case.scenario.name,
+        "name": outcome.found.scenario.name,
         "status": "failed" if outcome.failure else "passed",
         "file": str(file),
         "line": line,
@@ -94,9 +94,9 @@ def _write_junit(path: Path, name: str, outcomes: Sequence["Outcome"]) -> None:
     root = Element("testsuites", counts)
     suite = SubElement(root, "testsuite", counts, name=printable(name))
     for outcome in outcomes:
-        file, line = outcome.case.place
+        file, line = outcome.found.place
         place = {"classname": printable(file.stem), "file": printable(str(file)), "line": str(line)}
-        title = printable(outcome.case.scenario.name)
+        title = printable(outcome.found.scenario.name)
         case = SubElement(suite, "testcase", place, name=title, time=f"{outcome.seconds:.3f}")
         if outcome.failure:
             text = _failure_text(outcome)

@@ -34,13 +34,13 @@ def create(
 ) -> None:
     """Make a token and print it, this once."""
     from connectors.settings import parse_duration
-    from gateway.api.tokens import Tokens
+    from gateway.api.tokens import AccessTokens
 
     try:
         lifetime = None if expires is None else parse_duration(expires)
     except ValueError as error:
         fail(f"--expires: {error}", WRONG_USAGE)
-    id, secret = with_store(config, lambda store: Tokens(store).create(user, label, lifetime, scope))
+    id, secret = with_store(config, lambda store: AccessTokens(store).create(user, label, lifetime, scope))
     if json:
         print_json({"id": id, "user": user, "scope": scope, "token": secret})
     else:
@@ -54,9 +54,9 @@ def create(
 @app.command("list")
 def list_tokens(config: ConfigOption = None, json: JsonOption = False) -> None:
     """List the tokens, without their secrets."""
-    from gateway.api.tokens import Tokens
+    from gateway.api.tokens import AccessTokens
 
-    tokens = with_store(config, lambda store: Tokens(store).list())
+    tokens = with_store(config, lambda store: AccessTokens(store).list())
     if json:
         print_json(tokens)
     else:
@@ -82,9 +82,9 @@ def change_scope(
     config: ConfigOption = None,
 ) -> None:
     """Say where a token works. Never give an MCP client's token the scope api."""
-    from gateway.api.tokens import Tokens
+    from gateway.api.tokens import AccessTokens
 
-    with_store(config, lambda store: Tokens(store).set_scope(id, scope))
+    with_store(config, lambda store: AccessTokens(store).set_scope(id, scope))
     print(f"{id} now has the scope {scope}.")
 
 
@@ -98,18 +98,18 @@ def reinstate(
 
     One works only while its user is not suspended.
     """
-    from gateway.api.tokens import Tokens
+    from gateway.api.tokens import AccessTokens
 
-    tokens = with_store(config, lambda store: Tokens(store).list())
+    tokens = with_store(config, lambda store: AccessTokens(store).list())
     chosen = choose_suspended(ids, every, [token.id for token in tokens if token.suspended])
-    with_store(config, lambda store: Tokens(store).reinstate(chosen))
+    with_store(config, lambda store: AccessTokens(store).reinstate(chosen))
     print(f"Reinstated {', '.join(chosen)}.")
 
 
 @app.command()
 def revoke(id: Annotated[str, typer.Argument(metavar="ID")], config: ConfigOption = None) -> None:
     """End a token at once."""
-    from gateway.api.tokens import Tokens
+    from gateway.api.tokens import AccessTokens
 
-    with_store(config, lambda store: Tokens(store).revoke(id))
+    with_store(config, lambda store: AccessTokens(store).revoke(id))
     print(f"Revoked {id}.")

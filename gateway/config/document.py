@@ -24,7 +24,7 @@ def _real(path: Path) -> Path:
 
 
 class Document:
-    """Raises ConfigError if the main file cannot be read at all."""
+    """A config's files, and the problems found in them. Raises ConfigError if the main one is unreadable."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

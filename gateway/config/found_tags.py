@@ -25,7 +25,7 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def tag_entries(connection: str, found: Iterable[Found], taken: Collection[str]) -> dict[str, Json]:
-    """Each is named after its path, and numbered where that name is `taken` or comes twice."""
+    """An entry for each find, named after its path, and numbered if that name is `taken` or comes twice."""
     entries: dict[str, Json] = {}
     used, repeats = set(taken), dict[str, int]()
     for item in found:
@@ -41,7 +41,7 @@ def tag_entries(connection: str, found: Iterable[Found], taken: Collection[str])
 
 
 def as_yaml(entries: dict[str, Json]) -> str:
-    """One line a tag."""
+    """The entries as YAML, one line a tag."""
     lines = ["tags:"]
     for name, entry in entries.items():
         line = yaml.dump(

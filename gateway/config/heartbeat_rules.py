@@ -9,12 +9,12 @@ from itertools import product
 from connectors.settings import Place
 from gateway.config.document import Document
 from gateway.config.model import Config
-from gateway.config.tag_index import TagIndex
+from gateway.config.tag_directory import TagDirectory
 from gateway.functions.setpoints import HeartbeatSettings
 
 
 def check_heartbeats(
-    document: Document, config: Config, tags: TagIndex, relied_on: Mapping[str, str]
+    document: Document, config: Config, tags: TagDirectory, relied_on: Mapping[str, str]
 ) -> None:
     for name, function in config.functions.items():
         if not isinstance(function, HeartbeatSettings):
@@ -29,7 +29,7 @@ def check_heartbeats(
             document.error(("functions", name, "tag"), message)
 
 
-def _may_share_address(config: Config, tags: TagIndex, *pair: str) -> bool:
+def _may_share_address(config: Config, tags: TagDirectory, *pair: str) -> bool:
     servers, places = [], list[list[Place]]()
     for name in pair:
         tag = config.tags.get(tags.entry_of(name) or "")

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from connectors.settings import LiveWhen
 from gateway.config.document import Document
 from gateway.config.model import Config
-from gateway.config.tag_index import TagIndex
+from gateway.config.tag_directory import TagDirectory
 from gateway.core.expressions import Expression
 from gateway.core.names import Names
 from gateway.tags.liveness import watched_by
 
 
-def check_liveness(document: Document, config: Config, tags: TagIndex, names: Names) -> dict[str, str]:
-    """Returns the tags that sound rules watch, each with its connection."""
+def check_liveness(document: Document, config: Config, tags: TagDirectory, names: Names) -> dict[str, str]:
+    """Report unsound rules. Returns the tags that sound rules watch, each with its connection."""
     watched = {}
     for connection, settings in config.connections.items():
         if settings.live_when is None:

@@ -14,7 +14,7 @@ from gateway.config.names import ConfigNames
 from gateway.config.pipelines import PipelineReader
 from gateway.config.problems import ConfigError
 from gateway.config.rules import Rules
-from gateway.config.tag_index import TagIndex
+from gateway.config.tag_directory import TagDirectory
 from gateway.config.validation import Validator
 from gateway.core.identity import RoleSettings
 from gateway.functions.catalog import FUNCTION_TYPES
@@ -25,15 +25,15 @@ _READ_ELSEWHERE = (*NAMED_SECTIONS, "defaults", "include")
 
 
 def load(path: Path | str) -> Config:
-    """Reads no secret and touches no network. Raises ConfigError."""
+    """Read and validate a config, without its secrets or the network. Raises ConfigError."""
     return validate(Document(Path(path)))
 
 
 def validate(document: Document) -> Config:
-    """Entries are validated one by one, so that an error in one hides none in another."""
+    """Validate a document entry by entry, so that an error in one hides none in another."""
     sections = _Sections(document)
     connections = sections.typed("connections", CONNECTION_TYPES)
-    tags = TagIndex(sections.tags())
+    tags = TagDirectory(sections.tags())
     sections.names.learn_tags(tags)
     functions = sections.typed("functions", FUNCTION_TYPES)
     config = Config.model_construct(
@@ -80,7 +80,7 @@ class _Sections:
         }
 
     def tags(self) -> dict[str, TagSettings]:
-        """A tag's settings are those of its connection's protocol."""
+        """Validate each tag by the settings of its connection's protocol."""
         connections = self._root.table("connections")
         protocols = {
             name: CONNECTION_TYPES.get(str(connections.table(name).get("type"))) for name in connections
@@ -115,7 +115,7 @@ class _Sections:
             self._document.error(("tags", entries[0], "connection"), f"{error}{more}")
 
     def general(self) -> dict[str, Any]:
-        """Each is validated alone, since its relative paths start at the file that it is in."""
+        """Validate each general section alone, since its relative paths start at the file that it is in."""
         values: dict[str, Any] = {"data_dir": self._document.folders[self._document.path] / "data"}
         for key in self._root:
             if key not in _READ_ELSEWHERE:

@@ -28,7 +28,7 @@ class HttpTls(Settings):
     """Its private key, as PEM without a passphrase."""
 
 
-class HttpSettings(Settings):
+class WebServerSettings(Settings):
     """Where the console, the API and MCP are served."""
 
     listen: str = "127.0.0.1:8080"
@@ -113,7 +113,7 @@ class GeneralSettings(Settings):
     """The version of this format."""
     data_dir: ConfigPath = Path("data")
     """The folder for databases, certificates and the command line's socket."""
-    http: HttpSettings = Field(default_factory=HttpSettings)
+    http: WebServerSettings = Field(default_factory=WebServerSettings)
     """The address of the console, the API and MCP."""
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     """A ceiling on model spend across all accounts."""

@@ -11,7 +11,7 @@ from connectors.broker import BrokerSettings
 from connectors.catalog import CONNECTION_TYPES
 from gateway.config.document import Document
 from gateway.config.problems import closest, suggestion
-from gateway.config.tag_index import TagIndex, could_meet, literal_start
+from gateway.config.tag_directory import TagDirectory, could_meet, literal_start
 from gateway.config.tree import Table, texts
 from gateway.core.names import Kind
 from gateway.core.selection import is_glob
@@ -33,11 +33,11 @@ class ConfigNames:
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._tags = TagIndex({})
+        self._tags = TagDirectory({})
         self._broken_tags: set[str] = set()
         self._broken_families: set[str] = set()
 
-    def learn_tags(self, tags: TagIndex) -> None:
+    def learn_tags(self, tags: TagDirectory) -> None:
         self._tags = tags
         written = self._document.root.table("tags")
         self._broken_tags = written.keys() - tags.entries.keys()

@@ -5,12 +5,12 @@ import asyncio
 from connectors.contract import ConnectorError, Finding
 from gateway.config.account_probe import try_account
 from gateway.config.model import Config
-from gateway.config.tag_index import TagIndex
+from gateway.config.tag_directory import TagDirectory
 
 
 async def probe(config: Config) -> dict[str, list[Finding]]:
     """The findings under `connections.NAME` and `accounts.NAME`."""
-    index = TagIndex(config.tags)
+    index = TagDirectory(config.tags)
     written = dict.fromkeys(tag for function in config.functions.values() for tag in function.written_tags)
     trials = {}
     for name in config.connections:

@@ -39,7 +39,7 @@ class Problem:
 
 
 class ConfigError(Exception):
-    """Its text is the whole report."""
+    """A config that cannot be used. Its text is the whole report."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = sorted(dict.fromkeys(problems), key=lambda problem: problem.place)

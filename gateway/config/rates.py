@@ -7,7 +7,7 @@ import msgspec
 
 from gateway.config.graph import Graph
 from gateway.config.model import PipelineSettings
-from gateway.config.tag_index import TagIndex
+from gateway.config.tag_directory import TagDirectory
 
 
 class ModelCalls(msgspec.Struct, frozen=True, rename="camel"):
@@ -23,7 +23,7 @@ class ModelCalls(msgspec.Struct, frozen=True, rename="camel"):
         return f"{self.per_hour:,}" if self.per_hour else f"{self.per_message:,} for each start"
 
 
-def model_calls(pipeline: PipelineSettings, tags: TagIndex) -> ModelCalls:
+def model_calls(pipeline: PipelineSettings, tags: TagDirectory) -> ModelCalls:
     selected = [tags.select(selector) for selector in pipeline.trigger.selectors()]
     count = len({name for names, _ in selected for name in names})
     has_family = any(families for _, families in selected)

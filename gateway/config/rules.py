@@ -15,7 +15,7 @@ from gateway.config.model import Config
 from gateway.config.pipelines import Parts
 from gateway.config.problems import Key, closest, suggestion
 from gateway.config.secrets import secrets_of
-from gateway.config.tag_index import TagIndex
+from gateway.config.tag_directory import TagDirectory
 from gateway.config.topic_rules import check_forward_topics
 from gateway.config.tree import Items, Node, Table
 from gateway.core.pipelines import PipelineHeader
@@ -33,11 +33,11 @@ _START = "start_"
 
 @dataclass(frozen=True)
 class Rules:
-    """`config` lacks its pipelines and every entry that is not valid, about which nothing more is said."""
+    """Checks entries against each other. `config` lacks its pipelines, and every entry that is not valid."""
 
     document: Document
     config: Config
-    tags: TagIndex
+    tags: TagDirectory
     signs_of_life: Mapping[str, str]
     """The tags that a `liveWhen` watches, each with its connection."""
     pipelines: Mapping[str, Parts]

@@ -134,7 +134,7 @@ def model_schemas() -> ModelSchemas:
 
 
 def json_schema() -> Schema:
-    """For editors: it accepts every valid file, the included ones too. `check` finds what it cannot."""
+    """The schema for editors. It accepts every valid file, included ones too; `check` finds the rest."""
     schemas, kinds = model_schemas()
     for kind, name in kinds[NodeSettings.__name__].items():
         if kind.startswith("ai."):

@@ -10,7 +10,7 @@ from gateway.config.walk import find
 
 
 def secrets_of(config: Config) -> Iterator[tuple[Key, Secret]]:
-    """Tags hold none, and there may be very many of them."""
+    """Every secret, with its key. Tags are skipped: they hold none, and there may be very many."""
     return find(Secret, config.model_copy(update={"tags": {}}))
 
 

@@ -42,7 +42,7 @@ class Sheet:
 
 
 def split_sheet(lines: Iterable[str], is_header: Callable[[list[str]], bool], wanted: str) -> Sheet:
-    """`lines` keep their ends, as from `open(newline="")`, and are read only as `rows` is.
+    """Find the header and the rows. `lines` keep their ends, and are read only as `rows` is.
 
     The header is the first row that `is_header` accepts, and `wanted` describes it. Raises Unreadable.
     """

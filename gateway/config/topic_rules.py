@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from connectors.broker import BrokerSettings
 from gateway.config.document import Document
 from gateway.config.model import Config
-from gateway.config.tag_index import TagIndex
+from gateway.config.tag_directory import TagDirectory
 from gateway.core.expressions import Template
 from gateway.functions.publish import PublishSettings
 
 
 def check_forward_topics(
-    document: Document, config: Config, tags: TagIndex, relied_on: Mapping[str, str]
+    document: Document, config: Config, tags: TagDirectory, relied_on: Mapping[str, str]
 ) -> None:
     brokers = {name: each for name, each in config.connections.items() if isinstance(each, BrokerSettings)}
     protected = [
@@ -33,7 +33,7 @@ def check_forward_topics(
 
 
 def _protected_topics(
-    config: Config, tags: TagIndex, relied_on: Mapping[str, str]
+    config: Config, tags: TagDirectory, relied_on: Mapping[str, str]
 ) -> Iterator[tuple[str, str, str]]:
     """Each as its connection, a filter, and what it is for."""
     for entry, tag in config.tags.items():

@@ -40,14 +40,14 @@ _WORDING = {
 
 
 class Validator:
-    """Each method reports to the document, and returns None if it did."""
+    """Validates entries. Each method reports errors to the document, and returns None if it did."""
 
     def __init__(self, document: Document) -> None:
         self._document = document
         self._accounts = ANY_JSON.read(document.root.table("accounts"))
 
     def table(self, node: Node, key: Key) -> Table | None:
-        """A key with nothing after it counts as an empty mapping."""
+        """The node as a mapping. A key with nothing after it counts as an empty mapping."""
         if node is None or isinstance(node, Table):
             return node or Table()
         self._document.error(key, _MAPPING)
@@ -80,7 +80,7 @@ class Validator:
         beside: Collection[str] = (),
         defaulted: Collection[str] = (),
     ) -> M | None:
-        """`beside` are keys that someone else reads from this entry; `defaulted` came from `defaults:`."""
+        """Validate an entry. `beside` are keys that are read elsewhere; `defaulted` came from `defaults:`."""
         table = self.table(node, key)
         if table is None:
             return None

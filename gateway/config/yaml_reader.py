@@ -36,10 +36,13 @@ class _Anchored(NamedTuple):
 
 
 def read_yaml(text: str, file: Path, problems: list[Problem]) -> Node:
-    """Adds duplicate keys to `problems`. Raises Unreadable. No message quotes a value: it may be a secret."""
+    """Parse YAML, adding duplicate keys to `problems`. Raises Unreadable.
+
+    No message quotes a value: it may be a secret.
+    """
     parser = yaml.CBaseLoader(text)
     try:
-        return _Reader(parser, file, problems).document()
+        return _TreeBuilder(parser, file, problems).document()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text) from None
     except yaml.reader.ReaderError as error:
@@ -62,7 +65,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
     return Unreadable(f"not valid YAML ({problem}): {hint}", mark.line + 1 if mark else 0)
 
 
-class _Reader:
+class _TreeBuilder:
     def __init__(self, parser: Any, file: Path, problems: list[Problem]) -> None:
         self._next = parser.get_event
         self._file = file

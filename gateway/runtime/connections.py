@@ -60,7 +60,7 @@ class Connections:
         self._tasks: dict[Link | Outbox, asyncio.Task[None]] = {}
 
     async def plan(self, config: Config) -> Plan:
-        """Changes nothing, so that a failure here leaves the old config running."""
+        """Prepare a config's links. It changes nothing, so a failure leaves the old config running."""
         tags: defaultdict[str, dict[str, TagSettings]] = defaultdict(dict)
         for entry, tag in config.tags.items():
             tags[tag.connection][entry] = tag
@@ -75,7 +75,7 @@ class Connections:
         return plan
 
     async def close(self, keeping: Plan | None = None) -> None:
-        """What a closing link has delivered is kept and acknowledged first."""
+        """Close the links that are not kept, once what they delivered is stored and acknowledged."""
         staying = {*keeping.links.values(), *keeping.outboxes.values()} if keeping else set()
         leaving = [part for part in self._tasks if part not in staying]
         for part in leaving:
@@ -89,7 +89,7 @@ class Connections:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def adopt(self, plan: Plan) -> list[str]:
-        """Returns the connections whose link is new. Nothing flows on them until `open`."""
+        """Take up a plan. Returns the connections whose link is new; nothing flows on them until `open`."""
         new = [name for name, link in plan.links.items() if link is not self.links.get(name)]
         for name in plan.outboxes.keys() & new:
             link = plan.links[name]

@@ -42,7 +42,7 @@ from gateway.writes.operation import Authority
 MakeAgents: TypeAlias = Callable[[Store, TagTable, Executor], Agents]
 
 
-class Demo(Protocol):
+class DemoControls(Protocol):
     """What the console offers when the plant is simulated."""
 
     @property
@@ -61,7 +61,7 @@ class Gateway:
         self.store = store
         self.clock = store.clock
         self.started = self.clock.now()
-        self.demo: Demo | None = None
+        self.demo: DemoControls | None = None
         self.loop_lag: deque[float] = deque([0.0], maxlen=60)
 
         self.notifier = Notifier(store)

@@ -51,7 +51,7 @@ def back_up(data_dir: Path, destination: Path) -> None:
 
 
 def restore(backup: Path, data_dir: Path, label: str) -> Path:
-    """Returns the folder to which the state that it replaced was moved."""
+    """Put a backup in place. Returns the folder to which the state that it replaced was moved."""
     _require_state(backup)
     if backup.resolve() == data_dir.resolve():
         raise Failure("INVALID_INPUT", f"{backup} is the data directory itself")

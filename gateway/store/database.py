@@ -91,7 +91,7 @@ class Database:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
-        """All or nothing, and on the disk when it ends. Raises StoreError. Do not nest."""
+        """A transaction, which is on the disk when it ends. Raises StoreError. Do not nest."""
         async with self._turn:
             with _disk_errors(self.path):
                 try:
@@ -121,7 +121,7 @@ async def open_database(path: Path, schema: str, durable: bool) -> AsyncIterator
 
 
 def migrations(schema: str) -> list[str]:
-    """A database's version is how many of these it has had."""
+    """A database's migration scripts, in order. Its version is how many of them it has had."""
     scripts = (files("gateway.store") / "migrations" / schema).iterdir()
     return [script.read_text(encoding="utf-8") for script in sorted(scripts, key=lambda s: s.name)]
 

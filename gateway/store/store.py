@@ -32,7 +32,7 @@ class Store:
 
 @asynccontextmanager
 async def open_store(data_dir: Path, virtual_clock: Clock | None = None) -> AsyncIterator[Store]:
-    """Given a clock, as in a test, the store is a throwaway, and does not wait for the disk."""
+    """Hold a data directory and open it. Given a clock, as in a test, it does not wait for the disk."""
     with hold_directory(data_dir):
         async with open_databases(data_dir, virtual_clock is None, accepts_loss=True) as (journal, state):
             yield Store(journal, state, virtual_clock or await _continue_clock(journal, state))

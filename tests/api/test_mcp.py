@@ -12,7 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from gateway.api import mcp as mcp_module
 from gateway.api.access import PUBLIC
-from gateway.api.tokens import Tokens
+from gateway.api.tokens import AccessTokens
 from gateway.api.users import Users
 from gateway.core.failure import Failure
 from gateway.core.identity import OWNER, Identity
@@ -64,7 +64,7 @@ def http_client(gateway, token):
 
 @asynccontextmanager
 async def connected(gateway, user="planner", **options):
-    _, token = await Tokens(gateway.store).create(user, scope="mcp")
+    _, token = await AccessTokens(gateway.store).create(user, scope="mcp")
     url = f"{gateway.config.http.console_url}/mcp"
     async with (
         http_client(gateway, token) as http,
@@ -141,7 +141,7 @@ async def test_every_request_needs_a_live_token(gateway, monkeypatch):
             headers = {"accept": "application/json, text/event-stream"}
             return await http.post("/mcp", json={"jsonrpc": "2.0", "id": 1, **body}, headers=headers)
 
-    tokens = Tokens(gateway.store)
+    tokens = AccessTokens(gateway.store)
     id, token = await tokens.create("planner", scope="mcp")
     assert (await post(token, method="ping")).status_code == 200
     assert (await post(token, method="x" * 1_100_000)).status_code == 413
@@ -158,7 +158,7 @@ async def ping(http):
 
 
 async def test_a_token_works_in_its_own_scope_and_nowhere_else(gateway):
-    tokens = Tokens(gateway.store)
+    tokens = AccessTokens(gateway.store)
     (_, for_mcp), (_, for_api) = await tokens.create("planner", scope="mcp"), await tokens.create("planner")
     async with http_client(gateway, for_mcp) as assistant, http_client(gateway, for_api) as script:
         routes = (await script.get("/api/openapi.json")).json()["paths"]
@@ -173,7 +173,7 @@ async def test_a_token_works_in_its_own_scope_and_nowhere_else(gateway):
 
 
 async def test_a_token_from_before_scopes_changes_nothing_on_the_api_until_it_is_given_one(gateway):
-    tokens, start = Tokens(gateway.store), "/api/pipelines/repair/start"
+    tokens, start = AccessTokens(gateway.store), "/api/pipelines/repair/start"
     (_, first), (id, second) = await tokens.create("planner"), await tokens.create("planner")
     await gateway.store.journal.execute("UPDATE tokens SET scope = NULL")
     async with http_client(gateway, first) as assistant, http_client(gateway, second) as script:

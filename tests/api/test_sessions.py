@@ -4,7 +4,7 @@ import pytest
 
 from gateway.api import sessions
 from gateway.api.passwords import MOST_WAITING, Passwords
-from gateway.api.tokens import Tokens
+from gateway.api.tokens import AccessTokens
 from gateway.api.users import Users
 from gateway.core.failure import Failure
 from support.api import PASSWORD, log_in, over_tcp, token_for
@@ -101,7 +101,7 @@ async def test_the_oldest_session_gives_way(gateway, client, monkeypatch):
 
 
 async def test_a_token_ends_when_revoked_or_expired(gateway):
-    tokens = Tokens(gateway.store)
+    tokens = AccessTokens(gateway.store)
     id, secret = await tokens.create("ops", lifetime=3600)
     _, expired = await tokens.create("ops", lifetime=1e-6)
     async with over_tcp(gateway, secret) as client, over_tcp(gateway, expired) as late:

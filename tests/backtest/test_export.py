@@ -7,7 +7,7 @@ import pytest
 from gateway.backtest.export import sorting
 from gateway.backtest.export.options import ReadingOptions
 from gateway.backtest.export.reader import Export, OutOfOrder
-from gateway.backtest.tag_book import TagBook
+from gateway.backtest.tag_maker import TagMaker
 from gateway.config.load import load
 from gateway.config.problems import Unreadable
 from gateway.core.clock import iso
@@ -40,7 +40,7 @@ def read(config, tmp_path):
     def read(text, sort=False, **options):
         path = tmp_path / "data.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        export = Export(path, TagBook(config), ReadingOptions(**options))
+        export = Export(path, TagMaker(config), ReadingOptions(**options))
         moments = list(export.moments(sort))
         export.samples = [sample for _, samples in moments for sample in samples]
         export.times = [iso(time) for time, _ in moments]
@@ -181,8 +181,8 @@ def test_bad_cells_are_bad_samples_and_empty_ones_are_nothing(read):
     export = read("time,a,other\n" + "".join(f"{T0},{cell},0\n" for cell in cells))
     assert [sample.value for sample in export.samples] == [None, 1, *[None] * 7, 2]
     assert all((sample.value is None) == (sample.quality == "bad") for sample in export.samples)
-    [channel] = export.every_channel()
-    assert (channel.bad_cells, channel.first_bad, export.unused) == (8, (2, "Pt Created"), ["other"])
+    [tag_cells] = export.every_tag()
+    assert (tag_cells.bad_cells, tag_cells.first_bad, export.unused) == (8, (2, "Pt Created"), ["other"])
 
 
 def test_quality_columns(read):

@@ -1,8 +1,8 @@
 import pytest
 
-from gateway.backtest.scoring import Fault, Labels, Score, score
+from gateway.backtest.scoring import LabelledFault, Labels, Score, score
 
-FAULTS = [Fault(10, 20, 25), Fault(23, 30, 35)]
+FAULTS = [LabelledFault(10, 20, 25), LabelledFault(23, 30, 35)]
 
 
 @pytest.mark.parametrize(
@@ -23,4 +23,4 @@ def test_each_stretch_of_labels_is_a_fault_with_rows_of_grace():
     labels = Labels(grace_rows=2)
     for row, mark in enumerate("0110000101"):
         labels.add(10 * row, mark == "1")
-    assert labels.faults == [Fault(10, 20, 40), Fault(70, 70, 80), Fault(90, 90, 90)]
+    assert labels.faults == [LabelledFault(10, 20, 40), LabelledFault(70, 70, 80), LabelledFault(90, 90, 90)]

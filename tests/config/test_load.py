@@ -2,9 +2,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from gateway.config.check_report import check_file
 from gateway.config.load import load
 from gateway.config.problems import MOST_ERRORS, ConfigError
-from gateway.config.review import review
 from gateway.config.secrets import unavailable_secrets
 
 
@@ -304,7 +304,9 @@ def test_the_report_is_bounded(folder):
      "{value: hunter2}", "@hunter2", "{{hunter2}}"],
 )  # fmt: skip
 def test_a_secret_is_never_echoed(folder, written):
-    result = review(folder.example(f"accounts: {{a: {{apiKey: {written}, models: [claude-sonnet-5-6]}}}}"))
+    result = check_file(
+        folder.example(f"accounts: {{a: {{apiKey: {written}, models: [claude-sonnet-5-6]}}}}")
+    )
     said = [
         str(problem) for problem in result.errors + result.warnings if problem.place.file.name == "more.yaml"
     ]

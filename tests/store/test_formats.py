@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.api.tokens import Tokens
+from gateway.api.tokens import AccessTokens
 from gateway.api.users import Users
 from gateway.config.load import load
 from gateway.core.identity import OWNER
@@ -56,7 +56,7 @@ async def plant_and_gateway(folder):
 async def keep_format(folder, destination):
     async with plant_and_gateway(folder) as (gateway, sensors, _, _):
         await Users(gateway.store).add("engineer", "a throwaway password", ["Oven"])
-        await Tokens(gateway.store).create("engineer", "kept", None)
+        await AccessTokens(gateway.store).create("engineer", "kept", None)
         await start(gateway, "ask")
         await eventually(lambda: gateway.reviews.awaiting(OWNER))
         for value in (185, 190):
@@ -92,7 +92,7 @@ async def test_a_released_format_opens_whole(tmp_path, kept):
         assert [write.value for write in await gateway.writes.list()] == [190, 185]
         assert (await gateway.writes.list())[1].state == "confirmed"
         assert [user.name for user in await Users(gateway.store).list()] == ["engineer"]
-        assert [token.suspended for token in await Tokens(gateway.store).list()] == [False]
+        assert [token.suspended for token in await AccessTokens(gateway.store).list()] == [False]
         assert not gateway.writes.is_stopped
         assert await gateway.notifier.feed(OWNER)
         explained = {each["name"]: each["trigger"]["explanation"] for each in gateway.pipelines()}

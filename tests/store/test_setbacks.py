@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 from typer.testing import CliRunner
 
-from gateway.api.tokens import Tokens
+from gateway.api.tokens import AccessTokens
 from gateway.api.users import Users
 from gateway.cli.main import app
 from gateway.core.identity import OWNER
@@ -155,7 +155,7 @@ async def backed_up_then_outdated(site):
     """The backup has a lease, an open review, and a user who was signed in and has since been removed."""
     async with site.running() as gateway, over_tcp(gateway) as browser:
         await Users(gateway.store).add("ann", PASSWORD, ["Oven"])
-        token = await Tokens(gateway.store).create("ann")
+        token = await AccessTokens(gateway.store).create("ann")
         await log_in(browser, "ann")
         await finished(gateway, await start(gateway, "now"))
         run = await start(gateway, "reviewed")

@@ -2,7 +2,7 @@
 
 import httpx2
 
-from gateway.api.tokens import Tokens
+from gateway.api.tokens import AccessTokens
 from gateway.api.users import Users
 from gateway.core.local_socket import SOCKET_FILE
 
@@ -28,7 +28,7 @@ def over_socket(gateway, path=None):
 async def token_for(gateway, name, *roles):
     """The token of a new user who holds these roles."""
     await Users(gateway.store).add(name, None, roles)
-    _, secret = await Tokens(gateway.store).create(name)
+    _, secret = await AccessTokens(gateway.store).create(name)
     return secret
 
 

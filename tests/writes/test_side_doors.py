@@ -7,7 +7,7 @@ import aiomqtt
 import pytest
 
 from connectors.contract import Sample
-from gateway.api.tokens import Tokens
+from gateway.api.tokens import AccessTokens
 from gateway.api.users import Users
 from gateway.config.load import load
 from gateway.core.calls import Caller
@@ -139,7 +139,7 @@ async def test_two_people_approve_what_they_saw_and_are_told_of_each_value_once(
     async with running(tmp_path, config_for(plc)) as gateway:
         approve = f"/api/approvals/{(await call(gateway, 'both', value=185)).id}/approve"
         await Users(gateway.store).add("ann", PASSWORD, ["Engineer"])
-        _, token = await Tokens(gateway.store).create("ANN")
+        _, token = await AccessTokens(gateway.store).create("ANN")
         async with (
             over_tcp(gateway, token) as ann,
             over_tcp(gateway) as console,

@@ -50,7 +50,7 @@ def _fitting(text: str) -> list[DecimalMark]:
 
 
 class Numbers:
-    """A file has one decimal mark. It is looked for when the first number needs it."""
+    """Reads numbers. A file has one decimal mark, which is looked for when the first number needs it."""
 
     def __init__(self, mark: DecimalMark | None, delimiter: str, every_cell: Callable[[], Iterable[str]]):
         self.quick: Callable[[str], float] = _decode_whole
@@ -62,7 +62,7 @@ class Numbers:
             self._adopt(mark)
 
     def quick_row(self, cells: Sequence[str]) -> Sequence[float] | None:
-        """None unless every cell is a plainly written number."""
+        """A row's numbers, or None unless every cell is a plainly written one."""
         try:
             if self._mark == "comma":
                 numbers = _decode_numbers(f"[{';'.join(cells).translate(_FROM_COMMAS)}]")
@@ -73,7 +73,7 @@ class Numbers:
         return numbers if len(numbers) == len(cells) else None
 
     def read(self, cell: str) -> float | None:
-        """None if it is not a number. Raises ValueError where reading it would be a guess."""
+        """A cell's number, or None if it is not one. Raises ValueError where that would be a guess."""
         text = _plain(cell)
         if not _NUMERIC.fullmatch(text) or not (fitting := _fitting(text)):
             return None
@@ -111,7 +111,7 @@ def _decode_with_comma(cell: str) -> float:
 
 
 class Qualities(dict[str, Quality]):
-    """By the text of a quality cell. Each is worked out once."""
+    """Qualities, by the text of a quality cell. Each is worked out once."""
 
     def __init__(self, good: Sequence[str], every_cell: Callable[[], Iterable[str]]) -> None:
         self._good = {code.lower() for code in good}
@@ -149,8 +149,8 @@ def conversion(settings: ValueSettings, is_raw: bool) -> Callable[[Json], Json] 
 
 
 @dataclass(slots=True)
-class Channel:
-    """One tag's cells."""
+class TagCells:
+    """Turns one tag's cells into samples, and counts those that cannot be read."""
 
     tag: Tag
     settings: ValueSettings
@@ -163,7 +163,7 @@ class Channel:
     first_bad: tuple[int, str] | None = None
 
     def sample(self, cell: str, quality: Quality, time: float, line: int) -> Sample | None:
-        """None for an empty cell, which says nothing. Raises ValueError."""
+        """A cell's sample, or None for an empty cell, which says nothing. Raises ValueError."""
         text = cell.strip()
         if quality != "bad":
             if not text:

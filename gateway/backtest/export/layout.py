@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from connectors.contract import Tag
 from gateway.backtest.export.options import ReadingOptions
-from gateway.backtest.tag_book import TagBook
+from gateway.backtest.tag_maker import TagMaker
 from gateway.config.problems import Unreadable, closest
 from gateway.config.spreadsheet import Sheet, split_sheet
 
@@ -45,18 +45,18 @@ def _less_unit(heading: str, find: Callable[[str], Match | None]) -> Match | Non
 class Matcher:
     """Finds the tags that a heading means: by name, else by address, else by either in another case."""
 
-    def __init__(self, book: TagBook) -> None:
-        self._book = book
+    def __init__(self, maker: TagMaker) -> None:
+        self._maker = maker
         self._by_address: defaultdict[str, list[str]] = defaultdict(list)
         self._folded: defaultdict[str, set[str]] = defaultdict(set)
-        for name, entry in book.index.fixed.items():
-            address = book.index.entries[entry].device_name
+        for name, entry in maker.index.fixed.items():
+            address = maker.index.entries[entry].device_name
             self._by_address[address].append(name)
             for spelling in (name, address):
                 self._folded[spelling.casefold()].add(spelling)
 
     def fixed(self, heading: str) -> Match | None:
-        """Among the tags that the config names itself."""
+        """Match a heading among the tags that the config names itself."""
         return self._fixed(heading) or _less_unit(heading, self._fixed)
 
     def any(self, heading: str) -> Match | None:
@@ -67,15 +67,15 @@ class Matcher:
         return self._exact(next(iter(alike)) if len(alike) == 1 else text)
 
     def _member(self, text: str) -> Match | None:
-        member = self._book.named(text) if text else None
+        member = self._maker.named(text) if text else None
         return Match([member]) if member else None
 
     def _exact(self, text: str) -> Match | None:
-        by_address = text not in self._book.index.fixed
+        by_address = text not in self._maker.index.fixed
         names = self._by_address.get(text, []) if by_address else [text]
-        tags = [tag for name in names if (tag := self._book.named(name))]
+        tags = [tag for name in names if (tag := self._maker.named(name))]
         # Bits of one word share a column. Different parts of one payload cannot.
-        settings = [self._book.value_settings(tag) for tag in tags]
+        settings = [self._maker.value_settings(tag) for tag in tags]
         paths = {getattr(each, "path", None) or getattr(each, "value_path", None) for each in settings}
         return Match(tags, by_address) if len(paths) == 1 else None
 
@@ -115,7 +115,7 @@ class Layout:
 
 
 def find_layout(top: Sequence[str], matcher: Matcher, options: ReadingOptions) -> Layout:
-    """From the file's first lines. Raises Unreadable."""
+    """Work out what each column is, from the file's first lines. Raises Unreadable."""
     sheet = _find_header(top, matcher, options)
     line, headings = sheet.header
     try:

@@ -1,3 +1,5 @@
+"""The options that say how to read an export."""
+
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from typing import Literal, TypeAlias

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO, TypeAlias
 
 from connectors.contract import Quality, Sample
-from gateway.backtest.export.cells import Channel, Numbers, Qualities, conversion
+from gateway.backtest.export.cells import Numbers, Qualities, TagCells, conversion
 from gateway.backtest.export.layout import Match, Matcher, find_layout, no_match
 from gateway.backtest.export.options import ReadingOptions
 from gateway.backtest.export.sorting import TimedRow, by_time
 from gateway.backtest.export.times import Times, looks_like_time
 from gateway.backtest.scoring import Labels
-from gateway.backtest.tag_book import TagBook
+from gateway.backtest.tag_maker import TagMaker
 from gateway.config.problems import Unreadable
 from gateway.config.spreadsheet import MOST_TITLE_ROWS
 
@@ -39,24 +39,24 @@ class OutOfOrder(Exception):
 
 
 class Export:
-    """Raises Unreadable, here or at any row."""
+    """A historian export that is being read. Raises Unreadable, here or at any row."""
 
     def __init__(
         self,
         path: Path,
-        book: TagBook,
+        maker: TagMaker,
         options: ReadingOptions,
         on_progress: Callable[[int], None] = lambda _: None,
     ) -> None:
         """`on_progress` is told how many bytes have been read."""
         self.labels = Labels(options.grace_rows) if options.label else None
-        self.channels: dict[str, list[Channel]] = {}
+        self.by_heading: dict[str, list[TagCells]] = {}
         """By heading, or by the text of a long file's tag column. Empty where no tag matches."""
         self.skipped_rows = 0
         self.first_skipped = 0
-        self._on_channel: Callable[[Channel], None] = lambda channel: None
-        self.path, self._book, self.options, self._on_progress = path, book, options, on_progress
-        self._matcher = Matcher(book)
+        self._on_tag: Callable[[TagCells], None] = lambda tag_cells: None
+        self.path, self._maker, self.options, self._on_progress = path, maker, options, on_progress
+        self._matcher = Matcher(maker)
         with self._open() as file:
             self.layout = layout = find_layout(list(islice(file, MOST_TITLE_ROWS)), self._matcher, options)
         first, last = layout.time[0], layout.time[-1]
@@ -69,20 +69,20 @@ class Export:
 
     @property
     def unused(self) -> list[str]:
-        strangers = (name for name, channels in self.channels.items() if not channels)
+        strangers = (name for name, all_cells in self.by_heading.items() if not all_cells)
         return [*self.layout.unused, *(name for name in strangers if name.strip() != self.options.label)]
 
-    def every_channel(self) -> Iterator[Channel]:
-        return (channel for channels in self.channels.values() for channel in channels)
+    def every_tag(self) -> Iterator[TagCells]:
+        return (tag_cells for all_cells in self.by_heading.values() for tag_cells in all_cells)
 
-    def watch_channels(self, listener: Callable[[Channel], None]) -> None:
-        """Tell it of those found so far, and of each one that is found later."""
-        self._on_channel = listener
-        for channel in self.every_channel():
-            listener(channel)
+    def watch_tags(self, listener: Callable[[TagCells], None]) -> None:
+        """Tell the listener of the tags found so far, and of each one that is found later."""
+        self._on_tag = listener
+        for tag_cells in self.every_tag():
+            listener(tag_cells)
 
     def moments(self, sort: bool = False) -> Generator[Moment, None, None]:
-        """In order of time. Without `sort` it raises OutOfOrder if the file is not."""
+        """The moments in order of time. Without `sort` it raises OutOfOrder if the file is not."""
         rows = self._timed_rows(must_be_ordered=not sort)
         if sort:
             size = self.path.stat().st_size
@@ -175,30 +175,30 @@ class Export:
             labels.add(timed[0], _is_fault(timed[2][place]))
             yield timed
 
-    def _channels_of(self, heading: str, match: Match | None, line: int) -> list[Channel]:
-        if len(self.channels) >= MOST_TAGS:
+    def _cells_of(self, heading: str, match: Match | None, line: int) -> list[TagCells]:
+        if len(self.by_heading) >= MOST_TAGS:
             raise Unreadable(f"names more than {MOST_TAGS:,} tags; export fewer", line)
-        channels = self.channels[heading] = []
+        all_cells = self.by_heading[heading] = []
         for tag in match.tags if match else ():
-            settings, form = self._book.value_settings(tag), self.options.values
+            settings, form = self._maker.value_settings(tag), self.options.values
             if match and match.by_address and form is None and (settings.scale or settings.bit is not None):
                 raise Unreadable(
                     f"{heading:.200} is the address of {tag.name}, which has a `scale` or a `bit`; give "
                     "--values raw if the file holds what the device sends, or else --values scaled",
                     line,
                 )
-            channels.append(Channel(tag, settings, conversion(settings, form == "raw"), self._numbers))
-            self._on_channel(channels[-1])
-        return channels
+            all_cells.append(TagCells(tag, settings, conversion(settings, form == "raw"), self._numbers))
+            self._on_tag(all_cells[-1])
+        return all_cells
 
     def _wide(self, rows: Iterable[TimedRow]) -> Generator[Moment, None, None]:
         layout, qualities = self.layout, self._qualities
         columns = [
-            (column.place, column.quality, channel)
+            (column.place, column.quality, tag_cells)
             for column in layout.wide
-            for channel in self._channels_of(layout.headings[column.place], column.match, layout.header_line)
+            for tag_cells in self._cells_of(layout.headings[column.place], column.match, layout.header_line)
         ]
-        tags, places = [channel.tag for *_, channel in columns], [place for place, *_ in columns]
+        tags, places = [tag_cells.tag for *_, tag_cells in columns], [place for place, *_ in columns]
         pick = itemgetter(*places) if len(places) > 1 else itemgetter(slice(places[0], places[0] + 1))
         good: Iterator[Quality] = repeat("good")
         quick_row, quick, is_plain = self._numbers.quick_row, self._numbers.quick, False
@@ -208,27 +208,29 @@ class Export:
                 yield time, list(map(Sample, tags, values, good, times, times))
                 continue
             samples = []
-            for place, quality_place, channel in columns:
+            for place, quality_place, tag_cells in columns:
                 try:
                     quality = "good" if quality_place is None else qualities[row[quality_place]]
-                    if (cell := row[place]) and channel.is_plain and quality != "bad":
+                    if (cell := row[place]) and tag_cells.is_plain and quality != "bad":
                         try:
-                            samples.append(Sample(channel.tag, quick(cell), quality, time, time))
+                            samples.append(Sample(tag_cells.tag, quick(cell), quality, time, time))
                             continue
                         except ValueError:
                             quick = self._numbers.quick
-                    if (cell or quality == "bad") and (sample := channel.sample(cell, quality, time, line)):
+                    if (cell or quality == "bad") and (sample := tag_cells.sample(cell, quality, time, line)):
                         samples.append(sample)
                 except ValueError as error:
                     raise Unreadable(f"{layout.headings[place]:.200}: {error}", line) from None
-            is_plain = is_plain or (not layout.qualities and all(channel.is_plain for *_, channel in columns))
+            is_plain = is_plain or (
+                not layout.qualities and all(tag_cells.is_plain for *_, tag_cells in columns)
+            )
             yield time, samples
 
     def _long(
         self, rows: Iterable[TimedRow], tag_place: int, value_place: int, quality_place: int | None
     ) -> Generator[Moment, None, None]:
         """Rows of one time arrive together, as they would from a wide file."""
-        known, qualities, quick = self.channels, self._qualities, self._numbers.quick
+        known, qualities, quick = self.by_heading, self._qualities, self._numbers.quick
         label_tag = self.options.label if self.layout.label is None else None
         moment, samples = 0.0, list[Sample]()
         for time, line, row in rows:
@@ -236,19 +238,21 @@ class Export:
                 yield moment, samples
                 samples = []
             moment, name = time, row[tag_place]
-            if (channels := known.get(name)) is None:
+            if (all_cells := known.get(name)) is None:
                 match = None if name.strip() == label_tag else self._matcher.any(name.strip())
-                channels = self._channels_of(name, match, line)
-            for channel in channels:
+                all_cells = self._cells_of(name, match, line)
+            for tag_cells in all_cells:
                 try:
                     quality = "good" if quality_place is None else qualities[row[quality_place]]
-                    if channel.is_plain and quality != "bad":
+                    if tag_cells.is_plain and quality != "bad":
                         try:
-                            samples.append(Sample(channel.tag, quick(row[value_place]), quality, time, time))
+                            samples.append(
+                                Sample(tag_cells.tag, quick(row[value_place]), quality, time, time)
+                            )
                             continue
                         except ValueError:
                             quick = self._numbers.quick
-                    if sample := channel.sample(row[value_place], quality, time, line):
+                    if sample := tag_cells.sample(row[value_place], quality, time, line):
                         samples.append(sample)
                 except ValueError as error:
                     raise Unreadable(f"{name:.200}: {error}", line) from None

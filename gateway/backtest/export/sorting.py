@@ -16,7 +16,7 @@ _BLOCKS_A_PART = 200
 
 
 def by_time(rows: Iterable[TimedRow], width: int, on_progress: Callable[[float], None]) -> Iterator[TimedRow]:
-    """`on_progress` is told what share of the sorted rows has been handed on."""
+    """The rows in order of time. `on_progress` is told what share of them has been handed on."""
     rows, rows_a_part = iter(rows), max(1, CELLS_IN_MEMORY // width)
     block = max(1, rows_a_part // _BLOCKS_A_PART)
     with ExitStack() as stack:

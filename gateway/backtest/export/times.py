@@ -37,7 +37,7 @@ _DATE_PART = re.compile(r"\d+|(?<!\d)[^\W\d_]{3,}")
 
 
 def looks_like_time(cell: str) -> bool:
-    """Otherwise its row is a units row, a footer or the like."""
+    """Whether a cell could be a time. If not, its row is a units row, a footer or the like."""
     text = cell.strip().lower()
     return text[:1].isdigit() or _STAMP.match(text) is not None
 
@@ -74,7 +74,7 @@ class Times:
         self._is_descending = False
 
     def read(self, cell: str) -> float:
-        """Raises ValueError, with the fix."""
+        """A cell's time in epoch seconds. Raises ValueError, with the fix."""
         minute, _, seconds = cell.rpartition(":")
         if minute == self._minute and minute:
             try:

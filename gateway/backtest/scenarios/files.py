@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gateway.backtest.scenarios.settings import Scenario, ScenarioFile, Step
+from gateway.backtest.scenarios.settings import Scenario, ScenarioFile, ScenarioStep
 from gateway.config.document import Document
 from gateway.config.model import Config
 from gateway.config.problems import ConfigError, FileLine, Key, Problem, suggestion
-from gateway.config.tag_index import TagIndex
+from gateway.config.tag_directory import TagDirectory
 from gateway.config.validation import Validator
 from gateway.core.names import Kind
 
@@ -17,16 +17,16 @@ _SUFFIXES = (".yaml", ".yml")
 
 
 @dataclass(frozen=True)
-class Case:
+class FoundScenario:
     scenario: Scenario
     place: FileLine
-    steps: Sequence[tuple[FileLine, Step]]
+    steps: Sequence[tuple[FileLine, ScenarioStep]]
     """The file's `setup` first."""
 
 
-class _Names:
+class _ScenarioNames:
     def __init__(self, config: Config) -> None:
-        self._tags = TagIndex(config.tags)
+        self._tags = TagDirectory(config.tags)
         self._known: Mapping[Kind, Collection[str]] = {
             "connection": config.connections,
             "function": config.functions,
@@ -43,14 +43,14 @@ class _Names:
             )
 
 
-def find_cases(config: Config, given: Sequence[Path]) -> list[Case]:
-    """In the given files and folders, or else beside the config. Raises ConfigError."""
-    beside, names = config.path.parent, _Names(config)
+def find_scenarios(config: Config, given: Sequence[Path]) -> list[FoundScenario]:
+    """The scenarios in the given files and folders, or else beside the config. Raises ConfigError."""
+    beside, names = config.path.parent, _ScenarioNames(config)
     if given:
         paths = [found for path in given for found in (_inside(path) if path.is_dir() else [path])]
     else:
         paths = [*_inside(beside / FOLDER), *(p for p in _inside(beside) if p.stem.endswith(".test"))]
-    cases: list[Case] = []
+    found: list[FoundScenario] = []
     problems: list[Problem] = []
     for path in paths:
         try:
@@ -60,7 +60,7 @@ def find_cases(config: Config, given: Sequence[Path]) -> list[Case]:
             continue
         meant_for = document.root.get("config") or config.path.name
         if not isinstance(meant_for, str) or Path(meant_for).name == config.path.name:
-            cases += _cases(document, names)
+            found += _scenarios_in(document, names)
         elif path in given or not (beside / Path(meant_for).name).exists():
             document.error(
                 ("config",), f"the config under test is {config.path.name}; name the other with -c"
@@ -68,18 +68,18 @@ def find_cases(config: Config, given: Sequence[Path]) -> list[Case]:
         problems += document.errors
     if problems:
         raise ConfigError(problems)
-    return cases
+    return found
 
 
 def _inside(folder: Path) -> list[Path]:
     return sorted(p for p in folder.glob("*") if p.suffix in _SUFFIXES and not p.name.startswith("."))
 
 
-def _cases(document: Document, names: _Names) -> Iterator[Case]:
-    def placed(key: Key, steps: list[Step]) -> list[tuple[FileLine, Step]]:
+def _scenarios_in(document: Document, names: _ScenarioNames) -> Iterator[FoundScenario]:
+    def placed(key: Key, steps: list[ScenarioStep]) -> list[tuple[FileLine, ScenarioStep]]:
         return [(document.place((*key, number)), step) for number, step in enumerate(steps)]
 
     if file := Validator(document).settings(ScenarioFile, document.root, (), names):
         for number, scenario in enumerate(file.scenarios):
             steps = placed(("setup",), file.setup) + placed(("scenarios", number, "steps"), scenario.steps)
-            yield Case(scenario, document.place(("scenarios", number)), steps)
+            yield FoundScenario(scenario, document.place(("scenarios", number)), steps)

@@ -23,7 +23,10 @@ _ALWAYS_SHOWN = (
 
 
 def matches(expected: Json, actual: Json) -> bool:
-    """A mapping needs only the keys that matter. `{contains}` and `{min, max}` stand for text and numbers."""
+    """Whether what happened is what was expected.
+
+    A mapping needs only the keys that matter. `{contains}` and `{min, max}` stand for text and numbers.
+    """
     if isinstance(expected, list):
         return (
             isinstance(actual, list) and len(actual) == len(expected) and all(map(matches, expected, actual))

@@ -36,7 +36,7 @@ class Observations:
             pipeline.entrance.taps.append(partial(self._fired, name))
 
     async def account(self, subject: str) -> list[Json]:
-        """Oldest first. `subject` is a key of `expect`."""
+        """What has happened under one key of `expect`, oldest first."""
         gateway = self._gateway
         match subject:
             case "writes" | "refusals":

@@ -42,7 +42,7 @@ class Script:
         pass
 
     async def reply(self, prompt: Prompt) -> Reply:
-        """The id of a tool call says where in which turn it was, so turns can overlap."""
+        """The next scripted reply. A tool call's id gives its turn and place, so turns can overlap."""
         last = prompt.messages[-1]["content"][0]
         if last["type"] == "tool_result":
             number, done = map(int, last["tool_use_id"].split("-"))

@@ -26,7 +26,7 @@ def _short_for(field: str, kinds: Any = str) -> BeforeValidator:
     return BeforeValidator(expand, json_schema_input_type=kinds)
 
 
-class Signal(Settings):
+class Ramp(Settings):
     """A number over the length of a `play`."""
 
     value: float
@@ -44,7 +44,7 @@ class Play(Settings):
     """How long."""
     every: Period = 1.0
     """The time between samples."""
-    tags: dict[TagName, Signal | bool | int | float | str] = Field(min_length=1)
+    tags: dict[TagName, Ramp | bool | int | float | str] = Field(min_length=1)
     """For each tag a steady value, or `{value, to, noise}`."""
 
     @property
@@ -96,14 +96,14 @@ class Person(Settings):
     """The code with which the gateway should turn the person away, such as FORBIDDEN."""
 
 
-class Decision(Person):
+class WriteDecision(Person):
     """A person decides the oldest pending write of a function."""
 
     function: FunctionName
     """The function."""
 
 
-class Approval(Decision):
+class WriteApproval(WriteDecision):
     value: Json = None
     """Approve this in place of the value proposed."""
 
@@ -117,7 +117,7 @@ class ReviewDecision(Person):
     """Only a review that this node asked for."""
 
 
-class Start(Settings):
+class ManualStart(Settings):
     """Someone starts a pipeline by hand."""
 
     pipeline: PipelineName
@@ -157,7 +157,7 @@ class Expectations(Settings):
         return self
 
 
-class Step(Settings):
+class ScenarioStep(Settings):
     """One thing that happens."""
 
     values: dict[TagName, Json] | None = Field(default=None, alias="set")
@@ -170,11 +170,11 @@ class Step(Settings):
     """Scripts one turn of the model."""
     results: dict[FunctionName, Json] | None = None
     """What `http`, `command` and `invoke` functions return from now on."""
-    start: Annotated[Start, _short_for("pipeline", Start | str)] | None = None
+    start: Annotated[ManualStart, _short_for("pipeline", ManualStart | str)] | None = None
     """Starts a pipeline."""
-    approve: Annotated[Approval, _short_for("function", Approval | str)] | None = None
+    approve: Annotated[WriteApproval, _short_for("function", WriteApproval | str)] | None = None
     """Approves a write, or edits and approves it."""
-    reject: Annotated[Decision, _short_for("function", Decision | str)] | None = None
+    reject: Annotated[WriteDecision, _short_for("function", WriteDecision | str)] | None = None
     """Rejects a write."""
     review: Annotated[ReviewDecision, _short_for("decision", ReviewDecision | str)] | None = None
     """Decides a review."""
@@ -207,14 +207,14 @@ class Scenario(Settings):
         default=datetime(2025, 1, 6, 6, tzinfo=UTC), gt=datetime(1970, 1, 2, tzinfo=UTC)
     )
     """When it begins, such as 2025-03-30T01:00:00+01:00."""
-    steps: list[Step] = Field(min_length=1)
+    steps: list[ScenarioStep] = Field(min_length=1)
     """What happens, in order."""
 
 
 class ScenarioFile(Settings):
     config: str | None = None
     """The file name of the config that it is for, where a folder has several."""
-    setup: list[Step] = Field(default_factory=list)
+    setup: list[ScenarioStep] = Field(default_factory=list)
     """Steps that come before those of every scenario."""
     scenarios: list[Scenario] = Field(min_length=1)
     """The scenarios."""

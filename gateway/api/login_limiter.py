@@ -29,7 +29,7 @@ class _Tries:
         return self.last + min(LONGEST_WAIT, FIRST_WAIT * 2.0 ** min(self.count - free, 16)) - now
 
 
-class Throttle:
+class LoginLimiter:
     def __init__(self) -> None:
         self._tries: dict[_Key, _Tries] = {}
         """The least recently tried first."""

@@ -7,22 +7,22 @@ from dataclasses import dataclass, replace
 
 from connectors.contract import Json
 from gateway.backtest.rehearsal import rehearsal
-from gateway.backtest.scenarios.files import Case
+from gateway.backtest.scenarios.files import FoundScenario
 from gateway.backtest.scenarios.matching import matches, side_by_side
 from gateway.backtest.scenarios.observations import Observations
 from gateway.backtest.scenarios.script import Script
 from gateway.backtest.scenarios.settings import (
-    Approval,
-    Decision,
     Expectations,
     Person,
     Play,
+    Ramp,
     ReviewDecision,
-    Signal,
-    Step,
+    ScenarioStep,
+    WriteApproval,
+    WriteDecision,
 )
 from gateway.backtest.stand_in_plant import StandInPlant
-from gateway.backtest.tag_book import TagBook
+from gateway.backtest.tag_maker import TagMaker
 from gateway.backtest.virtual_loop import VirtualLoop
 from gateway.config.model import Config
 from gateway.config.problems import FileLine
@@ -39,7 +39,7 @@ _GLANCE = 0.05
 
 @dataclass(frozen=True)
 class Outcome:
-    case: Case
+    found: FoundScenario
     seconds: float
     failure: str | None = None
     failed_at: FileLine | None = None
@@ -49,29 +49,29 @@ class _Unmet(Exception):
     """The scenario has failed, and its text says how."""
 
 
-def play(case: Case, config: Config) -> Outcome:
-    began, loop = time.perf_counter(), VirtualLoop(case.scenario.start.timestamp())
+def play(found: FoundScenario, config: Config) -> Outcome:
+    began, loop = time.perf_counter(), VirtualLoop(found.scenario.start.timestamp())
 
     async def perform() -> tuple[str, FileLine] | None:
-        plant, script = StandInPlant(config, TagBook(config), loop), Script()
+        plant, script = StandInPlant(config, TagMaker(config), loop), Script()
         async with rehearsal(config, loop, plant, script.open) as gateway:
-            stage = _Stage(config, gateway, loop, plant, script)
-            for place, step in case.steps:
+            player = _Player(config, gateway, loop, plant, script)
+            for place, step in found.steps:
                 try:
-                    await stage.take(step, place)
+                    await player.take(step, place)
                 except (_Unmet, Failure) as unmet:
                     return str(unmet), place
-        if not any(step.expect for step in case.scenario.steps):
-            return "it expects nothing, so it could not fail; add an `expect` step", case.place
+        if not any(step.expect for step in found.scenario.steps):
+            return "it expects nothing, so it could not fail; add an `expect` step", found.place
         if script.unused:
             return "the model was never asked for this turn", script.unused[0]
         return None
 
     failure = loop.run(perform()) or (None, None)
-    return Outcome(case, time.perf_counter() - began, *failure)
+    return Outcome(found, time.perf_counter() - began, *failure)
 
 
-class _Stage:
+class _Player:
     def __init__(
         self, config: Config, gateway: Gateway, loop: VirtualLoop, plant: StandInPlant, script: Script
     ):
@@ -85,8 +85,8 @@ class _Stage:
         self._observed = Observations(gateway, plant, script)
         self._random = random.Random(0)
 
-    async def take(self, step: Step, place: FileLine) -> None:
-        """It ends when the gateway has done all that it can at once, and no write is in flight."""
+    async def take(self, step: ScenarioStep, place: FileLine) -> None:
+        """Take a step, and wait until the gateway has done what it can at once and no write is in flight."""
         await self._act(step, place)
         await self._pass(0)
         while any(write.state == "sending" for write in self._observed.writes.values()):
@@ -96,7 +96,7 @@ class _Stage:
                 f"{unscripted[0]} asked the model, and no `model` step before this says what it does"
             )
 
-    async def _act(self, step: Step, place: FileLine) -> None:
+    async def _act(self, step: ScenarioStep, place: FileLine) -> None:
         gateway, plant = self._gateway, self._plant
         if step.values:
             plant.set(step.values)
@@ -142,19 +142,19 @@ class _Stage:
             await self._loop.advance_to(began + (number + 1) * play.every)
 
     def _value(self, signal: Json, share: float) -> Json:
-        if not isinstance(signal, Signal):
+        if not isinstance(signal, Ramp):
             return signal
         level = signal.value if signal.to is None else signal.value + (signal.to - signal.value) * share
         return round(self._random.gauss(level, signal.noise), 9)
 
-    async def _decide(self, decision: Decision) -> None:
+    async def _decide(self, decision: WriteDecision) -> None:
         writes, person = self._gateway.writes, self._identity(decision)
         own = [write for write in self._observed.writes.values() if write.function == decision.function]
         write = next((write for write in own if write.state == "pending"), None)
         if write is None:
             last = f"the last is {own[-1].state} ({own[-1].detail})" if own else "none was proposed"
             raise _Unmet(f"no write of {decision.function} is pending; {last}")
-        if isinstance(decision, Approval):
+        if isinstance(decision, WriteApproval):
             edit = {} if decision.value is None else {"value": decision.value}
             await _as_foreseen(decision, writes.approve(write.id, person, revision=write.revision, **edit))
         else:

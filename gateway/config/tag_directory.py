@@ -14,7 +14,7 @@ def literal_start(pattern: str, wildcards: str) -> str:
     return re.split(f"[{wildcards}]", pattern, maxsplit=1)[0]
 
 
-class TagIndex:
+class TagDirectory:
     def __init__(self, tags: Mapping[str, TagSettings]) -> None:
         self.entries = tags
         self.fixed: dict[str, str] = {}

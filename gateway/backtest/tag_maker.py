@@ -3,17 +3,17 @@
 from connectors.contract import Tag
 from connectors.settings import ValueSettings
 from gateway.config.model import Config
-from gateway.config.tag_index import TagIndex
+from gateway.config.tag_directory import TagDirectory
 
 
-class TagBook:
+class TagMaker:
     def __init__(self, config: Config) -> None:
-        self.index = TagIndex(config.tags)
+        self.index = TagDirectory(config.tags)
         self._settings = config.tags
         self._made: dict[str, Tag] = {}
 
     def named(self, name: str) -> Tag | None:
-        """Always the same object for one name, since tags are compared by identity."""
+        """The tag of a name: always the same object, since tags are compared by identity."""
         entry = None if name in self._made else self.index.entry_of(name)
         if entry and (tag := self._settings[entry].tag_named(entry, name)):
             self._made[name] = tag

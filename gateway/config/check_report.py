@@ -9,11 +9,11 @@ from gateway.config.load import validate
 from gateway.config.model import Config
 from gateway.config.problems import ConfigError, Problem
 from gateway.config.rates import ModelCalls, model_calls
-from gateway.config.tag_index import TagIndex
+from gateway.config.tag_directory import TagDirectory
 
 
 @dataclass(frozen=True)
-class Review:
+class CheckReport:
     config: Config | None
     errors: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
@@ -21,17 +21,17 @@ class Review:
     """For each pipeline that has a model in it."""
 
 
-def review(path: Path) -> Review:
+def check_file(path: Path) -> CheckReport:
     try:
         document = Document(path)
         config = validate(document)
     except ConfigError as error:
-        return Review(None, error.problems)
-    tags = TagIndex(config.tags)
+        return CheckReport(None, error.problems)
+    tags = TagDirectory(config.tags)
     calls = {
         name: model_calls(pipeline, tags)
         for name, pipeline in config.pipelines.items()
         if any(node.most_model_calls() for node in pipeline.nodes.values())
     }
     Advice(document, config).give(calls)
-    return Review(config, [], sorted(document.warnings, key=lambda warning: warning.place), calls)
+    return CheckReport(config, [], sorted(document.warnings, key=lambda warning: warning.place), calls)

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.config.review import review
+from gateway.config.check_report import check_file
 
 AGENT = "type: ai.agent, model: llm-prod/claude-sonnet-5-6, maxIterations: 2"
 WRITE = "w: {type: tool, function: set_oven, inputs: {value: 170}, writeMode: allow}"
@@ -12,7 +12,7 @@ def reviewed(folder, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
 
     def reviewed(nodes, trigger="{type: manual}"):
-        result = review(
+        result = check_file(
             folder.example(
                 f"pipelines: {{p: {{runAs: Oven Automation, trigger: {trigger}, nodes: {{{nodes}}}}}}}"
             )
@@ -76,4 +76,4 @@ def test_an_overlap_on_what_may_be_another_broker_is_a_warning(folder):
         connections: {site: {type: mqtt, url: "mqtt://site.example"}}
         tags: {valve: {connection: site, address: valve, commandTopic: out/valve}}
         """
-    assert any("same broker or bridged" in each.message for each in review(folder.example(more)).warnings)
+    assert any("same broker or bridged" in each.message for each in check_file(folder.example(more)).warnings)
