@@ -18,7 +18,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from connectors.contract import ConnectorError
 
 
-class Identity(NamedTuple):
+class KeyPair(NamedTuple):
     certificate: x509.Certificate
     key: rsa.RSAPrivateKey
 
@@ -47,7 +47,7 @@ def uri_objection(certificate: x509.Certificate, application_uri: str | None) ->
     return None
 
 
-def self_signed(name: str, uri: str) -> Identity:
+def self_signed(name: str, uri: str) -> KeyPair:
     key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
     subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
     names = [x509.UniformResourceIdentifier(uri), x509.DNSName(quote(socket.gethostname()))]
@@ -76,7 +76,7 @@ def self_signed(name: str, uri: str) -> Identity:
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key()), critical=False)
         .sign(key, hashes.SHA256())
     )
-    return Identity(certificate, key)
+    return KeyPair(certificate, key)
 
 
 def _read(path: Path) -> bytes:
@@ -95,7 +95,7 @@ def load_certificate(path: Path) -> x509.Certificate:
         raise ConnectorError(f"{path} is not a certificate in DER or PEM form") from None
 
 
-def load_identity(certificate_path: Path, key_path: Path) -> Identity:
+def load_key_pair(certificate_path: Path, key_path: Path) -> KeyPair:
     certificate, data = load_certificate(certificate_path), _read(key_path)
     load = serialization.load_pem_private_key if b"-----BEGIN" in data else serialization.load_der_private_key
     try:
@@ -106,7 +106,7 @@ def load_identity(certificate_path: Path, key_path: Path) -> Identity:
         ) from None
     if not isinstance(key, rsa.RSAPrivateKey) or key.public_key() != certificate.public_key():
         raise ConnectorError(f"{key_path} is not the RSA key of the certificate {certificate_path}")
-    return Identity(certificate, key)
+    return KeyPair(certificate, key)
 
 
 def save(path: Path, data: bytes, *, replace: bool = True) -> None:
@@ -133,22 +133,22 @@ class Keystore:
         self.connection = connection
         self.public_certificate = data_dir / "opcua" / "plantgate.der"
         self.folder = data_dir / "opcua" / "servers" / quote(connection, safe="")
-        self._identity = data_dir / "opcua" / "plantgate-key.pem"
+        self._key_pair = data_dir / "opcua" / "plantgate-key.pem"
         self._trusted = self.folder / "trusted"
 
-    def identity(self, application_uri: str | None) -> Identity:
+    def key_pair(self, application_uri: str | None) -> KeyPair:
         """The gateway's certificate, made on first use. Of two processes that race, one's is kept."""
-        if not os.path.exists(self._identity):  # noqa: PTH110 (Path.exists raises in a closed folder)
+        if not os.path.exists(self._key_pair):  # noqa: PTH110 (Path.exists raises in a closed folder)
             uri = application_uri or f"urn:{quote(socket.gethostname())}:plantgate"
             certificate, key = self_signed("plantgate", uri)
             pem = serialization.Encoding.PEM
             private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-            save(self._identity, private + certificate.public_bytes(pem), replace=False)
-        identity = load_identity(self._identity, self._identity)
-        public = identity.certificate.public_bytes(serialization.Encoding.DER)
+            save(self._key_pair, private + certificate.public_bytes(pem), replace=False)
+        key_pair = load_key_pair(self._key_pair, self._key_pair)
+        public = key_pair.certificate.public_bytes(serialization.Encoding.DER)
         if not self.public_certificate.exists() or _read(self.public_certificate) != public:
             save(self.public_certificate, public)
-        return identity
+        return key_pair
 
     def trusts(self, certificate: x509.Certificate) -> bool:
         return os.path.exists(self._trusted / thumbprint(certificate))  # noqa: PTH110

@@ -11,7 +11,7 @@ from connectors.opcua.decoding import DataType, Kind
 from connectors.opcua.encoding import INTEGERS, check_encodable, to_variant
 from connectors.opcua.model import ServerModel
 from connectors.opcua.points import explain
-from connectors.opcua.session import Refused, Session, parse_list, plain
+from connectors.opcua.session import ServiceFault, Session, parse_list, plain
 from connectors.opcua.settings import OpcUaTag
 from connectors.values import to_engineering, to_raw
 
@@ -69,7 +69,7 @@ async def _send_once(session: Session, request: Any, kind: type[Result]) -> Resu
         raise NotSent(str(error)) from None
     try:
         results = parse_list(kind, await session.reply(pending, session.timeout))
-    except Refused as refusal:
+    except ServiceFault as refusal:
         raise _failure(refusal.status) from None
     except LinkDown as error:
         raise NoReply(str(error)) from None

@@ -80,7 +80,7 @@ def scalar_value(data: bytes, at: int) -> tuple[Json, int, int, int] | None:
     return None
 
 
-class Member(NamedTuple):
+class StructureField(NamedTuple):
     name: str
     type: "DataType"
     rank: int
@@ -94,7 +94,7 @@ class DataType:
     """The built-in type that carries it; Variant for one that allows several."""
     choices: dict[str, int] = field(default_factory=dict)
     """An enumeration's."""
-    members: list[Member] | None = None
+    members: list[StructureField] | None = None
     """A structure's."""
     is_union: bool = False
 
@@ -233,7 +233,7 @@ class Decoder:
             present = [each for each in present if not each.optional or mask >> optional.index(each) & 1]
         return {member.name: self._member(member, data) for member in present}
 
-    def _member(self, member: Member, data: Buffer) -> Json:
+    def _member(self, member: StructureField, data: Buffer) -> Json:
         if member.rank < 1:
             return self._typed(member.type, data)
         shape = self._dimensions(data) if member.rank > 1 else [Primitives.Int32.unpack(data)]

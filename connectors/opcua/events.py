@@ -5,7 +5,7 @@ from datetime import datetime
 from asyncua import ua
 
 from connectors.contract import Json
-from connectors.opcua.model import Reading, ServerModel
+from connectors.opcua.model import NodeValue, ServerModel
 
 _Id = ua.ObjectIds
 _FIELDS = {
@@ -34,7 +34,7 @@ def event_filter() -> ua.EventFilter:
     )
 
 
-async def read_event(model: ServerModel, fields: list[ua.Variant]) -> Reading:
+async def read_event(model: ServerModel, fields: list[ua.Variant]) -> NodeValue:
     """A field that the event's type lacks is null."""
     event: dict[str, Json] = dict.fromkeys(_FIELDS) | dict(
         zip(_FIELDS, await model.to_json(fields), strict=False)
@@ -43,8 +43,8 @@ async def read_event(model: ServerModel, fields: list[ua.Variant]) -> Reading:
     if isinstance(kind := raw.get("type"), ua.NodeId) and kind.NamespaceIndex == 0:
         event["type"] = ua.ObjectIdNames.get(kind.Identifier, event["type"])
     ticks = ua.datetime_to_win_epoch(raw["time"]) if isinstance(raw.get("time"), datetime) else 0
-    return Reading(event, 0, ticks)
+    return NodeValue(event, 0, ticks)
 
 
-def is_overflow(event: Reading) -> bool:
+def is_overflow(event: NodeValue) -> bool:
     return bool(event.value["type"] == "EventQueueOverflowEventType")

@@ -11,7 +11,7 @@ from asyncua import ua
 from connectors.contract import Sample, Sink, Unsuitable
 from connectors.opcua.model import ServerModel
 from connectors.opcua.points import GONE, Point, describe, explain, status_name
-from connectors.opcua.session import Refused
+from connectors.opcua.session import ServiceFault
 
 Located = tuple[Point, ua.NodeId]
 _UNREADABLE = {*GONE, "BadAttributeIdInvalid", "BadNotReadable", "BadUserAccessDenied"}
@@ -80,7 +80,7 @@ class Feed(ABC):
                 added.append((point, node))
                 self._announced.discard(point)
                 self._problems.report(point.tag.name, None)
-        with suppress(Refused):  # Values matter more than their units, and some logins may not browse.
+        with suppress(ServiceFault):  # Values matter more than their units, and some logins may not browse.
             await describe(self._model, added)
         self._set_aside(failures)
 

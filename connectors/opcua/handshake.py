@@ -13,10 +13,10 @@ from cryptography.exceptions import InvalidSignature
 
 from connectors.contract import ConnectorError, LinkDown
 from connectors.opcua.certificates import (
-    Identity,
+    KeyPair,
     Keystore,
     load_certificate,
-    load_identity,
+    load_key_pair,
     thumbprint,
     uri_objection,
     uri_of,
@@ -44,7 +44,7 @@ class Handshake:
     def __init__(self, settings: OpcUaConnection, keystore: Keystore) -> None:
         self._settings = settings
         self._keystore = keystore
-        self._shown: Identity | None = None
+        self._shown: KeyPair | None = None
         self.client = client = Client(settings.url, timeout=settings.connect_timeout)
         client.name = client.description = "plantgate"
         client.product_uri = "urn:plantgate"
@@ -94,22 +94,22 @@ class Handshake:
                 f"{', '.join(sorted(names))}; enable Basic256Sha256 on the server, or change `security`"
             )
         # Made before the server is judged, so that both sides can be told to trust in one go.
-        identity = await asyncio.to_thread(self._identity)
+        key_pair = await asyncio.to_thread(self._key_pair)
         server = self._trusted(offered[policy.URI].ServerCertificate)
-        client.application_uri = uri_of(identity.certificate) or ""
-        client.security_policy = policy(server, identity.certificate, identity.key, mode)
+        client.application_uri = uri_of(key_pair.certificate) or ""
+        client.security_policy = policy(server, key_pair.certificate, key_pair.key, mode)
         client.uaclient.set_security(client.security_policy)
-        self._shown = identity
+        self._shown = key_pair
 
-    def _identity(self) -> Identity:
+    def _key_pair(self) -> KeyPair:
         settings = self._settings
         if settings.certificate and settings.private_key:
-            identity = load_identity(settings.certificate, settings.private_key)
+            key_pair = load_key_pair(settings.certificate, settings.private_key)
         else:
-            identity = self._keystore.identity(settings.application_uri)
-        if objection := uri_objection(identity.certificate, settings.application_uri):
+            key_pair = self._keystore.key_pair(settings.application_uri)
+        if objection := uri_objection(key_pair.certificate, settings.application_uri):
             raise ConnectorError(objection)
-        return identity
+        return key_pair
 
     def _trusted(self, der: bytes | None) -> x509.Certificate:
         url, pin = self._settings.url, self._settings.server_certificate
@@ -145,7 +145,7 @@ class Handshake:
             await client.activate_session(settings.username, settings.password.reveal())
         elif settings.user_certificate and settings.user_private_key:
             user = await asyncio.to_thread(
-                load_identity, settings.user_certificate, settings.user_private_key
+                load_key_pair, settings.user_certificate, settings.user_private_key
             )
             client.user_private_key = user.key
             await client.activate_session(certificate=user.certificate)

@@ -11,7 +11,7 @@ from asyncua.ua.ua_binary import variant_to_binary
 
 from connectors.contract import Json, LinkDown, Unsuitable
 from connectors.opcua.certificates import Keystore
-from connectors.opcua.decoding import MALFORMED, DataType, Decoder, Flaw, Kind, Member
+from connectors.opcua.decoding import MALFORMED, DataType, Decoder, Flaw, Kind, StructureField
 from connectors.opcua.namespaces import NAMESPACE_ARRAY, IndexMemory, Namespaces
 from connectors.opcua.session import Session, open_session, plain, read_request
 from connectors.opcua.settings import OpcUaConnection
@@ -34,7 +34,7 @@ _SUBTYPED = (ua.StructureType.StructureWithSubtypedValues, ua.StructureType.Unio
 _WRAPPED = DataType("Structure", Kind.ExtensionObject)
 
 
-class Reading(NamedTuple):
+class NodeValue(NamedTuple):
     value: Json
     status: int
     ticks: int
@@ -84,21 +84,21 @@ class ServerModel:
     async def to_json(self, variants: Sequence[ua.Variant]) -> list[Json]:
         return await self.decode(lambda: [self.decoder.variant(variant_to_binary(each)) for each in variants])
 
-    async def values(self, nodes: Sequence[ua.NodeId]) -> list[Reading]:
-        async def call(batch: list[ua.NodeId]) -> list[Reading]:
+    async def values(self, nodes: Sequence[ua.NodeId]) -> list[NodeValue]:
+        async def call(batch: list[ua.NodeId]) -> list[NodeValue]:
             items = [ua.ReadValueId(node, _Attribute.Value) for node in batch]
             data = bytes(await self.session.ask(read_request(items)))
             return await self.decode(lambda: self._readings(data, batch))
 
         return await self.session.batched("read", nodes, call)
 
-    def _readings(self, data: bytes, nodes: list[ua.NodeId]) -> list[Reading]:
+    def _readings(self, data: bytes, nodes: list[ua.NodeId]) -> list[NodeValue]:
         if int.from_bytes(data[:4], "little") != len(nodes):
             raise ValueError("it is not one value a node")
         readings, at = [], 4
         for node in nodes:
             value, status, ticks, at = self.decoder.data_value(data, at, node)
-            readings.append(Reading(value, status or 0, ticks))
+            readings.append(NodeValue(value, status or 0, ticks))
         return readings
 
     async def properties(self, nodes: Sequence[ua.NodeId], *names: str) -> list[dict[str, Any]]:
@@ -159,7 +159,7 @@ class ServerModel:
                 if subtyped and each.IsOptional and member.kind == Kind.ExtensionObject:
                     member = _WRAPPED
                 type.members.append(
-                    Member(each.Name, member, each.ValueRank, each.IsOptional and not subtyped)
+                    StructureField(each.Name, member, each.ValueRank, each.IsOptional and not subtyped)
                 )
         return type
 

@@ -38,7 +38,7 @@ _TOO_LARGE = {
 _CLOSING_SECONDS = 2.0
 
 
-class Refused(LinkDown):
+class ServiceFault(LinkDown):
     """The server answered a whole request with a bad status."""
 
     def __init__(self, status: ua.StatusCode) -> None:
@@ -137,7 +137,7 @@ class Session:
             if not pending.cancel() and not pending.cancelled():
                 pending.exception()  # Or asyncio logs a failure that a cancelled caller never saw.
         if is_fault or status.is_bad():
-            raise Refused(status)
+            raise ServiceFault(status)
         return data
 
     async def ask(self, request: Any) -> Buffer:
@@ -155,7 +155,7 @@ class Session:
             batch = list(items[len(results) : len(results) + self._limits[service]])
             try:
                 answers = await call(batch)
-            except Refused as refusal:
+            except ServiceFault as refusal:
                 if refusal.status.name not in _TOO_LARGE or len(batch) == 1:
                     raise
                 self._limits[service] = len(batch) // 2
@@ -192,7 +192,7 @@ class Session:
             found = [await self._all_pages(page, limit) for page in pages]
             for page in pages:
                 if page.StatusCode.name == "BadNoContinuationPoints":
-                    raise Refused(page.StatusCode)
+                    raise ServiceFault(page.StatusCode)
             return found
 
         return await self.batched("browse", nodes, call)

@@ -16,7 +16,7 @@ from connectors.opcua.decoding import scalar_value
 from connectors.opcua.feed import Feed, Located, Problems
 from connectors.opcua.model import ServerModel
 from connectors.opcua.points import Point
-from connectors.opcua.session import Refused, parse, parse_list
+from connectors.opcua.session import ServiceFault, parse, parse_list
 
 _DATA_CHANGES = ua.NodeId(ua.ObjectIds.DataChangeNotification_Encoding_DefaultBinary)
 _EVENTS = ua.NodeId(ua.ObjectIds.EventNotificationList_Encoding_DefaultBinary)
@@ -64,7 +64,7 @@ class Subscription(Feed):
         )
         try:
             answer = await self._session.ask(ua.CreateSubscriptionRequest(Parameters=parameters))
-        except Refused as refusal:
+        except ServiceFault as refusal:
             raise LinkDown(f"cannot subscribe: {refusal}; close another client, or use `polling`") from None
         granted = parse(ua.CreateSubscriptionResult, answer)
         interval = granted.RevisedPublishingInterval / 1000
@@ -100,7 +100,7 @@ class Subscription(Feed):
         try:
             request = ua.CreateMonitoredItemsRequest(Parameters=parameters)
             return await self._session.results(request, ua.MonitoredItemCreateResult)
-        except Refused as refusal:
+        except ServiceFault as refusal:
             if refusal.status.name != "BadTooManyMonitoredItems":
                 raise
             return [ua.MonitoredItemCreateResult(refusal.status)] * len(items)
@@ -151,7 +151,7 @@ class Subscription(Feed):
             data = await self._session.reply(
                 self._session.send(request, expires=False), self._patience, vital=False
             )
-        except Refused as refusal:
+        except ServiceFault as refusal:
             if refusal.status.name == "BadTimeout":  # Some servers hold a request only so long.
                 return
             raise LinkDown(f"the subscription has ended: {refusal}") from None

@@ -14,7 +14,7 @@ from gateway.sim.faults import FAULTS, check_fault
 from gateway.sim.profiles import PROFILES
 
 if TYPE_CHECKING:
-    from gateway.sim.plant import Plant
+    from gateway.sim.plant import SimulatedPlant
 
 
 def sim(
@@ -77,7 +77,7 @@ def _check_options(broker: str | None, speed: float, profile: str, faults: list[
         raise ValueError("write --broker as mqtt://HOST:PORT; the simulator does not log in or use TLS")
 
 
-async def _serve(running: "AbstractAsyncContextManager[Plant]", faults: list[str]) -> None:
+async def _serve(running: "AbstractAsyncContextManager[SimulatedPlant]", faults: list[str]) -> None:
     import asyncio
 
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
@@ -104,7 +104,7 @@ async def _serve(running: "AbstractAsyncContextManager[Plant]", faults: list[str
         await stop.wait()
 
 
-def _obey(plant: "Plant", word: str) -> None:
+def _obey(plant: "SimulatedPlant", word: str) -> None:
     try:
         plant.command(word)
     except ValueError as error:

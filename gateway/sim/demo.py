@@ -15,7 +15,7 @@ from gateway.daemon import load_to_run, started
 from gateway.runtime.gateway import Gateway
 from gateway.sim.broker import claim_port
 from gateway.sim.faults import FAULTS
-from gateway.sim.plant import Plant, running_plant
+from gateway.sim.plant import SimulatedPlant, running_plant
 from gateway.sim.scripted_model import LABEL, Reply, Request, Script, ScriptedModel, answer, call
 
 USER, ROLE = "demo", "Process Engineer"
@@ -45,7 +45,7 @@ def stand_in(request: Request) -> Reply:
 @dataclass(frozen=True)
 class Demo:
     gateway: Gateway
-    plant: Plant
+    plant: SimulatedPlant
     label: str
     password: str
     user: str = USER

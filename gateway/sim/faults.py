@@ -9,6 +9,8 @@ FAULTS = {
     "belt-jam": "The belt stops, and one cause raises a flood of alarms.",
     "operator-change": "Someone at the panel turns the setpoint down by 5 °C.",
     "plc-offline": "The PLC leaves the network.",
+    "cpu-stop": "The CPU goes to STOP. It still serves its last values, and accepts writes.",
+    "download": "A download gives each numeric node id to another node. Needs `--profile numbered`.",
 }
 
 

@@ -11,6 +11,7 @@ from gateway.sim.server import SimulatedPlc
 
 ALARM_TOPIC = "alarms/oven"
 _RESET_HELD_SECONDS = 0.5
+_DOWNLOAD_SECONDS = 1.5
 _SCANS_PER_FLOOD_ALARM = 5
 _ALARMS = {
     "door-open": ("DoorOpen", "Oven door is open", 700),
@@ -56,7 +57,9 @@ class Line:
         plc, oven, faults = self.plc, self.oven, self.faults
         self._scans += 1
         await self._apply_faults()
-        await self._serve_buttons()
+        is_running = "cpu-stop" not in faults
+        if is_running:
+            await self._serve_buttons()
         self._belt_speed = 0.0 if "belt-jam" in faults else plc.get("BeltSpeed") or 0.0
         auto = bool(plc.get("Auto"))
         inputs = Inputs(
@@ -65,6 +68,12 @@ class Line:
         oven.advance(seconds, inputs)
         if "stuck-sensor" not in faults:
             self._gauge = oven.measure(oven.moisture, 0.02)
+        if is_running:
+            await self._show(auto)
+
+    async def _show(self, auto: bool) -> None:
+        """Set the PLC's readings, alarms and status word."""
+        plc, oven, faults = self.plc, self.oven, self.faults
         temperature = oven.measure(oven.temperature, 0.1)
         status = "BadSensorFailure" if "bad-quality" in faults else "Good"
         await plc.set("Temp", temperature, status)
@@ -81,6 +90,11 @@ class Line:
         if "operator-change" in self.faults:
             self.faults.discard("operator-change")
             await plc.set("Setpoint", (plc.get("Setpoint") or 0.0) - 5)
+        if "cpu-stop" in changed:
+            await (plc.stop_cpu() if "cpu-stop" in self._applied else plc.run_cpu())
+        if "download" in self.faults:
+            self.faults.discard("download")
+            await plc.download(_DOWNLOAD_SECONDS)
         if "plc-offline" in changed:
             await (plc.stop() if "plc-offline" in self._applied else plc.start())
 

@@ -19,7 +19,7 @@ FAULT_TOPIC = "sim/fault"
 _RECONNECT_SECONDS = 0.5
 
 
-class Plant:
+class SimulatedPlant:
     def __init__(self, line: Line, broker_url: str, speed: float, rate: float) -> None:
         self.plc: SimulatedPlc = line.plc
         self.oven: Oven = line.oven
@@ -120,7 +120,7 @@ async def running_plant(
     rate: float = 10.0,
     profile: Profile | None = None,
     seed: int = 0,
-) -> AsyncIterator[Plant]:
+) -> AsyncIterator[SimulatedPlant]:
     """Run the plant on loopback. Raises ConnectorError if it cannot start.
 
     A port of 0 is any free one. With `broker_url` no broker is started. `rate` is the scans in a real
@@ -133,6 +133,6 @@ async def running_plant(
         await plc.reset()
         await line.build()
         await stack.enter_async_context(plc)
-        plant = Plant(line, broker_url, speed, rate)
+        plant = SimulatedPlant(line, broker_url, speed, rate)
         await stack.enter_async_context(plant.running())
         yield plant

@@ -12,10 +12,15 @@ class Profile:
     refuses_status: bool = False
     """So does one that carries a status code, even Good."""
     refuses_filters: bool = False
+    knows_alarms: bool = True
+    """If not, a filter that names an alarm's fields is refused whole, and so is ConditionRefresh."""
+    numbered: bool = False
+    """Nodes get numeric ids, which a download changes, instead of being named."""
     max_per_call: int | None = None
     advertises_limits: bool = True
     max_items: int | None = None
     """Monitored items, over all sessions."""
+    max_items_per_subscription: int | None = None
     max_sessions: int | None = None
     min_sampling: float = 0.0
     """Seconds. Only the answer is revised: every change is still reported."""
@@ -43,6 +48,7 @@ PROFILES = {
         refuses_timestamps=True, refuses_status=True, refuses_filters=True, max_per_call=10, max_sessions=2
     ),
     "secure": Profile(security="sign-and-encrypt"),
+    "numbered": Profile(numbered=True),
     "reverting": Profile(reverts_after=0.02),
     "clamping": Profile(clamps=(0, 185)),
 }

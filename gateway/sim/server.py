@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
+from itertools import count
 from typing import Any, Self
 from uuid import uuid4
 
@@ -13,12 +14,13 @@ from asyncua.common.event_objects import BaseEvent
 from connectors.contract import ConnectorError
 from connectors.opcua.address import Address
 from connectors.opcua.certificates import self_signed, thumbprint
+from connectors.opcua.operating_mode import OPERATING_MODE, RUN, SIEMENS_NAMESPACE, STOP
 from gateway.sim.profiles import Profile
-from gateway.sim.services import Services, Write
+from gateway.sim.services import NAMESPACE, PlcServices, ReceivedWrite
 
-NAMESPACE = "urn:oven"
 _APPLICATION = "urn:plantgate:simulator"
 _OWN_NAMESPACES = 2  # The standard's and the server's come first.
+_FIRST_NUMBER = 1001
 _TYPES = {bool: "Boolean", int: "Int32", float: "Double", str: "String"}
 _NONE = [ua.SecurityPolicyType.NoSecurity]
 _ENCRYPTED = [ua.SecurityPolicyType.Basic256Sha256_SignAndEncrypt]
@@ -34,18 +36,23 @@ _LIMITS = ("MaxNodesPerRead", "MaxNodesPerWrite", "MaxNodesPerBrowse", "MaxMonit
 class SimulatedPlc:
     """Variables are known by name: `Temp` is `nsu=urn:oven;s=Temp`. They keep their values while stopped.
 
-    It starts with the oven's `Temp`, `Setpoint` and `Auto`. A new `profile` applies at once, except for
-    its security and its advertised limits and port, which apply at the next start.
+    It starts with the oven's `Temp`, `Setpoint` and `Auto`, and shows its operating mode as a Siemens CPU
+    does. A new `profile` applies at once, except for its security and its advertised limits and port,
+    which apply at the next start, and `numbered`, which applies to the nodes added from then on.
     """
 
     def __init__(self, port: int, profile: Profile | None = None) -> None:
         self.port = port
         self.calls: list[tuple[str, list[Any]]] = []
-        self.identity = self_signed("plantgate simulator", _APPLICATION)
-        self.services = Services()
+        self.key_pair = self_signed("plantgate simulator", _APPLICATION)
+        self.services = PlcServices()
         self.services.profile = profile or Profile()
         self.server = Server(self.services)
-        self._types: dict[ua.NodeId, ua.VariantType] = {}
+        self._types: dict[str, ua.VariantType] = {}
+        self._numbers: dict[str, int] = {}
+        """The ids of the numbered nodes, by name."""
+        self._makers: dict[str, Callable[[], Awaitable[None]]] = {}
+        """How to make each of them again."""
         self._built = self._running = False
 
     @property
@@ -54,7 +61,7 @@ class SimulatedPlc:
 
     @property
     def thumbprint(self) -> str:
-        return thumbprint(self.identity.certificate)
+        return thumbprint(self.key_pair.certificate)
 
     @property
     def profile(self) -> Profile:
@@ -65,7 +72,7 @@ class SimulatedPlc:
         self.services.profile = profile
 
     @property
-    def writes(self) -> list[Write]:
+    def writes(self) -> list[ReceivedWrite]:
         """Every write that a client sent, refused ones included."""
         return self.services.writes
 
@@ -86,7 +93,7 @@ class SimulatedPlc:
             advertised = (profile.max_per_call or 0) if profile.advertises_limits else 0
             await node.write_value(advertised, ua.VariantType.UInt32)
         self.services.endpoints.clear()
-        self.services.certificate, self.services.private_key = self.identity
+        self.services.certificate, self.services.private_key = self.key_pair
         self.server = server = Server(self.services)
         await server.set_application_uri(_APPLICATION)
         server.set_server_name("plantgate simulator")
@@ -142,15 +149,56 @@ class SimulatedPlc:
         await self._delete([node for node in self.services.aspace.keys() if node.NamespaceIndex])  # noqa: SIM118
         own = self.services.namespaces[:_OWN_NAMESPACES]
         await self.server.nodes.namespace_array.write_value([*own, *namespaces])
-        for record in (self.writes, self.calls, self.services.clients_seen, self._types):
+        for record in (self.writes, self.calls, self.services.clients_seen, self.services.alarms):
             record.clear()
-        self.services.most_sessions = 0
+        self._types, self._numbers, self._makers = {}, {}, {}
+        self.services.most_sessions, self.services.cpu_runs = 0, True
         await self.add("Temp", 180.0, writable=False, unit="°C", range=(0, 300))
         await self.add("Setpoint", 180.0, unit="°C")
         await self.add("Auto", True)
+        await self.add(OPERATING_MODE, RUN, writable=False, numbered=False, namespace=SIEMENS_NAMESPACE)
+
+    async def stop_cpu(self) -> None:
+        """Go to STOP. The last values are still served as good, and writes are accepted and read back."""
+        await self._set_mode(STOP)
+
+    async def run_cpu(self) -> None:
+        await self._set_mode(RUN)
+
+    async def _set_mode(self, mode: int) -> None:
+        self.services.cpu_runs = mode == RUN
+        value = ua.DataValue(ua.Variant(mode, ua.VariantType.Int32), SourceTimestamp=self.services.now())
+        await self.services.write_attribute_value(self.node(OPERATING_MODE, SIEMENS_NAMESPACE), value)
+
+    async def download(self, seconds: float = 0.0) -> None:
+        """Give each numbered node's id to the one added after it, and the last one's to the first.
+
+        Sessions and values are kept. The nodes are absent for `seconds`, as while a real CPU loads.
+        """
+        names, numbers = list(self._numbers), list(self._numbers.values())
+        values = {name: self.services.read_attribute_value(self.node(name)) for name in names}
+        for name in names:
+            await self._delete_with_properties(name)
+        if seconds:
+            await asyncio.sleep(seconds)
+        self._numbers = dict(zip(names, numbers[-1:] + numbers[:-1], strict=True))
+        for name in names:
+            await self._makers[name]()
+            await self.services.write_attribute_value(self.node(name), values[name])
 
     def node(self, name: str, namespace: str = NAMESPACE) -> ua.NodeId:
-        return ua.NodeId(name, self.services.namespaces.index(namespace))
+        return ua.NodeId(self._numbers.get(name, name), self.services.namespaces.index(namespace))
+
+    def address(self, name: str, namespace: str = NAMESPACE) -> str:
+        """The node's id as it is now, in a config's spelling."""
+        return str(Address(namespace, self._numbers.get(name, name)))
+
+    async def _make(self, name: str, maker: Callable[[], Awaitable[None]], numbered: bool | None) -> None:
+        if self.profile.numbered if numbered is None else numbered:
+            taken = set(self._numbers.values())
+            self._numbers[name] = next(number for number in count(_FIRST_NUMBER) if number not in taken)
+            self._makers[name] = maker
+        await maker()
 
     async def _folder(self, namespace: str) -> Node:
         index = await self.server.register_namespace(namespace)
@@ -172,27 +220,38 @@ class SimulatedPlc:
         range: tuple[float, float] | None = None,
         data_type: ua.NodeId | None = None,
         namespace: str = NAMESPACE,
+        numbered: bool | None = None,
     ) -> str:
         """Add a variable and return its address. `type` is a built-in one, such as Float or UInt16."""
-        folder, node = await self._folder(namespace), self.node(name, namespace)
-        index = node.NamespaceIndex
-        kind = self._types[node] = ua.VariantType[type or _TYPES[value.__class__]]
-        variable = await folder.add_variable(
-            node, ua.QualifiedName(name, index), value, kind, data_type or ua.NodeId(kind.value)
-        )
-        await variable.set_writable(writable)
-        if isinstance(value, list):
-            await variable.write_value_rank(len(ua.get_shape(value)))
-        for title, content in (
-            ("EngineeringUnits", unit and ua.EUInformation(DisplayName=ua.LocalizedText(unit))),
-            ("EURange", range and ua.Range(*range)),
-        ):
-            if content:
-                await variable.add_property(ua.NodeId(f"{name}.{title}", index), f"0:{title}", content)
-        return str(Address(namespace, name))
+        kind = self._types[name] = ua.VariantType[type or _TYPES[value.__class__]]
+
+        async def make() -> None:
+            folder, node = await self._folder(namespace), self.node(name, namespace)
+            index = node.NamespaceIndex
+            variable = await folder.add_variable(
+                node, ua.QualifiedName(name, index), value, kind, data_type or ua.NodeId(kind.value)
+            )
+            await variable.set_writable(writable)
+            if isinstance(value, list):
+                await variable.write_value_rank(len(ua.get_shape(value)))
+            for title, content in (
+                ("EngineeringUnits", unit and ua.EUInformation(DisplayName=ua.LocalizedText(unit))),
+                ("EURange", range and ua.Range(*range)),
+            ):
+                if content:
+                    await variable.add_property(ua.NodeId(f"{name}.{title}", index), f"0:{title}", content)
+
+        await self._make(name, make, numbered)
+        return self.address(name, namespace)
 
     async def add_method(
-        self, name: str, body: Callable[..., Any], inputs: Sequence[str] = (), outputs: Sequence[str] = ()
+        self,
+        name: str,
+        body: Callable[..., Any],
+        inputs: Sequence[str] = (),
+        outputs: Sequence[str] = (),
+        *,
+        numbered: bool | None = None,
     ) -> str:
         """`inputs` and `outputs` are type names. `body` takes plain values and returns a list, or None."""
 
@@ -202,12 +261,19 @@ class SimulatedPlc:
             results = zip(body(*values) or (), outputs, strict=True)
             return [ua.Variant(value, ua.VariantType[kind]) for value, kind in results]
 
-        folder, node = await self._folder(NAMESPACE), self.node(name)
-        declared = [[ua.VariantType[kind] for kind in kinds] for kinds in (inputs, outputs)]
-        await folder.add_method(node, ua.QualifiedName(name, node.NamespaceIndex), call, *declared)
-        return str(Address(NAMESPACE, name))
+        async def make() -> None:
+            folder, node = await self._folder(NAMESPACE), self.node(name)
+            declared = [[ua.VariantType[kind] for kind in kinds] for kinds in (inputs, outputs)]
+            await folder.add_method(node, ua.QualifiedName(name, node.NamespaceIndex), call, *declared)
+
+        await self._make(name, make, numbered)
+        return self.address(name)
 
     async def remove(self, name: str) -> None:
+        await self._delete_with_properties(name)
+        self._numbers.pop(name, None)
+
+    async def _delete_with_properties(self, name: str) -> None:
         node = self.server.get_node(self.node(name))
         await self._delete([each.nodeid for each in (*await node.get_properties(), node)])
 
@@ -232,7 +298,7 @@ class SimulatedPlc:
         """Change a variable as the PLC's own program would, which is not recorded as a write."""
         node = self.node(name)
         when = self.services.now() if time is None else datetime.fromtimestamp(time, UTC)
-        variant = ua.Variant() if value is None else ua.Variant(value, self._types[node])
+        variant = ua.Variant() if value is None else ua.Variant(value, self._types[name])
         await self.services.write_attribute_value(
             node, ua.DataValue(variant, ua.StatusCode(status), when if stamp else None)
         )
@@ -240,16 +306,21 @@ class SimulatedPlc:
     async def alarm(
         self, condition: str, message: str, severity: int = 500, active: bool = True, source: str = "Oven"
     ) -> None:
-        """Report an alarm on the Server object, `i=2253`, and on the oven, `nsu=urn:oven;i=1`."""
+        """Report an alarm on the Server object, `i=2253`, and on the oven, `nsu=urn:oven;i=1`.
+
+        While it is active, ConditionRefresh gives it again.
+        """
         event = BaseEvent(message=message, severity=severity)
         event.EventId, event.SourceName, event.Time = uuid4().bytes, source, self.services.now()
         event.EventType = ua.NodeId(ua.ObjectIds.AlarmConditionType)
         event.add_property("ConditionName", condition, ua.VariantType.String)
         event.add_property("ActiveState/Id", active, ua.VariantType.Boolean)
         event.add_property("AckedState/Id", False, ua.VariantType.Boolean)
-        for notifier in (self.server.nodes.server, await self._folder(NAMESPACE)):
-            event.emitting_node = notifier.nodeid
-            await self.services.subscription_service.trigger_event(event)
+        event.add_property("Retain", active, ua.VariantType.Boolean)
+        self.services.alarms[condition] = event
+        if not active:
+            del self.services.alarms[condition]
+        await self.services.report(event)
 
     async def drop_subscriptions(self) -> None:
         """Forget every subscription without telling the clients, whose sessions stay."""

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from asyncua import ua
+from asyncua.common.event_objects import BaseEvent
 from asyncua.common.utils import Buffer, ServiceError
 from asyncua.crypto.permission_rules import SimpleRoleRuleset, User, UserRole
 from asyncua.crypto.validator import CertificateValidator, CertificateValidatorOptions
@@ -20,11 +21,13 @@ from cryptography import x509
 from connectors.opcua.certificates import thumbprint
 from gateway.sim.profiles import Profile
 
+NAMESPACE = "urn:oven"
 _NOBODY = User(role=UserRole.Anonymous)
+_Id = ua.ObjectIds
 
 
 @dataclass
-class Write:
+class ReceivedWrite:
     """One write as it arrived, whether or not it was carried out."""
 
     name: str
@@ -75,7 +78,7 @@ class WriteWatch(SimpleRoleRuleset):
         return bool(super().check_validity(user, action_type_id, body))
 
 
-class Services(InternalServer):
+class PlcServices(InternalServer):
     def __init__(self) -> None:
         super().__init__(_Logins())
         self.disabled_clock = True  # Its ticking task takes a second to stop.
@@ -83,7 +86,10 @@ class Services(InternalServer):
         self.certificate_validator = self._check_client
         self.profile = Profile()
         self.watch = WriteWatch()
-        self.writes: list[Write] = []
+        self.writes: list[ReceivedWrite] = []
+        self.cpu_runs = True
+        self.alarms: dict[str, BaseEvent] = {}
+        """The latest event of each alarm that stands, by its condition."""
         self.clients_seen: set[str] = set()
         self.sessions: set[InternalSession] = set()
         self.most_sessions = 0
@@ -98,6 +104,17 @@ class Services(InternalServer):
     @property
     def namespaces(self) -> list[str]:
         return list(self.value_of(ua.NodeId(ua.ObjectIds.Server_NamespaceArray)))
+
+    def name_of(self, node: ua.NodeId) -> str:
+        """The name of the node that has this id now."""
+        name = self.read_attribute_value(node, ua.AttributeIds.BrowseName).to_python()
+        return str(name.Name if name else node.Identifier)
+
+    async def report(self, event: BaseEvent, subscription: int | None = None) -> None:
+        """Send an event from the Server object and from the oven, to one subscription or to all."""
+        for notifier in (ua.NodeId(_Id.Server), ua.NodeId(1, self.namespaces.index(NAMESPACE))):
+            event.emitting_node = notifier
+            await self.subscription_service.trigger_event(event, subscription)
 
     def create_session(self, name: str, user: User = _NOBODY, external: bool = False) -> InternalSession:
         if self.profile.max_sessions is not None and len(self.sessions) >= self.profile.max_sessions:
@@ -115,8 +132,14 @@ class Services(InternalServer):
             raise ServiceError(ua.StatusCodes.BadSecurityChecksFailed)
 
 
+def _names_alarm_fields(filter: object) -> bool:
+    return isinstance(filter, ua.EventFilter) and any(
+        clause.TypeDefinitionId != ua.NodeId(_Id.BaseEventType) for clause in filter.SelectClauses
+    )
+
+
 class _Session(InternalSession):
-    iserver: Services
+    iserver: PlcServices
 
     def _limit(self, operations: Sized) -> None:
         limit = self.iserver.profile.max_per_call
@@ -144,7 +167,9 @@ class _Session(InternalSession):
             asked = item.RequestedParameters
             if profile.refuses_filters and isinstance(asked.Filter, ua.uaprotocol_auto.DataChangeFilter):
                 result = ua.MonitoredItemCreateResult(ua.StatusCode("BadFilterNotAllowed"))
-            elif profile.max_items is not None and self._items() >= profile.max_items:
+            elif not profile.knows_alarms and _names_alarm_fields(asked.Filter):
+                result = ua.MonitoredItemCreateResult(ua.StatusCode("BadEventFilterInvalid"))
+            elif self._is_full(params.SubscriptionId):
                 result = ua.MonitoredItemCreateResult(ua.StatusCode("BadTooManyMonitoredItems"))
             else:
                 [result] = await super().create_monitored_items(replace(params, ItemsToCreate=[item]))
@@ -152,9 +177,38 @@ class _Session(InternalSession):
             results.append(result)
         return results
 
-    def _items(self) -> int:
-        subscriptions = self.subscription_service.subscriptions.values()
-        return sum(len(each.monitored_item_srv._monitored_items) for each in subscriptions)
+    def _is_full(self, subscription: int) -> bool:
+        profile, subscriptions = self.iserver.profile, self.subscription_service.subscriptions
+        items = {id: len(each.monitored_item_srv._monitored_items) for id, each in subscriptions.items()}
+        counts = (
+            (sum(items.values()), profile.max_items),
+            (items.get(subscription, 0), profile.max_items_per_subscription),
+        )
+        return any(limit is not None and count >= limit for count, limit in counts)
+
+    async def call(self, params: list[ua.CallMethodRequest]) -> list[ua.CallMethodResult]:
+        return [await self._call(request) for request in params]
+
+    async def _call(self, request: ua.CallMethodRequest) -> ua.CallMethodResult:
+        if request.MethodId == ua.NodeId(_Id.ConditionType_ConditionRefresh):
+            return ua.CallMethodResult(ua.StatusCode(await self._refresh(request)))
+        if not self.iserver.cpu_runs:
+            return ua.CallMethodResult(ua.StatusCode("BadInvalidState"))
+        [result] = await super().call([request])
+        return result
+
+    async def _refresh(self, request: ua.CallMethodRequest) -> str:
+        """Send the standing alarms again, between the two events that mark a refresh."""
+        services, subscription = self.iserver, request.InputArguments[0].Value
+        if not services.profile.knows_alarms or request.ObjectId != ua.NodeId(_Id.ConditionType):
+            return "BadMethodInvalid"
+        if subscription not in self.subscription_service.subscriptions:
+            return "BadSubscriptionIdInvalid"
+        start, end = BaseEvent(), BaseEvent()
+        start.EventType, end.EventType = map(ua.NodeId, (_Id.RefreshStartEventType, _Id.RefreshEndEventType))
+        for event in (start, *services.alarms.values(), end):
+            await services.report(event, subscription)
+        return "Good"
 
     async def write(self, params: ua.WriteParameters) -> list[ua.StatusCode]:
         self._limit(params.NodesToWrite)
@@ -164,8 +218,8 @@ class _Session(InternalSession):
     async def _write(self, item: ua.WriteValue, has_status: bool) -> ua.StatusCode:
         services, profile, node, sent = self.iserver, self.iserver.profile, item.NodeId, item.Value
         variant = sent.Value or ua.Variant()
-        record = Write(
-            name=str(node.Identifier),
+        record = ReceivedWrite(
+            name=services.name_of(node),
             value=variant.Value,
             type=variant.VariantType.name,
             namespace=dict(enumerate(services.namespaces)).get(node.NamespaceIndex, ""),

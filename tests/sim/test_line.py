@@ -68,6 +68,37 @@ async def test_the_plc_goes_offline_and_returns(line):
         assert await client.get_node("ns=2;s=Auto").read_value() is True
 
 
+async def test_a_cpu_in_stop_serves_its_last_values_and_accepts_writes(line):
+    line.inject("cpu-stop")
+    line.inject("door-open")
+    last = line.plc.get("Temp")
+    await line.scan(300)
+    async with Client(line.plc.url) as client:
+        mode, temp, setpoint = map(
+            client.get_node, ("ns=3;s=OperatingMode", "ns=2;s=Temp", "ns=2;s=Setpoint")
+        )
+        await setpoint.write_value(190.0)
+        assert await client.read_values([mode, temp, setpoint]) == [4, last, 190]
+        with pytest.raises(ua.uaerrors.BadInvalidState):
+            await client.get_node("ns=2;i=1").call_method("2:Purge", ua.Variant(5, ua.VariantType.UInt16))
+        line.faults.discard("cpu-stop")
+        await line.scan(1)
+        assert await mode.read_value() == 8
+        assert await temp.read_value() < last - 10
+
+
+async def test_a_download_gives_an_id_to_another_variable_and_keeps_the_session():
+    async with running_plc(Profile(numbered=True)) as plc, Client(plc.url) as client:
+        await plc.add("BeltSpeed", 1.2)
+        await plc.add("Fan", 30.0)
+        await plc.set("Fan", 40.0)
+        belt = client.get_node(plc.node("BeltSpeed"))
+        await plc.download()
+        assert await belt.read_value() == 40
+        await belt.write_value(1.5)
+        assert (plc.written("Fan"), plc.get("Fan"), plc.get("BeltSpeed")) == ([1.5], 1.5, 1.2)
+
+
 async def test_an_unknown_fault_lists_the_known(line):
     with pytest.raises(ValueError, match=", ".join(FAULTS)):
         line.inject("gremlins")

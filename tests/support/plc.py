@@ -27,11 +27,10 @@ _spare = []
 async def running_plc(profile=None):
     if _spare:
         plc = _spare.pop()
-        plc.port = free_port()
+        plc.port, plc.profile = free_port(), profile or Profile()
         await plc.reset()
     else:
-        plc = SimulatedPlc(free_port())
-    plc.profile = profile or Profile()
+        plc = SimulatedPlc(free_port(), profile)
     await plc.start()
     try:
         yield plc

@@ -36,7 +36,7 @@ async def test_trust_is_picked_up_on_the_next_attempt(gateway, plc):
 
 async def test_a_pin_overrules_trust(gateway, plc, trusted, own, tmp_path):
     assert plc.thumbprint in await gateway.refusal(plc.url, **SECURE, serverCertificate=own[0])
-    (tmp_path / "plc.pem").write_bytes(plc.identity.certificate.public_bytes(Encoding.PEM))
+    (tmp_path / "plc.pem").write_bytes(plc.key_pair.certificate.public_bytes(Encoding.PEM))
     async with gateway.connected(plc.url, **SECURE, serverCertificate=tmp_path / "plc.pem") as link:
         await link.latest("Temp", 180.0)
 
