@@ -17,8 +17,9 @@ from gateway.api.users import Users
 from gateway.config.load import load
 from gateway.core.identity import OWNER
 from gateway.daemon import started
+from gateway.store.backup import restore
 from gateway.store.database import migrations
-from support.gateway import finished, start, write_config
+from support.gateway import finished, running, start, write_config
 from support.listener import listening
 from support.model import answer, scripted
 from support.mosquitto import Mosquitto
@@ -81,12 +82,27 @@ def kept_formats():
     return sorted((path for path in FORMATS.iterdir() if path.is_dir()), key=lambda path: int(path.name))
 
 
+def unpack(kept, folder):
+    folder.mkdir()
+    for schema in SCHEMAS:
+        with contextlib.closing(sqlite3.connect(folder / f"{schema}.db")) as database:
+            database.executescript((kept / f"{schema}.sql").read_text())
+
+
+async def test_a_backup_of_the_first_format_comes_back_whole_and_suspended(tmp_path):
+    unpack(FORMATS / "1", tmp_path / "backup")
+    restore(tmp_path / "backup", tmp_path / "data", "nothing")
+    async with running(tmp_path, "") as gateway:
+        [token] = await AccessTokens(gateway.store).list()
+        assert (token.label, token.scope, token.suspended) == ("kept", None, True)
+        assert [write.state for write in await gateway.writes.list()] == ["void", "confirmed"]
+        assert await gateway.reviews.awaiting(OWNER) == []
+        assert gateway.writes.is_stopped
+
+
 @pytest.mark.parametrize("kept", kept_formats(), ids=lambda path: path.name)
 async def test_a_released_format_opens_whole(tmp_path, kept):
-    (tmp_path / "data").mkdir()
-    for schema in SCHEMAS:
-        with contextlib.closing(sqlite3.connect(tmp_path / f"data/{schema}.db")) as database:
-            database.executescript((kept / f"{schema}.sql").read_text())
+    unpack(kept, tmp_path / "data")
     async with plant_and_gateway(tmp_path) as (gateway, sensors, site, model):
         assert (await gateway.writes.audit.verify()).ok
         assert [write.value for write in await gateway.writes.list()] == [190, 185]
