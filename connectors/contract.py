@@ -35,7 +35,7 @@ class Sample(msgspec.Struct, gc=False):
     value: Json
     quality: Quality
     time: float
-    """Epoch seconds by the device's clock, or `received` if it gave none. For show only."""
+    """Epoch seconds by the device's clock, or `received` if it gave none. See `TagSettings.is_dated`."""
     received: float
     """Epoch seconds by this machine's clock."""
     replayed: bool = False
@@ -49,6 +49,7 @@ class Sample(msgspec.Struct, gc=False):
     initial: bool = False
     """The state found on connecting, not an event: a subscription's first value, or a Sparkplug birth.
 
+    So is the first usable value after a bad one from a server, which had lost its own link meanwhile.
     Unlike a retained message it is known to be current, so it is not `replayed`.
     """
 

@@ -227,6 +227,16 @@ class TagSettings(ValueSettings):
         return False
 
     @property
+    def is_found_on_connecting(self) -> bool:
+        """Whether it is a state that the device tells on connecting, in a sample marked `initial`."""
+        return False
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether a sample's `time` is when it was sent, so that an old one is old news."""
+        return False
+
+    @property
     def carries_events(self) -> bool:
         """Whether its samples are occurrences, such as alarms, and not values that hold until the next."""
         return False

@@ -67,7 +67,7 @@ class MqttTag(TagSettings):
     value_path: JsonPath | None = None
     """Where the value is in a JSON payload, such as `p.total`. Without it the whole payload is the value."""
     time_path: JsonPath | None = None
-    """Where the device's timestamp is in a JSON payload."""
+    """Where the device's timestamp is in a JSON payload. A sample older than a `maxAge` is old news."""
     time_format: str | None = None
     """`s`, `ms`, `us`, `ns`, `iso` or a pattern such as `%d.%m.%Y %H:%M:%S`. Only a pattern must be given."""
     quality_path: JsonPath | None = None
@@ -228,6 +228,14 @@ class MqttTag(TagSettings):
 
     def guard_objection(self) -> str | None:
         return None if self.is_sparkplug else super().guard_objection()
+
+    @property
+    def is_found_on_connecting(self) -> bool:
+        return self.is_sparkplug
+
+    @property
+    def is_dated(self) -> bool:
+        return self.time_path is not None
 
     @property
     def reports_only_changes(self) -> bool:

@@ -44,6 +44,10 @@ class OpcUaTag(TagSettings):
         return True
 
     @property
+    def is_found_on_connecting(self) -> bool:
+        return not self.events
+
+    @property
     def carries_events(self) -> bool:
         return self.events
 

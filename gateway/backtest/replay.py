@@ -80,9 +80,9 @@ class Backtest:
                             taps.enter_context(gateway.tap(name, TRIGGER, partial(record.fired, name)))
                     gateway.writes.on_change.append(record.proposed)
                     _end_at_unknown_answers(gateway, config, spending.is_estimate)
-                    if spending.is_estimate:
-                        export.watch_tags(partial(_forgo_history, gateway))
-                    end, count = await _feed(moments, loop, gateway, record.trends)
+                    unheard: set[str] = set()
+                    export.watch_tags(partial(_take_tag, gateway, unheard, spending.is_estimate))
+                    end, count = await _feed(moments, loop, gateway, record.trends, unheard)
                 return Ending(
                     config, gateway, export, record, spending, loop.origin, end, count, unordered_at
                 ).result()
@@ -98,7 +98,7 @@ class Backtest:
 
 
 async def _feed(
-    moments: Iterable[Moment], loop: VirtualLoop, gateway: Gateway, trends: Trends | None
+    moments: Iterable[Moment], loop: VirtualLoop, gateway: Gateway, trends: Trends | None, unheard: set[str]
 ) -> tuple[float, int]:
     """Returns the last time and the count of samples. It enters the loop only when something is due."""
     time, origin, count = loop.origin, loop.origin, 0
@@ -112,6 +112,11 @@ async def _feed(
             await loop.advance_to(steady)
         elif steady > loop.steady:
             loop.steady = steady
+        if unheard:
+            for sample in samples:
+                if sample.tag.name in unheard and sample.quality != "bad":
+                    unheard.remove(sample.tag.name)
+                    sample.initial = True
         count += (together := len(samples))
         deliver([samples] if together > 1 else samples, Instant(time, steady))
         if trends:
@@ -125,6 +130,14 @@ def _end_at_unknown_answers(gateway: Gateway, config: Config, is_estimate: bool)
         for node in unknown_answers(config, name, is_estimate):
             step = pipeline.steps[node]
             step.routes, step.on_error = dict.fromkeys(step.routes, ()), ()
+
+
+def _take_tag(gateway: Gateway, unheard: set[str], is_estimate: bool, tag_cells: TagCells) -> None:
+    """`unheard` gets the tags whose first row stands for the state found on connecting."""
+    if gateway.config.tags[tag_cells.tag.entry].is_found_on_connecting:
+        unheard.add(tag_cells.tag.name)
+    if is_estimate:
+        _forgo_history(gateway, tag_cells)
 
 
 def _forgo_history(gateway: Gateway, tag_cells: TagCells) -> None:

@@ -81,6 +81,8 @@ class StandInPlant:
     def report(self, link: "_StandInConnection", names: Sequence[str] | None = None) -> None:
         samples = [self.sample(name) for name in (self._held if names is None else names)]
         own = [sample for sample in samples if self._config.tags[sample.tag.entry].connection == link.name]
+        for sample in own:
+            sample.initial = names is None
         if own and link.sink:
             link.sink.deliver([own])
 

@@ -25,6 +25,7 @@ from gateway.functions.publish import PublishSettings, topic_objection
 from gateway.nodes.agent import BUILT_IN_TOOLS, AgentSettings
 from gateway.nodes.forward import ForwardSettings
 from gateway.nodes.tool import ToolSettings
+from gateway.triggers.base import TriggerSettings
 from gateway.triggers.on_change import OnChangeSettings
 
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
@@ -55,6 +56,8 @@ class Rules:
             self._check_function(name, function)
         check_heartbeats(self.document, self.config, self.tags, self._relied_on)
         for name, pipeline in self.pipelines.items():
+            if pipeline.trigger:
+                self._check_trigger_tags(pipeline.trigger, ("pipelines", name, "trigger", "tags"))
             if isinstance(pipeline.trigger, OnChangeSettings) and pipeline.trigger.needs_range:
                 self._check_ranges(pipeline.trigger, ("pipelines", name, "trigger", "deadband"))
             for node_name, node in pipeline.nodes.items():
@@ -124,6 +127,20 @@ class Rules:
             objection = broker.request_objection(topic) if broker else None
             if objection := objection or topic_objection(topic, self.config.tags, frozenset(self._relied_on)):
                 self.document.error((*key, "topic"), objection)
+
+    def _check_trigger_tags(self, trigger: TriggerSettings, key: Key) -> None:
+        """Refuse a name, glob or family none of whose tags the trigger could use."""
+        for selector in trigger.selectors():
+            names, families = self.tags.select(selector)
+            chosen = [(self.tags.entry_of(name), name) for name in names] + [(f, None) for f in families]
+            objections = [
+                trigger.objection_to(tag, value)
+                for entry, name in chosen
+                if (tag := self.config.tags.get(entry or ""))
+                for value in tag.value_settings(name)
+            ]
+            if objections and all(objections):
+                self.document.error(key, f"the trigger could never fire for {selector}: {objections[0]}")
 
     def _check_ranges(self, trigger: OnChangeSettings, key: Key) -> None:
         lacking = [

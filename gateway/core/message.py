@@ -25,7 +25,7 @@ class Origin(msgspec.Struct, frozen=True, gc=False):
     replayed: bool = False
     """Old news: it causes no write without a person."""
     retained: bool = False
-    """A state of unknown age, not an event: it starts no run."""
+    """Not an event, so it starts no run: a retained message, a baseline, an unchanged or a bad value."""
     ceiling: WriteMode = "allow"
     """The strictest write mode in the chain of starts that led here."""
     depth: int = 0
@@ -123,4 +123,6 @@ def plain(result: Json) -> Json:
     }
     if result.replayed:
         fields["replayed"] = True
+    if result.cause:
+        fields["cause"] = result.cause
     return fields

@@ -92,7 +92,9 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         if kind is Sample:
             if field := SAMPLE_FIELDS.get(attribute):
                 return field(obj)
-            return obj.replayed if attribute == "replayed" else self._no_field(attribute, SAMPLE_FIELDS)
+            if attribute in ("replayed", "cause"):
+                return getattr(obj, attribute)
+            return self._no_field(attribute, SAMPLE_FIELDS)
         if kind is dict:
             if attribute in obj:
                 return obj[attribute]

@@ -1,4 +1,4 @@
-"""What triggers and stream nodes share. They are synchronous, and read no clock and no socket."""
+"""A step is a trigger or a stream node. Steps are synchronous, and read no clock and no socket."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -6,6 +6,7 @@ from typing import Protocol
 from connectors.contract import Sample
 from gateway.core.clock import Instant
 from gateway.core.message import Message
+from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timer
 
 
@@ -18,6 +19,18 @@ class StepHost(Protocol):
     @property
     def name(self) -> str:
         """The node's name, or `trigger`."""
+
+    @property
+    def leads_to_run(self) -> bool:
+        """Whether a message sent from here can reach a slow node. A node may ask once it has started."""
+
+    @property
+    def runs_started(self) -> int:
+        """On a trigger, grows with each message of the pipeline that reaches a slow node."""
+
+    @property
+    def unusable(self) -> TagProblem:
+        """The tags whose values it cannot use. While there are any, that is a standing problem."""
 
     def tag(self, name: str, /) -> Sample | None:
         """A tag's current sample: what expressions see as `$tags`."""
@@ -34,12 +47,15 @@ class StepHost(Protocol):
     def changed(self, key: str) -> None:
         """What `save(key)` returns must be on disk before the input that caused it is acknowledged."""
 
+    def changed_lazily(self, key: str, now: Instant) -> None:
+        """As `changed`, but nothing waits for it: it goes with the next commit, or within a minute."""
+
     def downtime(self, now: Instant) -> float:
         """Seconds so far in which a link that feeds this pipeline was down. Only differences count."""
 
 
 class Step:
-    """State that outlives a restart is split by key, so that a commit writes only what changed."""
+    """The behaviour of a trigger or a stream node. Its state is saved by key, so only what changed is."""
 
     def start(self, now: Instant) -> None:
         """Called once, after every `restore` and before the first input."""

@@ -185,15 +185,20 @@ class Buffer(StreamNode):
             grown = pane.tags[sample.tag.name].add(sample.value, sample.quality, now)
         else:
             grown = pane.summarise(message, now)
-        if origin.replayed or origin.depth or origin.ceiling != "allow":
+        if origin.replayed or origin.retained or origin.depth or origin.ceiling != "allow":
             pane.note(origin)
         pane.count += 1
         window.count += 1
         window.last, window.touched = message, now
         self._host.changed(name)
-        if self._max_count is not None and window.count >= self._max_count:
+        if self._max_count is not None and window.count >= self._max_count and self._is_full(window):
             return self._close_early(name, "maxCount", now)
         return self._grow(name, grown, now) if grown else None
+
+    def _is_full(self, window: Window) -> bool:
+        """Towards a run only events count, or a link that dropped twice could bring a decision on."""
+        others = sum(pane.retained for pane in window.panes) if self._host.leads_to_run else 0
+        return window.count - others >= (self._max_count or 0)
 
     def _grow(self, name: str, grown: int, now: Instant) -> Message | None:
         window = self._windows[name]
@@ -304,7 +309,10 @@ class Buffer(StreamNode):
             result["samples"] = window.samples()
         else:
             result["tags"] = window.tags()
-        return Message(self._host.name, result, window.origin(now), last, last.variables if last else None)
+        origin = window.origin(now)
+        if self._settings.emit_empty:  # even an empty window is an event then
+            origin = msgspec.structs.replace(origin, retained=False)
+        return Message(self._host.name, result, origin, last, last.variables if last else None)
 
     def save(self, key: str) -> bytes | None:
         window = self._windows.get(key)
@@ -321,7 +329,7 @@ class Buffer(StreamNode):
         away = min(now.most_since(window.touched), max(counted, now.wall - window.touched.wall))
         down = away if window.due is None else min(away, max(window.due - window.touched.steady, 0.0))
         for pane in window.panes:
-            pane.replayed = pane.count > 0
+            pane.replayed |= pane.count > pane.retained
             pane.opened = Instant(pane.opened.wall, pane.opened.steady - (away - counted), now.boot)
             pane.downtime += self._host.downtime(now) - state.downtime - down
         if step:

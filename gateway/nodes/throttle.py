@@ -52,7 +52,7 @@ class Throttle(StreamNode):
         if passed is not None and self._wait(passed, now) > 0:
             self._host.drop("throttled")
             return None
-        # A retained value starts no run, so it must not use up the turn of the event behind it.
+        # What is no event starts no run, so it must not use up the turn of the event behind it.
         if message.origin.retained or self._record(key, now):
             return message.then(self._host.name, message.result)
         self._host.drop("too many groups")

@@ -22,6 +22,7 @@ class Pane:
     tags: dict[str, TagSummary] = field(default_factory=dict)
     samples: list[msgspec.Raw] = field(default_factory=list)
     retained: int = 0
+    """How many of its messages were no events."""
     replayed: bool = False
     ceiling: WriteMode = "allow"
     depth: int = 0

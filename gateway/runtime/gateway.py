@@ -76,7 +76,7 @@ class Gateway:
 
         self._alarm_clock = AlarmClock(self.clock)
         self.timers = self._alarm_clock.timers
-        self.lane = Lane(self.tags, self.timers, self.writes.observe)
+        self.lane = Lane(self.tags, self.timers, self.writes.observe, self.problems.report)
         self._commits = GroupCommit(store.state)
         self.runs = RunEngine(store, self._commits, self.writes.proposed_by)
         self.workflows = Workflows(self.writes, self.run_log, self.reviews, self.runs)
@@ -147,7 +147,10 @@ class Gateway:
     def pipelines(self) -> list[dict[str, Json]]:
         self.lane.tally()
         now = self.clock.now()
-        return [{**p.as_json(now), "runs": self.runs.counts(name)} for name, p in self.live.items()]
+        return [
+            {**p.as_json(now, self.lane.link_faults), "runs": self.runs.counts(name)}
+            for name, p in self.live.items()
+        ]
 
     @contextmanager
     def tap(self, pipeline: str, node: str | None, listener: Callable[[Message], None]) -> Iterator[None]:
@@ -205,8 +208,10 @@ class Gateway:
         # No await from here on, so that no sample or run sees half of each config.
         now = self.clock.now()
         self.config = config
+        earlier_links = self.connections.links
         for connection in self.connections.adopt(plan):
-            self.lane.mark_bad(connection, now)
+            if connection in earlier_links:
+                self.lane.link_down(connection, "a reload has changed it", now)
         self.tags.configure(config.tags, now)
         self.functions = build_functions(
             config.functions,
@@ -232,25 +237,29 @@ class Gateway:
             self.reviews,
             self.notifier,
         )
-        old, self.live = self.live, {}
-        new: list[RunningStep] = []
+        self.lane.tally()
+        old_steps, old, self.live = set(self._steps()), self.live, {}
+        edited = set()
         for name, settings in config.pipelines.items():
             if name in old and old[name].settings == settings:
-                self.live[name] = old.pop(name)
+                self.live[name] = old[name]
                 self.live[name].rebuild_slow_nodes(services)
             else:
                 defaults, downtime = settings.default_variables(), partial(self._downtime, name)
-                wiring = StepWiring(name, defaults, self.tags.get, downtime, self.timers, self._commits)
-                self.live[name] = Pipeline(settings, wiring, services, self.runs.enqueue)
-                new += self.live[name]
-        for pipeline in old.values():
-            for step in pipeline:
-                self._step_state.retire(step)
+                wiring = StepWiring(
+                    name, defaults, self.tags.get, downtime, self.timers, self._commits, self.problems.report
+                )
+                self.live[name] = Pipeline(settings, wiring, services, self.runs.enqueue, old.get(name))
+                edited.add(self.live[name])
+        new = [step for step in self._steps() if step not in old_steps]
+        for step in old_steps.difference(self._steps()):
+            self._step_state.retire(step)
         self.runs.configure(self.live, config.roles)
         self._step_state.hand_over(new, now)
         self.lane.configure(list(self.live.values()), self.writes.watched_tags(), now)
         for step in new:
             step.behaviour.start(now)
+        self.lane.catch_up(edited, now)
 
     def _downtime(self, pipeline: str, now: Instant) -> float:
         feeding = self.live[pipeline].connections

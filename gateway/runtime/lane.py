@@ -2,18 +2,24 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
 import structlog
+from msgspec.structs import replace
 
 from connectors.contract import Batch, Sample, Tag
+from connectors.settings import TagSettings
 from gateway.core.clock import Instant
+from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timers
 from gateway.runtime.pipeline import Pipeline
-from gateway.tags.table import TagState, TagTable
+from gateway.runtime.sample_age import age_check, within
+from gateway.tags.table import NEVER_HEARD, TagState, TagTable
 from gateway.triggers.base import Receiver
 from gateway.triggers.sample import EverySample
+
+_NOT_HEARD_AGAIN = "no sample has come since the link came up"
 
 
 class _Audience:
@@ -27,6 +33,8 @@ class _Audience:
 
 
 class _Route:
+    """Where the samples of one tag go."""
+
     __slots__ = ("audience", "receive", "receivers", "state")
 
     def __init__(self, state: TagState, audience: _Audience, receivers: tuple[Receiver, ...]) -> None:
@@ -43,7 +51,7 @@ class _Route:
                 self.blame(receive, error)
 
     def triggers(self) -> Iterable[tuple[Pipeline, Receiver]]:
-        """Paired from the end, since an observer may come first and has no pipeline."""
+        """Each pipeline and its receiver. Paired from the end, since observers come first and have none."""
         return zip(self.audience.pipelines[::-1], self.receivers[::-1], strict=False)
 
     def blame(self, receive: Receiver, error: Exception) -> None:
@@ -55,8 +63,17 @@ class _Route:
 
 
 class Lane:
-    def __init__(self, tags: TagTable, timers: Timers, observe: Receiver) -> None:
+    def __init__(
+        self,
+        tags: TagTable,
+        timers: Timers,
+        observe: Receiver,
+        report_problem: Callable[[str, str | None], None],
+    ) -> None:
         """`observe` sees the samples of watched tags before any trigger does."""
+        self.link_faults: dict[str, str] = {}
+        """Why each connection that is down is so."""
+        self._mistimed = TagProblem(partial(report_problem, "sample times"), timers.at)
         self._tags = tags
         self._timers = timers
         self._observe = observe
@@ -78,9 +95,25 @@ class Lane:
         for pipeline in pipelines:
             for name in pipeline.selection.names:
                 self._by_name[name].append(pipeline)
+                if entry := self._tags.settings.get(name):
+                    pipeline.connections.add(entry.connection)  # a family may have no member yet
+            pipeline.entrance.unusable.keep_only(lambda tag: not tag or self._tags.get(tag))
+        self._mistimed.keep_only(self._is_age_checked)
         self._routes, self._audiences = {}, {}
         for state in list(self._tags.states()):
             self._route(state.sample.tag, now)  # a trigger must know of a tag that never speaks
+
+    def catch_up(self, pipelines: Collection[Pipeline], now: Instant) -> None:
+        """Give new and edited pipelines the current values, since a steady one may never be sent again."""
+        for state in list(self._tags.states()) if pipelines else ():
+            if state.sample.cause == NEVER_HEARD:
+                continue
+            found = replace(state.sample, initial=True)
+            route, settings = self._route(found.tag, now), self._tags.settings[found.tag.entry]
+            for pipeline, receive in route.triggers():
+                if pipeline in pipelines and pipeline.trigger.expect_current(found.tag, settings):
+                    pipeline.entrance.received += 1
+                    _offer(pipeline, receive, found, now)
 
     def deliver(self, batch: Batch, now: Instant) -> None:
         routes, steady = self._routes, now.steady
@@ -104,12 +137,18 @@ class Lane:
             except Exception as error:
                 route.blame(receive, error)
 
-    def mark_bad(self, connection: str, now: Instant) -> None:
-        settings = self._tags.settings
-        self._spoil(
-            [s for s in self._tags.states() if settings[s.sample.tag.entry].connection == connection], now
-        )
+    def link_down(self, connection: str, why: str, now: Instant) -> None:
+        """Make a connection's tags bad, or if they are already, give them this cause."""
+        self.link_faults[connection] = why
+        self._spoil(self._states_on(connection), _link_cause(connection, why), now)
         self._routes.clear()  # a new session may bring new Tag objects
+
+    def link_up(self, connection: str) -> None:
+        if why := self.link_faults.pop(connection, None):
+            cause = _link_cause(connection, why)
+            for state in self._states_on(connection):
+                if state.sample.cause == cause:
+                    state.sample = replace(state.sample, cause=_NOT_HEARD_AGAIN)
 
     def backdate(self, state: TagState, seen: Instant, now: Instant) -> None:
         """The tag's sample was held back since `seen`, and its maxAge counts from then."""
@@ -137,14 +176,15 @@ class Lane:
         self.deliver(current, now)
 
     def _deliver_history(self, route: _Route, sample: Sample, now: Instant) -> None:
-        """Any other trigger would take it for the present, and might clear an alarm that still stands."""
+        """Give an archived sample to `sample` triggers. Any other would take it for the present."""
         route.audience.samples += 1
         for pipeline, receive in route.triggers():
             if isinstance(pipeline.trigger, EverySample):
-                try:
-                    receive(sample, now)
-                except Exception as error:
-                    pipeline.entrance.count_failure(error)
+                _offer(pipeline, receive, sample, now)
+
+    def _states_on(self, connection: str) -> list[TagState]:
+        settings = self._tags.settings
+        return [s for s in self._tags.states() if settings[s.sample.tag.entry].connection == connection]
 
     def _admit(self, tag: Tag, now: Instant) -> _Route:
         route = self._routes[tag] = self._route(tag, now)
@@ -154,19 +194,33 @@ class Lane:
         state = self._tags.state_of(tag, now)
         # Of two tags with one name, only the one in the table answers to it.
         has_name = self._tags.get(tag.name) is state.sample
+        key, settings = self._wanting(tag, has_name), self._tags.settings[tag.entry]
+        for pipeline in key:
+            pipeline.connections.add(settings.connection)
+        if key not in self._audiences:
+            self._audiences[key] = _Audience(tuple(sorted(key, key=self._order.__getitem__)))
+        audience = self._audiences[key]
+        observers = [self._observe] if has_name and tag.name in self._watched else []
+        receivers = [pipeline.receiver(tag) for pipeline in audience.pipelines]
+        if (strictest := _age_limit(settings, key)) < math.inf:
+            own = _age_limit(settings, ())
+            observers.insert(0, age_check(own, strictest, self._mistimed))
+            for place, pipeline in enumerate(audience.pipelines):
+                if (limit := _age_limit(settings, [pipeline])) < own:
+                    receivers[place] = within(limit, receivers[place])
+        return _Route(state, audience, (*observers, *receivers))
+
+    def _wanting(self, tag: Tag, has_name: bool) -> frozenset[Pipeline]:
         wanting = {*self._by_name.get(tag.entry, ())}
         if has_name:
             wanting.update(
                 self._by_name.get(tag.name, ()), (p for p in self._with_globs if tag in p.selection)
             )
-        for pipeline in wanting:
-            pipeline.connections.add(self._tags.settings[tag.entry].connection)
-        key = frozenset(wanting)
-        if key not in self._audiences:
-            self._audiences[key] = _Audience(tuple(sorted(key, key=self._order.__getitem__)))
-        audience = self._audiences[key]
-        observers = (self._observe,) if has_name and tag.name in self._watched else ()
-        return _Route(state, audience, (*observers, *(p.receiver(tag) for p in audience.pipelines)))
+        return frozenset(wanting)
+
+    def _is_age_checked(self, name: str) -> bool:
+        sample, settings = self._tags.get(name), self._tags.settings_of(name)
+        return bool(sample and settings and _age_limit(settings, self._wanting(sample.tag, True)) < math.inf)
 
     def _tend(self, state: TagState, now: Instant) -> None:
         """The work that only an occasional sample pays for."""
@@ -185,12 +239,37 @@ class Lane:
             self._ageing.add(state)
             self._timers.at(due, partial(self._check_age, state))
         else:
-            self._spoil([state], now)
+            self._spoil([state], f"no sample within its maxAge of {max_age:g} s", now)
 
-    def _spoil(self, states: list[TagState], now: Instant) -> None:
-        states = [state for state in states if state.sample.quality != "bad"]
+    def _spoil(self, states: list[TagState], cause: str, now: Instant) -> None:
+        """A tag that is bad already only changes its cause, which is no news to a trigger."""
+        turning = []
         for state in states:
+            if state.sample.quality == "bad":
+                state.sample = replace(state.sample, cause=cause)
+            else:
+                state.history_due = -math.inf
+                turning.append(state)
+        bad = [Sample(state.sample.tag, None, "bad", now.wall, now.wall, cause=cause) for state in turning]
+        self._deliver_together(bad, now)
+        for state in turning:
             state.history_due = -math.inf
-        self._deliver_together([Sample(s.sample.tag, None, "bad", now.wall, now.wall) for s in states], now)
-        for state in states:
-            state.history_due = -math.inf
+
+
+def _link_cause(connection: str, why: str) -> str:
+    return f"the link to {connection} is down: {why}"
+
+
+def _age_limit(settings: TagSettings, pipelines: Iterable[Pipeline]) -> float:
+    """How old by its own time a tag's sample may be: its maxAge, and that of each pipeline with runs."""
+    if not settings.is_dated:
+        return math.inf
+    limits = (pipeline.settings.max_age for pipeline in pipelines if pipeline.entrance.leads_to_run)
+    return min([settings.max_age or math.inf, *limits])
+
+
+def _offer(pipeline: Pipeline, receive: Receiver, sample: Sample, now: Instant) -> None:
+    try:
+        receive(sample, now)
+    except Exception as error:
+        pipeline.entrance.count_failure(error)

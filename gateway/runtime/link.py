@@ -97,6 +97,8 @@ class Link:
         self._downtime = self.downtime(now)
         self.is_up, self.error, self._since = True, None, now
         self._log.info("subscribed")
+        if self._is_open:
+            self._lane.link_up(self.name)
         if self.gate and self._is_open:
             self.gate.subscribed(now)
         if had_failed:
@@ -154,8 +156,8 @@ class Link:
             self.is_up, self._since, self._window = False, now, SMALLEST_WINDOW
         if self.gate:
             self.gate.link_lost(f"{self.name} is down: {cause}", now)
-        if self._is_open and self._has_delivered:
+        if self._is_open and (self._has_delivered or self._lane.link_faults.get(self.name) != cause):
             self._has_delivered = False
-            self._lane.mark_bad(self.name, now)
+            self._lane.link_down(self.name, cause, now)
         if is_news:
             self._on_change(self)

@@ -1,52 +1,61 @@
 """One running pipeline: its trigger and nodes, built and joined up."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 
 from connectors.contract import Json, Tag
 from gateway.config.model import PipelineSettings
-from gateway.core.clock import Instant
+from gateway.core.clock import Instant, iso
 from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message
 from gateway.core.selection import Selection
 from gateway.nodes.base import SlowNode
 from gateway.nodes.services import Services
-from gateway.runtime.running_step import RunningStep, StepWiring
-from gateway.triggers.base import Receiver
+from gateway.runtime.running_step import SAVE_TRIGGER_WITHIN, RunningStep, StepWiring
+from gateway.triggers.base import Receiver, Trigger
+
+MOST_RAISED_SHOWN = 20
 
 StartRun = Callable[[RunningStep, Message, Instant], None]
 
 
 class Pipeline:
+    entrance: RunningStep
+    """The trigger's step."""
+    trigger: Trigger
+
     def __init__(
-        self, settings: PipelineSettings, wiring: StepWiring, services: Services, start_run: StartRun
+        self,
+        settings: PipelineSettings,
+        wiring: StepWiring,
+        services: Services,
+        start_run: StartRun,
+        earlier: "Pipeline | None" = None,
     ):
+        """`earlier` is what a reload has edited into this. Its unedited steps carry on as they are."""
         self.name = wiring.pipeline
         self.settings = settings
         self.selection = Selection(settings.trigger.selectors())
         self.connections: set[str] = set()
         """Those that its trigger's tags come by."""
-        self.steps = {name: RunningStep(wiring, name, node.type) for name, node in settings.nodes.items()}
+        self.steps: dict[str, RunningStep] = {}
         self.slow_nodes: dict[str, SlowNode] = {}
-        self.entrance = RunningStep(wiring, TRIGGER, settings.trigger.type)
-        self.entrance.routes[None] = list(self.steps.values())[:1]
-        self.trigger = self.entrance.behaviour = settings.trigger.build(self.entrance)
+        self._wiring = wiring
+        self._start_run = start_run
         self._receivers: dict[tuple[str, str], Receiver] = {}
-        for name, step in self.steps.items():
+        for name in settings.nodes:
+            self._add_node(name, services, earlier)
+        for step in self.steps.values():
             self._route(step)
-            node = settings.nodes[name].build(step, services)
-            if isinstance(node, SlowNode):
-                self.slow_nodes[name] = node
-                step.process = partial(start_run, step)
-            else:
-                step.behaviour, step.process = node, node.process
+        self._mark_ways_to_runs()
+        self._add_trigger(earlier)
 
     def __iter__(self) -> Iterator[RunningStep]:
         yield self.entrance
         yield from self.steps.values()
 
     def rebuild_slow_nodes(self, services: Services) -> None:
-        """After a reload they must use the new functions and accounts. They hold no state to lose."""
+        """Give them the functions and accounts of a reload. They hold no state to lose."""
         for name in self.slow_nodes:
             node = self.settings.nodes[name].build(self.steps[name], services)
             assert isinstance(node, SlowNode)
@@ -67,7 +76,7 @@ class Pipeline:
             raise Failure("INVALID_INPUT", f"{self.name} needs a value for: {', '.join(missing)}")
         return variables
 
-    def as_json(self, now: Instant) -> dict[str, Json]:
+    def as_json(self, now: Instant, link_faults: Mapping[str, str]) -> dict[str, Json]:
         nodes = {
             name: {
                 **self.steps[name].as_json(now),
@@ -82,12 +91,94 @@ class Pipeline:
             "name": self.name,
             "label": self.settings.label,
             "description": self.settings.description,
-            "trigger": self.entrance.as_json(now),
+            "trigger": self._trigger_as_json(now, link_faults),
             "nodes": nodes,
         }
 
+    def _trigger_as_json(self, now: Instant, link_faults: Mapping[str, str]) -> dict[str, Json]:
+        step = self.entrance.as_json(now)
+        sentences = [self._lack_of_data(link_faults), step["explanation"]]
+        return step | {
+            "explanation": " ".join(filter(None, sentences)) or None,
+            "raised": [
+                {"tag": tag, "since": since and iso(since)}
+                for tag, since in self.trigger.raised()[:MOST_RAISED_SHOWN]
+            ],
+        }
+
+    def _lack_of_data(self, link_faults: Mapping[str, str]) -> str | None:
+        if down := sorted(self.connections & link_faults.keys()):
+            return f"The link to {down[0]} is down ({link_faults[down[0]]})."
+        samples = (self._wiring.tag(name) for _, name in self._receivers)
+        if bad := [sample for sample in samples if sample and sample.quality == "bad"]:
+            others = f", and so are {len(bad) - 1:,} more" if len(bad) > 1 else ""
+            return f"{bad[0].tag.name} is bad ({bad[0].cause or 'no cause was given'}){others}."
+        return self.entrance.unusable.text
+
+    def _has_variables_of(self, earlier: "Pipeline") -> bool:
+        """A step holds the defaults that it was built with."""
+        return earlier.settings.variables == self.settings.variables
+
+    def _new_step(self, name: str, kind: str, replaced: RunningStep | None) -> RunningStep:
+        step = RunningStep(self._wiring, name, kind)
+        if replaced and replaced.kind == kind:
+            step.count_on_from(replaced)
+        return step
+
+    def _add_node(self, name: str, services: Services, earlier: "Pipeline | None") -> None:
+        settings, old = self.settings.nodes[name], earlier.steps.get(name) if earlier else None
+        is_unedited = (
+            earlier and self._has_variables_of(earlier) and earlier.settings.nodes.get(name) == settings
+        )
+        if earlier and old and is_unedited and name not in earlier.slow_nodes:
+            self.steps[name] = old
+            return
+        step = self.steps[name] = self._new_step(name, settings.type, old)
+        node = settings.build(step, services)
+        if isinstance(node, SlowNode):
+            self.slow_nodes[name] = node
+            step.process = partial(self._reach_slow_node, step)
+        else:
+            step.behaviour, step.process = node, node.process
+
+    def _add_trigger(self, earlier: "Pipeline | None") -> None:
+        settings, first = self.settings.trigger, list(self.steps.values())[:1]
+        leads_to_run = any(step.leads_to_run for step in first)
+        if (
+            earlier
+            and self._has_variables_of(earlier)
+            and (earlier.settings.trigger, earlier.entrance.leads_to_run) == (settings, leads_to_run)
+        ):
+            self.entrance, self.trigger, self._receivers = (
+                earlier.entrance,
+                earlier.trigger,
+                earlier._receivers,
+            )
+        else:
+            self.entrance = self._new_step(TRIGGER, settings.type, earlier.entrance if earlier else None)
+            self.entrance.leads_to_run = leads_to_run
+            if leads_to_run:
+                self.entrance.save_within = SAVE_TRIGGER_WITHIN
+            self.trigger = self.entrance.behaviour = settings.build(self.entrance)
+            if earlier and type(earlier.trigger) is type(self.trigger):
+                self.trigger.take_over(earlier.trigger)
+        self.entrance.routes[None] = first
+
+    def _reach_slow_node(self, step: RunningStep, message: Message, now: Instant) -> None:
+        self.entrance.runs_started += 1
+        self._start_run(step, message, now)
+
     def _route(self, step: RunningStep) -> None:
         node = self.settings.nodes[step.name]
+        step.branches = {outcome: step.branches.get(outcome, 0) for outcome in node.outcomes()}
         for outcome in (None, *node.outcomes()):
             step.routes[outcome] = [self.steps[name] for name in node.following(outcome)]
         step.on_error = [self.steps[name] for name in node.on_error]
+
+    def _mark_ways_to_runs(self) -> None:
+        @cache
+        def leads_to_run(name: str) -> bool:
+            return name in self.slow_nodes or any(map(leads_to_run, self.settings.nodes[name].successors()))
+
+        for name, step in self.steps.items():
+            step.leads_to_run = leads_to_run(name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 
@@ -10,6 +11,7 @@ from gateway.core.clock import Instant
 from gateway.core.failure import Failure
 from gateway.core.message import Message
 from gateway.core.steps import Step
+from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timer, Timers
 from gateway.nodes.base import failed
 from gateway.runtime.drops import Drops
@@ -17,6 +19,8 @@ from gateway.runtime.group_commit import GroupCommit
 
 SAVE_WITHIN = 60.0
 """For state that no acknowledgement waits on. Stopping saves it at once."""
+SAVE_TRIGGER_WITHIN = 1.0
+"""Towards runs. An alarm whose clearing was lost in a crash would not be raised the next time."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class StepWiring:
     downtime: Callable[[Instant], float]
     timers: Timers
     commits: GroupCommit
+    report_problem: Callable[[str, str | None], None]
 
 
 class RunningStep:
@@ -46,11 +51,30 @@ class RunningStep:
         self.taps: list[Callable[[Message], None]] = []
         self.received = 0
         self.sent = 0
+        self.branches: dict[str, int] = {}
+        """Outputs by outcome, on a branching node."""
+        self.leads_to_run = False
+        self.runs_started = 0
+        self.save_within = SAVE_WITHIN
+        self.unusable = TagProblem(partial(wiring.report_problem, f"{wiring.pipeline}.{name}"), self.at)
         self.drops = Drops(pipeline=wiring.pipeline, node=name)
         self.is_retired = False
         self._wiring = wiring
         self._saved_keys: set[str] = set()
         self._changed_keys: set[str] = set()
+        self._lazy_save: Timer | None = None
+        self._last_failure: tuple[int, str] | None = None
+        """How many messages it had received then, and the error."""
+
+    def count_on_from(self, earlier: "RunningStep") -> None:
+        """Carry on the counters of the step that a reload replaces with this one."""
+        self.received, self.sent, self.branches = earlier.received, earlier.sent, earlier.branches
+        self.drops, self.drops.last = earlier.drops, None
+
+    def retire(self) -> None:
+        self.is_retired = True
+        self.unusable.keep_only(lambda tag: False)
+        self.change_all()
 
     def accept(self, message: Message, now: Instant) -> None:
         self.received += 1
@@ -74,12 +98,16 @@ class RunningStep:
     def leaving(self, message: Message) -> Sequence["RunningStep"]:
         """Count an output, and say where it goes."""
         self.sent += 1
-        for tap in self.taps:
-            tap(message)
+        if self.taps:
+            for tap in self.taps:
+                tap(message)
+        if message.outcome is not None:
+            self.branches[message.outcome] += 1
         return self.routes[message.outcome]
 
     def failure_output(self, message: Message, error: Exception) -> Message:
         failure = self.count_failure(error)
+        self._last_failure = (self.received, failure.message)
         output = failed(message, self.name, failure.as_json(), failure.metadata)
         for tap in self.taps:
             tap(output)
@@ -105,7 +133,17 @@ class RunningStep:
 
     def changed(self, key: str) -> None:
         self._changed_keys.add(key)
-        self._wiring.commits.changed(SAVE_WITHIN)
+        self._wiring.commits.changed(self.save_within)
+
+    def changed_lazily(self, key: str, now: Instant) -> None:
+        self._changed_keys.add(key)
+        if self._lazy_save is None:
+            self._lazy_save = self.at(now.steady + SAVE_WITHIN, self._save_lazy_changes)
+
+    def _save_lazy_changes(self, now: Instant) -> None:
+        self._lazy_save = None
+        if self._changed_keys:
+            self._wiring.commits.changed(within=0)
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
         self._saved_keys.add(key)
@@ -116,7 +154,7 @@ class RunningStep:
             self.count_failure(error)
 
     def change_all(self) -> None:
-        """A step may put off small changes to spare the disk. Before it stops, they are due too."""
+        """Have every key saved, as before stopping: a step may put off small changes to spare the disk."""
         self._changed_keys |= self._saved_keys
 
     def take_changes(self) -> Iterator[tuple[str, bytes | None]]:
@@ -135,10 +173,14 @@ class RunningStep:
                 yield key, None
 
     def as_json(self, now: Instant) -> dict[str, Json]:
+        failed_at, error = self._last_failure or (None, None)
         return {
             "type": self.kind,
             "in": self.received,
             "out": self.sent,
+            "branches": dict(self.branches),
+            "stopped": sum(count for outcome, count in self.branches.items() if not self.routes[outcome]),
+            "failing": self.unusable.text or (error if failed_at == self.received else None),
             "dropped": dict(self.drops.counts),
             "lastError": self.drops.last,
             "explanation": self.behaviour.explain(now),

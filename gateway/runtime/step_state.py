@@ -1,4 +1,4 @@
-"""What triggers and stream nodes hold, carried across restarts and reloads."""
+"""Saves the state of triggers and stream nodes, and hands it back after a restart or a reload."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -30,8 +30,7 @@ class StepState:
 
     def retire(self, step: RunningStep) -> None:
         """Hold its state for a successor of the same name and type."""
-        step.is_retired = True
-        step.change_all()
+        step.retire()
         for key, saved in self._changes(step):
             if saved is None:
                 self._unwritten[key] = None

@@ -13,15 +13,16 @@ HISTORY_POINTS = 1_000_000
 """Shared by all tags, at 16 bytes each."""
 MOST_POINTS_A_TAG = 1_800
 FEWEST_POINTS_A_TAG = 8
+NEVER_HEARD = "no sample has come yet"
 
 
 class TagState:
-    """The stream lane writes these fields directly, once a sample."""
+    """A tag's current sample and its history. The stream lane writes the fields directly."""
 
     __slots__ = ("history", "history_due", "sample", "seen")
 
     def __init__(self, tag: Tag, now: Instant) -> None:
-        self.sample = Sample(tag, None, "bad", now.wall, now.wall)
+        self.sample = Sample(tag, None, "bad", now.wall, now.wall, cause=NEVER_HEARD)
         self.seen = now
         self.history: History | None = None
         self.history_due = -math.inf
@@ -42,7 +43,7 @@ class TagTable:
         return (state.sample for state in self._by_name.values())
 
     def get(self, name: str) -> Sample | None:
-        """A fixed tag is bad until its first sample. A member of a family is unknown until then."""
+        """The current sample. Until its first, a fixed tag is bad and a member of a family is unknown."""
         state = self._by_name.get(name)
         return state.sample if state else None
 
@@ -76,7 +77,7 @@ class TagTable:
             self._by_name.setdefault(state.sample.tag.name, state)
 
     def state_of(self, tag: Tag, now: Instant) -> TagState:
-        """Fixed tags were named first, so a topic that spells one's name cannot take its place."""
+        """Find or add a tag. Fixed tags come first, so a topic that spells one's name cannot replace it."""
         states = self._by_entry.setdefault(tag.entry, {})
         state = states.get(tag.name)
         if state is None:
@@ -85,7 +86,7 @@ class TagTable:
         return state
 
     def max_age(self, state: TagState) -> float | None:
-        """None also for a tag that a reload has removed or replaced."""
+        """The tag's maxAge. None also for a tag that a reload has removed or replaced."""
         tag = state.sample.tag
         is_current = self._by_entry.get(tag.entry, {}).get(tag.name) is state
         return self.settings[tag.entry].max_age if is_current else None

@@ -9,12 +9,12 @@ import msgspec
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from connectors.contract import Json, Sample, Tag
-from connectors.settings import parse_duration
+from connectors.settings import TagSettings, ValueSettings, parse_duration
 from gateway.core.clock import Instant
 from gateway.core.steps import StepHost
-from gateway.triggers.base import Receiver, Trigger
+from gateway.triggers.base import Receiver, Trigger, alarm_key, tag_of
 from gateway.triggers.chart import FAST_SPAN, FEWEST_TO_LEARN, RECENT_SPAN, RUN, Chart, Limits
-from gateway.triggers.tagged import TagTrigger, TagTriggerSettings, is_number, some_of
+from gateway.triggers.tagged import TagTrigger, TagTriggerSettings, declared_kind, is_number, some_of
 
 QUIET = 50
 """Signals belong to one episode unless this many samples a tag lie between them."""
@@ -58,6 +58,10 @@ class AnomalySettings(TagTriggerSettings):
     sensitivity: float = Field(default=1.0, ge=0.1, le=10)
     """The limits are divided by this: 1.5 finds smaller changes and fires more often, 0.5 the reverse."""
 
+    def objection_to(self, tag: TagSettings, value: ValueSettings) -> str | None:
+        kind = declared_kind(tag, value)
+        return kind and f"it gives {kind}, and only numbers can be charted; leave it out, or use `onChange`"
+
     def build(self, host: StepHost) -> Trigger:
         return Anomaly(self, host)
 
@@ -85,6 +89,8 @@ class _Member:
     old_news: int = 0
     """Samples to go until the last replayed one has left the fast average."""
     unreported: _Signal | None = None
+    out_since: float | None = None
+    """The wall time at which it last left normal."""
 
     def finding(self, name: str) -> dict[str, Json]:
         chart = self.chart
@@ -134,19 +140,25 @@ class Anomaly(TagTrigger):
         return Chart(learn if isinstance(learn, int) else None, self.settings.sensitivity)
 
     def watch(self, tag: Tag) -> Receiver:
-        name = tag.name
+        name, unusable = tag.name, self.host.unusable
         if name not in self._members:
             self._enrol(name, self._restored.pop(name, _Member(self._new_chart())))
 
         def receive(sample: Sample, now: Instant) -> None:
             if sample.retained or sample.quality == "bad":
                 return
-            if is_number(sample.value):
-                self._add(name, sample, now)
-            else:
-                self.host.drop("not a number")
+            if not is_number(sample.value):
+                self.refuse(sample, "a number")
+                return
+            if unusable.tags:
+                unusable.remove(name, now)
+            self._add(name, sample, now)
 
         return receive
+
+    def expect_current(self, tag: Tag, settings: TagSettings) -> bool:
+        """Only a chart that has yet to begin, since any other has counted that sample."""
+        return not self._members[tag.name].chart.seen
 
     def _enrol(self, name: str, member: _Member) -> None:
         self._members[name] = member
@@ -162,18 +174,22 @@ class Anomaly(TagTrigger):
         elif now.steady - member.heard > RECENT_SPAN * member.interval > 0:
             chart.resume(sample.value)
         member.heard = now.steady
-        member.old_news = SETTLING if sample.replayed else member.old_news and member.old_news - 1
+        if sample.replayed or (sample.initial and chart.limits):
+            member.old_news = SETTLING
+        elif member.old_news:
+            member.old_news -= 1
         self._samples += 1
         is_signal = chart.add(sample.value)
         if was_out and (successor := chart.successor()):
             chart = member.chart = successor
         if was_out != (chart.excursion is not None):
             member.is_bystander, member.save_due = bool(self._out), now.steady
+            member.out_since = now.wall
             self._out ^= {name}
         if now.steady >= member.save_due:
             member.save_due, member.unit = now.steady + SAVE_EVERY, sample.tag.unit
             self._speaking.add(name)
-            self.host.changed(name)
+            self.host.changed_lazily(name, now)
         if chart.excursion:
             self._judge(name, member, is_signal, now)
 
@@ -203,7 +219,7 @@ class Anomaly(TagTrigger):
             self._fire_soon(name, now)
 
     def _fire_soon(self, name: str, now: Instant) -> None:
-        """The tags that move with this one need a few samples to show it."""
+        """Fire after a short wait, since the tags that move with this one need a few samples to show it."""
         wait = min(RUN * self._members[name].interval, LONGEST_WAIT)
         self.host.at(now.steady + wait, partial(self._fire, name))
 
@@ -220,6 +236,27 @@ class Anomaly(TagTrigger):
         result = {"tag": name, "moved": findings, "count": 1 + len(others), "worsened": signal.is_worse}
         replayed = signal.replayed or any(member.old_news for _, member in others)
         self.report(result, dict.fromkeys([name, *dict(others), *self._members]), now, replayed)
+
+    def raised(self) -> list[tuple[str | None, float | None]]:
+        return [(name, self._members[name].out_since) for name in sorted(self._out)]
+
+    def alarm_of(self, result: Json) -> str | None:
+        """An excursion is told from the next by the level that it left."""
+        return alarm_key(result["tag"], result["moved"][0]["normal"]) if "moved" in result else None
+
+    def fire_standing_again(self, alarm: str, now: Instant) -> bool | None:
+        name = tag_of(alarm)
+        member, current = self._members.get(name) or self._restored.get(name), self.host.tag(name)
+        if member is None or not member.chart.excursion:
+            return False
+        finding = member.finding(name)
+        if alarm != alarm_key(name, finding["normal"]):
+            return False
+        if member.heard == _LONG_AGO or not current or current.quality == "bad" or not member.chart.has_moved:
+            return None
+        member.unreported = member.unreported or _Signal(finding, False, member.old_news > 0)
+        self._fire(name, now)
+        return True
 
     def save(self, key: str) -> bytes | None:
         member = self._members.get(key) or self._restored.get(key)

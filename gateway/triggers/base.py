@@ -1,15 +1,26 @@
-"""What every trigger is."""
+"""The base classes of every trigger and of its settings."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Self, TypeAlias
+
+import msgspec
 
 from connectors.contract import Json, Sample, Tag
-from connectors.settings import Settings
+from connectors.settings import Settings, TagSettings, ValueSettings
 from gateway.core.clock import Instant
 from gateway.core.steps import Step, StepHost
 
 Receiver: TypeAlias = Callable[[Sample, Instant], None]
+
+
+def alarm_key(tag: str, *episode: Json) -> str:
+    """Names one alarm of one tag, and no earlier or later one."""
+    return msgspec.json.encode([tag, *episode]).decode()
+
+
+def tag_of(alarm: str) -> str:
+    return str(msgspec.json.decode(alarm)[0])
 
 
 class Trigger(Step):
@@ -23,10 +34,25 @@ class Trigger(Step):
         """
         raise TypeError(f"{type(self).__name__} selects no tags")
 
-    def fire_standing_again(self, lost: Json, now: Instant) -> bool:
-        """Send one alarm once more if it still stands, and say whether it did.
+    def take_over(self, earlier: Self) -> None:
+        """Carry on the timers of the trigger that a reload replaces with this one. Called first of all."""
 
-        `lost` is the result of this trigger's earlier message, as JSON, whose run came to nothing.
+    def expect_current(self, tag: Tag, settings: TagSettings) -> bool:
+        """Whether it wants a tag's current sample, as `initial`, now that a reload edited its pipeline."""
+        return True
+
+    def raised(self) -> list[tuple[str | None, float | None]]:
+        """The tag of each alarm that stands, and the wall time at which it began."""
+        return []
+
+    def alarm_of(self, result: Json) -> str | None:
+        """The key of the alarm that one of its messages raised, given that message's result as JSON."""
+        return None
+
+    def fire_standing_again(self, alarm: str, now: Instant) -> bool | None:
+        """Send an alarm whose run came to nothing once more, if it still stands, and say whether it did.
+
+        None means that only live data can tell, and there is none yet.
         """
         return False
 
@@ -37,6 +63,10 @@ class TriggerSettings(Settings):
     def selectors(self) -> Sequence[str]:
         """The tag names, globs and families whose samples it wants."""
         return ()
+
+    def objection_to(self, tag: TagSettings, value: ValueSettings) -> str | None:
+        """Why it could never use a selected tag's values, if the config shows that."""
+        return None
 
     def most_per_hour(self, tags: float) -> float | None:
         """The most messages that it can send given that many tags, or None if nothing limits it."""

@@ -4,20 +4,21 @@ import math
 import re
 from collections import deque
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from connectors.contract import Json, Quality, Sample, Tag
-from connectors.settings import Period, Settings
+from connectors.settings import Period, Settings, TagSettings
 from gateway.core.clock import Instant
-from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message, Origin
 from gateway.core.steps import StepHost
-from gateway.triggers.base import Receiver, Trigger
+from gateway.triggers.base import Receiver, Trigger, tag_of
+from gateway.triggers.last_passed import LastPassed
 from gateway.triggers.tagged import TagTrigger, TagTriggerSettings, is_number, same, slack, some_of
 
 _RATE_SLOTS = 20
+_BEAT = {"heartbeat": True}
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ class _Swing:
         self._rate = rate
         self._slots: deque[list[float]] = deque()
         """Each is [when it ends, lowest, highest]."""
-        self._low = self._high = self._latest = 0.0
+        self._low = self._high = 0.0
+        self._latest: float | None = None
 
     def restart(self, value: float) -> None:
         self._slots.clear()
@@ -83,6 +85,8 @@ class _Swing:
 
     def is_fast(self, value: float, steady: float) -> bool:
         slots, rate = self._slots, self._rate
+        if self._latest is None:
+            self._latest = value
         if not slots or steady >= slots[-1][0]:
             while slots and slots[0][0] <= steady - rate.within:
                 slots.popleft()
@@ -100,19 +104,33 @@ class _Swing:
 class _Watch:
     """One tag. Numbers strictly between `low` and `high` are within the deadband."""
 
-    __slots__ = ("band", "emit", "high", "last", "low", "owner", "passed_at", "quality", "swing", "tag")
+    __slots__ = (
+        "band",
+        "emit",
+        "high",
+        "last",
+        "low",
+        "needs_range",
+        "owner",
+        "passed_at",
+        "quality",
+        "swing",
+        "tag",
+    )
 
     def __init__(self, owner: "OnChange", tag: Tag) -> None:
         self.owner = owner
         self.emit = owner.emit
         self.tag = tag
         self.band = owner.band_of(tag)
+        self.needs_range = owner.settings.needs_range
         self.swing = _Swing(owner.settings.rate) if owner.settings.rate else None
         self.quality: Quality | None = None
         """Of the last sample passed. None lets the next one through whatever it is."""
         self.last: Json = None
         self.low = self.high = 0.0
         self.passed_at: float | None = None
+        """When the heartbeat's quiet time began."""
 
     def receive(self, sample: Sample, now: Instant) -> None:
         if sample.quality == self.quality and not sample.retained:
@@ -125,48 +143,80 @@ class _Watch:
 
     def receive_with_rate(self, sample: Sample, now: Instant) -> None:
         assert self.swing
-        if is_number(sample.value) and self.swing.is_fast(sample.value, now.steady):
-            self.send(sample, now)
+        if is_number(sample.value) and not sample.retained and self.swing.is_fast(sample.value, now.steady):
+            self.send(sample, now, is_fast=True)
         else:
             self.receive(sample, now)
 
-    def send(self, sample: Sample, now: Instant, metadata: dict[str, Json] | None = None) -> None:
-        is_first = self.passed_at is None
-        self.passed_at = now.steady
+    def send(self, sample: Sample, now: Instant, is_fast: bool = False, is_beat: bool = False) -> None:
+        if self.passed_at is None:
+            self._begin(now.steady)
+        elif not sample.initial or is_beat:
+            self.passed_at = now.steady
         self.quality = None if sample.retained else sample.quality
         self.last = value = sample.value
         if sample.tag is not self.tag:
             self.tag, self.band = sample.tag, self.owner.band_of(sample.tag)
+        self._centre_on(value)
+        if self.swing and is_number(value) and not (is_beat or sample.retained):
+            self.swing.restart(value)
+        if self.needs_range:
+            self._review_range(now)
+        metadata = _BEAT if is_beat else None
+        last_passed = self.owner.last_passed
+        if last_passed is None or (is_beat and (sample.retained or sample.quality == "bad")):
+            origin = Origin(now, sample.replayed, sample.retained)
+            self.emit(Message(TRIGGER, sample, origin, None, None, metadata), now)
+        elif is_beat:
+            last_passed.send_event(sample, sample.replayed, now, metadata)
+        else:
+            last_passed.send(sample, is_fast or self._is_change(sample, last_passed), now)
+
+    def _centre_on(self, value: Json) -> None:
         if is_number(value):
             band = self.band
             reach = band - slack(value, band) if 0 < band < math.inf else band
             self.low, self.high = value - reach, value + reach
-            if self.swing and not metadata:
-                self.swing.restart(value)
         else:
             self.low = self.high = 0.0
-        origin = Origin(now, sample.replayed, sample.retained)
-        self.emit(Message(TRIGGER, sample, origin, None, None, metadata), now)
-        if is_first:
-            self._begin(sample, now)
 
-    def _begin(self, sample: Sample, now: Instant) -> None:
+    def _is_change(self, sample: Sample, last_passed: LastPassed) -> bool:
+        """Whether a sample would pass on its value alone. If not, the deadband stays where it was."""
+        before = last_passed.value(sample.tag.name)
+        if is_number(before) and is_number(sample.value):
+            self._centre_on(before)
+            if self.low < sample.value < self.high:
+                return False
+            self._centre_on(sample.value)
+        return last_passed.differs(sample)
+
+    def take_over(self, earlier: "_Watch") -> None:
+        if earlier.passed_at is not None:
+            self._begin(earlier.passed_at)
+
+    def _begin(self, steady: float) -> None:
+        self.passed_at = steady
         if heartbeat := self.owner.settings.heartbeat:
-            self.owner.host.at(now.steady + heartbeat, self._beat)
-        if self.lacks_range():
-            raise Failure("NO_RANGE", _no_range([sample.tag.name]))
+            self.owner.host.at(steady + heartbeat, self._beat)
+
+    def _review_range(self, now: Instant) -> None:
+        name, unusable = self.tag.name, self.owner.host.unusable
+        if self.tag.range:
+            unusable.remove(name, now)
+        elif name not in unusable.tags and self.lacks_range():
+            unusable.add(name, _no_range([name]))
 
     def lacks_range(self) -> bool:
-        return self.owner.settings.needs_range and self.tag.range is None and is_number(self.last)
+        return self.needs_range and self.tag.range is None and is_number(self.last)
 
     def _beat(self, now: Instant) -> None:
-        """The timer is moved on here, so that a sample which passes costs none."""
+        """Send the heartbeat if it is due. The timer is moved on here, so that no sample pays for that."""
         host, heartbeat = self.owner.host, self.owner.settings.heartbeat
         assert heartbeat and self.passed_at is not None
         is_due = self.passed_at + heartbeat <= now.steady
         host.at((now.steady if is_due else self.passed_at) + heartbeat, self._beat)
         if is_due and (sample := host.tag(self.tag.name)):
-            self.send(sample, now, {"heartbeat": True})
+            self.send(sample, now, is_beat=True)
 
 
 def _no_range(names: list[str]) -> str:
@@ -177,12 +227,40 @@ class OnChange(TagTrigger):
     def __init__(self, settings: OnChangeSettings, host: StepHost) -> None:
         super().__init__(settings, host)
         self.settings = settings
-        self._watches: list[_Watch] = []
+        self.last_passed = LastPassed(host, self.emit) if host.leads_to_run else None
+        self._watches: dict[tuple[str, str], _Watch] = {}
+        self._earlier: dict[tuple[str, str], _Watch] = {}
+
+    def take_over(self, earlier: Self) -> None:
+        super().take_over(earlier)
+        self._earlier = earlier._watches
+
+    def start(self, now: Instant) -> None:
+        self._earlier = {}
 
     def watch(self, tag: Tag) -> Receiver:
-        watch = _Watch(self, tag)
-        self._watches.append(watch)
+        watch = self._watches[tag.entry, tag.name] = _Watch(self, tag)
+        if earlier := self._earlier.get((tag.entry, tag.name)):
+            watch.take_over(earlier)
         return watch.receive_with_rate if watch.swing else watch.receive
+
+    def expect_current(self, tag: Tag, settings: TagSettings) -> bool:
+        """The nodes may be new, so the value passes as a first one does."""
+        self._watches[tag.entry, tag.name].quality = None
+        return True
+
+    def alarm_of(self, result: Json) -> str | None:
+        return self.last_passed.alarm_of(result) if self.last_passed else None
+
+    def fire_standing_again(self, alarm: str, now: Instant) -> bool | None:
+        return self.last_passed.send_again(tag_of(alarm), alarm, now) if self.last_passed else False
+
+    def save(self, key: str) -> bytes | None:
+        return self.last_passed.save(key) if self.last_passed else None
+
+    def restore(self, key: str, saved: bytes, now: Instant) -> None:
+        if self.last_passed:
+            self.last_passed.restore(key, saved)
 
     def band_of(self, tag: Tag) -> float:
         band = self.settings.deadband
@@ -191,7 +269,7 @@ class OnChange(TagTrigger):
         return math.inf if self.settings.rate and not band else band
 
     def explain(self, now: Instant) -> str:
-        heard = [watch for watch in self._watches if watch.quality]
+        heard = [watch for watch in self._watches.values() if watch.quality]
         if not heard:
             return f"No live sample of {some_of(self.settings.tags)} has come yet."
         if rangeless := [watch.tag.name for watch in heard if watch.lacks_range()]:

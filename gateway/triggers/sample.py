@@ -1,12 +1,14 @@
-"""The `sample` trigger."""
+"""The `sample` trigger, which passes every sample."""
 
 from typing import Literal
 
 from connectors.contract import Sample, Tag
+from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.core.message import TRIGGER, Message, Origin
 from gateway.core.steps import StepHost
 from gateway.triggers.base import Receiver, Trigger
+from gateway.triggers.last_passed import LastPassed
 from gateway.triggers.tagged import TagTrigger, TagTriggerSettings
 
 
@@ -16,7 +18,7 @@ class SampleSettings(TagTriggerSettings):
     type: Literal["sample"]
 
     def build(self, host: StepHost) -> Trigger:
-        return EverySample(self, host)
+        return (EverySampleTowardsRuns if host.leads_to_run else EverySample)(self, host)
 
 
 class EverySample(TagTrigger):
@@ -26,5 +28,32 @@ class EverySample(TagTrigger):
     def _receive(self, sample: Sample, now: Instant) -> None:
         self.emit(Message(TRIGGER, sample, Origin(now, sample.replayed, sample.retained)), now)
 
+    def expect_current(self, tag: Tag, settings: TagSettings) -> bool:
+        """A state is passed as it is on connecting. A message has been passed, or is from before its time."""
+        return settings.is_found_on_connecting
+
     def explain(self, now: Instant) -> str:
         return "It passes every sample, and is waiting for the next."
+
+
+class EverySampleTowardsRuns(EverySample):
+    """Each live sample is an event, even an equal one. Only a state found on connecting must differ."""
+
+    def __init__(self, settings: SampleSettings, host: StepHost) -> None:
+        super().__init__(settings, host)
+        self._last_passed = LastPassed(host, self.emit)
+
+    def _receive(self, sample: Sample, now: Instant) -> None:
+        last = self._last_passed
+        if sample.initial or sample.quality == "bad":
+            last.send(sample, last.differs(sample), now)
+        elif sample.historical or last.value(sample.tag.name) is None:
+            super()._receive(sample, now)  # no state will be found that it could be compared with
+        else:
+            last.send(sample, True, now)
+
+    def save(self, key: str) -> bytes | None:
+        return self._last_passed.save(key)
+
+    def restore(self, key: str, saved: bytes, now: Instant) -> None:
+        self._last_passed.restore(key, saved)

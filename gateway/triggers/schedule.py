@@ -91,10 +91,16 @@ class _Schedule(Trigger):
 class Interval(_Schedule):
     _due = math.inf
 
+    def take_over(self, earlier: Self) -> None:
+        self._due = earlier._due - earlier._every + self._every
+
     def start(self, now: Instant) -> None:
         if self._last is None:
             self._remember(now)
         assert self._last
+        if self._due < math.inf:
+            self._wait(max(self._due, now.steady))
+            return
         # One that fell due while the gateway was off waits a little, for the tags to come in.
         self._wait(now.steady + max(self._every - now.most_since(self._last), min(self._every, LOOK_EVERY)))
 

@@ -1,6 +1,6 @@
 """The `silence` trigger: no data, or a frozen value."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 from pydantic import Field
@@ -11,8 +11,11 @@ from gateway.core.clock import Instant, iso
 from gateway.core.selection import Selection, is_glob
 from gateway.core.steps import StepHost
 from gateway.core.timers import Timer
-from gateway.triggers.base import Receiver, Trigger
+from gateway.triggers.base import Receiver, Trigger, alarm_key, tag_of
 from gateway.triggers.tagged import State, States, TagTrigger, TagTriggerSettings, same, some_of
+
+CONNECTED_WITHIN = 60.0
+"""For this long after a start, a raised tag may only be waiting for its link."""
 
 
 class SilenceSettings(TagTriggerSettings):
@@ -55,13 +58,17 @@ class _Watch:
         self.raised_for: str | None = None
         self.timer: Timer | None = None
 
-    def begin(self, now: Instant) -> None:
+    def begin(self, now: Instant, earlier: "_Watch | None" = None) -> None:
         if self.timer is None and self.raised_for is None:
             self.since = self.heard = now
+            if earlier:
+                self.since, self.heard = earlier.since, earlier.heard
+                self.value, self.replayed = earlier.value, earlier.replayed
             self._check(now)
 
     def receive(self, sample: Sample, now: Instant) -> None:
-        if sample.quality == "bad" or sample.retained:
+        # Finding the same state again on connecting is no sign of life.
+        if sample.quality == "bad" or sample.retained or (sample.initial and same(sample.value, self.value)):
             self.begin(now)
             return
         self.heard, self.replayed = now, sample.replayed
@@ -77,10 +84,10 @@ class _Watch:
     def clear(self, sample: Sample, now: Instant) -> None:
         if reason := self.raised_for:
             self.raised_for, self.value = None, sample.value
-            self._announce("cleared", reason, now, sample.replayed)
+            self._announce("cleared", reason, now, sample.replayed or sample.initial)
 
     def _check(self, now: Instant) -> None:
-        """The timer is moved on here, so that a sample costs none."""
+        """Raise the alarm if it is due. The timer is moved on here, so that no sample pays for that."""
         due = self.since.steady + self.owner.settings.for_
         if now.steady < due:
             self.timer = self.owner.host.at(due, self._check)
@@ -88,7 +95,11 @@ class _Watch:
         self.timer = None
         is_frozen = now.least_since(self.heard) <= self.owner.settings.for_ / 2
         self.raised_for = "frozen" if is_frozen else "noData"
-        self._announce("raised", self.raised_for, now, replayed=is_frozen and self.replayed)
+        self.announce_raised(now)
+
+    def announce_raised(self, now: Instant) -> None:
+        assert self.raised_for
+        self._announce("raised", self.raised_for, now, self.raised_for == "frozen" and self.replayed)
 
     def _announce(self, state: State, reason: str, now: Instant, replayed: bool) -> None:
         self.owner.host.changed(self.name)
@@ -113,13 +124,21 @@ class Silence(TagTrigger):
         self._unheard = set(settings.tags)
         """Selectors that no tag has matched. Each is watched in its tags' stead."""
         self._globs = {name: Selection([name]) for name in settings.tags if is_glob(name)}
+        self._earlier: dict[str, _Watch] = {}
+        self._started = 0.0
+
+    def take_over(self, earlier: Self) -> None:
+        super().take_over(earlier)
+        self._earlier = earlier._watches
 
     def start(self, now: Instant) -> None:
+        self._started = now.steady
         for name in sorted(self._unheard):
             self._watch_of(name)
         for watch in self._watches.values():
             self._take_up(watch)
-            watch.begin(now)
+            watch.begin(now, self._earlier.get(watch.name))
+        self._earlier = {}
 
     def watch(self, tag: Tag) -> Receiver:
         matched = {tag.name, tag.entry, *(name for name, glob in self._globs.items() if tag in glob)}
@@ -145,7 +164,7 @@ class Silence(TagTrigger):
         return self._watches[name]
 
     def _retire(self, stand_in: _Watch) -> bool:
-        """False if it is raised, and so has yet to be cleared."""
+        """Stop watching a selector in its tags' stead. False if it is raised, and has yet to be cleared."""
         if stand_in.timer:
             stand_in.timer.cancel()
         if stand_in.raised_for is None:
@@ -155,6 +174,24 @@ class Silence(TagTrigger):
     def _take_up(self, watch: _Watch) -> None:
         if saved := self._restored.pop(watch.name, None):
             watch.since, watch.value, watch.raised_for = saved.since, saved.value, saved.reason
+
+    def raised(self) -> list[tuple[str | None, float | None]]:
+        return [(name, watch.since.wall) for name, watch in self._watches.items() if watch.raised_for]
+
+    def alarm_of(self, result: Json) -> str | None:
+        return alarm_key(result["tag"], result["since"]) if result.get("state") == "raised" else None
+
+    def fire_standing_again(self, alarm: str, now: Instant) -> bool | None:
+        name = tag_of(alarm)
+        if now.steady - self._started < min(self.settings.for_, CONNECTED_WITHIN):
+            return None
+        if name in self._restored:  # a member of a family, silent since before the restart
+            self._take_up(self._watch_of(name))
+        watch = self._watches.get(name)
+        if watch is None or not watch.raised_for or alarm != alarm_key(name, iso(watch.since.wall)):
+            return False
+        watch.announce_raised(now)
+        return True
 
     def save(self, key: str) -> bytes | None:
         if key in self._restored:

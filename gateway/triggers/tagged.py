@@ -1,15 +1,16 @@
-"""What triggers on tags share: choosing the tags, and carrying the lead-up to an event."""
+"""The base of triggers on tags: choosing the tags, comparing values, and the lead-up to an event."""
 
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
-from typing import Annotated, Literal, TypeAlias, TypeGuard, TypeVar
+from typing import Annotated, Literal, Self, TypeAlias, TypeGuard, TypeVar
 
+import msgspec
 from pydantic import Field
 
 from connectors.contract import Json, Sample, Tag
-from connectors.settings import Period
+from connectors.settings import Period, TagSettings, ValueSettings
 from gateway.core.clock import Instant
 from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.names import ONE_OR_MANY, TagSelectors
@@ -26,18 +27,27 @@ States: TypeAlias = Annotated[list[State], ONE_OR_MANY, Field(min_length=1)]
 
 
 def is_number(value: Json) -> TypeGuard[float]:
-    """Booleans are not, nor is anything so large that arithmetic on it would overflow."""
+    """Whether it is a number: not a boolean, and not so large that arithmetic on it would overflow."""
     return (type(value) is float or type(value) is int) and -_LARGEST < value < _LARGEST
 
 
 def same(one: Json, other: Json) -> bool:
-    """Python holds that true equals 1."""
+    """Whether two values are equal. Unlike in Python, true is not 1."""
     return bool(one == other) and (type(one) is bool) == (type(other) is bool)
 
 
 def slack(value: float, distance: float) -> float:
     """How far binary rounding may put a number from one that is exactly `distance` from `value`."""
     return 1e-9 * distance + 1e-15 * abs(value)
+
+
+def declared_kind(tag: TagSettings, value: ValueSettings) -> str | None:
+    """What the config says that a tag's values are, where that is no number."""
+    if tag.carries_events:
+        return "events"
+    if value.bit is not None or value.data_type == "boolean":
+        return "booleans"
+    return "text" if value.data_type == "text" else None
 
 
 def some_of(things: Iterable[_Thing], describe: Callable[[_Thing], str] = str) -> str:
@@ -60,10 +70,10 @@ class _LeadUp:
 
     def __init__(self, span: float) -> None:
         self._span = span
-        self._points: dict[str, deque[tuple[float, Json]]] = {}
+        self.points: dict[str, deque[tuple[float, Json]]] = {}
 
     def recording(self, tag: Tag, receive: Receiver) -> Receiver:
-        points = self._points[tag.name] = deque(maxlen=LEAD_UP_POINTS)
+        points = self.points.setdefault(tag.name, deque(maxlen=LEAD_UP_POINTS))
         spacing = self._span / (LEAD_UP_POINTS - 1)
         slot_ends = 0.0
 
@@ -83,7 +93,7 @@ class _LeadUp:
 
     def _trend(self, name: str, now: Instant) -> list[list[Json]]:
         """Counted back from the tag's last sample, so that one which fell silent still has a past."""
-        points = self._points.get(name, deque())
+        points = self.points.get(name, deque())
         trend = []
         for steady, value in reversed(points):
             trend.append([round(steady - now.steady, 3), value])
@@ -101,11 +111,24 @@ class TagTrigger(Trigger, ABC):
 
     @abstractmethod
     def watch(self, tag: Tag) -> Receiver:
-        """`receiver`, less the lead-up."""
+        """What judges each sample of one tag. `receiver` adds the recording of the lead-up to it."""
 
     def receiver(self, tag: Tag) -> Receiver:
         receive = self.watch(tag)
         return self._lead_up.recording(tag, receive) if self._lead_up else receive
+
+    def take_over(self, earlier: Self) -> None:
+        if self._lead_up and earlier._lead_up:
+            self._lead_up.points = earlier._lead_up.points
+
+    def refuse(self, sample: Sample, wanted: str) -> None:
+        """Count a value that it cannot use, and make that a problem until `host.unusable.remove`."""
+        name = sample.tag.name
+        self.host.drop(f"not {wanted}")
+        if name not in self.host.unusable.tags:
+            shown = msgspec.json.encode(sample.value).decode()
+            text = f"{name} gives {shown:.60}, which is not {wanted}, so the trigger cannot fire for it."
+            self.host.unusable.add(name, text)
 
     def report(self, result: dict[str, Json], tags: Iterable[str], now: Instant, replayed: bool) -> None:
         """Send a finding about some tags."""

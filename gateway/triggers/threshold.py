@@ -8,7 +8,7 @@ import msgspec
 from pydantic import Field, model_validator
 
 from connectors.contract import Json, Sample, Tag
-from connectors.settings import Duration, Period
+from connectors.settings import Duration, Period, TagSettings, ValueSettings
 from gateway.core.clock import Instant, iso
 from gateway.core.expressions import Expression, Sees
 from gateway.core.failure import Failure
@@ -16,8 +16,16 @@ from gateway.core.message import plain
 from gateway.core.names import TagSelectors
 from gateway.core.steps import StepHost
 from gateway.core.timers import Timer
-from gateway.triggers.base import Receiver, Trigger
-from gateway.triggers.tagged import State, States, TagTrigger, TagTriggerSettings, is_number, slack, some_of
+from gateway.triggers.base import Receiver, Trigger, alarm_key, tag_of
+from gateway.triggers.tagged import (
+    State,
+    States,
+    TagTrigger,
+    TagTriggerSettings,
+    declared_kind,
+    slack,
+    some_of,
+)
 
 TagExpression: TypeAlias = Annotated[Expression, Sees(message=False)]
 Side: TypeAlias = Literal["normal", "above", "below", "if"]
@@ -77,6 +85,31 @@ class ThresholdSettings(TagTriggerSettings):
         mentioned = (name for expression in self.expressions() for name in expression.keys_of("$tags"))
         return list(dict.fromkeys([*self.tags, *mentioned]))
 
+    def side_of(self, value: float, raised: Side) -> Side:
+        """Where a value is, given where the alarm is now."""
+        if self.above is not None and value > self.above:
+            return "above"
+        if self.below is not None and value < self.below:
+            return "below"
+        reach = self.hysteresis - slack(value, self.hysteresis)
+        if raised == "above" and self.above is not None and self.above - value < reach:
+            return raised
+        if raised == "below" and self.below is not None and value - self.below < reach:
+            return raised
+        return "normal"
+
+    @property
+    def takes_booleans(self) -> bool:
+        """Whether going between false and true, as 0 and 1, crosses a limit both ways."""
+        return all(self.side_of(1 - bit, side := self.side_of(bit, "normal")) != side for bit in (0, 1))
+
+    def objection_to(self, tag: TagSettings, value: ValueSettings) -> str | None:
+        kind = None if self.expressions() else declared_kind(tag, value)
+        if kind == "booleans":
+            fix = "give `above: 0` to raise on true, or `below: 1` on false, without hysteresis"
+            return None if self.takes_booleans else f"it gives booleans, which never cross this limit; {fix}"
+        return kind and f"it gives {kind}, and a limit needs numbers; compare it in an `if`"
+
     def most_per_hour(self, tags: float) -> float | None:
         cycle = self.on_delay + self.off_delay
         if self.above is not None and self.below is not None:
@@ -107,14 +140,22 @@ class _Alarm:
         """None while there is no usable data, which neither raises nor clears."""
         self.evidence: Json = None
         self.replayed = self.began_replayed = False
+        self.seen_since = self.reminded = 0.0
+        """The steady times from which the delay and the reminder count."""
         self.delay: Timer | None = None
         self.reminder: Timer | None = None
 
-    def observe(self, seen: Side | None, evidence: Json, replayed: bool, now: Instant) -> None:
+    def observe(
+        self, seen: Side | None, evidence: Json, replayed: bool, is_found: bool, now: Instant
+    ) -> None:
+        """A side that `is_found` on connecting was reached at some unknown time, which is old news too."""
         self.evidence, self.replayed = evidence, replayed
         if seen == self.seen:
             return
-        self.seen, self.began_replayed = seen, replayed
+        self.seen, self.began_replayed, self.seen_since = seen, replayed or is_found, now.steady
+        earlier = self.owner.earlier.pop(self.key, None)
+        if earlier and earlier.seen == seen:
+            self.began_replayed, self.seen_since = earlier.began_replayed, earlier.seen_since
         if self.delay:
             self.delay.cancel()
             self.delay = None
@@ -122,9 +163,9 @@ class _Alarm:
             return
         settings = self.owner.settings
         if seen == self.side:
-            self._remind_later(now)
+            self._remind_after(earlier.reminded if earlier and earlier.reminded else now.steady)
         elif delay := settings.off_delay if seen == "normal" else settings.on_delay:
-            self.delay = self.owner.host.at(now.steady + delay, self._switch)
+            self.delay = self.owner.host.at(self.seen_since + delay, self._switch)
         else:
             self._switch(now)
 
@@ -140,16 +181,16 @@ class _Alarm:
             self.owner.announce(self, "cleared", was, now, replayed)
         else:
             self.since = now.wall
-            self._remind_later(now)
+            self._remind_after(now.steady)
             self.owner.announce(self, "raised", self.side, now, replayed)
 
-    def _remind_later(self, now: Instant) -> None:
+    def _remind_after(self, steady: float) -> None:
         if (repeat := self.owner.settings.repeat) and self.side != "normal" and not self.reminder:
-            self.reminder = self.owner.host.at(now.steady + repeat, self._remind)
+            self.reminded, self.reminder = steady, self.owner.host.at(steady + repeat, self._remind)
 
     def _remind(self, now: Instant) -> None:
         self.reminder = None
-        self._remind_later(now)
+        self._remind_after(now.steady)
         if self.seen == self.side:
             self.owner.announce(self, "raised", self.side, now, self.replayed, is_repeat=True)
 
@@ -160,8 +201,16 @@ class Threshold(TagTrigger):
         self.settings = settings
         self._alarms: dict[str, _Alarm] = {}
         self._restored: dict[str, _Saved] = {}
-        self._high = math.inf if settings.above is None else settings.above
-        self._low = -math.inf if settings.below is None else settings.below
+        self._takes_booleans = settings.takes_booleans
+        self.earlier: dict[str, _Alarm] = {}
+        """The alarms of the trigger that this one replaced, until each has been carried on."""
+
+    def take_over(self, earlier: Self) -> None:
+        super().take_over(earlier)
+        self.earlier = earlier._alarms
+
+    def can_compare(self, value: Json) -> bool:
+        return type(value) is float or type(value) is int or (type(value) is bool and self._takes_booleans)
 
     def alarm(self, key: str) -> _Alarm:
         if key not in self._alarms:
@@ -169,18 +218,6 @@ class Threshold(TagTrigger):
         if saved := self._restored.pop(key, None):
             self._alarms[key].side, self._alarms[key].since = saved.side, saved.since
         return self._alarms[key]
-
-    def side_of(self, value: float, raised: Side) -> Side:
-        if value > self._high:
-            return "above"
-        if value < self._low:
-            return "below"
-        if raised == "above" or raised == "below":
-            inside = self._high - value if raised == "above" else value - self._low
-            hysteresis = self.settings.hysteresis
-            if inside < hysteresis - slack(value, hysteresis):
-                return raised
-        return "normal"
 
     def announce(
         self, alarm: _Alarm, state: State, side: Side, now: Instant, replayed: bool, is_repeat: bool = False
@@ -191,6 +228,26 @@ class Threshold(TagTrigger):
         if side != "if":
             result |= {"side": side, "limit": self.settings.above if side == "above" else self.settings.below}
         self.report(result, [alarm.key] if alarm.key else result["tags"], now, replayed)
+
+    def raised(self) -> list[tuple[str | None, float | None]]:
+        return [(key or None, alarm.since) for key, alarm in self._alarms.items() if alarm.side != "normal"]
+
+    def alarm_of(self, result: Json) -> str | None:
+        if result.get("state") != "raised":
+            return None
+        return alarm_key(result.get("tag", _WHOLE), result["since"])
+
+    def fire_standing_again(self, alarm: str, now: Instant) -> bool | None:
+        key = tag_of(alarm)
+        state = self._alarms.get(key) or self._restored.get(key)
+        if state is None or state.side == "normal" or alarm != alarm_key(key, iso(state.since)):
+            return False
+        if isinstance(state, _Saved) or state.seen != state.side:
+            return None
+        self.announce(
+            state, "raised", state.side, now, state.replayed or state.began_replayed, is_repeat=True
+        )
+        return True
 
     def save(self, key: str) -> bytes | None:
         if key in self._restored:
@@ -230,7 +287,10 @@ class Threshold(TagTrigger):
 
 class LimitThreshold(Threshold):
     def watch(self, tag: Tag) -> Receiver:
-        alarm, low, high = self.alarm(tag.name), self._low, self._high
+        settings, alarm, unusable = self.settings, self.alarm(tag.name), self.host.unusable
+        low = -math.inf if settings.below is None else settings.below
+        high = math.inf if settings.above is None else settings.above
+        side_of = settings.side_of
 
         def receive(sample: Sample, now: Instant) -> None:
             value = sample.value
@@ -239,10 +299,12 @@ class LimitThreshold(Threshold):
                 return
             if sample.retained:
                 return
-            seen = self.side_of(value, alarm.side) if is_numeric else None
-            if seen is None and sample.quality != "bad":
-                self.host.drop("not a number")
-            alarm.observe(seen, sample, sample.replayed, now)
+            seen = side_of(value, alarm.side) if is_numeric or self.can_compare(value) else None
+            if seen and unusable.tags:
+                unusable.remove(tag.name, now)
+            elif not seen and sample.quality != "bad":
+                self.refuse(sample, "a number")
+            alarm.observe(seen, sample, sample.replayed, sample.initial, now)
 
         return receive
 
@@ -263,12 +325,15 @@ class ExpressionThreshold(Threshold):
         self._read, self._read_replayed, self._read_bad = {}, sample.replayed, False
         try:
             seen, value = self._evaluate()
-        except Failure:
-            self._alarm.observe(None, None, False, now)
+        except Failure as failure:
+            self._alarm.observe(None, None, False, False, now)
             if not self._read_bad:
+                self.host.unusable.add(_WHOLE, f"The trigger cannot fire: {failure.message}.")
                 raise
         else:
-            self._alarm.observe(seen, {"value": value, "tags": self._read}, self._read_replayed, now)
+            self.host.unusable.remove(_WHOLE, now)
+            evidence = {"value": value, "tags": self._read}
+            self._alarm.observe(seen, evidence, self._read_replayed, sample.initial, now)
 
     def _evaluate(self) -> tuple[Side, Json]:
         settings, raised = self.settings, self._alarm.side
@@ -279,11 +344,11 @@ class ExpressionThreshold(Threshold):
             return "if" if is_held else "normal", False
         assert settings.value
         value = settings.value.value(None, self._tag)
-        if not is_number(value):
+        if not self.can_compare(value):
             raise Failure(
                 "EXPRESSION_ERROR", f"{settings.value.source:.120} gave {value!r:.60}, not a number"
             )
-        return self.side_of(value, raised), value
+        return settings.side_of(value, raised), value
 
     def _holds(self, condition: Expression) -> bool:
         answer = condition.value(None, self._tag)
@@ -294,12 +359,12 @@ class ExpressionThreshold(Threshold):
         return answer
 
     def _tag(self, name: str) -> Sample:
-        """A bad tag shows its quality but no value, or `value != 1` would be true when a link drops."""
+        """`$tags[name]`. A bad tag has no value, or `value != 1` would be true when a link drops."""
         sample = self.host.tag(name)
         self._read[name] = sample.value if sample else None
         if sample is not None and sample.replayed:
             self._read_replayed = True
         if sample is None or sample.quality == "bad":
             self._read_bad = True
-            return cast(Sample, {"tag": name, "quality": "bad"})
+            return cast(Sample, {"tag": name, "quality": "bad", "cause": sample and sample.cause})
         return sample

@@ -119,13 +119,13 @@ def test_a_tag_ages_between_rows_and_the_result_says_so(backtest):
 
 
 def test_model_calls_are_estimated_and_what_follows_is_not_made_up(backtest):
-    text, rows = config(ask=AGENT, out=OUT), [(0, 0, 0), (432, 5, 0), (864, 9, 0)]
+    text, rows = config(ask=AGENT, out=OUT), [(0, 0, 0), (100, 2, 0), (432, 5, 0), (864, 9, 0)]
     found = as_json(backtest(text, rows, "--json", "--reply-tokens", "1000"))
     model = found["model"]
     assert (model["calls"], model["estimated"]) == (6, True)
     assert model["usd"] == pytest.approx((6000 * 10 + model["tokens"] - 6000) / 1e6)
     assert model["usdPerDay"] == pytest.approx(100 * model["usd"])
-    assert funnel(found) == {"trigger": (3, 3), "ask": (3, None), "out": (None, None)}
+    assert funnel(found) == {"trigger": (4, 4), "ask": (4, None), "out": (None, None)}
     assert "Model, estimated and not called: 6 calls" in backtest(text, rows).stdout
 
 
@@ -138,7 +138,7 @@ def test_nothing_leaves_and_no_state_is_touched(backtest, tmp_path, monkeypatch)
         act="{type: tool, function: act, writeMode: allow}",
     )
     text += "notifications: {channels: {c: {type: mqtt, connection: broker, topic: out/n}}}"
-    found = as_json(backtest(text, [(0, 50, 1), (9, 500, 1)], "--json"))
+    found = as_json(backtest(text, [(0, 0, 1), (1, 50, 1), (9, 500, 1)], "--json"))
     proposals = [(p["function"], p["value"], p["state"]) for p in found["proposals"]]
     assert proposals == [
         ("set_b", 50, "shadow"),
@@ -152,7 +152,7 @@ def test_nothing_leaves_and_no_state_is_touched(backtest, tmp_path, monkeypatch)
 @pytest.mark.parametrize(("mode", "state"), [("approval", "shadow"), ("allow", "refused")])
 def test_an_operators_change_in_the_file_holds_back_what_it_would_live(backtest, mode, state):
     text = config(write=f"{{type: tool, function: set_b, inputs: {{value: 5}}, writeMode: {mode}}}")
-    found = as_json(backtest(text, [(0, 0, 1), (10, 0, 2), (20, 9, 2)], "--json"))
+    found = as_json(backtest(text, [(0, 5, 1), (1, 0, 1), (10, 0, 2), (20, 9, 2)], "--json"))
     assert [proposal["state"] for proposal in found["proposals"]] == ["shadow", state]
 
 
@@ -160,7 +160,7 @@ def test_with_the_model_writes_are_shadowed_and_the_cap_holds(backtest):
     replies = call("set_b", value=7, reason="why").using(0, 5000), answer(answer="done").using(0, 5000)
     with scripted(*replies) as model:
         text = config(url=model.url, key=KEY_VARIABLE, ask=AGENT, out=OUT)
-        rows = [(second, 5 * second, 1) for second in range(4)]
+        rows = [(second, 5 * second, 1) for second in range(5)]
         found = as_json(backtest(text, rows, "--json", "--with-model", "--max-usd", "0.24"))
     assert len(model.requests) == found["model"]["calls"] == 4
     assert (found["model"]["usd"], found["model"]["estimated"]) == (pytest.approx(0.2), False)

@@ -5,6 +5,7 @@ from collections import Counter
 from connectors.contract import Sample, Tag
 from gateway.core.clock import Instant
 from gateway.core.message import TRIGGER, plain
+from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timers
 from gateway.triggers.catalog import TRIGGER_TYPES
 
@@ -17,8 +18,12 @@ class VirtualHost:
 
     pipeline = "test"
 
-    def __init__(self, name=TRIGGER, wall=MIDNIGHT):
+    def __init__(self, name=TRIGGER, wall=MIDNIGHT, leads_to_run=False):
         self.name = name
+        self.leads_to_run = leads_to_run
+        self.runs_started = 0
+        self.problems = []
+        self.unusable = TagProblem(self.problems.append, self.at)
         self.now = Instant(wall, 1000.0)
         self.step = None
         self.messages = []
@@ -36,6 +41,7 @@ class VirtualHost:
 
     def emit(self, message, now):
         self.messages.append(message)
+        self.runs_started += self.leads_to_run and not message.origin.retained
 
     def at(self, steady, callback):
         return self._timers.at(steady, callback)
@@ -44,6 +50,9 @@ class VirtualHost:
         self.drops[reason] += count
 
     def changed(self, key):
+        self.dirty.add(key)
+
+    def changed_lazily(self, key, now):
         self.dirty.add(key)
 
     def downtime(self, now):
@@ -94,7 +103,7 @@ class VirtualHost:
         self.tags[tag.name] = Sample(tag, None, "bad", self.now.wall, self.now.wall)
         self._receivers[tag.name] = self.step.receiver(tag)
 
-    def send(self, tag, value, quality=None, replayed=False, retained=False):
+    def send(self, tag, value, quality=None, replayed=False, retained=False, initial=False):
         """Give a trigger one sample. A value of None is a bad one."""
         name = tag.name if isinstance(tag, Tag) else tag
         if name not in self.tags:
@@ -102,7 +111,9 @@ class VirtualHost:
         tag = tag if isinstance(tag, Tag) else self.tags[name].tag
         quality = quality or ("bad" if value is None else "good")
         wall = self.now.wall
-        sample = self.tags[name] = Sample(tag, value, quality, wall, wall, replayed or retained, retained)
+        sample = self.tags[name] = Sample(
+            tag, value, quality, wall, wall, replayed or retained, retained, initial=initial
+        )
         self._receivers[name](sample, self.now)
 
     def feed(self, tag, values, every=1.0, **flags):
@@ -118,7 +129,7 @@ def trigger_settings(config):
     return TRIGGER_TYPES[config["type"]].model_validate(config)
 
 
-def triggered(config, fixed=(), after=None, away=0.0, wall=MIDNIGHT):
+def triggered(config, fixed=(), after=None, away=0.0, wall=MIDNIGHT, leads_to_run=False):
     """A place with a started trigger in it. `fixed` are the tags known before their first sample."""
-    host = VirtualHost(wall=wall)
+    host = VirtualHost(wall=wall, leads_to_run=leads_to_run)
     return host.host(trigger_settings(config).build(host), fixed, after, away)

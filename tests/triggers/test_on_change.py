@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from connectors.contract import Tag
-from gateway.core.failure import Failure
 from support.virtual_host import trigger_settings, triggered
 
 
@@ -73,12 +72,13 @@ def test_percent_is_of_the_range_at_and_below_zero():
 
 def test_percent_without_a_range_complains_once_and_loses_nothing():
     host = on_change(deadband="10%")
-    with pytest.raises(Failure, match="needs a `range` on t"):
-        host.send("t", 1)
-    host.send("t", 2)
+    host.feed("t", [1, 2])
+    [problem] = host.problems
+    assert "needs a `range` on t" in problem
     assert "range" in host.explain()
     host.feed(Tag("t", "t", range=(0, 100)), [3, 4, 13])
     assert [result["value"] for result in host.take()] == [1, 2, 3, 13]
+    assert host.problems == [problem, None]
 
 
 def test_a_retained_sample_passes_marked_and_uses_nothing_up():

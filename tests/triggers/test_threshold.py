@@ -66,11 +66,46 @@ def test_old_news_stays_old_through_a_delay_and_a_repeat():
     assert [message.origin.replayed for message in host.messages] == [True, True, False]
 
 
-def test_what_is_not_a_number_is_counted():
-    host = triggered(HOT | {"above": 0})
+def test_what_is_not_a_number_is_counted_and_a_problem_until_a_number_comes():
+    host = triggered(HOT)
     host.feed("t", ["high", True, None])
     assert not host.messages
     assert host.drops == {"not a number": 2}
+    assert host.problems == ['t gives "high", which is not a number, so the trigger cannot fire for it.']
+    host.send("t", 5)
+    assert host.problems[-1] is None
+
+
+def test_a_problem_that_recurs_ends_only_once_it_has_stayed_away():
+    host = triggered(HOT)
+    host.feed("t", ["high", 5] * 100)
+    assert host.problems.count(None) == 1
+    host.advance(60)
+    assert (host.problems.count(None), host.unusable.text) == (2, None)
+
+
+@pytest.mark.parametrize(
+    ("rule", "raising"),
+    [
+        ({"tags": "t", "above": 0}, True),
+        ({"tags": "t", "above": 0.5, "hysteresis": 0.2}, True),
+        ({"tags": "t", "below": 1}, False),
+        ({"value": "$tags.t.value", "above": 0.5}, True),
+    ],
+)
+def test_a_boolean_is_0_or_1_where_the_limit_lies_between(rule, raising):
+    host = triggered({"type": "threshold", **rule})
+    host.feed("t", [not raising, raising, raising, not raising])
+    assert story(host) == [(1, "raised"), (3, "cleared")]
+    assert not host.problems
+
+
+@pytest.mark.parametrize("rule", [{"above": 1}, {"below": 0}, {"below": 5}, {"above": 0, "hysteresis": 1}])
+def test_a_boolean_that_could_never_raise_or_never_clear_is_a_problem(rule):
+    host = triggered({"type": "threshold", "tags": "t", **rule})
+    host.feed("t", [False, True])
+    assert not host.messages
+    assert "not a number" in host.unusable.text
 
 
 @pytest.mark.parametrize("fixed", [["t"], []])
@@ -146,8 +181,12 @@ def test_a_failing_expression_leaves_the_alarm_as_it_was():
 
 @pytest.mark.parametrize("rule", [{"if": "$tags.t.value"}, {"value": "$tags.t.value", "above": 1}])
 def test_an_expression_of_the_wrong_type_fails(rule):
+    host = triggered({"type": "threshold", **rule})
     with pytest.raises(Failure, match="gave 'off'"):
-        triggered({"type": "threshold", **rule}).send("t", "off")
+        host.send("t", "off")
+    assert "gave 'off'" in host.unusable.text
+    host.send("t", False if "if" in rule else 0)
+    assert host.unusable.text is None
 
 
 def test_explains_each_stage():
