@@ -20,6 +20,8 @@ TEXT_ANSWER: Mapping[str, Json] = {
     "additionalProperties": False,
 }
 
+Effort: TypeAlias = Literal["low", "medium", "high", "xhigh", "max"]
+
 Wording: TypeAlias = Callable[[Callable[[Json], str]], str]
 """Gives a prompt's text, using the function it is handed to put each value in."""
 
@@ -49,7 +51,7 @@ class TurnLimits(Settings):
     """Further tries after an empty or invalid answer, or a passing fault at the provider."""
     max_tokens: int = Field(default=8192, ge=1, le=128_000)
     """The longest reply, thinking included."""
-    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    effort: Effort | None = None
     """How hard the model thinks. Lower is faster and cheaper."""
     timeout_seconds: float = Field(default=120, gt=0, le=3600)
     """The longest that a turn may take. A write in flight is always seen to its end."""

@@ -1,7 +1,7 @@
 """A turn's tools: which are offered, and what happens when the model calls one."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -15,6 +15,7 @@ from gateway.agent.transcript import Transcript
 from gateway.core.calls import Answer, Caller, Function
 from gateway.core.clock import Clock
 from gateway.core.failure import Failure
+from gateway.core.message import WriteMode
 from gateway.functions.proposing import without_reason
 from gateway.store.database import StoreError
 from gateway.writes.states import SUCCEEDED
@@ -32,19 +33,18 @@ class Toolbox:
         turn: str | None,
         clock: Clock,
     ) -> None:
-        self._functions = {function.name: function for function in functions}
+        self._functions = {
+            function.name: function for function in with_stored_value_tools(functions, caller.mode, values)
+        }
         self._caller = caller
         self._values = values
         self._transcript = transcript
         self._turn = turn
         self._clock = clock
         self._proposed: list[tuple[str, Json, Answer | Failure]] = []
-        # The tools cannot change within a turn, and any tool's result may turn out to be large.
-        if values or self._offered():
-            self._functions |= {tool.name: tool for tool in values.tools()}
 
     def definitions(self) -> list[dict[str, Json]]:
-        return [definition(tool.name, tool.description, tool.input_schema) for tool in self._offered()]
+        return definitions(self._functions.values(), self._caller.mode)
 
     async def run(self, use: ToolUse, deadline: float) -> tuple[Block, bool]:
         """The tool's result, and whether all went as the model asked. Raises TimeoutError."""
@@ -70,10 +70,6 @@ class Toolbox:
         result = {"error": failure.as_json()}
         self._record(use, result, f"{failure.code}: {failure.message}", seconds)
         return tool_result(use, result, is_error=True)
-
-    def _offered(self) -> list[Function]:
-        may_propose = self._caller.mode != "deny"
-        return [tool for tool in self._functions.values() if may_propose or not tool.changes_world]
 
     async def _call(self, use: ToolUse, deadline: float) -> Answer:
         function = self._functions.get(use.name)
@@ -119,6 +115,22 @@ class Toolbox:
             call["write"] = write
         self._transcript.tool_calls.append(call)
         self._transcript.note(self._turn, "tool", **call, input=use.input, result=result)
+
+
+def with_stored_value_tools(
+    tools: Sequence[Function], mode: WriteMode, values: LargeValues
+) -> list[Function]:
+    """The tools cannot change within a turn, and any tool's result may turn out to be large."""
+    return [*tools, *values.tools()] if values or _offered(tools, mode) else list(tools)
+
+
+def definitions(tools: Iterable[Function], mode: WriteMode) -> list[dict[str, Json]]:
+    """What the model is shown of them."""
+    return [definition(tool.name, tool.description, tool.input_schema) for tool in _offered(tools, mode)]
+
+
+def _offered(tools: Iterable[Function], mode: WriteMode) -> list[Function]:
+    return [tool for tool in tools if mode != "deny" or not tool.changes_world]
 
 
 def definition(name: str, description: str, schema: Mapping[str, Json]) -> dict[str, Json]:

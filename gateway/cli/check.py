@@ -39,10 +39,14 @@ def check(
     findings: dict[str, list[Finding]] = {}
     if connect and result.config:
         import asyncio
+        import logging
 
+        from gateway.backtest.openings import openings
+        from gateway.cli.logs import configure_logging
         from gateway.config.probe import probe
 
-        findings = asyncio.run(probe(result.config))
+        configure_logging(logging.CRITICAL)
+        findings = asyncio.run(probe(result.config, openings(result.config)))
     failures = sum(not finding.ok for group in findings.values() for finding in group)
     if json:
         print_json(

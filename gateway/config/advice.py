@@ -7,6 +7,7 @@ from connectors.json_paths import parse_path
 from gateway.config.document import Document
 from gateway.config.graph import Graph
 from gateway.config.model import Config, PipelineSettings
+from gateway.config.model_questions import warn_of_retirements
 from gateway.config.problems import Key, suggestion
 from gateway.config.rates import ModelCalls
 from gateway.config.secrets import unavailable_secrets
@@ -25,6 +26,7 @@ class Advice:
         warn = self.document.warn
         for key, cause in unavailable_secrets(self.config).items():
             warn(key, f"{cause}; `plantgate run` will refuse to start without it")
+        warn_of_retirements(self.document, self.config.accounts)
         for name, calls in model_calls.items():
             for node in calls.unlimited_nodes[:1]:
                 message = (

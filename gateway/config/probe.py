@@ -1,14 +1,15 @@
 """`check --connect`: trying a config against the plant and the model providers, changing nothing."""
 
 import asyncio
+from collections.abc import Sequence
 
 from connectors.contract import ConnectorError, Finding
-from gateway.config.account_probe import try_account
+from gateway.config.account_probe import Opening, try_account
 from gateway.config.model import Config
 from gateway.config.tag_directory import TagDirectory
 
 
-async def probe(config: Config) -> dict[str, list[Finding]]:
+async def probe(config: Config, openings: Sequence[Opening]) -> dict[str, list[Finding]]:
     """The findings under `connections.NAME` and `accounts.NAME`."""
     index = TagDirectory(config.tags)
     written = dict.fromkeys(tag for function in config.functions.values() for tag in function.written_tags)
@@ -17,7 +18,7 @@ async def probe(config: Config) -> dict[str, list[Finding]]:
         targets = [tag for tag in written if config.tags[index.fixed[tag]].connection == name]
         trials[f"connections.{name}"] = _try_connection(config, name, targets)
     for name, account in config.accounts.items():
-        trials[f"accounts.{name}"] = try_account(name, account)
+        trials[f"accounts.{name}"] = try_account(name, account, [o for o in openings if o.account == name])
     return dict(zip(trials, await asyncio.gather(*trials.values()), strict=True))
 
 

@@ -12,6 +12,7 @@ from gateway.agent import file_tools
 from gateway.config.document import Document
 from gateway.config.heartbeat_rules import check_heartbeats
 from gateway.config.model import Config
+from gateway.config.model_questions import check_abilities
 from gateway.config.pipelines import Parts
 from gateway.config.problems import Key, closest, suggestion
 from gateway.config.secrets import secrets_of
@@ -23,6 +24,7 @@ from gateway.functions.base import FunctionSettings
 from gateway.functions.invoke import InvokeSettings
 from gateway.functions.publish import PublishSettings, topic_objection
 from gateway.nodes.agent import BUILT_IN_TOOLS, AgentSettings
+from gateway.nodes.asking import AskingSettings
 from gateway.nodes.forward import ForwardSettings
 from gateway.nodes.tool import ToolSettings
 from gateway.triggers.base import TriggerSettings
@@ -62,6 +64,8 @@ class Rules:
                 self._check_ranges(pipeline.trigger, ("pipelines", name, "trigger", "deadband"))
             for node_name, node in pipeline.nodes.items():
                 key = ("pipelines", name, "nodes", node_name)
+                if isinstance(node, AskingSettings):
+                    check_abilities(self.document, node, key)
                 if isinstance(node, ForwardSettings):
                     self._check_forward(node, key)
                 elif isinstance(node, AgentSettings):

@@ -159,6 +159,8 @@ class ScriptedModel:
         self.script = script
         self.key = key
         """The key that it demands, if any."""
+        self.models: list[str] | None = None
+        """The only models that it has, if not all."""
         self.requests: list[Request] = []
         """Those that reached the script."""
         self.counted: list[Request] = []
@@ -217,6 +219,8 @@ class ScriptedModel:
             return error(413, "the request exceeds the maximum size")
         if endpoint not in ("messages", _COUNT):
             return None if endpoint.startswith("models/") else error(404, "no such endpoint")
+        if self.models is not None and request.body.get("model") not in self.models:
+            return error(404, f"model: {request.body.get('model')}")
         try:
             objection = next(api_rules.objections(request.body, endpoint == _COUNT, self._has_paused), None)
         except (LookupError, TypeError, AttributeError) as fault:

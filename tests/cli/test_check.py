@@ -1,14 +1,12 @@
 import asyncio
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from typer.testing import CliRunner
 
 from gateway.cli.main import app
 from support.gateway import running, write_config
-from support.model import KEY, KEY_VARIABLE, MODEL, accounts_yaml, answer, scripted
+from support.model import KEY_VARIABLE, MODEL, accounts_yaml, answer, scripted
 from support.plc import running_plc
 from support.programs import free_port
 
@@ -79,34 +77,11 @@ async def test_connect_neither_disturbs_a_daemon_nor_asks_a_model(tmp_path, brok
     assert "accepts the key" in result.stdout
 
 
-class TokenCounter(BaseHTTPRequestHandler):
-    """Scripted: answers the free endpoint as the Messages API does."""
-
-    def do_POST(self):
-        model = json.loads(self.rfile.read(int(self.headers["content-length"])))["model"]
-        status, body = 200, {"input_tokens": 8}
-        if (
-            not self.path.startswith("/v1/messages/count_tokens")
-            or self.headers["authorization"] != f"Bearer {KEY}"
-        ):
-            status, body = 401, {"error": {"message": f"invalid key {self.headers['authorization']}"}}
-        elif model != MODEL:
-            status, body = 404, {"error": {"type": "not_found_error", "message": f"model: {model}"}}
-        self.send_response(status)
-        self.send_header("content-type", "application/json")
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def counter_url():
-    with HTTPServer(("127.0.0.1", 0), TokenCounter) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with scripted(answer(answer="unasked")) as model:
+        model.models = [MODEL]
+        yield model.url
 
 
 def test_connect_says_what_is_wrong_with_each_account_and_link(tmp_path, counter_url):
