@@ -16,7 +16,8 @@ test: $(INSTALLED)
 	$(BIN)/pytest -n 3 --dist loadfile
 
 # Against servers that take minutes to install. Each conda-forge package goes in a folder of .peers/.
-PEERS := .peers/rabbitmq
+PEERS := .peers/llama .peers/rabbitmq
+.peers/llama: PACKAGE := llama.cpp>=9222[build=cpu*]
 .peers/rabbitmq: PACKAGE := rabbitmq-server=4.2
 
 interop: $(INSTALLED) node-peers $(PEERS)

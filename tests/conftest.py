@@ -1,6 +1,8 @@
+import logging
 import os
 
 import pytest
+import structlog
 from hypothesis import settings
 
 from support.mosquitto import Mosquitto
@@ -11,6 +13,14 @@ settings.load_profile("seeded")
 # No test, and nothing that a test starts, may find a real key or model URL.
 for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
     del os.environ[name]
+
+
+@pytest.fixture
+def own_logging(monkeypatch):
+    """Undoes the logging that a command sets up when it is run in this process."""
+    monkeypatch.setattr(logging.root, "handlers", [])
+    yield
+    structlog.reset_defaults()
 
 
 @pytest.fixture

@@ -57,3 +57,10 @@ def whole_configs():
 @pytest.mark.parametrize("path", [BASE, *whole_configs()], ids=lambda path: path.name)
 def test_a_shipped_config(path):
     assert load(path).pipelines
+
+
+def test_nobody_is_told_to_install_the_project_by_name():
+    """It is in no package index, so that name would find nothing, or a stranger's package."""
+    texts = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("gateway/**/*.py")]
+    by_name = re.compile(r"""plantgate\[|install ["'`]?plantgate\b""")
+    assert [path.name for path in texts if by_name.search(path.read_text(encoding="utf-8"))] == []

@@ -48,7 +48,10 @@ class McpEndpoint:
                     "WRONG_METHOD", "MCP requests are POSTs; this server opens no stream of its own"
                 )
             if find_spec("mcp") is None:
-                raise Failure("NOT_INSTALLED", "MCP needs its extra; install plantgate[mcp] and restart")
+                raise Failure(
+                    "NOT_INSTALLED",
+                    'MCP needs its extra; in your clone, run pip install ".[mcp]" and restart',
+                )
         except Failure as failure:
             await refusal(failure)(scope, receive, send)
             return

@@ -17,7 +17,7 @@ from gateway.agent.turn import answer_tool
 from gateway.backtest.models import Estimating
 from gateway.backtest.rehearsal import rehearsal
 from gateway.backtest.stand_in_plant import StandInPlant
-from gateway.backtest.tag_book import TagBook
+from gateway.backtest.tag_maker import TagMaker
 from gateway.backtest.virtual_loop import VirtualLoop
 from gateway.config.account_probe import Opening
 from gateway.config.model import Config
@@ -38,7 +38,7 @@ def openings(config: Config) -> list[Opening]:
     loop = VirtualLoop(time.time())
 
     async def rehearse() -> list[Opening]:
-        plant = StandInPlant(config, TagBook(config), loop)
+        plant = StandInPlant(config, TagMaker(config), loop)
         async with rehearsal(config, loop, plant, Estimating(reply_tokens=0).open) as gateway:
             return [
                 opening

@@ -57,7 +57,7 @@ class AppriseChannel(BaseChannel):
     @model_validator(mode="after")
     def _extra_is_installed(self) -> Self:
         if find_spec("apprise") is None:
-            raise ValueError("this channel needs Apprise, which is not installed; install plantgate[notify]")
+            raise ValueError('this channel needs Apprise; in your clone, run pip install ".[notify]"')
         return self
 
 

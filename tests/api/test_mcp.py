@@ -146,7 +146,7 @@ async def test_every_request_needs_a_live_token(gateway, monkeypatch):
     assert (await post(token, method="ping")).status_code == 200
     assert (await post(token, method="x" * 1_100_000)).status_code == 413
     monkeypatch.setattr(mcp_module, "find_spec", lambda _: None)
-    assert "plantgate[mcp]" in (await post(token, method="ping")).json()["error"]["message"]
+    assert 'pip install ".[mcp]"' in (await post(token, method="ping")).json()["error"]["message"]
     await tokens.revoke(id)
     for wrong in (None, "pg_wrong", token):
         assert (await post(wrong, method="ping")).status_code == 401

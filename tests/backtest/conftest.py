@@ -1,7 +1,4 @@
-import logging
-
 import pytest
-import structlog
 import typer
 from typer.testing import CliRunner
 
@@ -10,18 +7,16 @@ from gateway.cli.backtest import backtest
 
 
 @pytest.fixture
-def plantgate(tmp_path, monkeypatch):
+def plantgate(tmp_path, monkeypatch, own_logging):
     """Runs a command in this process, in a folder that has the given config."""
     app = typer.Typer()
     app.command()(backtest)
     app.command()(scenarios.test)
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PLANTGATE_CONFIG", raising=False)
-    monkeypatch.setattr(logging.root, "handlers", [])
 
     def invoke(config, *arguments):
         (tmp_path / "plantgate.yaml").write_text(config, encoding="utf-8")
         return CliRunner().invoke(app, list(arguments), catch_exceptions=False)
 
-    yield invoke
-    structlog.reset_defaults()
+    return invoke

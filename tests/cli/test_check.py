@@ -10,6 +10,8 @@ from support.model import KEY_VARIABLE, MODEL, accounts_yaml, answer, scripted
 from support.plc import running_plc
 from support.programs import free_port
 
+pytestmark = pytest.mark.usefixtures("own_logging")
+
 
 def plantgate(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)

@@ -16,6 +16,8 @@ from gateway.sim import api_rules
 from support.gateway import write_config
 from support.model import ACCOUNT, KEY, MODEL, answer, asking, config_for, error, scripted
 
+pytestmark = pytest.mark.usefixtures("own_logging")
+
 NOWHERE = SimpleNamespace(url="http://127.0.0.1:1")
 HAIKU, OPUS = "claude-haiku-4-5-20251001", "claude-opus-4-5"
 MODELS = {"models": [MODEL, HAIKU, OPUS]}

@@ -1,10 +1,14 @@
 """The real Apprise, against a web server of the test's own."""
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
+import apprise
 import pytest
+import requests
 from pydantic import ValidationError
 
 from connectors.contract import ConnectorError
@@ -106,5 +110,21 @@ def test_no_part_of_the_url_is_quoted_in_an_error():
 
 def test_a_missing_extra_is_a_config_error(monkeypatch):
     monkeypatch.setattr(settings_module, "find_spec", lambda _: None)
-    with pytest.raises(ValidationError, match=r"install plantgate\[notify\]"):
+    with pytest.raises(ValidationError, match=r'pip install "\.\[notify\]"'):
         AppriseChannel.model_validate(CHANNEL)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # from the modules that Apprise imports
+def test_the_manuals_teams_url_is_the_one_that_apprise_posts_to(monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/notifications.md").read_text(encoding="utf-8")
+    url = re.search(r"^\| Teams \|.*?`(https://.*?)`", page, re.MULTILINE)[1]
+    posted = []
+
+    def note_instead_of_sending(_, request, **__):
+        posted.append(request.url)
+        raise requests.ConnectionError
+
+    monkeypatch.setattr(requests.Session, "send", note_instead_of_sending)
+    apprise.Apprise(url).notify("text")
+    assert {each.lower() for each in posted} == {url.lower()}
+    assert "/powerautomate/automations/direct/" in url

@@ -4,8 +4,15 @@ The reply is scripted, in the weights. The key check, chat template, tool-call p
 streaming are llama.cpp's own.
 """
 
+import json
 import struct
+import subprocess
+import time
 from array import array
+
+import httpx2
+
+from support.programs import free_port, peer
 
 WIDTH = 32
 TEMPLATE = (
@@ -19,6 +26,41 @@ TEMPLATE = (
 UINT32, INT32, FLOAT32, STRING, ARRAY = 4, 5, 6, 8, 9
 NORMAL, UNKNOWN, CONTROL, BYTE = 1, 2, 3, 6
 END = 2
+
+
+class LlamaServer:
+    """`llama-server`, for `with`. It demands `key`, if there is one."""
+
+    def __init__(self, folder, reply, key=None):
+        port, model = free_port(), folder / "fixed.gguf"
+        write_model(model, reply)
+        self.url = f"http://127.0.0.1:{port}"
+        self._log = folder / "llama.log"
+        self._command = [peer("llama", "bin/llama-server"), "--model", model, "--jinja", "--threads", "1"]
+        self._command += ["--host", "127.0.0.1", "--port", str(port), "--parallel", "1"]
+        self._command += ["--api-key", key] if key else []
+
+    def __enter__(self):
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(self._command, stdout=log, stderr=log, env={})
+        try:
+            while not self._is_healthy():
+                assert self._process.poll() is None, self._log.read_text()
+                time.sleep(0.05)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
+
+    def _is_healthy(self):
+        try:
+            return httpx2.get(f"{self.url}/health", trust_env=False).is_success
+        except httpx2.TransportError:
+            return False
 
 
 def write_model(path, reply):
@@ -54,6 +96,11 @@ def write_model(path, reply):
         "tokenizer.ggml.token_type": [UNKNOWN, CONTROL, CONTROL, *[BYTE] * 256, *[NORMAL] * len(pieces)],
     }
     path.write_bytes(gguf(metadata, tensors))
+
+
+def tool_call(name, **arguments):
+    """A reply that calls a tool, in the form that TEMPLATE teaches llama.cpp."""
+    return f"<call>{json.dumps({'name': name, 'arguments': arguments})}</call>"
 
 
 def zeros(count):
