@@ -181,13 +181,18 @@ async def _read(response: httpx2.Response, stream: ReplyStream) -> None:
     """Read a response's events into `stream`. Returns only if the reply came whole."""
     async for event in httpx2.EventSource(response):
         if event.event == "error":
-            raise anthropic.APIStatusError(
-                event.data, response=response, body=msgspec.json.decode(event.data)
-            )
+            raise anthropic.APIStatusError(event.data, response=response, body=_error_body(event.data))
         if event.data and not stream.is_whole:
             stream.add(event.data)
     if not stream.is_whole:
         raise ConnectionError("the stream ended before the reply did")
+
+
+def _error_body(data: str) -> Json:
+    try:
+        return msgspec.json.decode(data)
+    except msgspec.DecodeError:  # a gateway's own words
+        return data
 
 
 def _parameters(prompt: Prompt) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class Prompt:
 
     @property
     def most_tokens(self) -> int:
-        """No token is shorter than a byte."""
+        """An upper bound on the prompt's tokens: none is shorter than a byte."""
         return self.size + _TOOL_USE_PREAMBLE
 
 
@@ -70,6 +70,8 @@ class ToolUse(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Reply:
+    """What the model said in one call."""
+
     content: Sequence[Block]
     stop_reason: str | None
     tokens: Tokens | None

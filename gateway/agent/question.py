@@ -61,6 +61,8 @@ class TurnLimits(Settings):
 
 @dataclass(frozen=True)
 class Question:
+    """What one turn is to answer, and with which model and tools."""
+
     account: str
     model: str
     system: Wording

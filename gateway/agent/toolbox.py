@@ -120,7 +120,10 @@ class Toolbox:
 def with_stored_value_tools(
     tools: Sequence[Function], mode: WriteMode, values: LargeValues
 ) -> list[Function]:
-    """The tools cannot change within a turn, and any tool's result may turn out to be large."""
+    """Add the tools that read large values, if the prompt has one or any tool could return one.
+
+    They cannot be added when the need arises, because a turn's tools must not change.
+    """
     return [*tools, *values.tools()] if values or _offered(tools, mode) else list(tools)
 
 

@@ -1,4 +1,4 @@
-"""Inputs are checked here, against the function's own schema, whatever a provider has promised."""
+"""Builds and checks JSON Schemas, and checks inputs against them whatever a provider has promised."""
 
 from collections.abc import Mapping
 from typing import Annotated, TypeAlias
@@ -21,7 +21,7 @@ def object_schema(properties: Mapping[str, Json], *required: str) -> dict[str, J
 
 
 def check_arguments(schema: Mapping[str, Json], arguments: Mapping[str, Json]) -> None:
-    """Raises Failure, with the code INVALID_INPUT."""
+    """Check inputs against a schema. Raises Failure, with the code INVALID_INPUT."""
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
     from referencing import Registry
@@ -40,7 +40,7 @@ def check_arguments(schema: Mapping[str, Json], arguments: Mapping[str, Json]) -
 
 
 def check_finite(arguments: Mapping[str, Json]) -> None:
-    """NaN passes every `minimum` and `maximum`, and would be sent as null."""
+    """Refuse NaN and infinity: NaN passes every `minimum` and `maximum`, and would be sent as null."""
     try:
         to_json(arguments)
     except (ValueError, RecursionError):

@@ -205,6 +205,15 @@ async def test_a_stream_that_breaks_is_an_outage_with_the_usage_so_far(fault):
     assert "(request req" in problem.message
 
 
+async def test_a_stream_that_ends_anywhere_but_at_its_end_is_an_outage():
+    whole = tool_call('{"value": 185}')
+    cuts = [*range(0, len(whole.body), 13), len(whole.body) - 1]
+    bodies = [whole.body[:cut] for cut in cuts] + [b"event: error\ndata: upstream reset\n\n"]
+    with scripted(in_order(*(replace(whole, body=body) for body in bodies))) as server:
+        async with connected(server) as model:
+            assert {(await failure(model)).fault for _ in bodies} == {Fault.OUTAGE}
+
+
 async def test_a_stream_that_breaks_runs_no_tool_call(tmp_path):
     config = {
         "functions": {"mark": {"type": "command", "argv": ["touch", "marked"]}},
