@@ -9,12 +9,11 @@ import structlog
 from msgspec.structs import replace
 
 from connectors.contract import Batch, Sample, Tag
-from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timers
 from gateway.runtime.pipeline import Pipeline
-from gateway.runtime.sample_age import age_check, within
+from gateway.runtime.sample_age import age_check, age_limit
 from gateway.tags.table import NEVER_HEARD, TagState, TagTable
 from gateway.triggers.base import Receiver
 from gateway.triggers.sample import EverySample
@@ -201,14 +200,9 @@ class Lane:
             self._audiences[key] = _Audience(tuple(sorted(key, key=self._order.__getitem__)))
         audience = self._audiences[key]
         observers = [self._observe] if has_name and tag.name in self._watched else []
-        receivers = [pipeline.receiver(tag) for pipeline in audience.pipelines]
-        if (strictest := _age_limit(settings, key)) < math.inf:
-            own = _age_limit(settings, ())
-            observers.insert(0, age_check(own, strictest, self._mistimed))
-            for place, pipeline in enumerate(audience.pipelines):
-                if (limit := _age_limit(settings, [pipeline])) < own:
-                    receivers[place] = within(limit, receivers[place])
-        return _Route(state, audience, (*observers, *receivers))
+        if (limit := age_limit(settings, key)) < math.inf:
+            observers.insert(0, age_check(limit, self._mistimed))
+        return _Route(state, audience, (*observers, *(p.receiver(tag) for p in audience.pipelines)))
 
     def _wanting(self, tag: Tag, has_name: bool) -> frozenset[Pipeline]:
         wanting = {*self._by_name.get(tag.entry, ())}
@@ -220,7 +214,7 @@ class Lane:
 
     def _is_age_checked(self, name: str) -> bool:
         sample, settings = self._tags.get(name), self._tags.settings_of(name)
-        return bool(sample and settings and _age_limit(settings, self._wanting(sample.tag, True)) < math.inf)
+        return bool(sample and settings and age_limit(settings, self._wanting(sample.tag, True)) < math.inf)
 
     def _tend(self, state: TagState, now: Instant) -> None:
         """The work that only an occasional sample pays for."""
@@ -258,14 +252,6 @@ class Lane:
 
 def _link_cause(connection: str, why: str) -> str:
     return f"the link to {connection} is down: {why}"
-
-
-def _age_limit(settings: TagSettings, pipelines: Iterable[Pipeline]) -> float:
-    """How old by its own time a tag's sample may be: its maxAge, and that of each pipeline with runs."""
-    if not settings.is_dated:
-        return math.inf
-    limits = (pipeline.settings.max_age for pipeline in pipelines if pipeline.entrance.leads_to_run)
-    return min([settings.max_age or math.inf, *limits])
 
 
 def _offer(pipeline: Pipeline, receive: Receiver, sample: Sample, now: Instant) -> None:

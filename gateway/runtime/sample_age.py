@@ -4,20 +4,31 @@ Only a tag whose device stamps each message as it sends it is checked, and only 
 A server's timestamp says when the value last changed, which is rightly long ago for a steady one.
 """
 
-from msgspec.structs import replace
+import math
+from collections.abc import Iterable
 
 from connectors.contract import Sample
+from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.core.tag_problem import TagProblem
+from gateway.runtime.pipeline import Pipeline
 from gateway.triggers.base import Receiver
 
 CLOCK_TOLERANCE = 2.0
 """Many devices stamp in whole seconds, and no two clocks quite agree."""
 
 
-def age_check(tag_limit: float, strictest: float, problem: TagProblem) -> Receiver:
-    """Marks a sample older than its tag's limit, for everyone. Past the `strictest` limit it is a problem."""
-    old, tolerated = tag_limit + CLOCK_TOLERANCE, strictest + CLOCK_TOLERANCE
+def age_limit(tag: TagSettings, pipelines: Iterable[Pipeline]) -> float:
+    """The shortest maxAge of a tag and of the pipelines in which it can start a run. Infinite if none."""
+    if not tag.is_dated:
+        return math.inf
+    limits = (pipeline.settings.max_age for pipeline in pipelines if pipeline.entrance.leads_to_run)
+    return min([tag.max_age or math.inf, *limits])
+
+
+def age_check(limit: float, problem: TagProblem) -> Receiver:
+    """What must see a tag's samples before anything else does."""
+    tolerated = limit + CLOCK_TOLERANCE
 
     def check(sample: Sample, now: Instant) -> None:
         age = sample.received - sample.time
@@ -26,21 +37,11 @@ def age_check(tag_limit: float, strictest: float, problem: TagProblem) -> Receiv
             if problem.tags and age:
                 problem.remove(sample.tag.name, now)
         elif not sample.replayed:
-            sample.replayed = age > old
+            sample.replayed = age > 0
             if sample.tag.name not in problem.tags:
-                problem.add(sample.tag.name, _describe(sample.tag.name, age, strictest))
+                problem.add(sample.tag.name, _describe(sample.tag.name, age, limit))
 
     return check
-
-
-def within(limit: float, receive: Receiver) -> Receiver:
-    """Marks a sample older than one pipeline's limit, for that pipeline alone."""
-    old = limit + CLOCK_TOLERANCE
-
-    def receive_marked(sample: Sample, now: Instant) -> None:
-        receive(replace(sample, replayed=True) if sample.received - sample.time > old else sample, now)
-
-    return receive_marked
 
 
 def _describe(tag: str, age: float, limit: float) -> str:
@@ -50,6 +51,6 @@ def _describe(tag: str, age: float, limit: float) -> str:
             "Check both clocks and the time zone."
         )
     return (
-        f"{tag} arrives {age:,.0f} s after its own time, past the maxAge of {limit:g} s, so it counts as "
+        f"{tag} arrives {age:,.0f} s after its own time, past a maxAge of {limit:g} s, so it counts as "
         "old news. Unless a backlog is draining, check both clocks and the time zone."
     )

@@ -59,7 +59,8 @@ class LastPassed:
 
     def send(self, sample: Sample, is_change: bool, now: Instant) -> None:
         """Send a sample on, marked for what it is."""
-        name, is_known = sample.tag.name, sample.tag.name in self._passed
+        name = sample.tag.name
+        is_known = name in self._passed
         if sample.retained:
             self._retained[name] = fingerprint(sample.value)
         elif sample.quality != "bad":
@@ -82,9 +83,9 @@ class LastPassed:
             self._decided.add(sample.tag.name)
 
     def _remember(self, sample: Sample, now: Instant) -> None:
-        """Most values that start no run can wait for the disk. The end of one that did cannot.
+        """Note a value. It may reach the disk lazily, unless it follows one that started a run.
 
-        Were it lost, the next time that the tag took that value would look like no change.
+        Were that lost in a crash, the tag's next return to the deciding value would look like no change.
         """
         name = sample.tag.name
         if name in self._decided or name not in self._passed:

@@ -153,6 +153,7 @@ class _Watch:
             self._begin(now.steady)
         elif not sample.initial or is_beat:
             self.passed_at = now.steady
+        passed_on_value = is_fast or sample.quality == self.quality
         self.quality = None if sample.retained else sample.quality
         self.last = value = sample.value
         if sample.tag is not self.tag:
@@ -170,7 +171,7 @@ class _Watch:
         elif is_beat:
             last_passed.send_event(sample, sample.replayed, now, metadata)
         else:
-            last_passed.send(sample, is_fast or self._is_change(sample, last_passed), now)
+            last_passed.send(sample, passed_on_value or self._is_change(sample, last_passed), now)
 
     def _centre_on(self, value: Json) -> None:
         if is_number(value):
