@@ -33,6 +33,7 @@ async def started(config: Config) -> AsyncIterator[Gateway]:
     async with open_store(config.data_dir) as store:
         gateway = Gateway(store)
         async with gateway.running(config), serving(gateway):
+            gateway.faults.keep_looking(gateway.timers, gateway.clock.now())
             await _record_config(gateway)
             await warn_of_unscoped_tokens(store)
             watching = asyncio.create_task(watch_journal(store.journal, gateway.writes, gateway.problems))

@@ -13,6 +13,7 @@ from gateway.agent.large_values import LargeValues
 from gateway.agent.memory import Conversation, Memories, Memory
 from gateway.agent.model import Prompt
 from gateway.agent.question import Question, TurnLimits
+from gateway.agent.repeats import TurnProposals
 from gateway.agent.toolbox import Toolbox
 from gateway.agent.transcript import Transcript
 from gateway.agent.turn import Turn, answer_tool
@@ -31,6 +32,8 @@ MOST_PROMPT_CHARACTERS = 1_000_000
 class Consultation:
     limits: TurnLimits
     caller: Caller
+    may_wait: bool
+    """Whether the run can wait for a model that is out. If not, the model is tried all the same."""
     accounts: Mapping[str, Account]
     budgets: Sequence[Budget]
     """Those that apply whichever account is used."""
@@ -49,6 +52,8 @@ class Consultation:
         if account is None or question.model not in account.prices:
             problem = f"the config no longer allows {question.model} on account {question.account}"
             raise Failure("MODEL_ERROR", problem)
+        if self.may_wait and (outage := account.outages.of(question.model)):
+            raise outage
         budgets = [*self.budgets, account.budget]
         commit = partial(self._commit, budgets)
         meter = Meter(
@@ -90,7 +95,10 @@ class Consultation:
         remembered: Sequence[Mapping[str, Json]],
     ) -> Json:
         caller, limits = self.caller, self.limits
-        toolbox = Toolbox(question.tools, caller, values, self.transcript, question.label, self.store.clock)
+        proposed = TurnProposals(self.executor.get)
+        toolbox = Toolbox(
+            question.tools, caller, values, self.transcript, question.label, self.store.clock, proposed
+        )
         tools = [*toolbox.definitions(), answer_tool(question.schema)]
         self.transcript.note(
             question.label,
@@ -124,7 +132,7 @@ class Consultation:
         return [write for write_id in dict.fromkeys(ids) if (write := await self.executor.get(write_id))]
 
     async def _news(self, conversation: Conversation, values: LargeValues) -> str:
-        """Read from the journal each time, so that it is true of writes decided since."""
+        """Say what became of a conversation's proposals, as the journal has them now."""
         writes = await self._writes(conversation.proposals)
         if outcomes := [values.fit(write.for_model()) for write in writes]:
             return f"What became of your earlier proposals, oldest first: {as_text(outcomes)}\n\n"

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 from connectors.contract import Json
@@ -11,7 +12,8 @@ from gateway.agent.budgets import DAY, HOUR, Budget, Ledger
 from gateway.agent.consultation import Consultation
 from gateway.agent.file_tools import file_tools
 from gateway.agent.memory import Memories
-from gateway.agent.model import Model, ModelFactory
+from gateway.agent.model import Model, ModelFactory, Prompt
+from gateway.agent.outages import Outages
 from gateway.agent.plant_tools import PlantTools
 from gateway.agent.prices import Tokens
 from gateway.agent.question import TurnLimits
@@ -19,7 +21,7 @@ from gateway.agent.settings import AccountSettings, BudgetSettings, FilesSetting
 from gateway.agent.transcript import prune_transcripts, read_stored_value, read_transcript
 from gateway.core.calls import Caller, Function
 from gateway.core.clock import Instant
-from gateway.core.failure import Failure
+from gateway.core.failure import Failure, Unavailable
 from gateway.core.identity import Identity
 from gateway.store.store import Store
 from gateway.tags.table import TagTable
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from gateway.writes.executor import Executor
 
 WorkflowTools: TypeAlias = Callable[[Identity], Sequence[Function]]
+_PROBE = [{"role": "user", "content": [{"type": "text", "text": "ping"}]}]
 
 
 async def connect(name: str, account: AccountSettings) -> Model:
@@ -47,6 +50,7 @@ class Agents:
     ) -> None:
         self.on_budget_spent: list[Callable[[str], None]] = []
         """Told, in a sentence, when a budget first refuses a call in its period."""
+        self.on_outage_changed: list[Callable[[], None]] = []
         self._store = store
         self._executor = executor
         self._connect = models
@@ -77,11 +81,15 @@ class Agents:
         self._node_budgets = {}
         self._file_tools = file_tools(files.folder, self._executor) if files else []
         self._workflows = workflows
+        for replaced in self._open_accounts.difference(self._accounts.values()):
+            await replaced.outages.close()
         await self._close_unused()
 
     async def close(self) -> None:
         while self._open_accounts:
-            await self._open_accounts.pop().model.close()
+            account = self._open_accounts.pop()
+            await account.outages.close()
+            await account.model.close()
 
     async def prune(self, now: Instant, keep: float) -> None:
         await self._memories.prune(now)
@@ -90,8 +98,23 @@ class Agents:
 
     async def spend(self) -> list[dict[str, Json]]:
         """`{scope, period, tokens, usd, tokenCeiling, usdCeiling, resets}` for each budget."""
-        accounts = [account.budget for account in self._accounts.values()]
-        return [self._ledger.report(b) for b in (self._budget, *accounts, *self._node_budgets.values())]
+        return [self._ledger.report(budget) for budget in self._budgets()]
+
+    def outage(self, account: str, model: str) -> Unavailable | None:
+        return self._accounts[account].outages.of(model) if account in self._accounts else None
+
+    def is_available(self, needs: str) -> bool:
+        """Whether the model or the budget that an Unavailable named can be tried again."""
+        account, _, model = needs.partition("/")
+        return self.outage(account, model) is None and needs not in self.spent_budgets()
+
+    def account_problems(self) -> dict[str, str]:
+        """What is wrong with each account that is down or refusing."""
+        return {name: text for name, account in self._accounts.items() if (text := account.outages.problem())}
+
+    def spent_budgets(self) -> dict[str, str]:
+        """By scope, why each budget that is spent has no room."""
+        return {budget.scope: why for budget in self._budgets() if (why := self._ledger.refusal(budget))}
 
     async def transcript(self, run_id: str) -> list[Json]:
         """In order. Each entry has `node`, `turn`, `time` and a `kind`, which says what else it has.
@@ -113,7 +136,9 @@ class Agents:
             raise Failure("TOOL_UNAVAILABLE", f"the config no longer offers the tool {missing}") from None
 
     @asynccontextmanager
-    async def consulting(self, limits: TurnLimits, caller: Caller) -> AsyncIterator[Consultation]:
+    async def consulting(
+        self, limits: TurnLimits, caller: Caller, may_wait: bool
+    ) -> AsyncIterator[Consultation]:
         """One node's work in one run. A Failure leaves here with the usage and tool calls so far."""
         budgets, accounts = [self._budget], self._accounts
         if limits.budget_tokens_per_hour:
@@ -121,14 +146,23 @@ class Agents:
             self._node_budgets[scope] = Budget(scope, HOUR, limits.budget_tokens_per_hour)
             budgets.append(self._node_budgets[scope])
         consultation = Consultation(
-            limits, caller, accounts, budgets, self._ledger, self._memories, self._store, self._executor
+            limits,
+            caller,
+            may_wait,
+            accounts,
+            budgets,
+            self._ledger,
+            self._memories,
+            self._store,
+            self._executor,
         )
         for account in accounts.values():
             account.users += 1
         try:
             yield consultation
         except Failure as failure:
-            raise Failure(failure.code, failure.message, consultation.transcript.metadata()) from None
+            failure.metadata = consultation.transcript.metadata()
+            raise
         finally:
             for account in accounts.values():
                 account.users -= 1
@@ -138,9 +172,31 @@ class Agents:
             return present
         prices = await asyncio.to_thread(lambda: {m.name: m.price() or _unpriced for m in settings.models})
         budget = Budget(f"account {name}", DAY, settings.token_ceiling(), settings.daily_usd)
-        account = Account(settings, await self._connect(name, settings), prices, budget)
+        outages = Outages(name, partial(self._probe, name), self._outage_changed)
+        account = Account(settings, await self._connect(name, settings), prices, budget, outages)
         self._open_accounts.add(account)
         return account
+
+    def _budgets(self) -> list[Budget]:
+        return [self._budget, *(a.budget for a in self._accounts.values()), *self._node_budgets.values()]
+
+    async def _probe(self, name: str, model: str) -> None:
+        """Ask a model for one token. Only an answered probe is charged."""
+        if (account := self._accounts.get(name)) is None or model not in account.prices:
+            return
+        budgets, used = [self._budget, account.budget], Tokens()
+        prompt = Prompt(None, None, None, model, "", [], _PROBE, max_tokens=1)
+        reservation = await self._ledger.reserve(budgets, prompt, account.prices[model])
+        try:
+            used = (await account.model.reply(prompt)).tokens or reservation.worst
+        finally:
+            self._ledger.settle(reservation, used)
+        async with self._store.state.transaction() as transaction:
+            await self._ledger.save(transaction, budgets)
+
+    def _outage_changed(self) -> None:
+        for listener in self.on_outage_changed:
+            listener()
 
     async def _close_unused(self) -> None:
         for account in self._open_accounts.difference(self._accounts.values()):

@@ -10,6 +10,7 @@ from connectors.contract import Json, Unsuitable
 from connectors.values import as_boolean, as_number
 from gateway.agent.large_values import LargeValues
 from gateway.agent.model import Block, ToolUse
+from gateway.agent.repeats import TurnProposals
 from gateway.agent.tool_schemas import offered_schema, own_input
 from gateway.agent.transcript import Transcript
 from gateway.core.calls import Answer, Caller, Function
@@ -32,6 +33,7 @@ class Toolbox:
         transcript: Transcript,
         turn: str | None,
         clock: Clock,
+        proposed: TurnProposals,
     ) -> None:
         self._functions = {
             function.name: function for function in with_stored_value_tools(functions, caller.mode, values)
@@ -41,7 +43,7 @@ class Toolbox:
         self._transcript = transcript
         self._turn = turn
         self._clock = clock
-        self._proposed: list[tuple[str, Json, Answer | Failure]] = []
+        self._proposed = proposed
 
     def definitions(self) -> list[dict[str, Json]]:
         return definitions(self._functions.values(), self._caller.mode)
@@ -86,25 +88,22 @@ class Toolbox:
             return await function.call(use.input, self._caller)
 
     async def _propose(self, function: Function, arguments: Mapping[str, Json]) -> Answer:
-        """A withheld tool is called too: the executor refuses it under `deny`, and journals that."""
-        intent = _intent(without_reason(arguments, function.input_schema))
-        for name, earlier, outcome in self._proposed:
-            if (name, earlier) == (function.name, intent):
-                if isinstance(outcome, Failure):
-                    raise outcome
-                repeat = {
-                    "repeat": "Not made again. This was the result of the same call earlier in this turn."
-                }
-                return Answer(outcome.result | repeat, outcome.write)
+        """Propose a change, unless that would repeat one.
+
+        A withheld tool is called too: the executor refuses it under `deny`, and journals that.
+        """
+        call = (function.name, _intent(without_reason(arguments, function.input_schema)))
+        if answer := await self._proposed.answer_to_repeat(call):
+            return answer
         try:
             answer = await function.call(arguments, self._caller)
         except StoreError as error:
             # The journal may have failed after the write left.
-            self._proposed.append((function.name, intent, error))
+            self._proposed.add(call, error)
             raise
         if answer.write:
             self._transcript.proposals.append(answer.write)
-            self._proposed.append((function.name, intent, answer))
+            self._proposed.add(call, answer)
         return answer
 
     def _record(

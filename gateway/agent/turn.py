@@ -13,7 +13,7 @@ import msgspec
 
 from connectors.contract import Json
 from gateway.agent.account import Meter
-from gateway.agent.model import FINISHED, Block, ModelError, Prompt, Reply, ToolUse, check_depth
+from gateway.agent.model import FINISHED, Block, Fault, ModelError, Prompt, Reply, ToolUse, check_depth
 from gateway.agent.question import TEXT_ANSWER, TurnLimits
 from gateway.agent.tool_schemas import own_input
 from gateway.agent.toolbox import Toolbox, definition, tool_result
@@ -68,27 +68,40 @@ class Turn:
                 if reply and (answer := await self._follow(reply)) is not None:
                     return answer
         except TimeoutError:
-            seconds = self._limits.timeout_seconds
-            raise Failure("TIMEOUT", f"no answer within {seconds:g} s (timeoutSeconds)") from None
+            raise Failure("TIMEOUT", self._too_late()) from None
         calls = self._limits.max_iterations
         raise Failure("MAX_ITERATIONS", f"the model gave no answer in {calls} calls (maxIterations)")
 
     async def _call(self) -> Reply | None:
-        """None after a fault that is worth another try."""
+        """Call the model once. Returns None after a fault that is worth another try."""
         if self._is_last_call and len(self._prompt.tools) > 1:
             self._say(_LAST_CALL)
         if self._unsent:
             self._append("user", self._unsent)
             self._unsent = []
+        loop = asyncio.get_running_loop()
+        began = loop.time()
         try:
             return await self._meter.call(self._prompt, self._deadline)
-        except ModelError as error:
-            wait = FIRST_BACKOFF * 2**self._retries if error.wait is None else error.wait
-            if not error.may_pass or asyncio.get_running_loop().time() + wait >= self._deadline:
+        except TimeoutError:
+            # A call that had little of the turn's time says nothing about the server.
+            if loop.time() - began < self._limits.timeout_seconds / 2:
                 raise
-            self._spend_retry(error)
+            late = ModelError("TIMEOUT", self._too_late(), is_free=False, fault=Fault.OUTAGE)
+            raise self._meter.account.outages.begin(self._prompt.model, late) from None
+        except ModelError as error:
+            if error.fault is Fault.REQUEST:
+                raise
+            wait = FIRST_BACKOFF * 2**self._retries if error.wait is None else error.wait
+            is_costly = not error.is_free and self._meter.ledger.is_wary(self._meter.budgets)
+            if not (error.may_pass and self._may_retry) or is_costly or loop.time() + wait >= self._deadline:
+                raise self._meter.account.outages.begin(self._prompt.model, error) from None
+            self._retries += 1
         await asyncio.sleep(wait)
         return None
+
+    def _too_late(self) -> str:
+        return f"no answer within {self._limits.timeout_seconds:g} s (timeoutSeconds)"
 
     async def _follow(self, reply: Reply) -> Json:
         """Act on a reply. Returns the answer, or None if there is none yet."""
@@ -174,13 +187,14 @@ class Turn:
 
     def _reject(self, why: str) -> str:
         """What to tell the model about an unusable reply, if there is a retry left."""
-        self._spend_retry(Failure("INVALID_ANSWER", why))
+        if not self._may_retry:
+            raise Failure("INVALID_ANSWER", why)
+        self._retries += 1
         return f"Not accepted: {why}. Try again, and finish by calling `{ANSWER}`."
 
-    def _spend_retry(self, otherwise: Failure) -> None:
-        if self._is_last_call or self._retries >= self._limits.max_retries:
-            raise otherwise
-        self._retries += 1
+    @property
+    def _may_retry(self) -> bool:
+        return not self._is_last_call and self._retries < self._limits.max_retries
 
     def _say(self, text: str) -> None:
         self._unsent.append({"type": "text", "text": text})

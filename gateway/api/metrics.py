@@ -37,7 +37,9 @@ async def scrape(gateway: Gateway) -> bytes:
             "",
             [[gateway.writes.unjournaled_refusals]],
         ),
-        _counter("notifications_dropped", "Notifications lost.", "reason", gateway.notifier.dropped.items()),
+        _counter(
+            "notifications_dropped", "Notifications lost.", "reason", gateway.notifier.drops.counts.items()
+        ),
         *ProcessCollector(registry=None).collect(),
     ]
     return generate_latest(_Snapshot(metrics))

@@ -23,14 +23,14 @@ _PAGE = 5000
 
 
 def status(config: ConfigOption = None, json: JsonOption = False, token: TokenOption = None) -> None:
-    """Show the connections and what each node has passed. Exit 0 only if every connection is subscribed."""
+    """Show the connections and what each node has passed. Exit 1 if a link is down or a problem stands."""
     client = Client(config, token)
     report = client.get("/api/status") | {"pipelines": client.get("/api/pipelines")}
     if json:
         print_json(report)
     else:
         _print_status(report)
-    raise typer.Exit(0 if report["ready"] else FAILED)
+    raise typer.Exit(0 if report["ready"] and not report["problems"] else FAILED)
 
 
 def tags(

@@ -37,6 +37,8 @@ class Answer:
     """For a proposal: `{id, function, value, state, …}`, in whatever state it has reached."""
     write: str | None = None
     """The proposal's id, if the call made or joined one."""
+    only_sets_values: bool = False
+    """Whether making that proposal twice does no more than making it once. Not so a button or a request."""
 
 
 class Function(Protocol):

@@ -15,3 +15,18 @@ class Failure(Exception):
 
     def as_json(self) -> dict[str, str]:
         return {"code": self.code, "message": self.message}
+
+
+class Unavailable(Failure):
+    """A node failed for want of a model or a budget. The same message can be handled once that is back."""
+
+    def __init__(
+        self, code: str, message: str, needs: str, *, may_return_soon: bool, was_called: bool = False
+    ):
+        super().__init__(code, message)
+        self.needs = needs
+        """`ACCOUNT/MODEL`, or a budget's scope."""
+        self.may_return_soon = may_return_soon
+        """Whether a run should wait for it."""
+        self.was_called = was_called
+        """False if the model was known to be out, and so was not asked."""

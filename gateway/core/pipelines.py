@@ -36,9 +36,9 @@ class PipelineHeader(Settings):
     variables: dict[str, VariableSettings] = Field(default_factory=dict)
     """Its inputs."""
     max_age: Period = 300.0
-    """A run older than this can propose no write. Time spent waiting for a person does not count."""
-    max_queued: int = Field(default=100, ge=1, le=100_000)
-    """Runs that may wait their turn. Past it the oldest is shed, and counted."""
+    """An older run proposes no write and waits for no account. Waiting for a person does not count."""
+    max_queued: int = Field(default=25_000, ge=1, le=100_000)
+    """Runs that may wait their turn, or for an account. Past it the oldest is shed, and people are told."""
     concurrency: int = Field(default=4, ge=1, le=64)
     """Runs that may be in progress at once."""
     public: bool = False

@@ -1,7 +1,7 @@
 """Functions that change something. All they can do is propose it to the executor."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from connectors.contract import Json
@@ -26,12 +26,14 @@ class Proposer:
     description: str
     input_schema: Mapping[str, Json]
     executor: "Executor"
+    only_sets_values: bool = False
     changes_world = True
 
     async def call(self, arguments: Mapping[str, Json], caller: Caller) -> Answer:
         if not caller.identity.may_execute(self.name):
             raise forbidden(caller, self.name)
-        return await _propose(self.executor, self.name, arguments, caller)
+        answer = await _propose(self.executor, self.name, arguments, caller)
+        return replace(answer, only_sets_values=self.only_sets_values)
 
 
 class Proposing:

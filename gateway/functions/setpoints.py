@@ -91,7 +91,9 @@ class _TagWriter(GuardedSettings):
 
     def build(self, name: str, wiring: Wiring) -> Function:
         description = self.description or f"Write {', '.join(self.written_tags)}."
-        return Proposer(name, description, self.input_schema, wiring.executor)
+        operation = self.operation(name, wiring)
+        only_sets_values = operation is not None and operation.button is None
+        return Proposer(name, description, self.input_schema, wiring.executor, only_sets_values)
 
     def _operation(self, name: str, **particulars: Any) -> Operation:
         return Operation(

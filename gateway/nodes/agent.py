@@ -87,7 +87,7 @@ class Agent(AskingNode[AgentSettings]):
     async def run(self, message: Message, task: Task) -> Message:
         settings, services = self.settings, self.services
         caller = task.caller(settings.write_mode, settings.audience_roles)
-        async with services.agents.consulting(settings, caller) as consultation:
+        async with self.consulting(task, caller) as consultation:
             tools = [services.functions[name] for name in settings.tool_function_ids]
             tools += services.agents.built_in(settings.tool_names, caller.identity)
             question = self.question(settings, message, settings.output_schema)

@@ -1,16 +1,20 @@
 """What the `ai.*` nodes share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from connectors.contract import Json
+from gateway.agent.consultation import Consultation
 from gateway.agent.question import Question, TurnLimits, Wording
 from gateway.agent.settings import ModelChoice
+from gateway.core.calls import Caller
 from gateway.core.expressions import MessageTemplate, Template
+from gateway.core.failure import Unavailable
 from gateway.core.message import Message, plain
 from gateway.core.steps import StepHost
-from gateway.nodes.base import NodeSettings, SlowNode
+from gateway.nodes.base import NodeSettings, SlowNode, Task
 from gateway.nodes.services import Services
 
 
@@ -34,6 +38,21 @@ class AskingNode(SlowNode, Generic[_Settings]):
     settings: _Settings
     host: StepHost
     services: Services
+
+    @property
+    def choices(self) -> Sequence[ModelChoice]:
+        """The models that it asks."""
+        return [self.settings] if isinstance(self.settings, ModelChoice) else []
+
+    def outage(self) -> Unavailable | None:
+        outages = [self.services.agents.outage(*choice.account_and_model) for choice in self.choices]
+        return outages[0] if all(outages) else None
+
+    def consulting(
+        self, task: Task, caller: Caller | None = None
+    ) -> AbstractAsyncContextManager[Consultation]:
+        """Begin to use models. Without a `caller`, nothing may be proposed."""
+        return self.services.agents.consulting(self.settings, caller or task.caller("deny"), task.may_wait)
 
     def question(
         self,

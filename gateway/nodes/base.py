@@ -12,6 +12,7 @@ from connectors.settings import Settings
 from connectors.values import as_text
 from gateway.core.calls import Caller
 from gateway.core.clock import Instant
+from gateway.core.failure import Unavailable
 from gateway.core.message import Message, WriteMode
 from gateway.core.names import ONE_OR_MANY, NodeName
 from gateway.core.steps import Step, StepHost
@@ -42,6 +43,10 @@ class Task(Protocol):
     @property
     def run(self) -> str: ...
 
+    @property
+    def may_wait(self) -> bool:
+        """Whether the run will wait, and not fail, if the node raises Unavailable for a model."""
+
     def caller(self, mode: WriteMode, audience: Sequence[str] = ()) -> Caller:
         """The pipeline's identity, with `mode` lowered to the strictest in the run's chain."""
 
@@ -50,6 +55,10 @@ class SlowNode(ABC):
     @abstractmethod
     async def run(self, message: Message, task: Task) -> Message | Wait:
         """Raises Failure. After a crash it is run once more, unless it had proposed something."""
+
+    def outage(self) -> Unavailable | None:
+        """What `run` would raise at once, if the models that it needs are known to be out."""
+        return None
 
     async def resume(self, message: Message, key: str, task: Task) -> Message | Wait:
         """Look again at what a Wait was for. Also called at start, so it may find nothing new."""

@@ -12,7 +12,7 @@ from connectors.contract import Json
 from gateway.agent.consultation import Consultation
 from gateway.agent.settings import ModelChoice
 from gateway.core.expressions import MessageTemplate
-from gateway.core.failure import Failure
+from gateway.core.failure import Failure, Unavailable
 from gateway.core.message import Message
 from gateway.core.names import AccountName
 from gateway.core.steps import StepHost
@@ -97,29 +97,47 @@ def _seated(judge: Json, node: Mapping[str, Json]) -> Json:
 
 
 class Consensus(AskingNode[ConsensusSettings]):
+    @property
+    def choices(self) -> Sequence[ModelChoice]:
+        return self.settings.judges
+
     async def run(self, message: Message, task: Task) -> Message:
         settings = self.settings
-        async with self.services.agents.consulting(settings, task.caller("deny")) as consultation:
+        failures: list[Failure] = []
+        async with self.consulting(task) as consultation:
             async with asyncio.TaskGroup() as group:
                 asked = [
-                    group.create_task(self._vote(consultation, message, judge, f"judge {number}"))
+                    group.create_task(self._vote(consultation, message, judge, f"judge {number}", failures))
                     for number, judge in enumerate(settings.judges, start=1)
                 ]
             votes = [vote.result() for vote in asked]
-            # A judge that fails abstains, unless it ran out of budget or none is left to vote.
-            errors = [vote["error"] for vote in votes if "error" in vote]
-            for error in errors:
-                if error["code"] == "BUDGET_EXCEEDED" or len(errors) == len(votes):
-                    raise Failure(error["code"], error["message"])
-        tally = Counter(vote["outcome"] for vote in votes if "outcome" in vote)
-        most = max(tally.values())
-        leaders = [outcome for outcome, count in tally.items() if count == most]
-        outcome = leaders[0] if len(leaders) == 1 and most >= settings.votes_needed else settings.no_quorum
+            tally = Counter(vote["outcome"] for vote in votes if "outcome" in vote)
+            winner = self._winner(tally)
+            # A judge that fails abstains, unless the run can wait for a vote that might make the quorum,
+            out = [each for each in failures if isinstance(each, Unavailable) and each.may_return_soon]
+            most_votes = max(tally.values(), default=0) + len(out)
+            if task.may_wait and out and winner is None and most_votes >= settings.votes_needed:
+                raise out[0]
+            # or it ran out of budget, or none is left to vote.
+            for failure in failures:
+                if failure.code == "BUDGET_EXCEEDED" or not tally:
+                    raise failure
+        outcome = winner or settings.no_quorum
         result = {"outcome": outcome, "tally": dict(tally), "votes": votes}
         return message.then(self.host.name, result, consultation.transcript.metadata(), outcome)
 
+    def _winner(self, tally: Counter[str]) -> str | None:
+        most = max(tally.values(), default=0)
+        leaders = [outcome for outcome, count in tally.items() if count == most]
+        return leaders[0] if len(leaders) == 1 and most >= self.settings.votes_needed else None
+
     async def _vote(
-        self, consultation: Consultation, message: Message, judge: PanelMember, label: str
+        self,
+        consultation: Consultation,
+        message: Message,
+        judge: PanelMember,
+        label: str,
+        failures: list[Failure],
     ) -> dict[str, Json]:
         question = self.question(judge, message, self.settings.verdict_schema(), label)
         if judge.system_prompt:
@@ -127,4 +145,5 @@ class Consensus(AskingNode[ConsensusSettings]):
         try:
             return {"model": question.model, **await consultation.ask(question)}
         except Failure as failure:
+            failures.append(failure)
             return {"model": question.model, "error": failure.as_json()}

@@ -61,6 +61,6 @@ class JudgeSettings(JudgingSettings, ModelChoice):
 class Judge(AskingNode[JudgeSettings]):
     async def run(self, message: Message, task: Task) -> Message:
         settings = self.settings
-        async with self.services.agents.consulting(settings, task.caller("deny")) as consultation:
+        async with self.consulting(task) as consultation:
             verdict = await consultation.ask(self.question(settings, message, settings.verdict_schema()))
         return message.then(self.host.name, verdict, consultation.transcript.metadata(), verdict["outcome"])

@@ -72,7 +72,7 @@ def chunks(text: str, size: int) -> Iterator[str]:
 class Map(AskingNode[MapSettings]):
     async def run(self, message: Message, task: Task) -> Message:
         settings, reduced = self.settings, None
-        async with self.services.agents.consulting(settings, task.caller("deny")) as consultation:
+        async with self.consulting(task) as consultation:
             results = await self._map(consultation, message, self._items(message))
             if results and (reduce := settings.reduce):
                 system = self.wording(reduce.system_prompt, message)
@@ -117,7 +117,8 @@ class Map(AskingNode[MapSettings]):
                 try:
                     answers[index] = await consultation.ask(question)
                 except Failure as failure:
-                    failures.append(Failure(failure.code, f"{label}: {failure.message}"))
+                    failure.message = f"{label}: {failure.message}"
+                    failures.append(failure)
 
         async with asyncio.TaskGroup() as group:
             for _ in range(settings.concurrency):

@@ -11,6 +11,7 @@ from gateway.core.names import RoleNames
 from gateway.core.steps import StepHost
 from gateway.nodes.base import NodeSettings, SlowNode, Task
 from gateway.nodes.services import Services
+from gateway.notify.notice import run_link
 from gateway.notify.notifier import Notifier
 
 
@@ -40,6 +41,6 @@ class NotifyNode(SlowNode):
         settings, host = self.settings, self.host
         title = settings.title.text(message, host.tag) if settings.title else settings.label or host.pipeline
         text = settings.text.text(message, host.tag)
-        self.notifier.post("message", title, text, settings.roles, f"/#/runs/{task.run}")
+        self.notifier.post("message", title, text, settings.roles, run_link(task.run), task.run)
         await self.notifier.flush()
         return message.then(host.name, {"title": title, "text": text, "roles": settings.roles})

@@ -1,9 +1,10 @@
 """One channel's work: sending what is stored for it, at a limited rate, until it gets through."""
 
 import asyncio
-from collections import deque
-from collections.abc import Callable, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 
 import msgspec
 import structlog
@@ -11,7 +12,7 @@ import structlog
 from connectors.contract import ConnectorError, Report
 from gateway.core.clock import Instant
 from gateway.notify.apprise_sender import send_through_apprise
-from gateway.notify.notice import Notice, summary_of
+from gateway.notify.notice import MOST_IN_A_SUMMARY, Notice, summary_of
 from gateway.notify.settings import AppriseChannel, ChannelSettings, MqttChannel
 from gateway.store.database import StoreError
 from gateway.store.store import Store
@@ -71,26 +72,54 @@ class Channel:
                 await self.has_work.wait()
 
     async def _send_next(self) -> bool:
-        """False if there is nothing to send."""
+        """Send the oldest notice, or a summary of all that are due. False if there is nothing to send."""
         allowance = await self._allowance()
-        rows = await self._store.state.all(
-            "SELECT number, notices.notice FROM unsent_notices JOIN notices ON number = unsent_notices.notice"
-            " WHERE channel = ? ORDER BY number",
-            (self.name,),
+        oldest = await self._store.state.all(
+            "SELECT notice FROM unsent_notices WHERE channel = ? ORDER BY notice LIMIT ?",
+            (self.name, allowance + 1),
         )
-        if not rows:
+        if not oldest:
             return False
-        rows = rows[:1] if len(rows) <= allowance else rows
-        route = self.route
-        stored = [msgspec.json.decode(row["notice"], type=Notice) for row in rows]
-        notices = [msgspec.structs.replace(notice, link=route.url(notice.link)) for notice in stored]
-        await route.send(notices[0] if len(notices) == 1 else summary_of(notices, route.url("/")))
+        if len(oldest) <= allowance:
+            last = oldest[0]["notice"]
+            notices = await self._read([last])
+        else:
+            last, notices = await self._summary()
+        for notice in notices:
+            await self.route.send(notice)
         self._sent_at.append(self._store.clock.now())
         self.sent += 1
         await self._store.state.execute(
-            "DELETE FROM unsent_notices WHERE channel = ? AND notice <= ?", (self.name, rows[-1]["number"])
+            "DELETE FROM unsent_notices WHERE channel = ? AND notice <= ?", (self.name, last)
         )
         return True
+
+    async def _read(self, numbers: Sequence[int]) -> list[Notice]:
+        rows = await self._store.state.all(
+            "SELECT notice FROM notices WHERE number IN (SELECT value FROM json_each(?)) ORDER BY number",
+            (msgspec.json.encode(numbers).decode(),),
+        )
+        stored = [msgspec.json.decode(row["notice"], type=Notice) for row in rows]
+        return [msgspec.structs.replace(notice, link=self.route.url(notice.link)) for notice in stored]
+
+    async def _summary(self) -> tuple[int, list[Notice]]:
+        """The number of the last notice that is due, and one notice for them all. Few of them are read."""
+        groups = await self._store.state.all(
+            "SELECT kind, json_extract(notices.notice, '$.roles'), json_group_array(number)"
+            " FROM unsent_notices JOIN notices ON number = unsent_notices.notice"
+            " WHERE channel = ? GROUP BY 1, 2",
+            (self.name,),
+        )
+        by_kind: defaultdict[str, list[int]] = defaultdict(list)
+        for kind, _, numbers in groups:
+            by_kind[kind] += msgspec.json.decode(numbers)
+        shown = [number for numbers in by_kind.values() for number in nlargest(MOST_IN_A_SUMMARY, numbers)]
+        if not (latest := await self._read(shown)):
+            return 0, []  # pruned meanwhile
+        audiences = [msgspec.json.decode(roles) for _, roles, _ in groups]
+        roles = {role for audience in audiences for role in audience} if all(audiences) else ()
+        counts = {kind: len(numbers) for kind, numbers in by_kind.items()}
+        return max(shown), [summary_of(latest, counts, roles, self.route.url("/"))]
 
     async def _allowance(self) -> int:
         """Wait until a message may be sent, and say how many may."""

@@ -1,7 +1,6 @@
 """One notification."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, TypeAlias, get_args
 
 import msgspec
@@ -9,7 +8,16 @@ import msgspec
 from gateway.core.ids import new_id
 
 Kind: TypeAlias = Literal[
-    "write_failed", "expiring", "approval", "review", "problem", "connection", "budget", "message"
+    "write_failed",
+    "expiring",
+    "approval",
+    "review",
+    "problem",
+    "run_failed",
+    "connection",
+    "budget",
+    "dropped",
+    "message",
 ]
 """The most urgent first."""
 
@@ -28,6 +36,8 @@ class Notice(msgspec.Struct, frozen=True):
     """Whom it is for. Empty means everyone."""
     link: str | None = None
     """A page of the console: a path such as `/#/approvals/ID` until a channel sends it."""
+    subject: str | None = None
+    """The id of the write, the review or the run that it is about."""
 
 
 def card_link(id: str) -> str:
@@ -35,27 +45,35 @@ def card_link(id: str) -> str:
     return f"/#/approvals/{id}"
 
 
+def run_link(id: str) -> str:
+    return f"/#/runs/{id}"
+
+
 def shortened(text: str, longest: int) -> str:
-    """Also replaces half a surrogate pair, which JSON can spell and UTF-8 cannot."""
+    """Cut a text to a length, and replace half a surrogate pair, which JSON can spell and UTF-8 cannot."""
     kept = text if len(text) <= longest else text[: longest - 1] + "…"
     return kept.encode(errors="replace").decode()
 
 
 def one_line(title: str) -> str:
-    """A title may become a mail header, where a line break would start another."""
+    """Make a title one short line. It may become a mail header, where a line break would start another."""
     return " ".join(shortened(title, LONGEST_TITLE).split())
 
 
-def summary_of(notices: Sequence[Notice], link: str | None) -> Notice:
-    """One notice in place of many, which are given oldest first. Chatter cannot crowd out an approval."""
-    newest_first = reversed(notices)
+def summary_of(
+    latest: Sequence[Notice], counts: Mapping[str, int], roles: Iterable[str], link: str | None
+) -> Notice:
+    """One notice in place of many. Chatter cannot crowd out an approval.
+
+    `latest` are the last few of each kind, oldest first, and `counts` says how many there are of each.
+    """
+    newest_first = reversed(latest)
     ranked = sorted(newest_first, key=lambda notice: get_args(Kind).index(notice.kind))
     lines = [f"{n.time[:19]}Z {n.title} {n.link or ''}".rstrip() for n in ranked[:MOST_IN_A_SUMMARY]]
-    if len(ranked) > len(lines):
-        lines.append(f"… and {len(ranked) - len(lines)} more, in the console.")
-    counts = ", ".join(f"{count} {kind}" for kind, count in Counter(n.kind for n in ranked).items())
-    roles = {role for n in notices for role in n.roles} if all(n.roles for n in notices) else set()
-    title = f"{len(notices)} notifications: {counts}"
+    total = sum(counts.values())
+    if total > len(lines):
+        lines.append(f"… and {total - len(lines)} more, in the console.")
+    title = f"{total} notifications: " + ", ".join(f"{counts[k]} {k}" for k in get_args(Kind) if k in counts)
     return Notice(
-        new_id("notice"), "summary", notices[-1].time, title, "\n".join(lines), tuple(sorted(roles)), link
+        new_id("notice"), "summary", latest[-1].time, title, "\n".join(lines), tuple(sorted(roles)), link
     )

@@ -11,6 +11,7 @@ import structlog
 
 from connectors.contract import Json, Report
 from gateway.core.clock import Instant, iso
+from gateway.core.drops import Drops
 from gateway.core.identity import Identity, Permission
 from gateway.core.ids import new_id
 from gateway.notify.channel import FIRST_PAUSE, Channel, Route
@@ -19,8 +20,10 @@ from gateway.notify.settings import NotificationSettings
 from gateway.store.database import StoreError, Transaction
 from gateway.store.store import Store
 
-MOST_OF_A_KIND = 1_000
+MOST_OF_A_KIND = 25_000
 """Each kind has a limit of its own, so that a talkative pipeline cannot push out an approval."""
+TRIM_EVERY = 250
+"""Notices of a kind. Finding the oldest takes too long to do for each."""
 
 NEEDS: Mapping[Kind, Permission] = {
     "approval": "agent_approval:read",
@@ -28,6 +31,8 @@ NEEDS: Mapping[Kind, Permission] = {
     "write_failed": "agent_approval:read",
     "review": "agent_approval:read",
     "problem": "status:read",
+    "run_failed": "run:read",
+    "dropped": "status:read",
     "connection": "status:read",
     "budget": "status:read",
 }
@@ -38,11 +43,12 @@ log = structlog.get_logger()
 
 class Notifier:
     def __init__(self, store: Store) -> None:
-        self.dropped: Counter[str] = Counter()
+        self.drops = Drops(part="notifications")
         self._store = store
         self._channels: dict[str, Channel] = {}
         self._unstored: deque[tuple[float, Notice]] = deque()
         self._unstored_of: defaultdict[str, int] = defaultdict(int)
+        self._untrimmed = Counter(dict.fromkeys(get_args(Kind), TRIM_EVERY))
         self._storing = asyncio.Lock()
         self._has_work = asyncio.Event()
 
@@ -61,15 +67,21 @@ class Notifier:
         self._has_work.set()
 
     def post(
-        self, kind: Kind, title: str, text: str, roles: Iterable[str] = (), link: str | None = None
+        self,
+        kind: Kind,
+        title: str,
+        text: str,
+        roles: Iterable[str] = (),
+        link: str | None = None,
+        subject: str | None = None,
     ) -> None:
-        """Returns at once and never raises. `link` is a path in the console, such as `card_link` gives."""
+        """Queue a notice, without waiting or raising. `link` is a path in the console."""
         if self._unstored_of[kind] >= MOST_OF_A_KIND:
-            self.dropped["too many at once"] += 1
+            self.drops.add("too many at once", f"over {MOST_OF_A_KIND:,} of kind {kind} wait for the disk")
             return
         wall = self._store.clock.now().wall
         text = shortened(text, LONGEST_TEXT)
-        notice = Notice(new_id("notice"), kind, iso(wall), one_line(title), text, tuple(roles), link)
+        notice = Notice(new_id("notice"), kind, iso(wall), one_line(title), text, tuple(roles), link, subject)
         self._unstored.append((wall, notice))
         self._unstored_of[kind] += 1
         self._has_work.set()
@@ -82,7 +94,9 @@ class Notifier:
             async with self._store.state.transaction() as transaction:
                 for wall, notice in batch:
                     await self._insert(transaction, wall, notice)
-                for kind in {notice.kind for _, notice in batch}:
+                self._untrimmed.update(notice.kind for _, notice in batch)
+                for kind in [kind for kind, count in self._untrimmed.items() if count >= TRIM_EVERY]:
+                    self._untrimmed[kind] = 0
                     await self._delete(
                         transaction,
                         "SELECT number FROM notices WHERE kind = ? ORDER BY number DESC LIMIT -1 OFFSET ?",
@@ -118,7 +132,10 @@ class Notifier:
 
     def status(self) -> dict[str, Json]:
         channels = {name: {"sent": c.sent, "problem": c.problem} for name, c in self._channels.items()}
-        return {"channels": channels, "dropped": dict(self.dropped)}
+        return {"channels": channels, "dropped": dict(self.drops.counts)}
+
+    def channel_problems(self) -> dict[str, str]:
+        return {name: channel.problem for name, channel in self._channels.items() if channel.problem}
 
     async def run(self) -> None:
         senders: dict[Channel, asyncio.Task[None]] = {}
@@ -166,5 +183,5 @@ class Notifier:
             f"DELETE FROM unsent_notices WHERE notice IN ({selection})", parameters
         )
         if unsent.rowcount:
-            self.dropped[reason] += unsent.rowcount
+            self.drops.add(reason, "they were removed before a channel had sent them", unsent.rowcount)
         await transaction.execute(f"DELETE FROM notices WHERE number IN ({selection})", parameters)

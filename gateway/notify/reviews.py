@@ -121,7 +121,9 @@ class Reviews:
             self._asked.set()
         if review.state == "pending":
             # Also on asking again: the crash may have come before anyone was told.
-            self._notifier.post("review", review.title, review.text, review.audience, card_link(review.id))
+            self._notifier.post(
+                "review", review.title, review.text, review.audience, card_link(review.id), review.id
+            )
             await self._notifier.flush()
         return review
 

@@ -11,13 +11,16 @@ class StandingProblems:
     def __contains__(self, subject: str) -> bool:
         return subject in self._texts
 
-    def report(self, subject: str, text: str | None) -> None:
-        """Raise a problem, or clear it with None. People are told when it begins and when it ends."""
+    def report(self, subject: str, text: str | None, *, is_told: bool = False) -> None:
+        """Raise a problem, or clear it with None.
+
+        People are told when it begins, unless it `is_told` in a notice of its own, and when it ends.
+        """
         if text is None:
             if self._texts.pop(subject, None) is not None:
                 self._notifier.post("problem", f"Cleared: {subject}", "This is no longer a problem.")
             return
-        if subject not in self._texts:
+        if subject not in self._texts and not is_told:
             self._notifier.post("problem", f"Problem: {subject}", text)
         self._texts[subject] = text
 

@@ -1,17 +1,28 @@
 """Which events people are told of, and in what words."""
 
 from connectors.values import as_text
+from gateway.notify.losses import Loss, LossReports
 from gateway.notify.notice import Kind, card_link
 from gateway.notify.notifier import Notifier
 from gateway.runtime.link import Link
+from gateway.store.runs import Run
 from gateway.writes.record import Write
 
 _WENT_WRONG = ("failed", "mismatch", "unknown")
 
 
 class Announcements:
-    def __init__(self, notifier: Notifier) -> None:
+    def __init__(self, notifier: Notifier, losses: LossReports) -> None:
         self._notifier = notifier
+        self._losses = losses
+
+    def run_ended(self, run: Run) -> None:
+        if (error := run.error) and error["code"] != "SHED":
+            loss = Loss("run_failed", run.pipeline, "run", f"failed with {error['code']}")
+            self._losses.add(loss, f"{error.get('node')}: {error['message']}", run=run.id)
+
+    def run_shed(self, pipeline: str, cause: str) -> None:
+        self._losses.add(Loss("run_failed", pipeline, "run", "shed"), cause)
 
     def write_changed(self, write: Write) -> None:
         # Once for each value. An edit leaves just its editor's approval.
@@ -36,4 +47,4 @@ class Announcements:
 
     def _about(self, write: Write, kind: Kind, heading: str, text: str) -> None:
         title = f"{heading}: {write.function} = {as_text(write.value):.80}"
-        self._notifier.post(kind, title, text, write.audience, card_link(write.id))
+        self._notifier.post(kind, title, text, write.audience, card_link(write.id), write.id)

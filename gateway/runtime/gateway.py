@@ -18,12 +18,14 @@ from gateway.core.message import TRIGGER, Message
 from gateway.functions.build import build_functions
 from gateway.functions.workflows import Workflows
 from gateway.nodes.services import Services
+from gateway.notify.losses import LossReports
 from gateway.notify.notifier import Notifier
 from gateway.notify.reviews import Reviews
 from gateway.notify.standing import StandingProblems
 from gateway.runtime.alarm_clock import AlarmClock
 from gateway.runtime.announcements import Announcements
 from gateway.runtime.connections import Connect, Connections, connect_for_real
+from gateway.runtime.fault_watch import FaultWatch
 from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.journal_care import answer_setbacks
 from gateway.runtime.lane import Lane
@@ -78,12 +80,15 @@ class Gateway:
         self.timers = self._alarm_clock.timers
         self.lane = Lane(self.tags, self.timers, self.writes.observe, self.problems.report)
         self._commits = GroupCommit(store.state)
-        self.runs = RunEngine(store, self._commits, self.writes.proposed_by)
+        self.runs = RunEngine(
+            store, self._commits, self.timers, self.writes.proposed_by, self.agents.is_available
+        )
         self.workflows = Workflows(self.writes, self.run_log, self.reviews, self.runs)
         self._step_state = StepState(self._steps)
         self._commits.parts = [self._step_state, self.runs]
 
-        announce = Announcements(self.notifier)
+        self._losses = LossReports(self.notifier, self.timers, self.clock)
+        announce = Announcements(self.notifier, self._losses)
         self.connections = Connections(
             store,
             self.tags,
@@ -97,7 +102,19 @@ class Gateway:
         self.writes.on_change += [announce.write_changed, lambda write: self.runs.wake(write.id)]
         self.writes.on_alert.append(announce.write_alert)
         self.reviews.on_decided.append(self.runs.wake)
-        self.agents.on_budget_spent.append(announce.budget_spent)
+        self.runs.on_ended.append(announce.run_ended)
+        self.runs.on_shed.append(announce.run_shed)
+        self.faults = FaultWatch(
+            self.problems,
+            self._losses,
+            self.notifier,
+            self.agents,
+            self.connections,
+            self._commits,
+            self._steps,
+        )
+        self.agents.on_budget_spent += [announce.budget_spent, lambda _: self.faults.look()]
+        self.agents.on_outage_changed.append(self.faults.look)
         self._tasks = asyncio.TaskGroup()
 
     @asynccontextmanager
@@ -108,6 +125,7 @@ class Gateway:
                 services = [self._tasks.create_task(self._commits.run())]
                 try:
                     await self._step_state.load(self.store.state)
+                    await self.runs.load()
                     await self._configure(config)
                     await self.writes.recover()
                     await answer_setbacks(self.store.journal, self.writes, self.notifier)
@@ -124,8 +142,10 @@ class Gateway:
 
     async def reload(self, config: Config) -> None:
         """Connections and pipelines that it has not changed carry on untouched."""
+        self.faults.look()
         await self._configure(config)
         self.connections.open(self._tasks)
+        self.faults.look()
 
     def status(self) -> dict[str, Json]:
         connections = self.connections.as_json()
@@ -270,6 +290,8 @@ class Gateway:
         self._alarm_clock.stop()
         await self.runs.close()
         await self.writes.drain()
+        self.faults.look()
+        self._losses.tell_all()
         with suppress(StoreError):
             await self.notifier.flush()
         await self.connections.close()

@@ -50,6 +50,7 @@ class GroupCommit:
         self._due = math.inf
         self._timer: asyncio.TimerHandle | None = None
         self._is_due = asyncio.Event()
+        self._storing = asyncio.Lock()
         self._waiting: list[Callable[[], object]] = []
         self._committing: list[Callable[[], object]] = []
 
@@ -77,6 +78,11 @@ class GroupCommit:
         self.changed(within=0)
         await done.wait()
 
+    async def staged_is_stored(self) -> None:
+        """Return once all that the parts have staged so far can be read back."""
+        async with self._storing:
+            pass
+
     async def flush(self) -> None:
         """Commit before stopping something. A full disk must not make that impossible."""
         with suppress(TimeoutError):
@@ -90,8 +96,8 @@ class GroupCommit:
             self._due, self._timer = math.inf, None
             self._committing, self._waiting = self._waiting, []
             self._stored_last = self._must_store or not await self._all_delivered()
-            statements = self._stage() if self._stored_last else []
-            await self._store([*(box.forget_delivered() for box in self.outboxes.values()), *statements])
+            async with self._storing:
+                await self._store(self._stage())
             for callback in self._committing:
                 callback()
             self._committing = []
@@ -115,8 +121,11 @@ class GroupCommit:
         return False
 
     def _stage(self) -> list[Statement]:
-        self._must_store = False
-        return [statement for part in (*self.parts, *self.outboxes.values()) for statement in part.stage()]
+        statements: list[Statement] = []
+        if self._stored_last:
+            self._must_store = False
+            statements = [each for part in (*self.parts, *self.outboxes.values()) for each in part.stage()]
+        return [*(box.forget_delivered() for box in self.outboxes.values()), *statements]
 
     async def _store(self, statements: list[Statement]) -> None:
         statements = [(sql, rows) for sql, rows in statements if rows]

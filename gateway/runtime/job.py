@@ -1,23 +1,27 @@
 """A run that has not ended: what it has done, and what is left."""
 
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import TypeAlias
 
 import msgspec
 
 from connectors.contract import Json
 from gateway.core.calls import Caller
 from gateway.core.clock import Instant, iso
-from gateway.core.failure import Failure
+from gateway.core.failure import Failure, Unavailable
 from gateway.core.identity import Identity
 from gateway.core.ids import new_id
 from gateway.core.message import TRIGGER, Message, WriteMode, plain, strictest
-from gateway.store.runs import Run, run_columns
+from gateway.store.runs import Run, WaitingFor, run_columns, run_from_row
+
+AlarmKey: TypeAlias = tuple[str, str]
+"""The node at which a run began, and the trigger's name for the alarm that it answers."""
 
 
 def require_storable(value: Json) -> None:
-    """Python's own JSON reader lets half a surrogate pair through, and that would fail a whole commit."""
+    """Raise Failure for a value that would fail a whole commit, such as half a surrogate pair."""
     try:
         msgspec.json.encode(value)
     except (UnicodeEncodeError, RecursionError) as error:
@@ -36,40 +40,123 @@ class Branch(msgspec.Struct, eq=False):
     waits_for: str | None = None
     waiting_since: Instant | None = None
     is_ready: bool = True
+    outage: dict[str, str] | None = None
+    """While it waits for the model that `waits_for` names, the error that it would fail with."""
+    failed_calls: int = 0
+    """How often its node has itself found the model to be out."""
+
+    def await_model(self, failure: Unavailable) -> None:
+        self.waits_for, self.outage = failure.needs, failure.as_json()
+        self.is_ready, self.attempts = False, 0
+
+    def waiting_for(self) -> WaitingFor | None:
+        if self.waits_for is None:
+            return None
+        if self.outage:
+            return WaitingFor(self.node, "account", self.waits_for.partition("/")[0])
+        return WaitingFor(self.node, "review" if self.kind == "review" else "approval", self.waits_for)
+
+
+_decode_branches = msgspec.json.Decoder(list[Branch]).decode
 
 
 class Job:
-    def __init__(self, pipeline: str, branches: list[Branch], started_by: str | None = None) -> None:
-        self.pipeline = pipeline
-        self.branches = branches
-        self.started_by = started_by
-        self.is_stored = False
+    """In a long queue it is unloaded: its run and its branches are then only in its row."""
 
-    @cached_property
+    __slots__ = (
+        "_run",
+        "alarm",
+        "branches",
+        "has_begun",
+        "is_loaded",
+        "is_overdue",
+        "is_shed",
+        "is_stored",
+        "lost_for",
+        "node",
+        "number",
+        "pipeline",
+        "size",
+        "started_by",
+    )
+
+    def __init__(self, number: int, pipeline: str, branch: Branch, started_by: str | None = None) -> None:
+        self.number = number
+        self.pipeline = pipeline
+        self.node = branch.node
+        """Where it was when it was admitted, which is where shedding it is counted."""
+        self.branches = [branch]
+        self.started_by = started_by
+        self.alarm: AlarmKey | None = None
+        self.lost_for: str | None = None
+        """The model or the budget for want of which a branch failed."""
+        self.size = 0
+        self.is_loaded = True
+        self.is_stored = self.has_begun = self.is_shed = False
+        self.is_overdue = False
+        """Whether it reached `maxAge` while it waited for an account."""
+        self._run: Run | None = None
+
+    @classmethod
+    def from_row(cls, row: sqlite3.Row) -> "Job":
+        run, branches = run_from_row(row), _decode_branches(row["progress"])
+        job = cls(row["number"], run.pipeline, branches[0], run.started_by)
+        job._run, job.branches = run, branches
+        job.is_stored, job.has_begun = True, run.status != "queued"
+        return job
+
+    @property
     def run(self) -> Run:
         """Made late, since under overload most jobs are shed before anyone looks at them."""
-        message = self.branches[0].message
-        return Run(
-            id=new_id("r"),
-            pipeline=self.pipeline,
-            started_by=self.started_by,
-            created=iso(message.origin.at.wall),
-            nodes={step.node: step.output() for step in reversed(list(message.chain()))},
-            variables=dict(message.variables or {}),
-        )
+        if self._run is None:
+            message = self.branches[0].message
+            self._run = Run(
+                id=new_id("r"),
+                pipeline=self.pipeline,
+                status="queued" if self.next_branch() else "waiting",
+                started_by=self.started_by,
+                created=iso(message.origin.at.wall),
+                nodes={step.node: step.output() for step in reversed(list(message.chain()))},
+                variables=dict(message.variables or {}),
+            )
+        return self._run
+
+    @property
+    def waits_for_people(self) -> bool:
+        return any(branch.waits_for and not branch.outage for branch in self.branches)
+
+    def account_wait(self, now: Instant) -> tuple[str, float] | None:
+        """The model that it waits for, if any, and the steady time from which its age counts."""
+        for branch in self.branches:
+            if branch.outage and branch.waits_for:
+                age = now.most_since(branch.message.origin.at) - branch.waited
+                return branch.waits_for, now.steady - age
+        return None
+
+    def unload(self) -> None:
+        self._run, self.branches, self.is_loaded = None, [], False
+
+    def load(self, row: sqlite3.Row) -> None:
+        self._run, self.branches = run_from_row(row), _decode_branches(row["progress"])
+        self.is_loaded = True
 
     def next_branch(self) -> Branch | None:
         return next((branch for branch in self.branches if branch.is_ready), None)
 
     def record(self, output: Message) -> None:
         run, metadata = self.run, output.metadata or {}
+        self.charge(metadata)
         run.nodes[output.node] = output.output()
         run.variables.update(output.variables or {})
-        run.cost_usd += metadata.get("usage", {}).get("costUsd") or 0.0
         run.outcome = metadata.get("runOutcome", run.outcome)
+
+    def charge(self, metadata: Mapping[str, Json]) -> None:
+        self.run.cost_usd += metadata.get("usage", {}).get("costUsd") or 0.0
 
     def columns(self) -> tuple[bytes, bytes, bytes | None]:
         """Its summary, its detail, and what is left to do."""
+        waits = filter(None, (branch.waiting_for() for branch in self.branches))
+        self.run.waiting_for = next(waits, None) if self.run.status == "waiting" else None
         left = [msgspec.structs.replace(b, message=b.message.storable()) for b in self.branches]
         return *run_columns(self.run), msgspec.json.encode(left) if left else None
 
@@ -83,6 +170,7 @@ class NodeTask:
     identity: Identity
     max_age: float
     branch: Branch
+    may_wait: bool
 
     def caller(self, mode: WriteMode, audience: Sequence[str] = ()) -> Caller:
         message = self.branch.message

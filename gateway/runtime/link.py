@@ -10,7 +10,7 @@ import structlog
 from connectors.contract import Batch, Connector, ConnectorError, Json
 from connectors.settings import ConnectionSettings, TagSettings
 from gateway.core.clock import Clock, Instant, iso
-from gateway.runtime.drops import Drops
+from gateway.core.drops import Drops
 from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.lane import Lane
 from gateway.runtime.live_gate import Deliver, LiveGate
@@ -57,7 +57,7 @@ class Link:
         self._log = structlog.get_logger().bind(connection=name)
         self._since = clock.now()
         self._downtime = 0.0
-        self._problems: dict[str, str] = {}
+        self.problems: dict[str, str] = {}
         self._is_open = True
         self._has_delivered = False
         self._unacknowledged = 0
@@ -124,9 +124,9 @@ class Link:
 
     def problem(self, subject: str, text: str | None) -> None:
         if text is None:
-            self._problems.pop(subject, None)
-        elif self._problems.get(subject) != text and len(self._problems) < MOST_PROBLEMS:
-            self._problems[subject] = text
+            self.problems.pop(subject, None)
+        elif self.problems.get(subject) != text and len(self.problems) < MOST_PROBLEMS:
+            self.problems[subject] = text
             self._log.warning(text, subject=subject)
 
     def as_json(self) -> dict[str, Json]:
@@ -135,7 +135,7 @@ class Link:
             "state": "subscribed" if self.is_up else "down" if self.error else "connecting",
             "since": iso(self._since.wall),
             "error": self.error,
-            "problems": dict(self._problems),
+            "problems": dict(self.problems),
             "dropped": dict(self.drops.counts),
         }
 

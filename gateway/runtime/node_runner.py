@@ -4,7 +4,7 @@ import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from gateway.core.clock import Clock
-from gateway.core.failure import Failure
+from gateway.core.failure import Failure, Unavailable
 from gateway.core.identity import Identity
 from gateway.core.message import Message
 from gateway.nodes.base import SlowNode, Wait
@@ -13,6 +13,8 @@ from gateway.runtime.pipeline import Pipeline
 from gateway.runtime.running_step import RunningStep
 
 MOST_ATTEMPTS = 2
+MOST_FAILED_CALLS = 6
+"""A model that keeps coming back, only to fail this node again, is not out: it cannot take this request."""
 
 
 class NodeRunner:
@@ -38,15 +40,17 @@ class NodeRunner:
             return
         try:
             if node := pipeline.slow_nodes.get(branch.node):
-                output = await self._run_slow(job, branch, pipeline, node)
+                output = await self._run_slow(job, branch, pipeline, node, may_wait(job, step))
             else:
                 output = step.process(branch.message, self._clock.now())
             if isinstance(output, Message):
                 require_storable([output.output(), dict(output.variables or {})])
         except Exception as error:
             failed = step.failure_output(branch.message, error)
+            step.drops.mark_told(failed.result["error"]["code"])
             self._follow(job, branch, failed, step.on_error)
             if not step.on_error:
+                job.lost_for = error.needs if isinstance(error, Unavailable) else job.lost_for
                 _fail(job, branch, failed.result["error"])
             return
         if isinstance(output, Wait):
@@ -57,11 +61,15 @@ class NodeRunner:
             self._follow(job, branch, output, step.leaving(output))
 
     async def _run_slow(
-        self, job: Job, branch: Branch, pipeline: Pipeline, node: SlowNode
+        self, job: Job, branch: Branch, pipeline: Pipeline, node: SlowNode, may_wait: bool
     ) -> Message | Wait | None:
-        task = NodeTask(
-            job.run.id, job.pipeline, self.identities[job.pipeline], pipeline.settings.max_age, branch
-        )
+        identity, max_age = self.identities[job.pipeline], pipeline.settings.max_age
+        task = NodeTask(job.run.id, job.pipeline, identity, max_age, branch, may_wait)
+        if branch.outage and branch.waits_for:
+            if job.is_overdue:
+                why = f"the account did not return within maxAge ({max_age:g} s): {branch.outage['message']}"
+                raise Unavailable(branch.outage["code"], why, branch.waits_for, may_return_soon=False)
+            branch.waits_for = branch.outage = None
         if branch.waits_for is not None:
             branch.is_ready = False  # before looking, so that a wake during the look is not lost
             return await node.resume(branch.message, branch.waits_for, task)
@@ -71,10 +79,21 @@ class NodeRunner:
             raise Failure("INTERRUPTED", "the gateway stopped twice while this node was running")
         branch.attempts += 1
         await self._checkpoint(job)
-        return await node.run(branch.message, task)
+        try:
+            return await node.run(branch.message, task)
+        except Unavailable as failure:
+            if not (may_wait and failure.may_return_soon) or await self._has_proposed(task.run, branch.node):
+                raise
+            branch.failed_calls += failure.was_called
+            if branch.failed_calls >= MOST_FAILED_CALLS:
+                why = f"{failure.message} (the account answers other requests, but failed this one each time)"
+                raise Failure(failure.code, why, failure.metadata) from None
+            job.charge(failure.metadata)
+            branch.await_model(failure)
+            return Wait(failure.needs)
 
     def _park(self, branch: Branch, key: str) -> None:
-        """It stays ready for one more look, since the answer may have come before it was listening."""
+        """Begin a wait. The branch stays ready for one more look, since the answer may be there already."""
         if branch.waits_for != key:
             branch.waits_for, branch.is_ready = key, True
             branch.waiting_since = branch.waiting_since or self._clock.now()
@@ -89,6 +108,11 @@ class NodeRunner:
         for step in steps:
             step.received += 1
             job.branches.append(Branch(step.name, step.kind, output, waited=waited))
+
+
+def may_wait(job: Job, step: RunningStep) -> bool:
+    """Whether a run waits out a model's outage. Whoever started one, or gave `onError`, wants an answer."""
+    return job.started_by is None and not step.on_error
 
 
 def _fail(job: Job, branch: Branch, error: dict[str, str]) -> None:

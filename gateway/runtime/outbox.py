@@ -12,7 +12,7 @@ import msgspec
 
 from connectors.broker import BrokerSettings
 from connectors.contract import LinkDown, Report, Telemetry
-from gateway.runtime.drops import Drops
+from gateway.core.drops import Drops
 from gateway.runtime.group_commit import GroupCommit, Statement
 from gateway.store.database import Database, StoreError
 from gateway.store.retention import JOURNAL_RESERVE

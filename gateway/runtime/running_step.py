@@ -8,13 +8,13 @@ import msgspec
 
 from connectors.contract import Json, Sample
 from gateway.core.clock import Instant
+from gateway.core.drops import Drops
 from gateway.core.failure import Failure
 from gateway.core.message import Message
 from gateway.core.steps import Step
 from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timer, Timers
 from gateway.nodes.base import failed
-from gateway.runtime.drops import Drops
 from gateway.runtime.group_commit import GroupCommit
 
 SAVE_WITHIN = 60.0

@@ -2,11 +2,11 @@
 
 import asyncio
 import itertools
-from collections import Counter, defaultdict, deque
+import shutil
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from functools import cache, partial
 
-import msgspec
 import structlog
 from msgspec.structs import replace
 
@@ -15,43 +15,54 @@ from gateway.core.clock import Instant, iso
 from gateway.core.failure import Failure
 from gateway.core.identity import Identity, RoleSettings
 from gateway.core.message import TRIGGER, Message, Origin
-from gateway.runtime.group_commit import GroupCommit, Statement
+from gateway.core.timers import Timers
+from gateway.runtime.group_commit import RETRY_AFTER, GroupCommit, Statement
 from gateway.runtime.job import Branch, Job, require_storable
-from gateway.runtime.node_runner import NodeRunner
+from gateway.runtime.lost_alarms import LostAlarms, alarm_behind
+from gateway.runtime.node_runner import NodeRunner, may_wait
 from gateway.runtime.pipeline import Pipeline
+from gateway.runtime.run_queue import IN_MEMORY, RunQueue
 from gateway.runtime.running_step import SAVE_WITHIN, RunningStep
-from gateway.store.runs import Run, run_from_row
+from gateway.store.database import StoreError
+from gateway.store.retention import JOURNAL_RESERVE
+from gateway.store.runs import Run, unfinished_rows
 from gateway.store.store import Store
 
 SHOW_WITHIN = 1.0
+TEND_EVERY = 1.0
 MOST_WAITING = 1000
-"""For each pipeline."""
-
-
-@dataclass
-class _Queue:
-    queued: deque[Job] = field(default_factory=deque)
-    woken: deque[Job] = field(default_factory=deque)
-    """They go first and are never shed: a person has just decided."""
-    running: dict[Job, asyncio.Task[None]] = field(default_factory=dict)
-    waiting: dict[Job, None] = field(default_factory=dict)
-    ended: Counter[str] = field(default_factory=Counter)
+"""For people, in each pipeline."""
 
 
 class RunEngine:
     def __init__(
-        self, store: Store, commits: GroupCommit, has_proposed: Callable[[str, str], Awaitable[bool]]
+        self,
+        store: Store,
+        commits: GroupCommit,
+        timers: Timers,
+        has_proposed: Callable[[str, str], Awaitable[bool]],
+        is_available: Callable[[str], bool],
     ):
+        """`is_available` is asked about the `needs` of an Unavailable."""
         self.on_ended: list[Callable[[Run], None]] = []
         """Called once the run's end is on disk."""
+        self.on_shed: list[Callable[[str, str], None]] = []
+        """Called with the pipeline and the cause."""
         self._store = store
         self._commits = commits
+        self._timers = timers
+        self._has_proposed = has_proposed
+        self._is_available = is_available
         self._runner = NodeRunner(store.clock, self._checkpoint, has_proposed)
-        self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
+        self._queues: defaultdict[str, RunQueue] = defaultdict(RunQueue)
+        self._alarms: defaultdict[str, LostAlarms] = defaultdict(LostAlarms)
         self._changed: dict[Job, None] = {}
-        self._forgotten: list[str] = []
-        self._serial_numbers = itertools.count(1)
-        self._is_open = False
+        self._forgotten: list[int] = []
+        self._shed_jobs: deque[tuple[Job, str]] = deque()
+        self._closing_shed: asyncio.Task[None] | None = None
+        self._numbers = itertools.count(1)
+        self._last_before_start = 0
+        self._is_open = self._is_tending = self._is_disk_short = False
 
     def configure(self, pipelines: Mapping[str, Pipeline], roles: Mapping[str, RoleSettings]) -> None:
         self._runner.pipelines = pipelines
@@ -59,42 +70,68 @@ class RunEngine:
             name: Identity.holding(f"pipeline:{name}", filter(None, [pipeline.settings.run_as]), roles)
             for name, pipeline in pipelines.items()
         }
+        for name, pipeline in pipelines.items():
+            self._queues[name].capacity = pipeline.settings.max_queued
+
+    async def load(self) -> None:
+        """Before any trigger exists."""
+        [(last,)] = await self._store.state.all("SELECT ifnull(max(number), 0) FROM runs")
+        self._numbers = itertools.count(last + 1)
+        self._last_before_start = last
+        self._alarms = await LostAlarms.load(self._store.state)
 
     async def recover(self) -> None:
         """Take up the runs that had not ended, and begin."""
-        rows = await self._store.state.all(
-            "SELECT * FROM runs WHERE status IN ('queued', 'running', 'waiting') ORDER BY number"
-        )
-        for row in rows:
-            run = run_from_row(row)
-            job = Job(run.pipeline, msgspec.json.decode(row["progress"], type=list[Branch]), run.started_by)
-            job.run, job.is_stored = run, True
+        async for row in unfinished_rows(self._store.state, self._last_before_start):
+            job = Job.from_row(row)
+            queue = self._queues[job.pipeline]
+            self._note_alarm(job)
             for branch in job.branches:
-                branch.is_ready = True
-            queue = self._queues[run.pipeline]
-            (queue.queued if run.status == "queued" else queue.woken).append(job)
+                branch.is_ready = not branch.outage
+            if not job.next_branch():
+                self._park(job)
+            else:
+                (queue.woken if job.has_begun else queue.queued).append(job)
+            self._unload(job, len(row["detail"]) + len(row["progress"]))
+        for queue in self._queues.values():  # a trigger may have fired as it started
+            queue.queued = deque(sorted(queue.queued, key=lambda job: job.number))
         self._is_open = True
-        for pipeline in list(self._queues):
-            self._dispatch(pipeline)
+        self._tend(self._store.clock.now())
 
     async def close(self) -> None:
         """Interrupt the runs in progress. The next start takes them up from their last checkpoint."""
         self._is_open = False
         running = {job: task for queue in self._queues.values() for job, task in queue.running.items()}
-        for task in running.values():
+        tasks = [*running.values(), *filter(None, [self._closing_shed])]
+        for task in tasks:
             task.cancel()
-        await asyncio.gather(*running.values(), return_exceptions=True)
-        self._changed.update(dict.fromkeys(running))
+        await asyncio.gather(*tasks, return_exceptions=True)
+        # One that was cut off between its last node and its end stays as its last checkpoint has it.
+        self._changed.update({job: None for job in running if job.branches})
 
     def enqueue(self, step: RunningStep, message: Message, now: Instant) -> None:
         """A message in the stream lane has reached a slow node."""
-        if message.origin.retained:
+        origin = message.origin
+        if origin.retained:
             step.drop("retained")
+            return
+        if self._alarms[step.pipeline].firing_for not in (None, step.name):
+            step.drop("handled before")
+            return
+        number = next(self._numbers)
+        message = replace(message, origin=replace(origin, event=origin.event or (origin.at.steady, number)))
+        job = Job(number, step.pipeline, branch := Branch(step.name, step.kind, message))
+        queue = self._queues[step.pipeline]
+        queue.unsaved[job] = None
+        self._note_alarm(job)
+        outage = self._runner.pipelines[step.pipeline].slow_nodes[step.name].outage()
+        if outage and may_wait(job, step):
+            # Straight away, so that it costs no commit of its own.
+            branch.await_model(outage)
+            self._park(job)
         else:
-            origin = message.origin
-            event = origin.event or (origin.at.steady, next(self._serial_numbers))
-            message = replace(message, origin=replace(origin, event=event))
-            self._admit(Job(step.pipeline, [Branch(step.name, step.kind, message)]))
+            queue.queued.append(job)
+        self._admitted(step.pipeline, now)
 
     async def start(self, pipeline: str, variables: Mapping[str, Json], by: str, origin: Origin) -> str:
         live = self._runner.pipelines.get(pipeline)
@@ -110,97 +147,114 @@ class RunEngine:
         message = Message(TRIGGER, {"startedBy": by, "time": iso(origin.at.wall)}, origin, variables=given)
         [first] = live.entrance.leaving(message)
         first.received += 1
-        job = Job(pipeline, [Branch(first.name, first.kind, message)], by)
+        job = Job(next(self._numbers), pipeline, Branch(first.name, first.kind, message), by)
         run_id = job.run.id
-        self._admit(job)
+        self._changed[job] = None
+        self._queues[pipeline].queued.append(job)
+        self._admitted(pipeline, self._store.clock.now())
         await self._commits.commit()
         return run_id
 
     def wake(self, key: str) -> None:
+        """A write or a review that runs may be waiting for has changed."""
         for pipeline, queue in list(self._queues.items()):
-            for job in (*queue.waiting, *queue.woken, *queue.running):
+            for job in (*queue.for_people, *queue.woken, *queue.running):
                 for branch in job.branches:
                     branch.is_ready |= branch.waits_for == key
-                if job in queue.waiting and job.next_branch():
-                    del queue.waiting[job]
+                if job in queue.for_people and job.next_branch():
+                    queue.stop_waiting(job)
                     queue.woken.append(job)
             self._dispatch(pipeline)
 
     def counts(self, pipeline: str) -> dict[str, int]:
         """Runs by status: those that have not ended, and those that have since the gateway started."""
-        queue = self._queues[pipeline]
-        return {
-            "queued": len(queue.queued) + len(queue.woken),
-            "running": len(queue.running),
-            "waiting": len(queue.waiting),
-            **{status: queue.ended[status] for status in ("succeeded", "failed", "shed")},
-        }
+        return self._queues[pipeline].counts()
 
     def stage(self) -> Iterator[Statement]:
         jobs, self._changed = self._changed, {}
         forgotten, self._forgotten = self._forgotten, []
-        now = self._store.clock.now().wall
-        for job in jobs:
-            job.is_stored = True
-        yield "DELETE FROM runs WHERE id = ?", [(run_id,) for run_id in forgotten]
+        now = self._store.clock.now()
+        for name, queue in self._queues.items():
+            if not (self._is_open and queue.is_flooded(now)):
+                jobs.update(queue.unsaved)
+                queue.unsaved = {}
+                yield from self._alarms[name].stage(name)
+        if self._is_disk_short or any(len(queue) > IN_MEMORY for queue in self._queues.values()):
+            self._is_disk_short = shutil.disk_usage(self._store.state.path).free < JOURNAL_RESERVE
+        yield "DELETE FROM runs WHERE number = ?", [(number,) for number in forgotten]
         yield (
-            "INSERT INTO runs (id, pipeline, status, created, summary, detail, progress)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET status = excluded.status,"
+            "INSERT INTO runs (number, id, pipeline, status, created, summary, detail, progress)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (number) DO UPDATE SET status = excluded.status,"
             " summary = excluded.summary, detail = excluded.detail, progress = excluded.progress",
-            [(job.run.id, job.pipeline, job.run.status, now, *job.columns()) for job in jobs],
+            [self._row(job, now) for job in jobs],
         )
 
-    def _admit(self, job: Job) -> None:
-        queue, pipeline = self._queues[job.pipeline], self._runner.pipelines[job.pipeline]
-        queue.queued.append(job)
-        self._changed[job] = None
-        self._dispatch(job.pipeline)
-        is_overloaded = len(queue.queued) > pipeline.settings.max_queued
-        if is_overloaded:
-            self._shed(queue.queued.popleft(), "the queue is full: raise maxQueued, or thin its input")
-        self._commits.changed(SAVE_WITHIN if is_overloaded else SHOW_WITHIN)
+    def _row(self, job: Job, now: Instant) -> tuple[object, ...]:
+        run, (summary, detail, progress) = job.run, job.columns()
+        job.is_stored = True
+        if progress:
+            self._unload(job, len(detail) + len(progress))
+        return job.number, run.id, job.pipeline, run.status, now.wall, summary, detail, progress
 
-    def _shed(self, job: Job, cause: str) -> None:
-        self._queues[job.pipeline].ended["shed"] += 1
-        pipeline = self._runner.pipelines.get(job.pipeline)
-        if pipeline and (step := pipeline.steps.get(job.branches[0].node)):
-            step.drops.add("SHED", cause)
-        if job.started_by or (job.is_stored and job.run.status != "queued"):
-            job.run.error = Failure("SHED", cause).as_json()
-            self._end(job)
-            self._commits.acknowledge(
-                lambda: self._announce(job.run), caused_changes=True, within=SHOW_WITHIN
-            )
-            return
-        # Nobody has its id, and a row for each would let a flood push the real runs out of the log.
-        self._changed.pop(job, None)
-        if job.is_stored:
-            self._forgotten.append(job.run.id)
+    def _unload(self, job: Job, size: int) -> None:
+        """Leave a run to the disk, if it is merely one of many in a queue."""
+        queue = self._queues[job.pipeline]
+        if len(queue) > IN_MEMORY and not (job in queue.running or job.is_shed or job.waits_for_people):
+            job.unload()
+            queue.weigh(job, size)
+
+    async def _load(self, job: Job) -> None:
+        while not job.is_loaded:
+            await self._commits.staged_is_stored()
+            try:
+                [row] = await self._store.state.all("SELECT * FROM runs WHERE number = ?", (job.number,))
+            except StoreError:
+                await asyncio.sleep(RETRY_AFTER)
+            else:
+                job.load(row)
+
+    def _note_alarm(self, job: Job) -> None:
+        if job.started_by is None and (pipeline := self._runner.pipelines.get(job.pipeline)):
+            job.alarm = alarm_behind(job.branches[0], pipeline)
+            self._alarms[job.pipeline].admitted(job)
+
+    def _admitted(self, pipeline: str, now: Instant) -> None:
+        queue = self._queues[pipeline]
+        self._dispatch(pipeline)
+        while surplus := queue.take_surplus(self._is_disk_short, now):
+            cause = "the disk is nearly full" if self._is_disk_short else "the queue is full"
+            self._shed(surplus, f"{cause}: thin its input, or raise concurrency or maxQueued")
+        self._commits.changed(SAVE_WITHIN if queue.is_flooded(now) else SHOW_WITHIN)
 
     def _dispatch(self, name: str) -> None:
         queue, pipeline = self._queues[name], self._runner.pipelines.get(name)
         slots = pipeline.settings.concurrency if pipeline else 1
         while self._is_open and len(queue.running) < slots and (queue.woken or queue.queued):
-            job = (queue.woken or queue.queued).popleft()
+            job = queue.take_next()
+            queue.weigh(job, 0)
+            if job in queue.unsaved:
+                self._changed[job] = queue.unsaved.pop(job)
             queue.running[job] = asyncio.create_task(self._work(job, queue))
 
-    async def _work(self, job: Job, queue: _Queue) -> None:
+    async def _work(self, job: Job, queue: RunQueue) -> None:
         try:
-            job.run.status = "running"
+            await self._load(job)
+            job.run.status, job.has_begun = "running", True
+            for each in job.branches:
+                each.is_ready |= each.outage is not None
             while branch := job.next_branch():
                 await self._runner.run_next(job, branch)
-            if not job.branches:
-                self._end(job)
-                queue.ended[job.run.status] += 1
-                await self._commits.commit()
-                self._announce(job.run)
+            job.is_overdue = False
+            if job.branches:
+                job.run.status = "waiting"
+                self._changed[job] = None
+                self._commits.changed(within=0)
+                self._park(job)
                 return
-            job.run.status = "waiting"
-            queue.waiting[job] = self._changed[job] = None
-            self._commits.changed(within=0)
-            if len(queue.waiting) > MOST_WAITING:
-                del queue.waiting[oldest := next(iter(queue.waiting))]
-                self._shed(oldest, f"more than {MOST_WAITING} runs are waiting for people")
+            await self._end(job, is_lost=job.lost_for is not None)
+            queue.ended[job.run.status] += 1
+            await self._commits.commit()
+            self._announce(job.run)
         finally:
             del queue.running[job]
             self._dispatch(job.pipeline)
@@ -209,13 +263,92 @@ class RunEngine:
         self._changed[job] = None
         await self._commits.commit()
 
-    def _end(self, job: Job) -> None:
+    def _park(self, job: Job) -> None:
+        queue = self._queues[job.pipeline]
+        if wait := job.account_wait(self._store.clock.now()):
+            queue.for_account[job] = wait
+            self._tend_soon()
+        if job.waits_for_people:
+            queue.for_people[job] = None
+            if len(queue.for_people) > MOST_WAITING:
+                queue.stop_waiting(oldest := next(iter(queue.for_people)))
+                self._shed(oldest, f"more than {MOST_WAITING} runs are waiting for people")
+
+    def _tend_soon(self) -> None:
+        if not self._is_tending:
+            self._is_tending = True
+            self._timers.at(self._store.clock.now().steady + TEND_EVERY, self._tend)
+
+    def _tend(self, now: Instant) -> None:
+        """End the waits for accounts that are back or overdue, and have lost alarms sent again."""
+        self._is_tending = False
+        is_available = cache(self._is_available)
+        for name in self._queues.keys() | self._alarms.keys():
+            queue, alarms, pipeline = self._queues[name], self._alarms[name], self._runner.pipelines.get(name)
+            oldest = now.steady - pipeline.settings.max_age if pipeline else now.steady
+            for job, (_, born) in queue.for_account.items():
+                job.is_overdue = born <= oldest
+            waits = queue.for_account.items()
+            queue.resume([job for job, (needs, _) in waits if job.is_overdue or is_available(needs)])
+            self._dispatch(name)
+            if self._is_open and not queue.is_flooded(now):
+                # Half of the queue is left for news.
+                room = (queue.capacity + 1) // 2 - len(queue)
+                alarms.fire(pipeline, room, is_available, now)
+                if alarms.has_unsaved or queue.unsaved:
+                    self._commits.changed(SHOW_WITHIN)
+            if queue.for_account or queue.unsaved or alarms:
+                self._tend_soon()
+
+    def _shed(self, job: Job, cause: str) -> None:
+        queue = self._queues[job.pipeline]
+        job.is_shed = True
+        queue.ended["shed"] += 1
+        queue.unsaved.pop(job, None)
+        queue.weigh(job, 0)
+        pipeline = self._runner.pipelines.get(job.pipeline)
+        if pipeline and (step := pipeline.steps.get(job.node)):
+            step.drops.add("SHED", cause)
+            step.drops.mark_told("SHED")
+        for listener in self.on_shed:
+            listener(job.pipeline, cause)
+        self._tend_soon()
+        if job.started_by or job.has_begun:
+            self._shed_jobs.append((job, cause))
+            self._closing_shed = self._closing_shed or asyncio.create_task(self._close_shed())
+            return
+        # Nobody has its id, and a row for each would let a flood push the real runs out of the log.
+        self._alarms[job.pipeline].ended(job, is_lost=True)
+        if job.is_stored:
+            self._forgotten.append(job.number)
+
+    async def _close_shed(self) -> None:
+        """Fail the shed runs that had begun, or that someone started."""
+        while self._shed_jobs:
+            job, cause = self._shed_jobs.popleft()
+            await self._load(job)
+            job.run.error = Failure("SHED", cause).as_json()
+            await self._end(job, is_lost=not job.waits_for_people)
+            self._commits.acknowledge(partial(self._announce, job.run), True, SHOW_WITHIN)
+        self._closing_shed = None
+
+    async def _end(self, job: Job, is_lost: bool) -> None:
         run = job.run
+        is_lost = is_lost and job.alarm is not None and await self._surely_proposed_nothing(run)
+        self._alarms[job.pipeline].ended(job, is_lost)
+        if is_lost:
+            self._tend_soon()
         run.status = "failed" if run.error else "succeeded"
         run.finished = iso(self._store.clock.now().wall)
         job.branches = []
         self._changed[job] = None
         self._commits.changed(SHOW_WITHIN)
+
+    async def _surely_proposed_nothing(self, run: Run) -> bool:
+        try:
+            return not any([await self._has_proposed(run.id, node) for node in run.nodes])
+        except StoreError:
+            return False
 
     def _announce(self, run: Run) -> None:
         structlog.get_logger().info(f"run {run.status}", run=run.id, pipeline=run.pipeline, **run.error or {})

@@ -1,6 +1,7 @@
 """Runs, as they are stored and shown."""
 
 import sqlite3
+from collections.abc import AsyncIterator
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -9,6 +10,14 @@ from connectors.contract import Json
 from gateway.store.database import Database
 
 RunStatus: TypeAlias = Literal["queued", "running", "waiting", "succeeded", "failed"]
+_PAGE = 100
+
+
+class WaitingFor(msgspec.Struct, frozen=True):
+    node: str
+    kind: Literal["approval", "review", "account"]
+    id: str
+    """Of the write or the review, or the account's name."""
 
 
 class RunSummary(msgspec.Struct, rename="camel", kw_only=True):
@@ -17,6 +26,8 @@ class RunSummary(msgspec.Struct, rename="camel", kw_only=True):
     status: RunStatus = "queued"
     error: dict[str, str] | None = None
     """`{code, message}`, and `node` if one was at fault."""
+    waiting_for: WaitingFor | None = None
+    """Set while its status is `waiting`. Of several waits, the first."""
     outcome: str | None = None
     """What an `end` node called it."""
     started_by: str | None = None
@@ -40,6 +51,20 @@ def run_columns(run: Run) -> tuple[bytes, bytes]:
     """The summary is stored apart, so that a list of runs never reads their outputs."""
     summary = RunSummary(**{name: getattr(run, name) for name in RunSummary.__struct_fields__})
     return msgspec.json.encode(summary), msgspec.json.encode({"nodes": run.nodes, "variables": run.variables})
+
+
+async def unfinished_rows(state: Database, up_to: int) -> AsyncIterator[sqlite3.Row]:
+    """The runs that have not ended, up to a number, oldest first. Few are in memory at once."""
+    numbers = await state.all(
+        "SELECT number FROM runs WHERE status IN ('queued', 'running', 'waiting') AND number <= ? ORDER BY 1",
+        (up_to,),
+    )
+    for start in range(0, len(numbers), _PAGE):
+        page = msgspec.json.encode([number for (number,) in numbers[start : start + _PAGE]]).decode()
+        for row in await state.all(
+            "SELECT * FROM runs WHERE number IN (SELECT value FROM json_each(?)) ORDER BY number", (page,)
+        ):
+            yield row
 
 
 class RunLog:

@@ -8,7 +8,7 @@ from gateway.agent.model import Prompt
 from gateway.agent.prices import Tokens
 from gateway.core.clock import Instant
 from gateway.core.failure import Failure
-from support.model import MODEL, answer, asking, in_order, stall
+from support.model import MODEL, answer, asking, hang_up, in_order, stall
 from support.waiting import eventually
 
 FINE = answer(answer="fine")
@@ -140,3 +140,42 @@ async def test_a_step_of_the_wall_clock_neither_lifts_a_budget_nor_shortens_the_
     plant.passes(23 * HOUR - 1)
     assert not await plant.uses_it_up()
     assert plant.ledger.report(plant.budget)["resets"].endswith("T00:00:00Z")
+
+
+async def test_dropped_connections_cost_a_tenth_of_the_ceiling_through_a_restart(tmp_path):
+    calls = 0
+    for _ in range(2):
+        async with asking(tmp_path, {}, hang_up()) as bench:
+            runs = await asyncio.gather(*(bench.run() for _ in range(30)))
+            assert {asked.code for asked in runs} == {"MODEL_UNAVAILABLE"}
+            assert 0.99 < (await spend_of(bench, "account llm-prod"))["usd"] <= 1
+            calls += sum(bool(request.tools) for request in bench.requests)
+    # Had the provider billed each at its worst, that would still be within the ceiling.
+    assert calls < 57
+
+
+async def test_a_ceiling_that_one_dropped_call_would_fill_is_usable_afterwards(tmp_path):
+    async with asking(tmp_path, {}, in_order(hang_up(), FINE), account_has={"dailyUsd": 0.05}) as bench:
+        assert (await bench.run()).code == "MODEL_UNAVAILABLE"
+        assert (await spend_of(bench, "account llm-prod"))["usd"] <= 0.005
+        await eventually(lambda: not bench.gateway.status()["problems"])
+        assert (await bench.run()).result == {"answer": "fine"}
+
+
+async def test_a_broken_stream_is_charged_for_the_prompt_that_the_server_reported(tmp_path):
+    broken = FINE.using(300, 1).then(hang_up())
+    async with asking(tmp_path, {"maxTokens": 1000, "maxRetries": 0}, broken) as bench:
+        await bench.run()
+        assert (await spend_of(bench, "gateway"))["tokens"] == 1300
+
+
+async def test_calls_that_are_never_answered_still_reach_the_ceiling():
+    plant, prompt = Plant(DAY), Prompt(None, None, None, MODEL, "", [], [], 100)
+    budget = Budget("it", DAY, tokens=100_000)
+    worst = 0
+    with pytest.raises(Failure, match="no room"):
+        for _ in range(1000):
+            reservation = await plant.ledger.reserve([budget], prompt, lambda _: 0.0)
+            plant.ledger.settle(reservation, plant.ledger.note_unanswered(reservation, None))
+            worst += reservation.worst.total
+    assert worst < 2 * budget.tokens

@@ -1,5 +1,7 @@
 """An agent and a simulated PLC, which keeps its own record of what was written."""
 
+import asyncio
+
 import pytest
 
 from gateway.core.identity import OWNER
@@ -186,3 +188,70 @@ async def test_workflow_tools_start_a_pipeline_under_the_write_mode(tmp_path):
     async with asking(tmp_path, {"toolNames": names}, DONE, **config) as bench:
         await bench.run()
     assert set(names).intersection(bench.requests[0].tools) == {"list_pipelines", "run_status"}
+
+
+def set_to(value):
+    return call("set_oven", value=value, reason="Trying.")
+
+
+async def test_a_setpoint_can_be_put_back_within_a_turn(tmp_path, plc):
+    script = (set_to(185), set_to(190), set_to(185), set_to(185), DONE)
+    async with oven(tmp_path, plc, {"writeMode": "allow"}, *script) as bench:
+        await bench.run()
+    told = bench.requests[-1].results
+    assert plc.written("Setpoint") == [185, 190, 185]
+    assert [(each["state"], each["value"], "repeat" in each) for each in told[2:]] == [
+        ("confirmed", 185, False),
+        ("confirmed", 185, True),
+    ]
+
+
+async def test_a_proposal_that_a_later_one_superseded_is_made_anew(tmp_path, plc):
+    script = (set_to(185), set_to(190), set_to(185), DONE)
+    async with oven(tmp_path, plc, {"writeMode": "approval"}, *script) as bench:
+        await bench.run()
+        [waiting] = await bench.gateway.writes.awaiting(OWNER)
+    assert (waiting.value, waiting.id) == (185, bench.requests[-1].results[-1]["id"])
+
+
+async def test_a_repeat_is_told_what_has_become_of_its_proposal_since(tmp_path, plc):
+    async with oven(tmp_path, plc, {"writeMode": "approval"}, SET, stall(SET), DONE) as bench:
+        run = asyncio.create_task(bench.run())
+        [pending] = await eventually(lambda: bench.gateway.writes.awaiting(OWNER))
+        await bench.gateway.writes.reject(pending.id, OWNER, "No.")
+        bench.model.release()
+        await run
+        assert await states(bench) == ["rejected"]
+    assert bench.requests[-1].results[-1]["state"] == "rejected"
+
+
+async def test_a_request_is_not_sent_again_after_another_and_the_model_is_told_so(tmp_path):
+    functions = {n: {"type": "command", "argv": ["sh", "-c", f"echo {n} >> ran.txt"]} for n in ("on", "off")}
+    config = {
+        "functions": functions,
+        "roles": {"Oven": {"execute": ["on", "off"]}},
+        "pipeline_has": {"runAs": "Oven"},
+    }
+    node = {"toolFunctionIDs": ["on", "off"], "writeMode": "allow"}
+    script = [call(name, reason="Trying.") for name in ("on", "off", "on")]
+    async with asking(tmp_path, node, *script, DONE, **config) as bench:
+        await bench.run()
+        assert await states(bench) == ["accepted", "accepted"]
+    assert bench.requests[-1].results[-1]["error"]["code"] == "NOT_REPEATED"
+
+
+async def test_a_button_is_not_pressed_again_even_after_a_write_to_its_tag(tmp_path, plc):
+    await plc.set("Auto", False)
+    config = {
+        "connections": {"plc": {"type": "opcua", "url": plc.url, "security": "none"}},
+        "tags": {"button": {"connection": "plc", "address": "nsu=urn:oven;s=Auto"}},
+        "functions": {n: {"type": "pulse", "tag": "button", "length": "50ms"} for n in ("start", "jog")},
+        "roles": {"Oven": {"execute": ["start", "jog"]}},
+        "pipeline_has": {"runAs": "Oven"},
+    }
+    node = {"toolFunctionIDs": ["start", "jog"], "writeMode": "allow"}
+    script = [call(name, reason="Trying.") for name in ("start", "start", "jog", "start")]
+    async with asking(tmp_path, node, *script, DONE, **config) as bench:
+        await bench.run()
+    assert plc.written("Auto").count(True) == 2
+    assert bench.requests[-1].results[-1]["error"]["code"] == "NOT_REPEATED"

@@ -4,8 +4,10 @@ from contextlib import asynccontextmanager
 
 from connectors.mqtt.settings import MqttConnection
 from gateway.core.identity import OWNER, Identity
+from gateway.core.timers import Timers
 from gateway.notify import channel as channel_module
 from gateway.notify import notifier as notifier_module
+from gateway.notify.losses import Loss, LossReports
 from gateway.notify.notice import card_link
 from gateway.notify.notifier import Notifier
 from gateway.notify.settings import NotificationSettings
@@ -135,6 +137,7 @@ async def test_a_reload_starts_and_stops_channels(tmp_path):
 
 async def test_each_kind_is_bounded_and_every_loss_is_counted(tmp_path, monkeypatch):
     monkeypatch.setattr(notifier_module, "MOST_OF_A_KIND", 2)
+    monkeypatch.setattr(notifier_module, "TRIM_EVERY", 1)
     clock = HandClock()
     async with notifier_in(tmp_path, channels(all={}), clock) as (notifier, _):
         notifier.post("approval", "approve", "")
@@ -164,3 +167,30 @@ def test_a_topic_outside_forward_topics_is_objected_to():
     assert "forwardTopics" in why
     [(_, why)] = channels(wild={"topic": "alerts/#"}).topic_objections({"broker": broker})
     assert "wildcards" in why
+
+
+async def test_ten_thousand_messages_are_all_in_the_feed_and_in_a_channels_count(tmp_path):
+    async with notifier_in(tmp_path, channels(all={})) as (notifier, broker):
+        for number in range(10_000):
+            notifier.post("message", f"alarm {number}", "", ["Baker" if number % 2 else "Chef"])
+        async with in_background(notifier.run()):
+            [summary] = await eventually(lambda: broker.on("all"))
+        assert len(await notifier.feed(OWNER, limit=20_000)) == 10_000
+    assert (summary["title"], summary["roles"]) == ("10000 notifications: 10000 message", ["Baker", "Chef"])
+    assert notifier.status()["dropped"] == {}
+
+
+async def test_a_loss_is_told_at_once_and_then_as_a_count_ever_less_often(tmp_path):
+    clock, timers, shed = HandClock(), Timers(), Loss("run_failed", "p", "run", "shed")
+    async with notifier_in(tmp_path, channels(), clock) as (notifier, _):
+        losses = LossReports(notifier, timers, clock)
+        for _ in range(100):
+            losses.add(shed, "the queue is full")
+            clock.advance(1)
+            timers.run_due(clock.now())
+        losses.tell_all()
+        clock.advance(86_400)
+        losses.add(shed, "the queue is full")
+        await notifier.flush()
+        counts = ["1 run", "9 more runs", "60 more runs", "30 more runs", "1 run"]
+        assert (await titles(notifier))[::-1] == [f"p: {count} shed" for count in counts]

@@ -43,6 +43,8 @@ class Script:
 
     async def reply(self, prompt: Prompt) -> Reply:
         """The next scripted reply. A tool call's id gives its turn and place, so turns can overlap."""
+        if prompt.node is None:  # the gateway's probe, after a turn that timed out
+            return Reply([], "max_tokens", Tokens(1, 1))
         last = prompt.messages[-1]["content"][0]
         if last["type"] == "tool_result":
             number, done = map(int, last["tool_use_id"].split("-"))

@@ -1,0 +1,72 @@
+"""Tells people of failed runs and dropped data: the first at once, and those that follow as a count."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from gateway.core.clock import Clock, Instant
+from gateway.core.timers import Timers
+from gateway.notify.notice import Kind, run_link
+from gateway.notify.notifier import Notifier
+
+PAUSES = (10.0, 60.0, 600.0, 3600.0)
+"""Between the notices of one loss, for as long as it goes on."""
+OVER_AFTER = 600.0
+
+
+class Loss(NamedTuple):
+    """One way of losing things. Its title is `WHERE: 3 NOUNs HAPPENED`."""
+
+    kind: Kind
+    where: str
+    noun: str
+    happened: str
+
+
+@dataclass
+class _Tally:
+    quiet_until: float
+    notices: int = 0
+    count: int = 0
+    detail: str = ""
+    run: str | None = None
+
+
+class LossReports:
+    def __init__(self, notifier: Notifier, timers: Timers, clock: Clock) -> None:
+        self._notifier = notifier
+        self._timers = timers
+        self._clock = clock
+        self._tallies: dict[Loss, _Tally] = {}
+
+    def add(self, loss: Loss, detail: str, count: int = 1, run: str | None = None) -> None:
+        tally = self._tallies.get(loss)
+        if tally and tally.count:
+            tally.count, tally.detail, tally.run = tally.count + count, detail, run
+            return
+        now = self._clock.now()
+        if tally is None or now.steady > tally.quiet_until + OVER_AFTER:
+            tally = self._tallies[loss] = _Tally(now.steady)
+        tally.count, tally.detail, tally.run = count, detail, run
+        if now.steady < tally.quiet_until:
+            self._timers.at(tally.quiet_until, partial(self._tell, loss))
+        else:
+            self._tell(loss, now)
+
+    def tell_all(self) -> None:
+        """Post the counts that are being held back, before the gateway stops."""
+        for loss in self._tallies:
+            self._tell(loss, self._clock.now())
+
+    def _tell(self, loss: Loss, now: Instant) -> None:
+        tally = self._tallies[loss]
+        if not tally.count:
+            return
+        is_one, more = tally.count == 1, " more" if tally.notices else ""
+        title = f"{loss.where}: {tally.count:,}{more} {loss.noun}{'' if is_one else 's'} {loss.happened}"
+        text = tally.detail if is_one else f"The latest: {tally.detail}"
+        link = tally.run and run_link(tally.run)
+        self._notifier.post(loss.kind, title, text, link=link, subject=tally.run)
+        tally.quiet_until = now.steady + PAUSES[min(tally.notices, len(PAUSES) - 1)]
+        tally.notices += 1
+        tally.count = 0

@@ -1,0 +1,120 @@
+"""More runs than can be handled at once. The broker is Mosquitto; the model is a scripted stand-in."""
+
+import pytest
+
+from gateway.core.clock import Instant
+from gateway.core.identity import OWNER
+from gateway.runtime.job import Branch, Job
+from gateway.runtime.run_queue import CALM_AFTER, FLOOD_AFTER, IN_MEMORY, RunQueue
+from support.alarms import AGENT, TELL, alarm_config, site_with
+from support.gateway import finished, start
+from support.model import answer, scripted, stall
+
+pytestmark = pytest.mark.usefixtures("hurried")
+
+DONE = answer(answer="done")
+EVERY_SAMPLE = {"type": "sample", "tags": ["m"]}
+
+
+def names(count):
+    return [str(number) for number in range(count)]
+
+
+async def stored(site):
+    return len(await site.gateway.run_log.list(limit=10_000))
+
+
+async def test_a_burst_of_alarms_is_handled_whole(tmp_path, broker):
+    async with site_with(tmp_path, broker, alarm_config(broker, None, {"tell": TELL})) as site:
+        await site.send(*names(300))
+        await site.reaches(succeeded=300)
+        assert len(await site.told("message")) == 300
+
+
+async def test_a_long_queue_is_on_the_disk_alone_and_keeps_its_order_through_a_restart(tmp_path, broker):
+    with scripted(stall(DONE)) as model:
+        nodes = {
+            "first": {
+                "type": "condition",
+                "if": 'trigger.tag == "m/0"',
+                "next": {"true": "ask", "false": "tell"},
+            }
+        }
+        config = alarm_config(broker, model, nodes | {"ask": AGENT, "tell": TELL}, {"concurrency": 1})
+        async with site_with(tmp_path, broker, config) as site:
+            await site.send(*names(300))
+            await site.reaches(running=1, queued=299)
+            await site.gateway._commits.commit()
+            assert sum(job.is_loaded for job in site.gateway.runs._queues["p"].queued) <= IN_MEMORY
+        model.release()
+        async with site_with(tmp_path, broker, config) as site:
+            await site.reaches(succeeded=300)
+            told = [notice.text for notice in await site.gateway.notifier.feed(OWNER, limit=1000)]
+    assert told[::-1] == [f"m/{name}" for name in names(300)[1:]]
+
+
+async def test_shed_alarms_are_told_of_and_fire_again_when_there_is_room(tmp_path, broker):
+    with scripted(stall(DONE)) as model:
+        config = alarm_config(broker, model, {"ask": AGENT}, {"maxQueued": 4, "concurrency": 1})
+        async with site_with(tmp_path, broker, config) as site:
+            await site.send(*names(12))
+            await site.reaches(running=1, queued=4, shed=7)
+            model.release()
+            await site.reaches(succeeded=12, shed=7)
+        async with site_with(tmp_path, broker, config) as site:
+            assert await site.told("run_failed") == ["p: 1 run shed", "p: 6 more runs shed"]
+    assert sorted(request.user_text for request in model.requests) == sorted(f"m/{n}" for n in names(12))
+
+
+async def test_a_started_run_that_is_shed_from_the_disk_fails_saying_so(tmp_path, broker, monkeypatch):
+    monkeypatch.setattr("gateway.runtime.runs.IN_MEMORY", 0)
+    with scripted(stall(DONE)) as model:
+        has = {"trigger": {"type": "manual"}, "maxQueued": 1, "concurrency": 1}
+        async with site_with(
+            tmp_path, broker, alarm_config(broker, model, {"ask": AGENT | {"userMessage": "?"}}, has)
+        ) as site:
+            ids = [await start(site.gateway, "p") for _ in range(3)]
+            assert (await finished(site.gateway, ids[1])).error["code"] == "SHED"
+            model.release()
+            await site.reaches(succeeded=2, shed=1)
+
+
+async def test_a_flood_is_not_stored_until_the_gateway_stops(tmp_path, broker, monkeypatch):
+    monkeypatch.setattr("gateway.runtime.run_queue.FLOOD_AFTER", 0)
+    with scripted(stall(DONE)) as model:
+        has = {"trigger": EVERY_SAMPLE, "maxQueued": 120, "concurrency": 1}
+        config = alarm_config(broker, model, {"ask": AGENT}, has)
+        async with site_with(tmp_path, broker, config) as site:
+            await site.send(*names(400))
+            await site.reaches(running=1, queued=IN_MEMORY, shed=299)
+            await site.gateway._commits.commit()
+            assert await stored(site) == 1
+        async with site_with(tmp_path, broker, config) as site:
+            await site.reaches(running=1, queued=IN_MEMORY)
+
+
+class Overloaded:
+    def __init__(self, capacity):
+        self.queue = RunQueue()
+        self.queue.capacity = capacity
+
+    def add(self, count, at, size=0, is_disk_short=False):
+        for _ in range(count):
+            self.queue.queued.append(job := Job(0, "p", Branch("ask", "ai.agent", None)))
+            self.queue.weigh(job, size)
+            while surplus := self.queue.take_surplus(is_disk_short, Instant(at, at)):
+                self.queue.weigh(surplus, 0)
+        return len(self.queue)
+
+
+def test_a_queue_shrinks_only_while_an_overload_is_both_long_and_large():
+    burst, trickle = Overloaded(1000), Overloaded(1000)
+    assert burst.add(9000, at=0) == 1000
+    assert burst.add(1, at=FLOOD_AFTER) == IN_MEMORY
+    assert burst.add(5000, at=FLOOD_AFTER + CALM_AFTER + 1) == 1000
+    assert (trickle.add(1001, at=0), trickle.add(5, at=FLOOD_AFTER)) == (1000, 1000)
+
+
+def test_a_queue_is_bounded_in_bytes_and_leaves_the_journal_its_room():
+    assert Overloaded(1000).add(1000, at=0, size=1 << 20) == 256
+    assert Overloaded(1000).add(1000, at=0, is_disk_short=True) == IN_MEMORY

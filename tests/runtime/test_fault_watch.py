@@ -1,0 +1,74 @@
+"""What is dropped or wrong outside runs reaches people too. The broker is Mosquitto."""
+
+import pytest
+
+from gateway.core.identity import OWNER
+from support.alarms import TELL, alarm_config, site_with
+from support.programs import free_port
+from support.waiting import eventually
+
+pytestmark = pytest.mark.usefixtures("hurried")
+
+BROKEN = {"type": "set", "values": "{{ trigger.nothing }}"}
+
+
+async def test_a_stream_node_that_fails_is_told_of_unless_it_has_on_error(tmp_path, broker):
+    nodes = {
+        "fork": {"type": "condition", "if": "true", "next": ["mended", "broken"]},
+        "mended": BROKEN | {"onError": "done"},
+        "broken": BROKEN,
+        "done": {"type": "end"},
+    }
+    async with site_with(tmp_path, broker, alarm_config(broker, None, nodes)) as site:
+        await site.send("a")
+        told = await eventually(lambda: site.told("dropped"))
+    assert told == ["p.broken: 1 message dropped (EXPRESSION_ERROR)"]
+
+
+async def test_a_failed_run_is_told_of_once_with_a_link_to_it(tmp_path, broker):
+    config = alarm_config(broker, None, {"tell": TELL | {"next": "broken"}, "broken": BROKEN})
+    async with site_with(tmp_path, broker, config) as site:
+        await site.send("a")
+        assert await eventually(lambda: site.told("run_failed")) == ["p: 1 run failed with EXPRESSION_ERROR"]
+        site.gateway.faults.look()
+        assert await site.told("dropped") == []
+        [run], [notice, _] = await site.gateway.run_log.list(), await site.gateway.notifier.feed(OWNER)
+    assert (notice.subject, notice.link) == (run.id, f"/#/runs/{run.id}")
+
+
+async def test_forwards_shed_from_a_full_backlog_are_told_of(tmp_path, broker):
+    connections = {
+        "broker": {"type": "mqtt", "url": broker.url},
+        "site": {
+            "type": "mqtt",
+            "url": f"mqtt://127.0.0.1:{free_port()}",
+            "forwardTopics": ["up"],
+            "forwardLimitMb": 1,
+        },
+    }
+    nodes = {"up": {"type": "forward", "connection": "site", "topic": "up"}}
+    has = {"trigger": {"type": "sample", "tags": ["m"]}}
+    config = alarm_config(broker, None, nodes, has, connections=connections)
+    async with site_with(tmp_path, broker, config, subscribed=False) as site:
+        await eventually(lambda: site.gateway.connections.links["broker"].is_up)
+        await site.send(*"a" * 60, value=f'"{"x" * 50_000}"')
+        [first, *_] = await eventually(lambda: site.told("dropped"))
+    assert first.startswith("Connection site: ") and first.endswith("dropped (backlog full)")
+
+
+async def test_a_connections_problem_is_told_of_once(tmp_path, broker):
+    async with site_with(tmp_path, broker, alarm_config(broker, None, {"tell": TELL})) as site:
+        site.gateway.connections.links["broker"].problem("m/+", "the broker refuses this subscription")
+        assert await eventually(lambda: site.told("problem")) == ["Connection broker: 1 problem found"]
+    async with site_with(tmp_path, broker, alarm_config(broker, None, {"tell": TELL})) as site:
+        assert len(await site.told("problem")) == 1
+
+
+async def test_a_channel_that_cannot_send_is_a_standing_problem(tmp_path, broker, monkeypatch):
+    monkeypatch.setenv("HOOK", f"json://127.0.0.1:{free_port()}/")
+    channels = {"channels": {"hook": {"type": "apprise", "url": {"env": "HOOK"}}}}
+    async with site_with(
+        tmp_path, broker, alarm_config(broker, None, {"tell": TELL}, notifications=channels)
+    ) as site:
+        await site.send("a")
+        assert list(await eventually(site.problems)) == ["channel hook"]
