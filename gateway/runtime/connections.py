@@ -89,7 +89,7 @@ class Connections:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def adopt(self, plan: Plan) -> list[str]:
-        """Take up a plan. Returns the connections whose link is new; nothing flows on them until `open`."""
+        """Take up a plan, and return the connections whose link has gone. New ones wait for `open`."""
         new = [name for name, link in plan.links.items() if link is not self.links.get(name)]
         for name in plan.outboxes.keys() & new:
             link = plan.links[name]
@@ -99,9 +99,10 @@ class Connections:
         for name in self._table.liveness.signs.keys() - signs.keys():
             self._report(problem_subject(name), None)
         self._table.liveness.signs = signs
+        gone = [name for name, link in self.links.items() if link is not plan.links.get(name)]
         self.links, self.outboxes = plan.links, plan.outboxes
         self._commits.outboxes = dict(plan.outboxes)
-        return new
+        return gone
 
     def open(self, tasks: asyncio.TaskGroup) -> None:
         parts: list[Link | Outbox] = [*self.links.values(), *self.outboxes.values()]

@@ -228,10 +228,8 @@ class Gateway:
         # No await from here on, so that no sample or run sees half of each config.
         now = self.clock.now()
         self.config = config
-        earlier_links = self.connections.links
         for connection in self.connections.adopt(plan):
-            if connection in earlier_links:
-                self.lane.link_down(connection, "a reload has changed it", now)
+            self.lane.link_down(connection, "a reload has changed it", now)
         self.tags.configure(config.tags, now)
         self.functions = build_functions(
             config.functions,
@@ -261,7 +259,7 @@ class Gateway:
         old_steps, old, self.live = set(self._steps()), self.live, {}
         edited = set()
         for name, settings in config.pipelines.items():
-            if name in old and old[name].settings == settings:
+            if name in old and old[name].settings == settings and not old[name].has_lost_tags():
                 self.live[name] = old[name]
                 self.live[name].rebuild_slow_nodes(services)
             else:

@@ -92,11 +92,11 @@ class Lane:
         self._with_globs = [pipeline for pipeline in pipelines if pipeline.selection.globs]
         self._by_name = defaultdict(list)
         for pipeline in pipelines:
+            pipeline.connections.clear()
             for name in pipeline.selection.names:
                 self._by_name[name].append(pipeline)
                 if entry := self._tags.settings.get(name):
                     pipeline.connections.add(entry.connection)  # a family may have no member yet
-            pipeline.entrance.unusable.keep_only(lambda tag: not tag or self._tags.get(tag))
         self._mistimed.keep_only(self._is_age_checked)
         self._routes, self._audiences = {}, {}
         for state in list(self._tags.states()):

@@ -67,6 +67,10 @@ class Pipeline:
             self._receivers[key] = self.trigger.receiver(tag)
         return self._receivers[key]
 
+    def has_lost_tags(self) -> bool:
+        """Whether a reload has taken away a tag that its trigger watches, which would seem to fall silent."""
+        return any(self._wiring.tag(name) is None for _, name in self._receivers)
+
     def complete_variables(self, given: Mapping[str, Json]) -> dict[str, Json]:
         declared, variables = self.settings.variables, {**self.settings.default_variables(), **given}
         if unknown := [name for name in given if name not in declared]:
@@ -115,10 +119,6 @@ class Pipeline:
             return f"{bad[0].tag.name} is bad ({bad[0].cause or 'no cause was given'}){others}."
         return self.entrance.unusable.text
 
-    def _has_variables_of(self, earlier: "Pipeline") -> bool:
-        """A step holds the defaults that it was built with."""
-        return earlier.settings.variables == self.settings.variables
-
     def _new_step(self, name: str, kind: str, replaced: RunningStep | None) -> RunningStep:
         step = RunningStep(self._wiring, name, kind)
         if replaced and replaced.kind == kind:
@@ -126,14 +126,12 @@ class Pipeline:
         return step
 
     def _add_node(self, name: str, services: Services, earlier: "Pipeline | None") -> None:
-        settings, old = self.settings.nodes[name], earlier.steps.get(name) if earlier else None
-        is_unedited = (
-            earlier and self._has_variables_of(earlier) and earlier.settings.nodes.get(name) == settings
-        )
-        if earlier and old and is_unedited and name not in earlier.slow_nodes:
-            self.steps[name] = old
+        settings = self.settings.nodes[name]
+        if earlier and earlier._can_pass_on_node(name, self.settings):
+            self.steps[name] = earlier.steps[name]
             return
-        step = self.steps[name] = self._new_step(name, settings.type, old)
+        replaced = earlier.steps.get(name) if earlier else None
+        step = self.steps[name] = self._new_step(name, settings.type, replaced)
         node = settings.build(step, services)
         if isinstance(node, SlowNode):
             self.slow_nodes[name] = node
@@ -144,16 +142,9 @@ class Pipeline:
     def _add_trigger(self, earlier: "Pipeline | None") -> None:
         settings, first = self.settings.trigger, list(self.steps.values())[:1]
         leads_to_run = any(step.leads_to_run for step in first)
-        if (
-            earlier
-            and self._has_variables_of(earlier)
-            and (earlier.settings.trigger, earlier.entrance.leads_to_run) == (settings, leads_to_run)
-        ):
-            self.entrance, self.trigger, self._receivers = (
-                earlier.entrance,
-                earlier.trigger,
-                earlier._receivers,
-            )
+        if earlier and earlier._can_pass_on_trigger(self.settings, leads_to_run):
+            self.entrance, self.trigger = earlier.entrance, earlier.trigger
+            self._receivers = earlier._receivers
         else:
             self.entrance = self._new_step(TRIGGER, settings.type, earlier.entrance if earlier else None)
             self.entrance.leads_to_run = leads_to_run
@@ -163,6 +154,15 @@ class Pipeline:
             if earlier and type(earlier.trigger) is type(self.trigger):
                 self.trigger.take_over(earlier.trigger)
         self.entrance.routes[None] = first
+
+    def _can_pass_on_node(self, name: str, edited: PipelineSettings) -> bool:
+        """Whether a stream node can run on after an edit. It holds the variables' defaults too."""
+        is_same = self.settings.nodes.get(name) == edited.nodes[name]
+        return is_same and self.settings.variables == edited.variables and name not in self.slow_nodes
+
+    def _can_pass_on_trigger(self, edited: PipelineSettings, leads_to_run: bool) -> bool:
+        is_same = self.settings.trigger == edited.trigger and self.settings.variables == edited.variables
+        return is_same and self.entrance.leads_to_run == leads_to_run and not self.has_lost_tags()
 
     def _reach_slow_node(self, step: RunningStep, message: Message, now: Instant) -> None:
         self.entrance.runs_started += 1

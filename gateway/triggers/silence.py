@@ -179,7 +179,7 @@ class Silence(TagTrigger):
         return [(name, watch.since.wall) for name, watch in self._watches.items() if watch.raised_for]
 
     def alarm_of(self, result: Json) -> str | None:
-        return alarm_key(result["tag"], result["since"]) if result.get("state") == "raised" else None
+        return alarm_key(result.get("tag", ""), result["since"]) if result.get("state") == "raised" else None
 
     def fire_standing_again(self, alarm: str, now: Instant) -> bool | None:
         name = tag_of(alarm)

@@ -163,7 +163,7 @@ class _Alarm:
             return
         settings = self.owner.settings
         if seen == self.side:
-            self._remind_after(earlier.reminded if earlier and earlier.reminded else now.steady)
+            self._remind_after(earlier.reminded if earlier and earlier.reminder else now.steady)
         elif delay := settings.off_delay if seen == "normal" else settings.on_delay:
             self.delay = self.owner.host.at(self.seen_since + delay, self._switch)
         else:

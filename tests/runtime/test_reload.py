@@ -108,3 +108,13 @@ async def test_a_problem_goes_with_what_it_was_about(site, goes):
     else:
         await site.reload("")
     assert site.problems() == {}
+
+
+@on_virtual_time
+async def test_a_tag_that_a_reload_removes_has_not_fallen_silent(site):
+    watching = pipeline("{type: silence, tags: [word, 'p*'], for: 30s}")
+    await site.start(watching)
+    await site.wait(20)
+    await site.reload(watching, PLANT.replace("plain:", "pressure:"))
+    await site.wait(15)
+    assert [result["tag"] for result in site.results()] == ["word"]
