@@ -1,4 +1,4 @@
-"""Checks that the tests of the guard and the states can fail: `python benchmarks/mutation.py`.
+"""Checks that the tests of the rules of writing can fail: `python benchmarks/mutation.py [MODULE…]`.
 
 Each mutant is the module with one small change. It is loaded in a forked process, never written to
 disk, and the module's tests must then fail. Exits 1 if any survives.
@@ -11,12 +11,11 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-MODULES = ("guard", "states")
+MODULES = [*sorted(ROOT.glob("gateway/writes/rules/[!_]*.py")), ROOT / "gateway/core/conditions.py"]
 OPTIONS = "-x --tb=no --disable-plugin-autoload -p pytest_asyncio.plugin -p pytest_timeout"
 
 OPPOSITES: dict[type[ast.AST], list[type[ast.AST]]] = {
@@ -35,7 +34,7 @@ OPPOSITES: dict[type[ast.AST], list[type[ast.AST]]] = {
     ast.Add: [ast.Sub],
     ast.Sub: [ast.Add],
 }
-MIX_UPS = {"any": "all", "all": "any", "max": "min", "abs": "Fraction", "_exact": "Fraction"}
+MIX_UPS = {"any": "all", "all": "any", "max": "min", "abs": "Fraction", "min": "max", "exact": "float"}
 
 
 def variants(node: ast.AST) -> Iterator[ast.AST]:
@@ -56,6 +55,8 @@ def variants(node: ast.AST) -> Iterator[ast.AST]:
             yield ast.Expr(ast.YieldFrom(ast.Tuple([], ast.Load())))
         case ast.Attribute(attr="least_since"):
             yield ast.Attribute(node.value, "most_since", ast.Load())
+        case ast.Attribute(attr="most_since"):
+            yield ast.Attribute(node.value, "least_since", ast.Load())
         case ast.Name(id=name, ctx=ast.Load()) if name in MIX_UPS:
             yield ast.Name(MIX_UPS[name], ast.Load())
         case ast.Constant(value=bool(flag)):
@@ -89,36 +90,36 @@ def shown(node: ast.AST) -> str:
     return (ast.unparse(node) or type(node).__name__).splitlines()[0]
 
 
-def tests_pass(name: str, tree: ast.Module) -> bool:
+def tests_pass(path: Path, tree: ast.Module) -> bool:
     if pid := os.fork():
         return os.waitpid(pid, 0)[1] == 0
     try:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-        module = sys.modules[f"gateway.writes.{name}"] = ModuleType(f"gateway.writes.{name}")
-        setattr(sys.modules["gateway.writes"], name, module)
-        exec(compile(ast.unparse(tree), name, "exec"), vars(module))
-        os._exit(
-            pytest.main([*OPTIONS.split(), "-pno:cacheprovider", str(ROOT / f"tests/writes/test_{name}.py")])
-        )
+        module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+        exec(compile(ast.unparse(tree), path, "exec"), vars(module))
+        tests = ROOT / "tests/writes/rules" / f"test_{path.name}"
+        os._exit(pytest.main([*OPTIONS.split(), "-pno:cacheprovider", str(tests)]))
     finally:
         os._exit(1)
 
 
 def main() -> int:
-    for slow_to_import in ("hypothesis.stateful", "gateway.writes.memory"):
+    for slow_to_import in ("hypothesis.stateful", "gateway.writes.journal.memory"):
         importlib.import_module(slow_to_import)
-    survivors = 0
-    for name in MODULES:
-        tree = ast.parse((ROOT / f"gateway/writes/{name}.py").read_text(encoding="utf-8"))
-        if not tests_pass(name, tree):
-            sys.exit(f"the tests of {name}.py fail without any mutation")
-        results = [(mutant, tests_pass(name, tree)) for mutant in mutants(tree)]
+    survivors = total = 0
+    for path in (path for path in MODULES if path.stem in sys.argv[1:] or not sys.argv[1:]):
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        if not tests_pass(path, tree):
+            sys.exit(f"the tests of {path.name} fail without any mutation")
+        results = [(mutant, tests_pass(path, tree)) for mutant in mutants(tree)]
         alive = [mutant for mutant, passed in results if passed]
-        print(f"{name}.py: {len(results) - len(alive)} of {len(results)} mutants killed", flush=True)
+        total += len(results)
+        print(f"{path.name}: {len(results) - len(alive)} of {len(results)} mutants killed", flush=True)
         for mutant in alive:
             print(f"  survived, {mutant}", flush=True)
         survivors += len(alive)
+    print(f"{total - survivors} of {total} in all")
     return 1 if survivors else 0
 
 

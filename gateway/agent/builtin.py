@@ -1,29 +1,25 @@
 """What built-in tools share."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
-from typing import ClassVar
 
 from connectors.contract import Json
-from gateway.core.calls import Answer, Caller
-from gateway.functions.schemas import check_arguments, object_schema
+from gateway.core.calls import Answer, Caller, Function
+from gateway.functions.reading import built_in
+from gateway.functions.schemas import object_schema
 
 
-@dataclass(frozen=True)
-class ReadingTool:
-    name: str
-    description: str
-    input_schema: Mapping[str, Json]
-    read: Callable[..., Awaitable[Json]]
-    """Takes the arguments by keyword."""
-    changes_world: ClassVar[bool] = False
+def reading_tool(
+    name: str, description: str, input_schema: Mapping[str, Json], read: Callable[..., Awaitable[Json]]
+) -> Function:
+    """A built-in tool that anyone who is offered it may call. `read` takes the arguments by keyword."""
 
-    async def call(self, arguments: Mapping[str, Json], caller: Caller) -> Answer:
-        check_arguments(self.input_schema, arguments)
+    async def answer(arguments: Mapping[str, Json], _: Caller) -> Answer:
         # JSON Schema counts 3.0 as an integer, and a slice does not.
-        fields = self.input_schema["properties"]
+        fields = input_schema["properties"]
         exact = {key: int(v) if fields[key].get("type") == "integer" else v for key, v in arguments.items()}
-        return Answer(await self.read(**exact))
+        return Answer(await read(**exact))
+
+    return built_in(name, description, input_schema, answer)
 
 
 def inputs(*required: str, **fields: Json) -> dict[str, Json]:

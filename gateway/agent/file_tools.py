@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from connectors.contract import Json, NotSent, Request, Unsuitable
-from gateway.agent.builtin import ReadingTool, inputs, text_input
+from gateway.agent.builtin import inputs, reading_tool, text_input
 from gateway.agent.searching import PATTERN, search
 from gateway.core.calls import Caller, Function
 from gateway.core.failure import Failure
 from gateway.core.ids import new_id
 from gateway.core.selection import Selection
-from gateway.functions.proposing import Proposing
+from gateway.functions.proposing import built_in_proposing
 from gateway.functions.schemas import REASON
 
 if TYPE_CHECKING:
@@ -143,7 +143,6 @@ class _Change:
 
 @dataclass(frozen=True)
 class _Changing:
-    name: str
     folder: Folder
     rewrite: Callable[[str | None, Mapping[str, Json]], str]
 
@@ -189,7 +188,7 @@ async def _on_a_thread(work: Callable[..., Json], **arguments: Json) -> Json:
         raise Failure("FILE_ERROR", str(error)) from None
 
 
-def _has_a_role(caller: Caller, _: Mapping[str, Json]) -> bool:
+def _has_a_role(caller: Caller) -> bool:
     """A pipeline without `runAs` may only read."""
     return bool(caller.identity.roles)
 
@@ -200,33 +199,34 @@ def file_tools(root: Path, executor: "Executor") -> list[Function]:
     passage = partial(text_input, longest=MOST_WRITTEN_CHARACTERS)
     append = {"type": "boolean", "description": "Add to the end of the file if it exists."}
     return [
-        ReadingTool(
+        reading_tool(
             read,
             "Read a text file from the folder of manuals and shift notes.",
             inputs("path", path=_PATH),
             partial(_on_a_thread, folder.read),
         ),
-        ReadingTool(
+        reading_tool(
             glob,
             "List the files in the folder of manuals and shift notes.",
             inputs(glob=_GLOB),
             partial(_on_a_thread, folder.glob),
         ),
-        ReadingTool(
+        reading_tool(
             grep,
             "Find lines in the manuals and shift notes.",
             inputs("pattern", pattern=PATTERN, glob=_GLOB),
             partial(_on_a_thread, folder.grep),
         ),
-        Proposing(
-            _Changing(write, folder, _written),
+        built_in_proposing(
+            write,
             "Create a note in the folder, or add to one.",
             inputs("path", "content", path=_PATH, content=passage("The text."), append=append, reason=REASON),
+            _Changing(folder, _written).prepare,
             executor,
             _has_a_role,
         ),
-        Proposing(
-            _Changing(edit, folder, _edited),
+        built_in_proposing(
+            edit,
             "Replace one passage in a note.",
             inputs(
                 "path",
@@ -237,6 +237,7 @@ def file_tools(root: Path, executor: "Executor") -> list[Function]:
                 new=passage("Its new text."),
                 reason=REASON,
             ),
+            _Changing(folder, _edited).prepare,
             executor,
             _has_a_role,
         ),

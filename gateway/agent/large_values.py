@@ -10,7 +10,7 @@ import msgspec
 
 from connectors.contract import Json
 from connectors.values import as_text
-from gateway.agent.builtin import ReadingTool, count_input, inputs, text_input
+from gateway.agent.builtin import count_input, inputs, reading_tool, text_input
 from gateway.agent.searching import PATTERN, search, summarise
 from gateway.core.calls import Function
 from gateway.core.failure import Failure
@@ -56,19 +56,19 @@ class LargeValues:
         field = text_input("The path within each item to summarise. Without it, the items themselves.")
         by = text_input("A path within each item to group by.")
         return [
-            ReadingTool(
+            reading_tool(
                 read,
                 "Read one page of a value that was replaced by a manifest.",
                 inputs("id", id=_ID, path=_PATH, offset=offset),
                 partial(self._apply, _page),
             ),
-            ReadingTool(
+            reading_tool(
                 find,
                 "Find the items, fields or lines of a stored value that match a pattern.",
                 inputs("id", "pattern", id=_ID, path=_PATH, pattern=PATTERN),
                 partial(self._apply, _search),
             ),
-            ReadingTool(
+            reading_tool(
                 aggregate,
                 "Count, sum, min, max, mean and commonest values over a stored list.",
                 inputs("id", id=_ID, path=_PATH, field=field, by=by),

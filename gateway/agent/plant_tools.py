@@ -6,7 +6,7 @@ import statistics
 from typing import TYPE_CHECKING
 
 from connectors.contract import Json
-from gateway.agent.builtin import ReadingTool, count_input, inputs, text_input
+from gateway.agent.builtin import count_input, inputs, reading_tool, text_input
 from gateway.agent.searching import summarise
 from gateway.core.calls import Function
 from gateway.core.clock import Clock, iso
@@ -37,25 +37,25 @@ class PlantTools:
         span = inputs("tag", tag=text_input("The tag's name."), seconds=seconds)
         function = text_input("Only those of this function.")
         return [
-            ReadingTool(
+            reading_tool(
                 current,
                 "The value, quality, unit and time of tags now. Without `tags`, all of them.",
                 inputs(tags=selectors),
                 self._current,
             ),
-            ReadingTool(
+            reading_tool(
                 history,
                 "A numeric tag's recent [time, value] points, oldest first. A null value is a bad sample.",
                 span,
                 self._history,
             ),
-            ReadingTool(
+            reading_tool(
                 summary,
                 "Min, max, mean, deviation and slope of the points in a numeric tag's recent history.",
                 span,
                 self._statistics,
             ),
-            ReadingTool(
+            reading_tool(
                 writes,
                 "The latest proposed writes, newest first, and what became of each.",
                 inputs(function=function, limit=count_input("How many. The default is 10.", 1, 50)),

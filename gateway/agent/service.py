@@ -57,7 +57,7 @@ class Agents:
         self._ledger = Ledger(store.state, store.clock, self._announce)
         self._memories = Memories(store.state, store.clock)
         self._plant_tools = PlantTools(tags, executor, store.clock).tools()
-        self._file_tools: list[Function] = []
+        self.file_tools: list[Function] = []
         self._workflows: WorkflowTools = lambda _: ()
         self._accounts: dict[str, Account] = {}
         self._open_accounts: set[Account] = set()
@@ -79,7 +79,7 @@ class Agents:
         budget = budget or BudgetSettings()
         self._budget = Budget("gateway", DAY, budget.daily_tokens, budget.daily_usd)
         self._node_budgets = {}
-        self._file_tools = file_tools(files.folder, self._executor) if files else []
+        self.file_tools = file_tools(files.folder, self._executor) if files else []
         self._workflows = workflows
         for replaced in self._open_accounts.difference(self._accounts.values()):
             await replaced.outages.close()
@@ -129,7 +129,7 @@ class Agents:
         return await read_stored_value(self._store.state, run_id, value_id)
 
     def built_in(self, names: Iterable[str], identity: Identity) -> list[Function]:
-        tools = {t.name: t for t in (*self._workflows(identity), *self._plant_tools, *self._file_tools)}
+        tools = {t.name: t for t in (*self._workflows(identity), *self._plant_tools, *self.file_tools)}
         try:
             return [tools[name] for name in names]
         except KeyError as missing:

@@ -19,7 +19,7 @@ from gateway.core.failure import Failure
 from gateway.core.message import WriteMode
 from gateway.functions.proposing import without_reason
 from gateway.store.database import StoreError
-from gateway.writes.states import SUCCEEDED
+from gateway.writes.rules.states import SUCCEEDED
 
 _WENT_AS_ASKED = ("pending", "shadow", *SUCCEEDED)
 

@@ -18,8 +18,8 @@ from gateway.core.calls import Answer, Caller, Function
 from gateway.core.failure import Failure
 from gateway.core.identity import Identity
 from gateway.core.message import Origin
+from gateway.functions.reading import built_in
 from gateway.functions.schemas import object_schema
-from gateway.functions.workflows import BuiltIn
 from gateway.runtime.gateway import Gateway
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class McpEndpoint:
         )
 
     def _tools(self, identity: Identity) -> dict[str, Function]:
-        write_status = BuiltIn(
+        write_status = built_in(
             "write_status",
             "What has become of a write or a start that you proposed, given its id.",
             object_schema({"id": {"type": "string"}}, "id"),

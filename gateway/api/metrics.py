@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, ProcessCollector
 
 from connectors.contract import Json
 from gateway.runtime.gateway import Gateway
-from gateway.writes.states import State
+from gateway.writes.rules.states import State
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 _IN_PROGRESS = ("queued", "running", "waiting")

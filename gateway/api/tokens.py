@@ -19,7 +19,7 @@ from gateway.core.identity import OWNER
 from gateway.core.ids import new_id
 from gateway.store.database import Transaction
 from gateway.store.store import Store
-from gateway.writes.audit import Audit
+from gateway.writes.journal.audit import Audit
 
 LONGEST_LABEL = 200
 LONGEST_LIFETIME = 36_500 * 86_400

@@ -12,7 +12,7 @@ from gateway.core.failure import Failure
 from gateway.core.identity import OWNER
 from gateway.store.database import Transaction
 from gateway.store.store import Store
-from gateway.writes.audit import Audit
+from gateway.writes.journal.audit import Audit
 
 # No brackets or colon, so that nobody can be called `(owner)` or `pipeline:NAME` in the audit trail.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")

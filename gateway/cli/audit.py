@@ -12,9 +12,9 @@ def verify(config: ConfigOption = None, json: JsonOption = False) -> None:
     import asyncio
 
     from gateway.store.backup import snapshot
-    from gateway.writes.audit import Audit, Verdict
+    from gateway.writes.journal.audit import Audit, ChainReport
 
-    async def follow() -> Verdict:
+    async def follow() -> ChainReport:
         async with snapshot(data_dir(config)) as store:
             return await Audit(store).verify()
 

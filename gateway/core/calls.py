@@ -1,10 +1,9 @@
 """Calling something on someone's behalf: the terms that agents, tool nodes, MCP and writes share."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
 
-from connectors.contract import Json, Request
+from connectors.contract import Json
 from gateway.core.clock import Instant
 from gateway.core.identity import Identity
 from gateway.core.message import Origin, WriteMode
@@ -27,6 +26,12 @@ class Caller:
     trigger: Json = None
     """The trigger's result, as evidence."""
 
+    @property
+    def trigger_tag(self) -> str | None:
+        """The tag whose sample set the run off, if one did."""
+        tag = self.trigger.get("tag") if isinstance(self.trigger, Mapping) else None
+        return tag if isinstance(tag, str) else None
+
     def is_stale(self, now: Instant) -> bool:
         return self.max_age is not None and now.most_since(self.origin.at) > self.max_age
 
@@ -41,33 +46,16 @@ class Answer:
     """Whether making that proposal twice does no more than making it once. Not so a button or a request."""
 
 
-class Function(Protocol):
+@dataclass(frozen=True)
+class Function:
     """Something that a model, a tool node or an MCP client can call."""
 
-    @property
-    def name(self) -> str: ...
+    name: str
+    description: str
+    input_schema: Mapping[str, Json]
+    call: Callable[[Mapping[str, Json], Caller], Awaitable[Answer]]
+    """Checks the caller's right and the arguments itself, and raises Failure.
 
-    @property
-    def description(self) -> str: ...
-
-    @property
-    def input_schema(self) -> Mapping[str, Json]: ...
-
-    @property
-    def changes_world(self) -> bool: ...
-
-    async def call(self, arguments: Mapping[str, Json], caller: Caller) -> Answer:
-        """Checks the caller's right and the arguments itself. Raises Failure.
-
-        A refused proposal is an answer, not a Failure. Cancelling never abandons a write in flight.
-        """
-
-
-class Effect(Protocol):
-    """A change that is not a tag write, such as a file edit. Only the write executor calls it."""
-
-    @property
-    def name(self) -> str: ...
-
-    async def prepare(self, arguments: Mapping[str, Json], caller: Caller) -> Request:
-        """Resolve and check, changing nothing. Raises Unsuitable or LinkDown."""
+    A refused proposal is an answer, not a Failure. Cancelling never abandons a write in flight.
+    """
+    changes_world: bool = False

@@ -10,7 +10,7 @@ from jinja2 import meta, nodes
 from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
 
-from connectors.contract import Json, Sample
+from connectors.contract import Json
 from connectors.values import as_text
 from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message
@@ -159,16 +159,6 @@ class Expression(Template):
         if not self.is_single_expression:
             raise ValueError(f"{source!r:.120} is not one expression")
         self._tags = self.keys_of("$tags")
-
-    def why_not(self, good: Mapping[str, Sample], extra: Mapping[str, Json] | None = None) -> str | None:
-        """Why it does not hold. None only if it is `true` itself, and each tag that it names is in `good`."""
-        for tag in self._tags:
-            if tag not in good:
-                return f"{tag} has no fresh value of good quality"
-        try:
-            return None if self.value(None, good.get, extra) is True else "not true"
-        except Failure as failure:
-            return failure.message
 
     def _jinja(self, source: str) -> str:
         code = _without_dollars(source.strip())

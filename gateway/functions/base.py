@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from connectors.contract import Connector, Json
+from connectors.contract import Json
 from connectors.settings import Settings
 from gateway.core.calls import Function
 from gateway.writes.settings import Approval, Interlock
@@ -15,14 +15,12 @@ from gateway.writes.settings import Approval, Interlock
 if TYPE_CHECKING:
     from gateway.tags.table import TagTable
     from gateway.writes.executor import Executor
-    from gateway.writes.operation import Operation
 
 
 @dataclass(frozen=True)
 class Wiring:
-    """What functions are built with."""
+    """What functions are built with. Nothing in it can send a command."""
 
-    connectors: Mapping[str, Connector]
     tags: "TagTable"
     executor: "Executor"
     guard_tags: frozenset[str]
@@ -60,10 +58,6 @@ class FunctionSettings(Settings):
 
     @abstractmethod
     def build(self, name: str, wiring: Wiring) -> Function: ...
-
-    def operation(self, name: str, wiring: Wiring) -> "Operation | None":
-        """What the executor does for it, if it changes anything."""
-        return None
 
 
 class GuardedSettings(FunctionSettings):

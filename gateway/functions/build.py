@@ -1,34 +1,26 @@
-"""From the config's functions to things that can be called."""
+"""From the config's functions to things that can be called, and to what the executor is told of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from connectors.contract import Connector
 from gateway.core.calls import Function
-from gateway.core.identity import RoleSettings
 from gateway.functions.base import FunctionSettings, Wiring
+from gateway.functions.proposing import Proposing
 from gateway.functions.setpoints import HeartbeatSettings
 from gateway.tags.table import TagTable
 from gateway.writes.executor import Executor
-from gateway.writes.operation import Authority, Heartbeat, Setup
+from gateway.writes.operation import Heartbeat, Operation
 
 
 def build_functions(
-    settings: Mapping[str, FunctionSettings],
-    connectors: Mapping[str, Connector],
-    tags: TagTable,
-    roles: Mapping[str, RoleSettings],
-    nodes: Mapping[str, Authority],
-    config_digest: str,
-    executor: Executor,
+    settings: Mapping[str, FunctionSettings], tags: TagTable, executor: Executor
 ) -> dict[str, Function]:
-    """Configures the executor too."""
     guard_tags = frozenset(tag for function in settings.values() for tag in function.guard_tags)
-    wiring = Wiring(connectors, tags, executor, guard_tags)
-    operations = {name: made for name, each in settings.items() if (made := each.operation(name, wiring))}
-    heartbeats = [
-        Heartbeat(each.tag, each.every, each.count_to)
-        for each in settings.values()
-        if isinstance(each, HeartbeatSettings)
-    ]
-    executor.configure(Setup(operations, heartbeats, connectors, roles, nodes, config_digest))
-    return {name: each.build(name, wiring) for name, each in settings.items()}
+    return {name: each.build(name, Wiring(tags, executor, guard_tags)) for name, each in settings.items()}
+
+
+def operations_of(functions: Iterable[Function]) -> dict[str, Operation]:
+    return {function.name: function.operation for function in functions if isinstance(function, Proposing)}
+
+
+def heartbeats_of(settings: Iterable[FunctionSettings]) -> list[Heartbeat]:
+    return [Heartbeat(s.tag, s.every, s.count_to) for s in settings if isinstance(s, HeartbeatSettings)]

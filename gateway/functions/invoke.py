@@ -1,15 +1,16 @@
 """Calling an OPC UA method."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from dataclasses import replace
+from typing import Literal, Self
 
 from pydantic import model_validator
 
-from connectors.contract import Json, Request, Unsuitable
+from connectors.contract import Json, Unsuitable
 from gateway.core.names import ConnectionName
 from gateway.functions.base import Wiring
 from gateway.functions.requests import InputShape, RequestSettings, no_tags
-from gateway.writes.operation import Operation
+from gateway.writes.operation import Command, Operation
 
 
 class InvokeSettings(RequestSettings):
@@ -30,7 +31,7 @@ class InvokeSettings(RequestSettings):
             raise ValueError('`arguments` is a list, such as ["{{ $args.seconds }}"]')
         return self
 
-    async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Request:
+    async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Command:
         if self.arguments:
             arguments = self.arguments.value(None, no_tags, {"args": inputs})
         else:
@@ -38,7 +39,7 @@ class InvokeSettings(RequestSettings):
             if missing := [name for name in names if name not in inputs]:
                 raise Unsuitable(f"the method needs {', '.join(missing)}")
             arguments = [inputs[name] for name in names]
-        return await wiring.connectors[self.connection].commands.request(self.method, arguments)
+        return Command(self.method, arguments)
 
-    def operation(self, name: str, wiring: Wiring, **particulars: Any) -> Operation | None:
-        return super().operation(name, wiring, supersedes=True)
+    def operation(self, name: str, wiring: Wiring) -> Operation:
+        return replace(super().operation(name, wiring), connection=self.connection, supersedes=True)

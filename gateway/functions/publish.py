@@ -1,15 +1,16 @@
 """Publishing to a topic. It is no way round the limits on a tag."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Literal
 
-from connectors.contract import Json, Request, Unsuitable
+from connectors.contract import Json, Unsuitable
 from connectors.settings import TagSettings
 from connectors.values import as_text
 from gateway.core.names import BrokerName
 from gateway.functions.base import Wiring
 from gateway.functions.requests import InputShape, InputTemplate, RequestSettings, no_tags
-from gateway.writes.operation import Operation
+from gateway.writes.operation import Command, Operation
 
 
 def _one_level(value: Json) -> str:
@@ -41,17 +42,19 @@ class PublishSettings(RequestSettings):
     payload: InputShape | None = None
     """Text, or a mapping or list that is sent as JSON. Without it the inputs are sent as JSON."""
 
-    async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Request:
+    async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Command:
         topic = self.topic.text(None, no_tags, {"args": inputs}, _one_level)
         relied_on = wiring.guard_tags | wiring.tags.liveness.watched
         if objection := topic_objection(topic, wiring.tags.settings, relied_on):
             raise Unsuitable(objection)
         payload = self.payload.value(None, no_tags, {"args": inputs}) if self.payload else inputs
-        return await wiring.connectors[self.connection].commands.request(topic, as_text(payload))
+        return Command(topic, as_text(payload))
 
-    def operation(self, name: str, wiring: Wiring, **particulars: Any) -> Operation | None:
+    def operation(self, name: str, wiring: Wiring) -> Operation:
         def heard_as(topic: str) -> list[str]:
             tags = wiring.tags.settings
             return [heard for entry, tag in tags.items() for heard in tag.names_fed_by(entry, topic)]
 
-        return super().operation(name, wiring, supersedes=True, heard_as=heard_as)
+        return replace(
+            super().operation(name, wiring), connection=self.connection, supersedes=True, heard_as=heard_as
+        )

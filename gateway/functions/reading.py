@@ -1,7 +1,6 @@
 """Functions that change nothing, and so never meet the executor."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -12,27 +11,43 @@ from gateway.core.failure import Failure
 from gateway.core.message import plain
 from gateway.core.names import ONE_OR_MANY, TagName
 from gateway.functions.base import FunctionSettings, Wiring
-from gateway.functions.proposing import forbidden
+from gateway.functions.proposing import require_role
 from gateway.functions.schemas import check_arguments, object_schema
 
 
-@dataclass(frozen=True)
-class Reading:
-    name: str
-    description: str
-    input_schema: Mapping[str, Json]
-    fetch: Callable[[Mapping[str, Json]], Awaitable[Json]]
-    """Checks the arguments too."""
-    changes_world = False
+def reading(
+    name: str,
+    description: str,
+    input_schema: Mapping[str, Json],
+    fetch: Callable[[Mapping[str, Json]], Awaitable[Json]],
+) -> Function:
+    """A function from the config that only reads. `fetch` checks the arguments."""
 
-    async def call(self, arguments: Mapping[str, Json], caller: Caller) -> Answer:
-        has_no_run_as = caller.pipeline is not None and not caller.identity.roles
-        if not (has_no_run_as or caller.identity.may_execute(self.name)):
-            raise forbidden(caller, self.name)
+    async def call(arguments: Mapping[str, Json], caller: Caller) -> Answer:
+        if caller.pipeline is None or caller.identity.roles:  # a pipeline without `runAs` may read
+            require_role(caller, name)
         try:
-            return Answer(await self.fetch(arguments))
+            return Answer(await fetch(arguments))
         except ConnectorError as error:
-            raise Failure("CALL_FAILED", f"{self.name}: {error}") from None
+            raise Failure("CALL_FAILED", f"{name}: {error}") from None
+
+    return Function(name, description, input_schema, call)
+
+
+def built_in(
+    name: str,
+    description: str,
+    input_schema: Mapping[str, Json],
+    answer: Callable[[Mapping[str, Json], Caller], Awaitable[Answer]],
+    changes_world: bool = False,
+) -> Function:
+    """A built-in tool. Its arguments are checked here, and `answer` checks the caller's rights."""
+
+    async def call(arguments: Mapping[str, Json], caller: Caller) -> Answer:
+        check_arguments(input_schema, arguments)
+        return await answer(arguments, caller)
+
+    return Function(name, description, input_schema, call, changes_world)
 
 
 class ReadSettings(FunctionSettings):
@@ -60,4 +75,4 @@ class ReadSettings(FunctionSettings):
             check_arguments(self.input_schema, arguments)
             return {sample.tag.name: plain(sample) for sample in await wiring.executor.read(self.tags)}
 
-        return Reading(name, self.description or f"Read {', '.join(self.tags)}.", self.input_schema, fetch)
+        return reading(name, self.description or f"Read {', '.join(self.tags)}.", self.input_schema, fetch)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Annotated, Any, Self, TypeAlias, TypeVar
+from typing import Annotated, Self, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
@@ -13,10 +13,10 @@ from gateway.core.expressions import Sees, Template
 from gateway.core.failure import Failure
 from gateway.core.shapes import Shape, ShapeSees
 from gateway.functions.base import GuardedSettings, Wiring
-from gateway.functions.proposing import Proposer, without_reason
-from gateway.functions.reading import Reading
+from gateway.functions.proposing import proposing, without_reason
+from gateway.functions.reading import reading
 from gateway.functions.schemas import REASON, ObjectSchema, check_arguments, check_finite
-from gateway.writes.operation import Operation
+from gateway.writes.operation import Command, Operation
 
 _Fillable = TypeVar("_Fillable", Template, Shape)
 
@@ -95,21 +95,21 @@ class RequestSettings(GuardedSettings):
         )
 
     @abstractmethod
-    async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Request:
-        """Ready to send, with nothing sent. Raises Failure, Unsuitable or LinkDown."""
+    async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Request | Command:
+        """What to send, with nothing sent. Raises Failure, Unsuitable or LinkDown."""
 
     def build(self, name: str, wiring: Wiring) -> Function:
         async def fetch(arguments: Mapping[str, Json]) -> Json:
             request = await self.request(self._accept(arguments) | self.locked, wiring)
+            assert not isinstance(request, Command), "a command always changes the world"
             return await request.send()
 
+        description = self.description or name
         if self.changes_world:
-            return Proposer(name, self.description or name, self.input_schema, wiring.executor)
-        return Reading(name, self.description or name, self.input_schema, fetch)
+            return proposing(self.operation(name, wiring), description, self.input_schema, wiring.executor)
+        return reading(name, description, self.input_schema, fetch)
 
-    def operation(self, name: str, wiring: Wiring, **particulars: Any) -> Operation | None:
-        if not self.changes_world:
-            return None
+    def operation(self, name: str, wiring: Wiring) -> Operation:
         return Operation(
             name,
             self._accept,
@@ -119,7 +119,6 @@ class RequestSettings(GuardedSettings):
             interlocks=self.interlocks,
             approval=self.approval,
             min_interval=self.min_interval,
-            **particulars,
         )
 
     @property

@@ -1,5 +1,6 @@
 """Functions that write tags: one setpoint, a recipe, a pushbutton, and the heartbeat."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -7,17 +8,17 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, Field, model_validator
 
 from connectors.contract import Json, Unsuitable
-from connectors.settings import Duration, Period, Settings
+from connectors.settings import Duration, Period, Settings, bare_value_means
 from connectors.values import as_number
 from gateway.core.calls import Function
 from gateway.core.failure import Failure
 from gateway.core.names import FixedTagName
 from gateway.functions.base import FunctionSettings, GuardedSettings, Wiring
-from gateway.functions.proposing import Proposer
-from gateway.functions.reading import Reading
+from gateway.functions.proposing import proposing
+from gateway.functions.reading import reading
 from gateway.functions.schemas import REASON, check_arguments, object_schema
-from gateway.writes.guard import is_number
 from gateway.writes.operation import Button, Member, Operation
+from gateway.writes.rules.compare import is_number
 from gateway.writes.settings import Expect, Limits, ReadBack, Scalar
 
 _ReadBackOrNot: TypeAlias = Annotated[
@@ -73,10 +74,7 @@ class ButtonSettings(Settings):
     within: Period = 2.0
     """How long it may take to read as off once cleared."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_tag(cls, data: Any) -> Any:
-        return {"tag": data} if isinstance(data, str) else data
+    _bare_tag = bare_value_means("tag")
 
     @property
     def button(self) -> Button:
@@ -91,9 +89,10 @@ class _TagWriter(GuardedSettings):
 
     def build(self, name: str, wiring: Wiring) -> Function:
         description = self.description or f"Write {', '.join(self.written_tags)}."
-        operation = self.operation(name, wiring)
-        only_sets_values = operation is not None and operation.button is None
-        return Proposer(name, description, self.input_schema, wiring.executor, only_sets_values)
+        return proposing(self.operation(name), description, self.input_schema, wiring.executor)
+
+    @abstractmethod
+    def operation(self, name: str) -> Operation: ...
 
     def _operation(self, name: str, **particulars: Any) -> Operation:
         return Operation(
@@ -133,7 +132,7 @@ class WriteSettings(_SetpointWriter, MemberSettings):
     def guard_tags(self) -> Sequence[str]:
         return [self.tag, self.member.shown_by, *super().guard_tags]
 
-    def operation(self, name: str, wiring: Wiring) -> Operation:
+    def operation(self, name: str) -> Operation:
         return self._operation(
             name,
             accept=self._accept,
@@ -188,7 +187,7 @@ class WriteGroupSettings(_SetpointWriter):
     def guard_tags(self) -> Sequence[str]:
         return [*self.written_tags, *(each.member.shown_by for each in self.members), *super().guard_tags]
 
-    def operation(self, name: str, wiring: Wiring) -> Operation:
+    def operation(self, name: str) -> Operation:
         return self._operation(
             name,
             accept=self._accept,
@@ -231,7 +230,7 @@ class PulseSettings(_TagWriter, ButtonSettings):
     def guard_tags(self) -> Sequence[str]:
         return [self.tag, *super().guard_tags]
 
-    def operation(self, name: str, wiring: Wiring) -> Operation:
+    def operation(self, name: str) -> Operation:
         return self._operation(name, accept=self._accept, button=self.button)
 
     def _accept(self, arguments: Mapping[str, Json]) -> Json:
@@ -267,4 +266,4 @@ class HeartbeatSettings(FunctionSettings):
         async def refuse(_: Mapping[str, Json]) -> Json:
             raise Failure("FORBIDDEN", f"{name} is a heartbeat, which runs by itself and cannot be called")
 
-        return Reading(name, self.description or "The gateway's heartbeat.", self.input_schema, refuse)
+        return reading(name, self.description or "The gateway's heartbeat.", self.input_schema, refuse)

@@ -1,6 +1,6 @@
 """Pipelines as tools: start one, list them, and ask how a run is going."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,8 +12,9 @@ from gateway.core.failure import Failure
 from gateway.core.identity import Identity
 from gateway.core.message import Origin, strictest
 from gateway.core.pipelines import PipelineHeader, Starter
-from gateway.functions.proposing import Proposing, without_reason
-from gateway.functions.schemas import REASON, check_arguments, object_schema
+from gateway.functions.proposing import built_in_proposing, without_reason
+from gateway.functions.reading import built_in
+from gateway.functions.schemas import REASON, object_schema
 from gateway.notify.reviews import Reviews
 from gateway.store.database import StoreError
 from gateway.store.runs import Run, RunLog
@@ -21,27 +22,6 @@ from gateway.writes.executor import Executor
 
 LONGEST_CHAIN = 5
 STATE_AND_DATES = ("id", "pipeline", "status", "created", "finished")
-
-
-@dataclass(frozen=True)
-class BuiltIn:
-    """A `Function` made from a coroutine, which checks the caller's rights."""
-
-    name: str
-    description: str
-    input_schema: Mapping[str, Json]
-    answer: Callable[[Mapping[str, Json], Caller], Awaitable[Answer]]
-    changes_world: bool = False
-
-    async def call(self, arguments: Mapping[str, Json], caller: Caller) -> Answer:
-        check_arguments(self.input_schema, arguments)
-        return await self.answer(arguments, caller)
-
-
-@dataclass(frozen=True)
-class _StartEffect:
-    name: str
-    prepare: Callable[[Mapping[str, Json], Caller], Coroutine[None, None, Request]]
 
 
 @dataclass(frozen=True)
@@ -64,24 +44,24 @@ class Workflows:
         self._reviews = reviews
         self._starter = starter
         self._pipelines: Mapping[str, PipelineHeader] = {}
-        self._starts: dict[str, Function] = {}
-        """By pipeline, for the public ones."""
+        self.starts: dict[str, Function] = {}
+        """The tool that starts each public pipeline."""
         start_inputs = {"pipeline": {"type": "string"}, "variables": {"type": "object"}, "reason": REASON}
         self._general: list[Function] = [
-            BuiltIn(
+            built_in(
                 "start_pipeline",
                 "Propose to start one of the pipelines that list_pipelines gives.",
                 object_schema(start_inputs, "pipeline"),
                 self._start_by_name,
                 changes_world=True,
             ),
-            BuiltIn(
+            built_in(
                 "list_pipelines",
                 "The pipelines that you may start, with their variables.",
                 object_schema({}),
                 self._list,
             ),
-            BuiltIn(
+            built_in(
                 "run_status",
                 "How a run is going, given its id.",
                 object_schema({"run": {"type": "string"}}, "run"),
@@ -91,32 +71,33 @@ class Workflows:
 
     def configure(self, pipelines: Mapping[str, PipelineHeader]) -> None:
         self._pipelines = pipelines
-        self._starts = {name: self._start_tool(name) for name, header in pipelines.items() if header.public}
+        self.starts = {name: self._start_tool(name) for name, header in pipelines.items() if header.public}
 
     def tools(self, identity: Identity) -> list[Function]:
-        own = [tool for name, tool in self._starts.items() if identity.may_start(name)]
+        own = [tool for name, tool in self.starts.items() if identity.may_start(name)]
         return [*own, *self._general]
 
     def _offers(self, pipeline: str, identity: Identity) -> bool:
-        return pipeline in self._starts and identity.may_start(pipeline)
+        return pipeline in self.starts and identity.may_start(pipeline)
 
     def _start_tool(self, pipeline: str) -> Function:
         header = self._pipelines[pipeline]
-        return Proposing(
-            _StartEffect(f"start_{pipeline}", partial(self._prepare, pipeline)),
+        return built_in_proposing(
+            f"start_{pipeline}",
             f"Propose to start the pipeline {header.label or pipeline}. {header.description or ''}".strip(),
             _variables_schema(header, reason=REASON),
+            partial(self._prepare, pipeline),
             self._executor,
-            lambda caller, _: self._offers(pipeline, caller.identity),
+            lambda caller: self._offers(pipeline, caller.identity),
         )
 
     async def _prepare(self, pipeline: str, arguments: Mapping[str, Json], caller: Caller) -> Request:
         """Runs again after an approval, which a reload may have preceded."""
-        if pipeline not in self._starts:
+        if pipeline not in self.starts:
             raise Unsuitable(f"{pipeline} is no longer a public pipeline")
         if caller.origin.depth >= LONGEST_CHAIN:
             raise Unsuitable(f"a chain of pipelines that start one another ends after {LONGEST_CHAIN} starts")
-        variables = without_reason(arguments, self._starts[pipeline].input_schema)
+        variables = without_reason(arguments, self.starts[pipeline].input_schema)
         return _StartRequest(pipeline, partial(self._start, pipeline, variables, caller))
 
     async def _start(self, pipeline: str, variables: Mapping[str, Json], caller: Caller) -> Json:
@@ -126,7 +107,7 @@ class Workflows:
             replayed=parent.replayed,
             ceiling=strictest(caller.mode, parent.ceiling),
             depth=parent.depth + 1,
-            echo_of=self._executor.echo_of(caller),
+            echo_of=self._executor.set_off_by(caller),
             event=parent.order,
         )
         try:
@@ -142,7 +123,7 @@ class Workflows:
         if not self._offers(name, identity):
             raise Failure("NOT_FOUND", f"there is no pipeline {name!r:.80} that {identity.name} may start")
         reason = {"reason": arguments["reason"]} if "reason" in arguments else {}
-        return await self._starts[name].call(reason | arguments.get("variables", {}), caller)
+        return await self.starts[name].call(reason | arguments.get("variables", {}), caller)
 
     async def _list(self, _: Mapping[str, Json], caller: Caller) -> Answer:
         offered = {name: p for name, p in self._pipelines.items() if self._offers(name, caller.identity)}

@@ -1,6 +1,7 @@
 """`ai.agent`: a model with tools, which may propose writes."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -78,6 +79,9 @@ class AgentSettings(AskingSettings, ModelChoice):
                     f"a function and a built-in tool are both called {name}; rename the function"
                 )
         return names
+
+    def tools(self) -> Sequence[str]:
+        return [*self.tool_function_ids, *self.tool_names]
 
     def build(self, host: StepHost, services: Services) -> SlowNode:
         return Agent(self, host, services)

@@ -110,6 +110,10 @@ class NodeSettings(Settings):
         """The most calls to a model for one message."""
         return 0
 
+    def tools(self) -> Sequence[str]:
+        """The functions and built-in tools that it can call."""
+        return ()
+
     def sets_variables(self) -> Sequence[str]:
         return ()
 

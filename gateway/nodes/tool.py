@@ -18,7 +18,7 @@ from gateway.core.steps import StepHost
 from gateway.functions.proposing import takes_reason
 from gateway.nodes.base import NodeSettings, SlowNode, Task, Wait
 from gateway.nodes.services import Services
-from gateway.writes.states import SUCCEEDED, UNDECIDED, State
+from gateway.writes.rules.states import SUCCEEDED, UNDECIDED, State
 
 SHADOW = "shadow"
 GONE_WRONG = tuple(state for state in get_args(State) if state not in (*SUCCEEDED, *UNDECIDED, SHADOW))
@@ -54,6 +54,9 @@ class ToolSettings(NodeSettings):
 
     def outcomes(self) -> Sequence[str]:
         return (*SUCCEEDED, SHADOW, *GONE_WRONG)
+
+    def tools(self) -> Sequence[str]:
+        return [self.function]
 
     def usual_outcomes(self) -> Sequence[str]:
         return SUCCEEDED

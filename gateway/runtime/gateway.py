@@ -14,8 +14,8 @@ from gateway.config.model import Config
 from gateway.core.calls import Function
 from gateway.core.clock import Instant, iso
 from gateway.core.failure import Failure
-from gateway.core.message import TRIGGER, Message
-from gateway.functions.build import build_functions
+from gateway.core.message import TRIGGER, Message, WriteMode
+from gateway.functions.build import build_functions, heartbeats_of, operations_of
 from gateway.functions.workflows import Workflows
 from gateway.nodes.services import Services
 from gateway.notify.losses import LossReports
@@ -39,7 +39,7 @@ from gateway.store.store import Store
 from gateway.tags.table import TagTable
 from gateway.triggers.anomaly import Anomaly
 from gateway.writes.executor import Executor
-from gateway.writes.operation import Authority
+from gateway.writes.operation import Authority, Setup
 
 MakeAgents: TypeAlias = Callable[[Store, TagTable, Executor], Agents]
 
@@ -69,7 +69,7 @@ class Gateway:
         self.notifier = Notifier(store)
         self.problems = StandingProblems(self.notifier)
         self.tags = TagTable()
-        self.writes = Executor(store, self.tags)
+        self.writes = Executor(store, self.tags, self.problems.report)
         self.functions: dict[str, Function] = {}
         self.agents = make_agents(store, self.tags, self.writes)
         self.reviews = Reviews(store, self.notifier, self.writes.audit.record)
@@ -231,19 +231,26 @@ class Gateway:
         for connection in self.connections.adopt(plan):
             self.lane.link_down(connection, "a reload has changed it", now)
         self.tags.configure(config.tags, now)
-        self.functions = build_functions(
-            config.functions,
-            {name: link.connector for name, link in plan.links.items()},
-            self.tags,
-            config.roles,
-            _write_authority(config),
-            config.digest,
-            self.writes,
-        )
+        self.functions = build_functions(config.functions, self.tags, self.writes)
         self.workflows.configure(config.pipelines)
+        self.writes.configure(
+            self._write_setup(config), {name: link.connector for name, link in plan.links.items()}
+        )
         keep = {name: outbox.keep for name, outbox in plan.outboxes.items()}
         self.notifier.configure(config.notifications, keep, config.http.console_url)
         self._replace_pipelines(config, now)
+
+    def _write_setup(self, config: Config) -> Setup:
+        starts = self.workflows.starts.values()
+        nodes = {}
+        for name, pipeline in config.pipelines.items():
+            for node_name, node in pipeline.nodes.items():
+                tools = {*node.tools(), *(s.name for s in starts if "start_pipeline" in node.tools())}
+                mode: WriteMode = getattr(node, "write_mode", "deny")
+                nodes[f"{name}.{node_name}"] = Authority(pipeline.run_as, mode, frozenset(tools))
+        operations = operations_of([*self.agents.file_tools, *starts, *self.functions.values()])
+        heartbeats = heartbeats_of(config.functions.values())
+        return Setup(operations, heartbeats, config.connections, config.roles, nodes, config.digest)
 
     def _replace_pipelines(self, config: Config, now: Instant) -> None:
         services = Services(
@@ -297,15 +304,6 @@ class Gateway:
             step.change_all()
         await self._commits.flush()
         await self.agents.close()
-
-
-def _write_authority(config: Config) -> dict[str, Authority]:
-    """What each node writes under. An approval is void once its node's entry here has changed."""
-    return {
-        f"{name}.{node_name}": Authority(pipeline.run_as, getattr(node, "write_mode", "deny"))
-        for name, pipeline in config.pipelines.items()
-        for node_name, node in pipeline.nodes.items()
-    }
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from connectors.contract import Json, Sample
 from connectors.settings import ConnectionSettings, LiveWhen, TagSettings
 from gateway.core.clock import Instant
+from gateway.core.conditions import judge
 from gateway.core.expressions import Expression
 
 
@@ -76,9 +77,7 @@ class LifeSigns:
         return self._why_not_true(good)
 
     def _why_not_true(self, good: Mapping[str, Sample]) -> str | None:
-        if self._condition and (why := self._condition.why_not(good)):
-            return f"{self._condition.source}: {why}"
-        return None
+        return judge(self._condition, good)[1] if self._condition else None
 
 
 class Liveness:

@@ -1,45 +1,63 @@
 """What an approver is shown beside a proposal."""
 
-from connectors.contract import Json
-from gateway.writes import guard
-from gateway.writes.checks import names_of
-from gateway.writes.operation import Operation
-from gateway.writes.plant import Plant
-from gateway.writes.record import Write
+from connectors.contract import Json, Sample
+from gateway.core.conditions import judge
+from gateway.core.message import plain
+from gateway.writes.facts import Facts
+from gateway.writes.record import Write, abridged, as_stored
+from gateway.writes.rules import guard
+from gateway.writes.rules.verdict import PROCEED, verdict_on
+from gateway.writes.settings import Interlock
 
 _PATIENCE = 1.0
 """A card appears promptly even when a PLC is silent."""
 
 
-async def gather_evidence(write: Write, operation: Operation | None, plant: Plant) -> dict[str, Json]:
-    interlocks = operation.interlocks if operation and write.changes else ()
-    limits = {member.tag: member.limits for member in operation.members} if operation else {}
-    tags = [change.tag for change in write.changes if change.tag]
-    readings = await plant.trusted([*tags, *(operation.interlock_tags if operation else ())], _PATIENCE)
-    names = names_of(write, operation) if operation and write.changes else {}
+def as_evidence(trigger: Json) -> Json:
+    """A trigger's result, cut down field by field so that a long payload does not take the tag's name."""
+    stored = as_stored(trigger)
+    if isinstance(stored, dict) and len(stored) <= 32:
+        return {key: abridged(value) for key, value in stored.items()}
+    return abridged(stored)
+
+
+async def gather_evidence(write: Write, facts: Facts) -> dict[str, Json]:
+    """The plant as it is now. `blockedBy` is what an approval would run into."""
+    operation = facts.setup.operations.get(write.function) if write.changes else None
+    readings: dict[str, Sample] = {}
+    interlocks, limits, verdict = [], {}, PROCEED
+    if operation:
+        readings, not_live = await facts.read(write, operation, _PATIENCE)
+        interlocks = [
+            _interlock(each, readings, guard.names_of(write, operation)) for each in operation.interlocks
+        ]
+        limits = {member.tag: member.limits.model_dump(by_alias=True) for member in operation.members}
+        if write.state == "pending" and facts.binding(write.function, write.caller) == write.binding:
+            verdict = verdict_on(
+                guard.objections(facts.case(write, operation, readings, not_live)), is_pending=True
+            )
+    current = {tag: sample.value for tag, sample in readings.items() if sample.quality == "good"}
     return {
-        "secondsLeft": write.seconds_left(plant.clock.now()) if write.state == "pending" else None,
+        "secondsLeft": write.seconds_left(facts.plant.clock.now()) if write.state == "pending" else None,
         "trigger": write.caller.trigger,
         "editable": bool(operation and operation.edit),
+        "blockedBy": None if verdict is PROCEED else {"code": verdict.code, "message": verdict.message},
         "targets": [
-            {
-                "tag": change.tag,
-                "address": change.address,
-                "unit": change.unit,
-                "value": change.value,
-                "before": change.before,
-                "current": readings[change.name].value if change.tag in readings else None,
-                "limits": own.model_dump(by_alias=True) if (own := limits.get(change.name)) else None,
-            }
+            {key: getattr(change, key) for key in ("tag", "address", "unit", "value", "before")}
+            | {"current": current.get(change.name), "limits": limits.get(change.name)}
             for change in write.changes
         ],
-        "interlocks": [
-            {
-                "if": interlock.condition.source,
-                "message": interlock.message,
-                "ok": (problem := guard.why_not(interlock.condition, readings, names)) is None,
-                "detail": problem,
-            }
-            for interlock in interlocks
-        ],
+        "interlocks": interlocks,
+    }
+
+
+def _interlock(interlock: Interlock, readings: dict[str, Sample], names: dict[str, Json]) -> dict[str, Json]:
+    status, cause = judge(interlock.condition, readings, names)
+    return {
+        "if": interlock.condition.source,
+        "message": interlock.message,
+        "ok": status == "holds",
+        "status": status,
+        "detail": cause if status == "unknown" else None,
+        "readings": [plain(readings[tag]) for tag in interlock.condition.keys_of("$tags")],
     }

@@ -2,22 +2,24 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
-from connectors.contract import ConnectorError
+from gateway.core.clock import Instant
 from gateway.store.database import StoreError
-from gateway.writes import guard, heartbeat, leases
-from gateway.writes.audit import GATEWAY
-from gateway.writes.buttons import Buttons
-from gateway.writes.checks import Checks, names_of
-from gateway.writes.journal import Conflict, Journal
-from gateway.writes.plant import Plant
-from gateway.writes.record import Expectation, Write
-from gateway.writes.sending import JOURNAL_RETRY
-from gateway.writes.work import Work
+from gateway.writes.expectations import Expectations
+from gateway.writes.facts import Facts
+from gateway.writes.journal.audit import GATEWAY
+from gateway.writes.journal.memory import Lease
+from gateway.writes.journal.writes import RETRY, Conflict, Journal
+from gateway.writes.kinds import heartbeat, lease, pulse, setpoint
+from gateway.writes.record import Write
+from gateway.writes.rules import authority
+from gateway.writes.tasks import WriteTasks
+from gateway.writes.transmit import Objected, Transmitter, require
 
 WARN_WITH_SHARE_LEFT = 0.2
 SAVE_EVERY = 10.0
@@ -28,56 +30,54 @@ _SOONEST = 0.02
 class FollowUp:
     def __init__(
         self,
-        plant: Plant,
+        facts: Facts,
         journal: Journal,
-        checks: Checks,
-        buttons: Buttons,
-        ending: leases.Leases,
-        work: Work,
+        transmitter: Transmitter,
+        tasks: WriteTasks,
+        report: Callable[[str, str | None], None],
     ) -> None:
-        self._plant = plant
-        self._clock = plant.clock
+        self._facts = facts
+        self._clock = facts.plant.clock
         self._journal = journal
-        self._checks = checks
-        self._buttons = buttons
-        self._leases = ending
-        self._work = work
-        self.awaits_samples = False
+        self._transmitter = transmitter
+        self._tasks = tasks
+        self._report = report
+        self._started = self._clock.now()
+        self._expectations = Expectations(facts, self._started)
         self._warned: set[str] = set()
         self._looked_at: set[str] = set()
-        """Unknown writes that have been read since their tags last changed."""
-        self._started = self._clock.now()
+        """Unknown writes that have been read since a watched tag last changed."""
         self._next_save = -math.inf
 
-    def tag_changed(self) -> None:
-        self._looked_at.clear()
-        self._journal.changed.set()
+    def tag_changed(self, tag: str, now: Instant, *, has_moved: bool) -> None:
+        if self._expectations.note_sample(tag, now) or has_moved or self._looked_at:
+            self._looked_at.clear()
+            self._journal.changed.set()
 
     async def run(self) -> None:
         while True:
             self._journal.changed.clear()
-            delay = math.inf if self._checks.is_closing else await self._round()
+            delay = math.inf if self._facts.is_closing else await self._round()
             await asyncio.sleep(_SOONEST)
             with suppress(TimeoutError):
                 async with asyncio.timeout(None if delay == math.inf else delay - _SOONEST):
                     await self._journal.changed.wait()
 
     async def _round(self) -> float:
-        """Does what is due, and returns the seconds until more is."""
-        journal, chore, delays = self._journal, self._work.chore, [math.inf]
-        self.awaits_samples = any(w.state == "unknown" or w.expectation for w in journal.open.values())
+        """Do what is due, and return the seconds until more is."""
+        journal, chore, delays = self._journal, self._tasks.chore, [math.inf]
         self._warned.intersection_update(journal.open)
         self._looked_at.intersection_update(journal.open)
-        for each in self._plant.setup.heartbeats:
-            chore(each, partial(heartbeat.beat, each, self._plant, journal.memory))
-        for target, lease in journal.memory.leases:
-            if left := leases.seconds_left(lease, self._clock.now()):
+        for each in self._facts.setup.heartbeats:
+            chore(each, partial(heartbeat.keep_beating, each, self._facts, self._transmitter, self._report))
+        for target, held in journal.memory.leases:
+            if left := lease.seconds_left(held, self._clock.now()):
                 delays.append(left)
             else:
-                chore((target, lease.since), partial(self._leases.end, target, lease))
+                chore((target, held.since), partial(self._end_lease, target, held))
         for write in journal.open.values():
             if write.to_release and write.state != "sending":
-                chore(("release", write.id), partial(self._buttons.keep_clearing, write.id))
+                chore(("release", write.id), partial(pulse.keep_clearing, write, self._transmitter, journal))
             if write.state == "unknown" and write.is_unsettled and write.id not in self._looked_at:
                 chore(("read", write.id), partial(self._settle_by_reading, write))
         try:
@@ -89,7 +89,7 @@ class FollowUp:
                         delays.append(await self._tend_expectation(write))
             delays.append(await self._save())
         except StoreError:
-            delays.append(JOURNAL_RETRY)
+            delays.append(RETRY)
         return min(delays)
 
     async def _save(self) -> float:
@@ -102,8 +102,10 @@ class FollowUp:
         return self._next_save - now
 
     async def _tend_pending(self, write: Write) -> float:
-        if lapsed := self._checks.lapsed(write):
-            await self._journal.commit(lapsed, GATEWAY)
+        try:
+            require(write, authority.lapses(write, self._facts.standing(write)))
+        except Objected as objected:
+            await self._journal.commit(objected.write, GATEWAY)
             return math.inf
         left, late = write.seconds_left(self._clock.now()), write.expires_in * WARN_WITH_SHARE_LEFT
         if left <= late and write.id not in self._warned:
@@ -112,48 +114,31 @@ class FollowUp:
         return left - late if left > late else left
 
     async def _tend_expectation(self, write: Write) -> float:
-        operation, now = self._checks.operation(write.function), self._clock.now()
-        verdict: Expectation = "unknown"
-        if operation and operation.expect and write.sent:
-            expect = operation.expect
-            readings = self._plant.arrived(expect.condition.keys_of("$tags"))
-            left = expect.within - now.most_since(write.sent)
-            was_watched = write.sent.steady >= self._started.steady
-            if was_watched or self._started.most_since(write.sent) < expect.within:
-                if guard.why_not(expect.condition, readings, names_of(write, operation)) is None:
-                    verdict = "met"
-                elif left > 0:
-                    return left
-                elif len(readings) == len(expect.condition.keys_of("$tags")):
-                    verdict = "missed"
-        await self._journal.commit(replace(write, expectation=verdict), GATEWAY, f"expectation_{verdict}")
+        state, left = self._expectations.judge(write)
+        if state == "waiting":
+            return left
+        await self._journal.commit(replace(write, expectation=state), GATEWAY, f"expectation_{state}")
         return math.inf
 
     async def _settle_by_reading(self, write: Write) -> None:
-        """Only the proposed value settles it: the old value may mean that the write is still on its way."""
-        operation = self._checks.operation(write.function)
-        if operation is None or operation.button or not operation.members or not self._checks.is_bound(write):
-            return
-        if not all(member.read_back for member in operation.members):
-            return
         while write.id not in self._looked_at:
             self._looked_at.add(write.id)
-            await asyncio.sleep(max(each.read_back.settle for each in operation.members if each.read_back))
-            with suppress(ConnectorError, Conflict, StoreError):
-                shown_by = [member.shown_by for member in operation.members]
-                readings = await self._plant.trusted(shown_by, after=write.sent)
-                changes = tuple(
-                    replace(change, state="confirmed", after=sample.value)
-                    for member, change in zip(operation.members, write.changes, strict=True)
-                    if (sample := readings.get(member.shown_by))
-                    and guard.same(sample.value, change.value, member.tolerance)
-                )
-                if len(changes) < len(write.changes):
-                    continue
-                if (await self._checks.resolve(operation, write)).write.targets == write.targets:
-                    settled = write.becomes("confirmed", "no reply came, but the value was read afterwards")
-                    expectation: Expectation | None = "waiting" if operation.expect else None
-                    await self._journal.commit(
-                        replace(settled, changes=changes, expectation=expectation), GATEWAY
-                    )
-                    return
+            with suppress(Objected, Conflict, StoreError):
+                if operation := self._facts.setup.operations.get(write.function):
+                    confirmed = await setpoint.found_written(write, operation, self._facts.plant)
+                    if confirmed:
+                        resolved = (await self._transmitter.resolve(write, GATEWAY)).write
+                        require(write, authority.to_new_address(write, resolved))
+                        await self._journal.commit(confirmed, GATEWAY)
+                        return
+
+    async def _end_lease(self, target: str, held: Lease) -> None:
+        async def revert() -> None:
+            async with self._tasks.holding([target]):
+                if self._journal.memory.leases.get(target) is held and not self._facts.is_closing:
+                    draft = lease.revert_of(held, self._clock.now(), self._facts.setup.config)
+                    await lease.revert(draft, self._transmitter, self._journal, self._tasks)
+
+        if operation := self._facts.setup.operations.get(held.write.function):
+            await lease.wait_for_tags(operation.guard_tags, self._facts.plant, self._started)
+        await self._tasks.to_the_end(revert())

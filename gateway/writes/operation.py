@@ -3,10 +3,12 @@
 import hashlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import msgspec
 
-from connectors.contract import Connector, Json, Rejected, Request
+from connectors.contract import Json, Rejected, Request
+from connectors.settings import ConnectionSettings
 from gateway.core.calls import Caller
 from gateway.core.identity import RoleSettings
 from gateway.core.message import WriteMode
@@ -14,6 +16,7 @@ from gateway.writes.settings import Approval, Expect, Interlock, Limits, ReadBac
 
 SEND_WINDOW = 1.0
 """Seconds from the start of the last check within which the bytes leave, or never do."""
+_DAY = 86_400.0
 
 
 def digest(*parts: object) -> str:
@@ -26,6 +29,14 @@ class RejectedWith(Rejected):
     def __init__(self, message: str, result: Json) -> None:
         super().__init__(message)
         self.result = result
+
+
+@dataclass(frozen=True)
+class Command:
+    """What an operation's connection is to carry: a publish or a method call. It cannot send itself."""
+
+    address: str
+    payload: Json
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,9 @@ class Operation:
     edit: Callable[[Json], Mapping[str, Json]] | None = None
     """From an approver's value to a call's arguments. None if it cannot be edited."""
     digest: str = ""
-    prepare: Callable[[Mapping[str, Json], Caller], Awaitable[Request]] | None = None
+    prepare: Callable[[Mapping[str, Json], Caller], Awaitable[Request | Command]] | None = None
+    connection: str = ""
+    """What carries its `Command`, if it prepares one."""
     members: Sequence[Member] = ()
     is_group: bool = False
     """Its value is a mapping by tag."""
@@ -76,7 +89,7 @@ class Operation:
     approval: Approval = field(default_factory=Approval)
     min_interval: float = 0.0
     supersedes: bool = False
-    """Whether it replaces a pending proposal for its target. One work order does not replace another."""
+    """Whether a later decision replaces an earlier one. One work order does not replace another."""
     heard_as: Callable[[str], Sequence[str]] = lambda address: ()
     """The tags that a request to this address comes back on."""
     operator_pause: float = 0.0
@@ -89,8 +102,14 @@ class Operation:
         return [member.tag for member in self.members] + ([self.button.tag] if self.button else [])
 
     @property
-    def interlock_tags(self) -> list[str]:
-        return [tag for interlock in self.interlocks for tag in interlock.condition.keys_of("$tags")]
+    def shown_on(self) -> list[str]:
+        """The tags that it writes, then those that read them back."""
+        return [*self.tags, *(member.shown_by for member in self.members)]
+
+    @property
+    def guard_tags(self) -> list[str]:
+        """All that its guard reads."""
+        return [*self.shown_on, *(tag for each in self.interlocks for tag in each.condition.keys_of("$tags"))]
 
 
 @dataclass(frozen=True)
@@ -106,16 +125,50 @@ class Authority:
 
     role: str | None
     mode: WriteMode
+    tools: frozenset[str] = frozenset()
+    """The functions and built-in tools that it can call."""
 
 
 @dataclass(frozen=True)
 class Setup:
-    """One config's worth of it."""
+    """What one config lets the gateway write."""
 
     operations: Mapping[str, Operation] = field(default_factory=dict)
     heartbeats: Sequence[Heartbeat] = ()
-    connectors: Mapping[str, Connector] = field(default_factory=dict)
+    connections: Mapping[str, ConnectionSettings] = field(default_factory=dict)
     roles: Mapping[str, RoleSettings] = field(default_factory=dict)
     nodes: Mapping[str, Authority] = field(default_factory=dict)
     """By "pipeline.node", for every node."""
     config: str = ""
+
+    def authority_of(self, caller: Caller) -> Authority | None:
+        return self.nodes.get(f"{caller.pipeline}.{caller.node}")
+
+    @cached_property
+    def written_tags(self) -> frozenset[str]:
+        return frozenset(tag for operation in self.operations.values() for tag in operation.tags)
+
+    @cached_property
+    def guard_tags(self) -> frozenset[str]:
+        return frozenset(tag for operation in self.operations.values() for tag in operation.guard_tags)
+
+    @cached_property
+    def tolerances(self) -> Mapping[str, float]:
+        """For each tag that shows a setpoint, how far it may stray without having been moved."""
+        found: dict[str, float] = {}
+        for member in (member for operation in self.operations.values() for member in operation.members):
+            # A value in force may lie on either side of the setpoint.
+            strays = member.tolerance if member.shown_by == member.tag else 2 * member.tolerance
+            found.setdefault(member.tag, 0.0)
+            found[member.shown_by] = max(strays, found.get(member.shown_by, 0.0))
+        return found
+
+    @cached_property
+    def horizon(self) -> float:
+        """How far back any limit looks. At least a day, so that a limit added later finds some history."""
+        periods = [_DAY]
+        for operation in self.operations.values():
+            periods += [operation.min_interval, operation.approval.hold_off]
+            for limits in (member.limits for member in operation.members):
+                periods += [limits.min_interval, limits.max_movement.within if limits.max_movement else 0.0]
+        return max(periods)

@@ -4,12 +4,12 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from connectors.contract import Json
+from connectors.contract import Json, Location
 from gateway.core.calls import Caller
 from gateway.core.clock import Instant, iso
 from gateway.core.message import WriteMode
 from gateway.writes.operation import digest
-from gateway.writes.states import LOCKING, UNDECIDED, State
+from gateway.writes.rules.states import LOCKING, UNDECIDED, State
 
 Expectation: TypeAlias = Literal["waiting", "met", "missed", "unknown"]
 
@@ -17,6 +17,11 @@ _FOR_MODEL = (
     *("id", "function", "value", "unit", "state", "code", "detail", "before", "after", "result"),
     *("editedFrom", "expectation", "revertAfter", "created"),
 )
+
+
+def as_stored(value: Json) -> Json:
+    """A copy that is strict JSON, as it will be when it is read from the journal: NaN is null."""
+    return msgspec.json.decode(msgspec.json.encode(value))
 
 
 def abridged(value: Json, most_bytes: int = 16_384) -> Json:
@@ -49,6 +54,17 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
         return self.tag or self.address
 
 
+class Outcome(msgspec.Struct, frozen=True):
+    """What is known of one change after it was due to be sent."""
+
+    state: Literal["accepted", "confirmed", "mismatch", "failed", "unknown"]
+    detail: str | None = None
+    left: Instant | None = None
+    """When it left, if it may have."""
+    after: Json = None
+    result: Json = None
+
+
 class Write(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     function: str
@@ -70,6 +86,8 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
     revision: int = 0
     """Counts its commits, so that two decisions made on one version cannot both succeed."""
     changes: tuple[Change, ...] = ()
+    locations: tuple[Location, ...] = ()
+    """Where its changes show in the plant."""
     audience: tuple[str, ...] = ()
     expires_in: float = 0.0
     approvals_needed: int = 0
@@ -81,6 +99,7 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
     result: Json = None
     """What a request returned."""
     settled_by: str | None = None
+    settle_note: str | None = None
     to_release: Change | None = None
     """A pushbutton that may be on."""
     reverts: str | None = None
@@ -100,6 +119,17 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
     def fingerprint(self) -> str:
         """Equal for two writes that would do the same thing."""
         return digest(sorted((change.target, digest(change.value)) for change in self.changes))
+
+    @property
+    def edited_by(self) -> str | None:
+        """An edit cancels the approvals before it, and counts as its editor's."""
+        return None if self.edited_from is None else self.approved_by[0]
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether a part of it may yet take effect."""
+        parts = (self.state, *(change.state for change in self.changes))
+        return self.state == "sending" or (self.is_unsettled and "unknown" in parts)
 
     @property
     def is_unsettled(self) -> bool:
@@ -155,7 +185,9 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
             "approvalsNeeded": self.approvals_needed,
             "approvedBy": list(self.approved_by),
             "editedFrom": self.edited_from,
+            "editedBy": self.edited_by,
             "decidedBy": self.decided_by,
+            "decisionReason": self.detail if self.state == "rejected" else self.settle_note,
             "locked": self.is_unsettled,
             "settledBy": self.settled_by,
             "revertAfter": self.revert_after,

@@ -1,7 +1,6 @@
 """The rules that a function puts on its writes."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Self, TypeAlias
 
 from pydantic import (
     AfterValidator,
@@ -14,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from connectors.settings import Duration, Period, Settings
+from connectors.settings import Duration, Period, Settings, bare_value_means
 from gateway.core.expressions import Expression, Sees
 from gateway.core.names import FixedTagName, RoleNames, check_name
 
@@ -76,10 +75,7 @@ class Interlock(Settings):
     message: str | None = None
     """What to say when it does not pass."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_condition(cls, data: Any) -> Any:
-        return data if isinstance(data, Mapping) else {"if": data}
+    _bare_condition = bare_value_means("if")
 
 
 class Approval(Settings):
@@ -121,3 +117,22 @@ class Expect(Settings):
     """An expression over `$tags`, `$value` and `$current`, which is the value before the write."""
     within: Period
     """How long the process has to make it true."""
+    # Left out when not given, since a pending write rests on a digest of these settings.
+    hold: Duration | None = Field(default=None, exclude_if=lambda given: given is None)
+    """How long it must stay true without a break. The default is a fifth of `within`."""
+    after: Duration | None = Field(default=None, exclude_if=lambda given: given is None)
+    """How long after the write the hold can begin. By default it ends no sooner than `within`."""
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.delay > self.within:
+            raise ValueError("`after` is longer than `within`")
+        return self
+
+    @property
+    def holding(self) -> float:
+        return self.within / 5 if self.hold is None else self.hold
+
+    @property
+    def delay(self) -> float:
+        return max(0.0, self.within - self.holding) if self.after is None else self.after

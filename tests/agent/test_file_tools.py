@@ -2,10 +2,14 @@ import asyncio
 import os
 
 import pytest
+import yaml
 
 from gateway.agent.file_tools import TOOL_NAMES
+from gateway.config.load import load
+from gateway.core.failure import Failure
 from gateway.core.identity import OWNER
 from support.model import answer, asking, call, each_turn
+from support.waiting import eventually
 
 DONE = answer(answer="done")
 
@@ -104,6 +108,20 @@ async def test_a_parked_edit_is_checked_again_when_it_is_approved(notes):
         assert (await bench.gateway.writes.approve(swapped["id"], OWNER)).state == "refused"
     assert (notes / "shift.md").read_text() == "Belt is fast.\n"
     assert (notes.parent / "outside.md").read_text() == "private E42"
+
+
+async def test_a_parked_edit_is_void_once_a_reload_takes_its_tool_away(notes):
+    async with with_files(notes, "approval") as bench:
+        [parked] = await results(bench, call("write_file", path="new.md", content="!"))
+        path = bench.gateway.config.path
+        config = yaml.safe_load(path.read_text())
+        del config["files"], config["pipelines"]["ask"]["nodes"]["ai"]["toolNames"]
+        path.write_text(yaml.safe_dump(config))
+        await bench.gateway.reload(load(path))
+        await eventually(lambda: bench.gateway.writes.list(["void"]))
+        with pytest.raises(Failure, match="It is void"):
+            await bench.gateway.writes.approve(parked["id"], OWNER)
+    assert not (notes / "new.md").exists()
 
 
 @pytest.mark.parametrize(("mode", "role"), [("deny", "Clerk"), ("shadow", "Clerk"), ("allow", None)])

@@ -14,7 +14,7 @@ from connectors.contract import Sample, Tag
 from gateway.api.routes import audit, pipelines
 from gateway.api.users import Users
 from gateway.core.clock import Instant
-from gateway.writes.audit import Audit
+from gateway.writes.journal.audit import Audit
 from support.api import over_socket, over_tcp, token_for
 from support.gateway import running
 from support.programs import free_port

@@ -25,8 +25,8 @@ from faults.sabotage import SABOTAGE
 from gateway.cli.logs import configure_logging
 from gateway.daemon import load_to_run, serve
 from gateway.store import store
-from gateway.writes.journal import Journal
-from gateway.writes.plant import Plant
+from gateway.writes.journal.writes import Journal
+from gateway.writes.reader import PlantReader
 
 IMPORTED_ON_FIRST_USE = (
     "anthropic",
@@ -59,7 +59,7 @@ class Leash:
 
 
 def hook_steps(leash):
-    commit, watch_for = Journal.commit, Plant.watch_for
+    commit, watch_for = Journal.commit, PlantReader.watch_for
 
     async def committing(journal, write, *arguments, **options):
         leash.step(f"before commit {write.state}", write.id)
@@ -85,7 +85,7 @@ def hook_steps(leash):
 
         return sending
 
-    Journal.commit, Plant.watch_for = committing, watching
+    Journal.commit, PlantReader.watch_for = committing, watching
     for target in (Variable, _TopicTarget):
         target.write = sending_by(target.write)
 

@@ -3,9 +3,10 @@
 from connectors.opcua.commands import Variable
 from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.outbox import Outbox
-from gateway.writes import guard
-from gateway.writes.buttons import Buttons, Release
 from gateway.writes.executor import Executor
+from gateway.writes.kinds import pulse
+from gateway.writes.record import Outcome
+from gateway.writes.rules import authority, guard
 
 
 def resend():
@@ -19,18 +20,18 @@ def resend():
 
 
 def pass_everything():
-    guard.check = lambda case: None
+    guard.objections = lambda case: ()
 
 
 def ask_nobody():
-    guard.mode_for = lambda caller, approval: "allow"
+    authority.mode_for = lambda caller, approval: "allow"
 
 
 def never_let_go():
     async def claim_it_is_off(*_):
-        return Release("confirmed", True)
+        return Outcome("confirmed"), True
 
-    Buttons.let_go = claim_it_is_off
+    pulse.let_go = claim_it_is_off
 
 
 def forget_approvals():

@@ -158,7 +158,7 @@ async def test_an_agent_that_keeps_starting_its_own_pipeline_is_stopped(tmp_path
 async def test_a_pending_start_does_not_outlive_the_pipeline_being_public(gateway, tmp_path):
     write = await call(gateway, "start_hush", {}, mode="approval")
     await gateway.reload(load(write_config(tmp_path, CONFIG.replace("hush:\n    public: true", "hush:"))))
-    assert (await gateway.writes.approve(write["id"], OWNER)).state in ("refused", "void")
+    assert [void.id for void in await eventually(lambda: gateway.writes.list(["void"]))] == [write["id"]]
     assert await gateway.run_log.list() == []
 
 

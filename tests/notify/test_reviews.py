@@ -8,7 +8,7 @@ from gateway.core.identity import OWNER, Identity
 from gateway.notify.notifier import Notifier
 from gateway.notify.reviews import Reviews
 from gateway.store.store import open_store
-from gateway.writes.audit import Audit
+from gateway.writes.journal.audit import Audit
 from support.background import in_background
 from support.hand_clock import HandClock
 from support.waiting import eventually

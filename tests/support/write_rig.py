@@ -7,19 +7,19 @@ from dataclasses import dataclass
 
 import yaml
 
-from connectors.contract import Connector, LinkDown, NotSent, Sample, Tag
+from connectors.contract import Connector, LinkDown, Location, NotSent, Sample, Tag
 from connectors.settings import TagSettings
 from connectors.values import as_boolean, as_number
 from gateway.core.calls import Caller
 from gateway.core.clock import SystemClock
 from gateway.core.identity import Identity, RoleSettings
 from gateway.core.message import Origin
-from gateway.functions.build import build_functions
+from gateway.functions.build import build_functions, heartbeats_of, operations_of
 from gateway.functions.catalog import FUNCTION_TYPES
 from gateway.store.store import open_store
 from gateway.tags.table import TagTable
 from gateway.writes.executor import Executor
-from gateway.writes.operation import Authority
+from gateway.writes.operation import Authority, Setup
 from support.waiting import eventually
 
 QUICK = "{settle: 0s, within: 50ms}"
@@ -59,6 +59,9 @@ class Device:
         self._need_link(LinkDown)
         return _Target(self, self.endpoint, tag)
 
+    def locate(self, tag):
+        return Location(self.endpoint, self.endpoint, tag)
+
     def sample(self, tag):
         value = self.values[tag]
         return Sample(Tag(tag, tag), value, "bad" if value is None else "good", 0, 0)
@@ -88,21 +91,28 @@ class _Target:
 
 class Rig:
     def __init__(self, store, device):
-        self.store, self.device, self.alerts = store, device, []
+        self.store, self.device, self.alerts, self.problems = store, device, [], {}
         self.tags = TagTable()
         entries = {tag: TagSettings(connection="plc", address=tag) for tag in device.values}
         self.tags.configure(entries, store.clock.now())
-        self.writes = Executor(store, self.tags)
+        self.writes = Executor(store, self.tags, self.problems.__setitem__)
         self.writes.on_alert.append(lambda write, text: self.alerts.append(text))
 
-    def configure(self, text, node="allow", permissions=()):
+    def configure(self, text, node="allow", permissions=(), built_in=(), withdrawn=()):
         given = yaml.safe_load(textwrap.dedent(text))
         settings = {name: FUNCTION_TYPES[each["type"]].model_validate(each) for name, each in given.items()}
         roles = {"Auto": RoleSettings(execute=list(given), permissions=list(permissions))}
         self.identity = Identity.holding("pipeline", ["Auto"], roles)
-        connectors = {"plc": Connector(None, self.device, None, self.device)}
-        self.functions = build_functions(
-            settings, connectors, self.tags, roles, {"p.n": Authority("Auto", node)}, "c1", self.writes
+        self.functions = build_functions(settings, self.tags, self.writes) | {f.name: f for f in built_in}
+        setup = Setup(
+            operations=operations_of(self.functions.values()),
+            heartbeats=heartbeats_of(settings.values()),
+            roles=roles,
+            nodes={"p.n": Authority("Auto", node, frozenset(self.functions) - set(withdrawn))},
+            config="c1",
+        )
+        self.writes.configure(
+            setup, {"plc": Connector(None, self.device, None, self.device, None, self.device)}
         )
 
     def caller(self, mode="allow", **changed):

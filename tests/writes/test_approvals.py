@@ -4,7 +4,7 @@ import pytest
 
 from gateway.core.failure import Failure
 from gateway.core.identity import OWNER, Identity
-from gateway.writes import proposals
+from gateway.writes.rules import guard
 from support.waiting import eventually
 from support.write_rig import Device, person, rig_of, setpoint
 
@@ -63,10 +63,6 @@ async def test_an_identical_proposal_joins_and_a_different_one_supersedes(tmp_pa
 @pytest.mark.parametrize(
     ("change", "state", "code"),
     [
-        (lambda rig: rig.device.values.update(auto=False), "refused", "INTERLOCK"),
-        (lambda rig: rig.device.values.update(auto=None), "refused", "INTERLOCK"),
-        (lambda rig: rig.device.values.update(sp=None), "refused", "BAD_QUALITY"),
-        (lambda rig: setattr(rig.device, "is_up", False), "refused", "LINK_DOWN"),
         (lambda rig: rig.device.values.update(sp=181.0), "void", "MOVED"),
         (lambda rig: setattr(rig.device, "endpoint", "elsewhere"), "void", "READDRESSED"),
     ],
@@ -80,6 +76,57 @@ async def test_approval_waives_no_check(tmp_path, change, state, code):
 
 
 @pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        (lambda rig: rig.device.values.update(auto=False), "INTERLOCK"),
+        (lambda rig: rig.device.values.update(auto=None), "INTERLOCK"),
+        (lambda rig: rig.device.values.update(sp=None), "BAD_QUALITY"),
+        (lambda rig: setattr(rig.device, "is_up", False), "LINK_DOWN"),
+        (lambda rig: rig.writes.stop(OWNER), "STOPPED"),
+    ],
+)
+async def test_a_passing_cause_blocks_an_approval_and_leaves_the_proposal_pending(tmp_path, change, code):
+    async with rig_of(tmp_path, setpoint(AUTO)) as rig:
+        write = await park(rig)
+        if stopping := change(rig):
+            await stopping
+        assert (await rig.writes.evidence(write.id))["blockedBy"]
+        with pytest.raises(Failure, match="still pending") as blocked:
+            await rig.writes.approve(write.id, A)
+        assert (blocked.value.code, await rig.writes.get(write.id), rig.device.writes) == (code, write, [])
+
+        rig.device.is_up, rig.device.values = True, Device().values
+        await rig.writes.resume(OWNER)
+        assert (await rig.writes.evidence(write.id))["blockedBy"] is None
+        assert (await rig.writes.approve(write.id, A)).state == "confirmed"
+        events = [entry["event"] for entry in await rig.writes.audit.list(actor="A", write=write.id)]
+        assert events == ["write.confirmed", "write.sending", "write.approved", "write.approval_held"]
+
+
+async def test_writes_are_listed_by_time_decider_and_audience(tmp_path):
+    async with rig_of(
+        tmp_path, setpoint("approval: {by: Engineer, count: 2}") + setpoint(name="fan", tag="fan")
+    ) as rig:
+        first = await rig.writes.approve((await park(rig)).id, A)
+        rig.skip(100)
+        second = await rig.writes.reject((await park(rig, 60, "fan")).id, B, "Not now")
+        between = second.created.wall - 50
+        for filters, expected in [
+            ({"since": between}, [second]),
+            ({"until": between}, [first]),
+            ({"decided_by": "a"}, [first]),
+            ({"decided_by": "b"}, [second]),
+            ({"visible_to": person("o", "Operator")}, [second]),
+            ({"visible_to": A}, [second, first]),
+        ]:
+            assert await rig.writes.list(**filters) == expected
+        assert (await rig.writes.counts(between), second.as_json()["decisionReason"]) == (
+            {"rejected": 1},
+            "Not now",
+        )
+
+
+@pytest.mark.parametrize(
     "change",
     [
         lambda rig: rig.configure(setpoint(limits="maxStep: 50")),
@@ -87,6 +134,7 @@ async def test_approval_waives_no_check(tmp_path, change, state, code):
         lambda rig: rig.configure(setpoint(name="renamed")),
         lambda rig: rig.configure(setpoint(), node="deny"),
         lambda rig: rig.configure(setpoint(), permissions=["admin"]),
+        lambda rig: rig.configure(setpoint(), withdrawn=["set"]),
         lambda rig: rig.show("sp", 170.0),
     ],
 )
@@ -175,7 +223,7 @@ async def test_the_evidence_is_as_things_are_now(tmp_path):
 
 
 async def test_requests_wait_side_by_side_up_to_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(proposals, "MOST_PENDING", 2)
+    monkeypatch.setattr(guard, "MOST_PENDING", 2)
     order = "order: {type: command, argv: [cat], inputSchema: {properties: {value: {}}}}"
     async with rig_of(tmp_path, order) as rig:
         first, _ = await park(rig, 1, "order"), await park(rig, 2, "order")

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.writes import audit
+from gateway.writes.journal import audit
 from support.write_rig import rig_of, setpoint
 
 

@@ -6,7 +6,7 @@ from connectors.contract import NoReply, Rejected
 from gateway.core.failure import Failure
 from gateway.core.identity import OWNER, Identity
 from gateway.core.message import Origin
-from gateway.writes import journal, proposals, sending
+from gateway.writes.journal import writes as journal
 from support.waiting import eventually
 from support.write_rig import Device, person, rig_of, setpoint
 
@@ -216,7 +216,7 @@ async def test_without_a_journal_nothing_is_sent_but_the_stop_switch_works(tmp_p
 async def test_an_outcome_that_cannot_be_recorded_is_recorded_later_or_unknown(
     tmp_path, monkeypatch, recovers
 ):
-    monkeypatch.setattr(sending, "JOURNAL_RETRY", 0.01)
+    monkeypatch.setattr(journal, "RETRY", 0.01)
     device = Device()
     async with rig_of(tmp_path, setpoint(), device) as rig:
 
@@ -292,17 +292,88 @@ async def test_a_write_cannot_set_itself_off_even_through_another(tmp_path):
         assert (await rig.call("set", caller=after("temp", 20), value=186)).state == "confirmed"
 
 
-@pytest.mark.parametrize(("temp", "verdict"), [(184.0, "met"), (30.0, "missed")])
-async def test_it_records_whether_the_process_responded(tmp_path, temp, verdict):
-    expect = """expect: {if: '$tags["temp"].value > $value - 2', within: 5m}"""
-    async with rig_of(tmp_path, setpoint(expect)) as rig:
+IN_BAND = """expect: {if: '($tags["temp"].value - $value) | abs < 2', within: 100s}"""
+
+
+@pytest.mark.parametrize(
+    ("course", "verdict"),
+    [
+        ([20, 150, 184, 185, 185], "met"),
+        ([20, 20, 20, 20, 20], "missed"),
+        ([20, 185, 200, 230, 240], "missed"),  # an overdose that passes through the band
+        ([185, 185, 190, 200, 210], "missed"),  # it was there already, until the write took effect
+        ([20, 185, 185, 185, None], "unknown"),
+    ],
+)
+async def test_it_records_whether_the_process_responded(tmp_path, course, verdict):
+    async with rig_of(tmp_path, setpoint(IN_BAND)) as rig:
         assert "temp" in rig.writes.watched_tags()
+        told = []
+        rig.writes.on_change.append(lambda write: told.append(write.expectation))
+        rig.show("temp", course[0])
         write = await rig.call("set", value=185)
-        assert write.expectation == "waiting"
-        rig.show("temp", temp)
-        if verdict == "missed":
-            rig.skip(300)
+        for temp in course:
+            rig.device.values["temp"] = temp
+            rig.show("temp")
+            await asyncio.sleep(0.03)  # a round of the follow-up, which must not judge yet
+            rig.skip(19)
+        rig.skip(20)
         assert (await rig.until(write, expectation=verdict)).for_model()["expectation"] == verdict
+        await eventually(lambda: told[-1] == verdict)
+
+
+async def test_a_dip_between_two_rounds_breaks_the_hold(tmp_path):
+    async with rig_of(tmp_path, setpoint(IN_BAND.replace("100s", "100s, after: 0s, hold: 50s"))) as rig:
+        rig.show("temp", 185)
+        write = await rig.call("set", value=185)
+        await eventually(lambda: rig.writes._follow_up._expectations._true_since)
+        rig.skip(40)
+        rig.show("temp", 200)
+        rig.show("temp", 185)
+        rig.skip(40)
+        await asyncio.sleep(0.06)  # in which it must not be met
+        rig.show("temp", 200)
+        rig.skip(20)
+        await rig.until(write, expectation="missed")
+
+
+async def test_an_expectation_says_nothing_once_another_value_has_been_set(tmp_path):
+    async with rig_of(tmp_path, setpoint(IN_BAND)) as rig:
+        rig.show("temp")
+        first = await rig.call("set", value=185)
+        await rig.call("set", value=190)
+        await rig.until(first, expectation="unknown")
+
+
+@pytest.mark.parametrize("mode", ["allow", "approval"])
+async def test_the_decision_on_an_older_event_is_refused_even_after_a_restart(tmp_path, mode):
+    device = Device()
+    async with rig_of(tmp_path, TWO, device) as rig:
+        raised, cleared = (Origin(rig.store.clock.now().after(ago)) for ago in (-2, -1))
+        await rig.call("fan", caller=rig.caller("shadow", origin=cleared), value=70)
+        newer = await rig.call("set", caller=rig.caller(mode, origin=cleared), value=181)
+    async with rig_of(tmp_path, TWO, device) as rig:
+        assert (await rig.call("set", caller=rig.caller(mode, origin=raised), value=190)).code == "OVERTAKEN"
+        assert await rig.writes.get(newer.id) == newer
+        assert (await rig.call("fan", caller=rig.caller(origin=raised), value=60)).state == "confirmed"
+        assert (await rig.call("set", caller=rig.caller(origin=cleared), value=182)).state == "confirmed"
+
+
+async def test_a_move_of_the_value_in_force_is_an_operators(tmp_path):
+    function = "set: {type: write, tag: sp, limits: {min: 0, max: 220}, readBack: {tag: temp, settle: 0s}}"
+    async with rig_of(tmp_path, function) as rig:
+
+        async def ramp(value):
+            for step in (100, 150, value):
+                rig.show("temp", step)
+            rig.show("sp", value)
+
+        rig.device.on_write["sp"] = ramp
+        for value in (185, 186):
+            assert (await rig.call("set", value=value)).state == "confirmed"
+        rig.skip(60)
+        rig.show("temp", 170)
+        assert (await rig.call("set", value=187)).code == "OPERATOR"
 
 
 async def test_the_heartbeat_stops_with_the_stop_switch(tmp_path):
@@ -318,7 +389,7 @@ async def test_the_heartbeat_stops_with_the_stop_switch(tmp_path):
 
 
 async def test_refusals_are_bounded_and_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr(proposals, "MOST_REFUSALS_AN_HOUR", 3)
+    monkeypatch.setattr(journal, "MOST_REFUSALS_AN_HOUR", 3)
     monkeypatch.setattr(journal, "MOST_REFUSALS", 2)
     async with rig_of(tmp_path, setpoint()) as rig:
         rig.skip(3600 - rig.store.clock.now().steady % 3600)

@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.core.identity import OWNER
-from gateway.writes import leases
+from gateway.writes.journal import writes as journal
 from support.waiting import eventually
 from support.write_rig import Device, rig_of, setpoint
 
@@ -70,7 +70,7 @@ async def test_a_blocked_revert_alerts_and_is_not_sent_later(tmp_path, code):
 
 
 async def test_a_revert_that_a_full_disk_blocks_is_recorded_later_and_never_sent(tmp_path, monkeypatch):
-    monkeypatch.setattr(leases, "JOURNAL_RETRY", 0.01)
+    monkeypatch.setattr(journal, "RETRY", 0.01)
     device = Device()
     async with rig_of(tmp_path, LEASED, device) as rig:
         await rig.call("set", value=190)

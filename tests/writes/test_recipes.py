@@ -8,7 +8,7 @@ import pytest
 from connectors.contract import NoReply, Rejected
 from gateway.core.failure import Failure
 from gateway.core.identity import OWNER
-from gateway.writes import buttons
+from gateway.writes.kinds import pulse as buttons
 from support.waiting import eventually
 from support.write_rig import QUICK, Device, rig_of
 

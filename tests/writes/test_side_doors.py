@@ -11,6 +11,7 @@ from gateway.api.tokens import AccessTokens
 from gateway.api.users import Users
 from gateway.config.load import load
 from gateway.core.calls import Caller
+from gateway.core.failure import Failure
 from gateway.core.identity import OWNER
 from gateway.core.message import Origin
 from support import model as scripted
@@ -267,5 +268,6 @@ async def test_a_sparkplug_write_is_confirmed_by_its_echo_and_blocked_by_a_death
             parked = await call(gateway, "set", "approval", value=190)
             await send("NDEATH/Edge", 3, name="bdSeq", type="Int64", value=1)
             await eventually(lambda: gateway.tags.get("sp").quality == "bad")
-            assert (await gateway.writes.approve(parked.id, OWNER)).code == "LINK_DOWN"
+            with pytest.raises(Failure, match="is offline"):
+                await gateway.writes.approve(parked.id, OWNER)
             assert len(edge.messages) == 0

@@ -11,7 +11,7 @@ from gateway.api.replies import Reply
 from gateway.api.routes.shared import NO_REASON, Body, WithReason
 from gateway.core.failure import Failure
 from gateway.core.identity import Identity
-from gateway.writes.approvals import UNCHANGED
+from gateway.writes.executor import UNCHANGED
 
 READ = needs("agent_approval:read")
 DECIDE = needs("agent_approval:decide")

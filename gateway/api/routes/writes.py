@@ -8,7 +8,7 @@ from pydantic import Field
 from gateway.api.access import Served, Who, needs
 from gateway.api.replies import Reply
 from gateway.api.routes.shared import NO_REASON, Limit, WithReason
-from gateway.writes.states import State
+from gateway.writes.rules.states import State
 
 router = APIRouter(prefix="/api/writes", tags=["writes"])
 

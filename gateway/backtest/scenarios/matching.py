@@ -4,7 +4,7 @@ from itertools import zip_longest
 
 from connectors.contract import Json
 from connectors.values import as_text
-from gateway.writes.guard import is_number, same
+from gateway.writes.rules.compare import is_number, same
 
 MOST_SHOWN = 20
 _WIDEST = 60

@@ -2,26 +2,37 @@
 
 import asyncio
 import builtins
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 
 import msgspec
 import structlog
 from msgspec.structs import replace
 
 from connectors.contract import Json
+from connectors.values import as_text
 from gateway.core.calls import Caller
 from gateway.core.clock import Instant
 from gateway.core.failure import Failure
-from gateway.store.database import Transaction
+from gateway.core.identity import Identity
+from gateway.store.database import StoreError, Transaction
 from gateway.store.store import Store
-from gateway.writes import states
-from gateway.writes.audit import Audit, seal_of
-from gateway.writes.memory import Memory
+from gateway.writes.journal.audit import GATEWAY, Audit, seal_of
+from gateway.writes.journal.memory import GuardMemory
 from gateway.writes.record import Write, abridged
+from gateway.writes.rules import states
 
 MOST_WRITES = 200_000
 MOST_REFUSALS = 10_000
+MOST_REFUSALS_AN_HOUR = 1_000
+"""For one function. Further ones are counted, so that a flood cannot fill the journal's disk."""
+RETRY = 1.0
 _BATCH = 500
+_CREATED = "json_extract(CAST(record AS TEXT), '$.created[0]')"
+"""As the index `writes_by_time` spells it."""
+_DECISIONS = tuple(f"write.{event}" for event in ("approved", "edited", "rejected", "settled", "sending"))
+_AUDIENCE = "json_each(CAST(record AS TEXT), '$.audience')"
 
 log = structlog.get_logger()
 _decode = msgspec.json.Decoder(Write).decode
@@ -35,13 +46,18 @@ class Conflict(Failure):
 class Journal:
     def __init__(self, store: Store) -> None:
         self.audit = Audit(store)
-        self.memory = Memory()
+        self.memory = GuardMemory()
         self.open: dict[str, Write] = {}
         """As committed. A write that is not open never changes again."""
         self.changed = asyncio.Event()
         """Set whenever there may be something to follow up."""
         self.on_change: builtins.list[Callable[[Write], None]] = []
+        """Called after each change of state or expectation, and each approval that leaves a write pending."""
         self.on_alert: builtins.list[Callable[[Write, str], None]] = []
+        """Called when a person must look."""
+        self.unjournaled_refusals = 0
+        self._hour = 0
+        self._refusals: Counter[str] = Counter()
         self._database = store.journal
         self._clock = store.clock
         self._turn = asyncio.Lock()
@@ -75,6 +91,9 @@ class Journal:
             ]
             async with self.memory.saving(self._database) as transaction:
                 rivals = [await self._store(transaction, rival, actor, None) for rival in rivals]
+                if (was, write.state) == ("pending", "sending"):
+                    approval = {"function": write.function, "value": abridged(write.value)}
+                    await self.audit.append(transaction, actor, "write.approved", approval, write.id)
                 write = await self._store(transaction, write, actor, event)
                 if old is None:
                     await self._link(transaction, write, write.caller)
@@ -84,13 +103,39 @@ class Journal:
                 else:
                     self.open.pop(each.id, None)
         self.changed.set()
-        for each in (*rivals, write) if write.state != was or was == "pending" else rivals:
+        is_news = (
+            old is None or was == "pending" or (was, old.expectation) != (write.state, write.expectation)
+        )
+        for each in (*rivals, write) if is_news else rivals:
             log.info("write", id=each.id, function=each.function, state=each.state, detail=each.detail)
             _tell(self.on_change, each)
         return write
 
+    async def commit_refusal(self, write: Write) -> Write:
+        """Record a new proposal as refused. Raises Failure in a flood of them."""
+        actor, hour = write.caller.identity.name, int(write.created.steady // 3600)
+        if hour > self._hour:
+            self._hour, self._refusals = hour, Counter()
+        self._refusals[write.function] += 1
+        excess = self._refusals[write.function] - MOST_REFUSALS_AN_HOUR
+        if excess <= 0:
+            return await self.commit(replace(write, arguments={}, value=abridged(write.value)), actor)
+        self.unjournaled_refusals += 1
+        if excess == 1:
+            await self.note(actor, "writes.flood", {"function": write.function})
+        raise Failure("TOO_MANY_REFUSALS", f"refused, too often this hour to be journaled: {write.detail}")
+
+    async def commit_when_possible(self, write: Write) -> None:
+        """Record what has already happened, however long the disk is full."""
+        while True:
+            with suppress(StoreError):
+                await self.commit(write, GATEWAY)
+                return
+            await asyncio.sleep(RETRY)
+
     async def join(self, write: Write, caller: Caller) -> None:
-        async with self._database.transaction() as transaction:
+        """Record that this caller has proposed the same as a pending write."""
+        async with self.memory.saving(self._database) as transaction:
             await self._link(transaction, write, caller)
             await self.audit.append(
                 transaction, caller.identity.name, "write.joined", {"run": caller.run}, write.id
@@ -117,18 +162,35 @@ class Journal:
         return _decode(row["record"]) if row else None
 
     async def list(
-        self, states: Sequence[str], function: str | None, run: str | None, before: str | None, limit: int
+        self,
+        states: Sequence[str] | None = None,
+        function: str | None = None,
+        run: str | None = None,
+        before: str | None = None,
+        limit: int = 50,
+        *,
+        since: float | None = None,
+        until: float | None = None,
+        decided_by: str | None = None,
+        visible_to: Identity | None = None,
     ) -> builtins.list[Write]:
+        """Writes, newest first. `before` is the last id on the previous page; times are epoch seconds."""
+        roles = None if visible_to is None or visible_to.is_owner else as_text(sorted(visible_to.roles))
         filters = {
+            "state IN (SELECT value FROM json_each(?))": as_text(states) if states else None,
             "function = ?": function,
             "id IN (SELECT write FROM proposers WHERE run = ?)": run,
             "number < (SELECT number FROM writes WHERE id = ?)": before,
+            f"{_CREATED} >= ?": since,
+            f"{_CREATED} < ?": until,
+            f"id IN (SELECT write FROM audit WHERE actor = ? AND event IN {_DECISIONS})": decided_by,
+            f"(NOT EXISTS (SELECT 1 FROM {_AUDIENCE})"
+            f" OR EXISTS (SELECT 1 FROM {_AUDIENCE} JOIN json_each(?) USING (value)))": roles,
         }
         used = {test: value for test, value in filters.items() if value is not None}
-        tests = [*used, *([f"state IN ({', '.join('?' * len(states))})"] if states else ())]
         rows = await self._database.all(
-            f"SELECT record FROM writes WHERE {' AND '.join(tests) or 1} ORDER BY number DESC LIMIT ?",
-            (*used.values(), *states, limit),
+            f"SELECT record FROM writes WHERE {' AND '.join(used) or 1} ORDER BY number DESC LIMIT ?",
+            (*used.values(), limit),
         )
         return [_decode(row["record"]) for row in rows]
 
@@ -136,8 +198,12 @@ class Journal:
         found = await self._database.one("SELECT 1 FROM proposers WHERE run = ? AND node = ?", (run, node))
         return found is not None
 
-    async def counts(self) -> dict[str, int]:
-        rows = await self._database.all("SELECT state, count(*) AS count FROM writes GROUP BY state")
+    async def counts(self, since: float | None = None) -> dict[str, int]:
+        """Writes by state: all that are kept, or those proposed since a time."""
+        where, given = ("", ()) if since is None else (f"WHERE {_CREATED} >= ?", (since,))
+        rows = await self._database.all(
+            f"SELECT state, count(*) AS count FROM writes {where} GROUP BY +state", given
+        )
         return {row["state"]: row["count"] for row in rows}
 
     async def prune(self, now: Instant, keep: float) -> None:

@@ -16,7 +16,7 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 
-class Work:
+class WriteTasks:
     def __init__(self) -> None:
         self._flights: set[asyncio.Task[Any]] = set()
         self._chores: dict[Hashable, asyncio.Task[None]] = {}

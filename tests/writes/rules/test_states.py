@@ -6,7 +6,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from gateway.writes import states
+from gateway.writes.rules import states
 
 ALL = get_args(states.State)
 OUTCOMES = {"confirmed", "accepted", "mismatch", "failed", "unknown", "partial"}

@@ -1,6 +1,6 @@
 """What the guard remembers. It is changed in place, and saved with the journal's next commit."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from typing import Any, Generic, TypeVar
 
@@ -9,7 +9,9 @@ import msgspec
 from connectors.contract import Json
 from gateway.core.clock import Instant
 from gateway.store.database import Database, Transaction
-from gateway.writes.record import Write
+from gateway.writes.operation import Setup
+from gateway.writes.record import Change, Write
+from gateway.writes.rules.operators import Echo, Watch
 
 MOST_STEPS = 256
 
@@ -21,10 +23,8 @@ class Past(msgspec.Struct, frozen=True):
 
     last_sent: Instant | None = None
     steps: tuple[tuple[Instant, float], ...] = ()
-    through: str | None = None
-    """The tag that it was last written as, since two tags may name one address."""
 
-    def after(self, now: Instant, step: float, horizon: float, through: str | None = None) -> "Past":
+    def after(self, now: Instant, step: float, horizon: float) -> "Past":
         steps = [each for each in self.steps if now.least_since(each[0]) < horizon]
         if step:
             steps.append((now, step))
@@ -32,28 +32,7 @@ class Past(msgspec.Struct, frozen=True):
             # The two closest in time become one at the later time, which can only tighten a limit.
             at = min(range(1, len(steps)), key=lambda i: steps[i][0].steady - steps[i - 1][0].steady)
             steps[at - 1 : at + 1] = [(steps[at][0], steps[at - 1][1] + steps[at][1])]
-        return Past(now, tuple(steps), through)
-
-
-class Watch(msgspec.Struct, frozen=True):
-    """A setpoint, as last known."""
-
-    value: Json
-    moved_by_other: Instant | None = None
-    ours: tuple[Json, ...] = ()
-    """Values that the gateway wrote and its subscription has not yet shown, oldest first."""
-
-
-class Echo(msgspec.Struct, frozen=True):
-    """How the gateway's last write shows on a tag."""
-
-    value: Json
-    tolerance: float
-    sent: Instant
-    window: float
-    """For this long after, any sample is put down to it."""
-    chain: tuple[str, ...]
-    """Its targets, and those of the writes that led to it."""
+        return Past(now, tuple(steps))
 
 
 class Lease(msgspec.Struct, frozen=True):
@@ -67,6 +46,11 @@ class Stop(msgspec.Struct, frozen=True):
     by: str
     reason: str
     at: Instant
+
+
+def decision_key(write: Write, change: Change) -> str:
+    """What decisions compete for. One topic or method may serve many machines, each known by its tag."""
+    return change.target if change.tag else f"{change.target} {write.caller.trigger_tag}"
 
 
 class Shelf(Generic[T]):
@@ -83,17 +67,26 @@ class Shelf(Generic[T]):
 
     def put(self, key: str, value: T | None) -> None:
         """None forgets the key."""
-        if value is not None:
-            self.held[key] = value
-        elif self.held.pop(key, None) is None:
+        if value == self.held.get(key):
             return
+        if value is None:
+            del self.held[key]
+        else:
+            self.held[key] = value
         self.unsaved.add(key)
 
+    def forget(self, is_old: Callable[[str, T], bool]) -> None:
+        for key, value in self:
+            if is_old(key, value):
+                self.put(key, None)
 
-class Memory:
+
+class GuardMemory:
     def __init__(self) -> None:
         self.past = Shelf(Past)
         """By target, and for requests by function too, since an input can vary their address."""
+        self.decisions = Shelf(tuple[float, int])
+        """The latest event that has been decided on, as `Origin.order`, by `decision_key`."""
         self.leases = Shelf(Lease)
         """By target."""
         self.watches = Shelf(Watch)
@@ -113,6 +106,18 @@ class Memory:
     @property
     def is_saved(self) -> bool:
         return not any(shelf.unsaved for shelf in self._shelves.values())
+
+    def prune(self, now: Instant, setup: Setup, keep: float) -> None:
+        """Forget what no limit looks back to. A run can wait for days, so decisions last for `keep`."""
+
+        def is_old(at: Instant | None) -> bool:
+            return at is None or now.least_since(at) > setup.horizon
+
+        self.past.forget(lambda _, past: is_old(past.last_sent))
+        self.turned_down.forget(lambda _, at: is_old(at))
+        self.echoes.forget(lambda _, echo: is_old(echo.sent))
+        self.watches.forget(lambda tag, watch: tag not in setup.tolerances and is_old(watch.moved_by_other))
+        self.decisions.forget(lambda _, order: now.steady - order[0] > max(keep, setup.horizon))
 
     async def load(self, database: Database) -> None:
         for kind, key, record in await database.all("SELECT kind, key, record FROM guard_memory"):

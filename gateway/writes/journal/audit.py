@@ -2,7 +2,6 @@
 
 import asyncio
 import builtins
-import glob
 import hashlib
 import sqlite3
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 import msgspec
 
 from connectors.contract import Json
+from connectors.values import as_text
 from gateway.core.clock import Instant, iso
 from gateway.store.database import Transaction
 from gateway.store.setbacks import latest_gap
@@ -34,7 +34,7 @@ def _hash(columns: builtins.list[Json]) -> str:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ChainReport:
     ok: bool
     entries: int
     head: str
@@ -88,11 +88,10 @@ class Audit:
         before: int | None = None,
         limit: int = 100,
     ) -> builtins.list[dict[str, Json]]:
-        """Newest first. `event` matches by its start; `before` is the last number on the previous page."""
-        starts_with = f"{glob.escape(event)}*" if event else None
+        """Entries, newest first. `actor` and `event` match any part, in any case; `before` is a number."""
         filters = {
-            "actor = ?": actor,
-            "event IN (SELECT DISTINCT event FROM audit WHERE event GLOB ?)": starts_with,
+            "actor IN (SELECT value FROM json_each(?))": await self._containing("actor", actor),
+            "event IN (SELECT value FROM json_each(?))": await self._containing("event", event),
             "write = ?": write,
             "number < ?": before,
         }
@@ -104,19 +103,19 @@ class Audit:
         )
         return [dict(row) | {"detail": msgspec.json.decode(row["detail"])} for row in rows]
 
-    async def verify(self) -> Verdict:
+    async def verify(self) -> ChainReport:
         gap = await latest_gap(self._database)
         async with self._not_pruning:
             ends = await self._database.one(
                 "SELECT number, hash, (SELECT coalesce(max(number), 0) FROM audit) AS newest FROM audit_head"
             )
             if ends is None:
-                return Verdict(False, 0, "", "the record of the newest entry is missing")
+                return ChainReport(False, 0, "", "the record of the newest entry is missing")
             entries, problem = await self._follow_chain(ends)
             problem = problem or await self._compare_writes()
             if gap and not gap.is_accepted:
                 problem = problem or gap.text
-            return Verdict(problem is None, entries, ends["hash"], problem, gap.text if gap else None)
+            return ChainReport(problem is None, entries, ends["hash"], problem, gap.text if gap else None)
 
     async def prune(self, now: Instant, keep: float) -> None:
         """Deleting is itself an entry, which says where the chain now starts."""
@@ -134,6 +133,13 @@ class Audit:
                     await self.append(transaction, GATEWAY, _PRUNED, start)
             if len(old) < _BATCH:
                 return
+
+    async def _containing(self, column: str, part: str | None) -> str | None:
+        """The column's values that hold this text, as JSON. Unlike LIKE, it knows that Ü is ü."""
+        if not part:
+            return None
+        rows = await self._database.all(f"SELECT DISTINCT {column} FROM audit")
+        return as_text([value for (value,) in rows if part.casefold() in value.casefold()])
 
     async def _follow_chain(self, ends: sqlite3.Row) -> tuple[int, str | None]:
         pruned = await self._database.one(

@@ -1,0 +1,173 @@
+"""Gathers what the rules are handed, from the config, the plant and the journal. It changes nothing."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+
+from connectors.contract import Location, Sample
+from gateway.core.calls import Caller
+from gateway.core.clock import Instant
+from gateway.writes.journal.memory import Past, decision_key
+from gateway.writes.journal.writes import Journal
+from gateway.writes.operation import Operation, Setup, digest
+from gateway.writes.reader import PlantReader
+from gateway.writes.record import Change, Write
+from gateway.writes.rules import authority, trust
+from gateway.writes.rules.authority import Standing
+from gateway.writes.rules.compare import overlap, same
+from gateway.writes.rules.guard import Case, Move
+from gateway.writes.rules.operators import moved_since
+
+
+class Facts:
+    def __init__(self, plant: PlantReader, journal: Journal) -> None:
+        self.setup = Setup()
+        self.is_closing = False
+        self.plant = plant
+        self._journal = journal
+        self._memory = journal.memory
+
+    def binding(self, function: str, caller: Caller) -> str | None:
+        """A digest of every setting that this caller's write rests on. None if it cannot make one."""
+        operation, node = self.setup.operations.get(function), self.setup.authority_of(caller)
+        if operation is None or (node and function not in node.tools):
+            return None
+        tags = map(self.plant.tags.settings_of, operation.guard_tags)
+        roles = map(self.setup.roles.get, sorted(caller.identity.roles))
+        return digest(
+            operation.digest,
+            node and {"role": node.role, "mode": node.mode},
+            [tag and tag.model_dump_json(exclude={"description"}) for tag in tags],
+            [role and (function in role.execute, role.start, role.permissions) for role in roles],
+        )
+
+    def standing(self, write: Write) -> Standing:
+        agreed = write.created if write.state == "pending" else None
+        if write.reverts and (lease := self._memory.leases.get(write.changes[0].target)):
+            agreed = lease.since
+        operation = self.setup.operations.get(write.function)
+        shown = (
+            [tag for member in operation.members for tag in (member.tag, member.shown_by)]
+            if operation
+            else []
+        )
+        return Standing(
+            now=self.plant.clock.now(),
+            is_stopped=self._memory.stop is not None,
+            is_closing=self.is_closing,
+            binding=self.binding(write.function, write.caller),
+            agreed=agreed,
+            moved_by_other={tag: moved for tag in shown if (moved := self.moved_by_other(tag))},
+        )
+
+    async def read(
+        self, write: Write, operation: Operation, timeout: float
+    ) -> tuple[dict[str, Sample], list[str]]:
+        """Its tags as its guard may see them, and why any of its connections is not live."""
+        connections = [*map(self.plant.connection_of, operation.tags), operation.connection]
+        readings, not_live = await asyncio.gather(
+            self.plant.read(operation.guard_tags, timeout), self.plant.not_live(connections, timeout)
+        )
+        now, location = self.plant.clock.now(), self.plant.location
+        doubts = [
+            (other.id, place)
+            for other in self._journal.open.values()
+            if other.is_in_doubt and other.id != write.id
+            for place in (*other.locations, *(location(change.tag) for change in other.changes if change.tag))
+        ]
+        samples = {}
+        for tag, reading in readings.items():
+            echo = self._memory.echoes.get(tag)
+            sample = trust.vetted_after_write(
+                reading, now, echo if echo and echo.sent != write.sent else None
+            )
+            samples[tag] = trust.unless_in_doubt(sample, location(tag), doubts)
+        return samples, not_live
+
+    def case(
+        self, write: Write, operation: Operation, readings: Mapping[str, Sample], not_live: list[str]
+    ) -> Case:
+        fingerprint = write.fingerprint
+        others = [each for each in self._journal.pending() if each.function == write.function]
+        twins = (each for each in others if write.mode == "approval" and each.fingerprint == fingerprint)
+        return Case(
+            write=write,
+            operation=operation,
+            standing=self.standing(write),
+            moves=[self._move(write, operation, change) for change in write.changes],
+            readings=readings,
+            not_live=not_live,
+            set_off_by=self.set_off_by(write.caller),
+            turned_down=self._memory.turned_down.get(fingerprint),
+            others_pending=len(others),
+            joins=next(
+                (twin for twin in twins if not any(authority.lapses(twin, self.standing(twin)))), None
+            ),
+        )
+
+    def moved_by_other(self, tag: str) -> Instant | None:
+        """When someone else last moved it, under this name or one that a reload has taken away."""
+        watch = self._memory.watches.get(tag)
+        times = [watch.moved_by_other] if watch else []
+        for former in self._memory.watches.held.keys() - self.setup.tolerances.keys():
+            old = self._memory.watches.held[former]
+            if old.location and overlap(old.location, self.plant.location(tag)):
+                times.append(old.moved_by_other)
+        return max(filter(None, times), key=lambda time: time.steady, default=None)
+
+    def is_overwritten(self, write: Write) -> bool:
+        """Whether a setpoint that it set has since been given another value, by anyone."""
+        return any(
+            moved_since(self.moved_by_other(change.name), write.sent or write.created)
+            or (echo.sent != write.sent and not same(echo.value, change.value, echo.tolerance))
+            for change in write.changes
+            if change.name in self.setup.tolerances and (echo := self._memory.echoes.get(change.name))
+        )
+
+    def set_off_by(self, caller: Caller) -> tuple[str, ...]:
+        """If the gateway's own write set this run off: its targets, and those of the writes behind it."""
+        chain = set(caller.origin.echo_of)
+        if caller.trigger_tag:
+            seen_at = self.plant.location(caller.trigger_tag)
+            for written, echo in self._memory.echoes:
+                if overlap(seen_at, self.plant.location(written)):
+                    # A trigger with no value, such as an anomaly, on a setpoint sees what was written.
+                    value = caller.trigger.get(
+                        "value", echo.value if written in self.setup.tolerances else None
+                    )
+                    if echo.explains(value, caller.origin.at, self.moved_by_other(written)):
+                        chain.update(echo.chain)
+        return tuple(sorted(chain))
+
+    def guarded(self, heartbeat: str, is_starting: bool) -> Iterator[tuple[str, Location | None]]:
+        """The places that a heartbeat must keep off, by tag. None is one that may yet be found at its own."""
+        plant, connections, own = self.plant, self.setup.connections, self.plant.connection_of(heartbeat)
+        for tag in self.setup.guard_tags:
+            if found := plant.found_at(tag):
+                yield from ((tag, found), (tag, plant.written_at(tag)))
+            elif (other := plant.connection_of(tag)) != own and (
+                is_starting or connections[other].is_one_server(connections[own])
+            ):
+                yield tag, None
+
+    def _move(self, write: Write, operation: Operation, change: Change) -> Move:
+        memory = self._memory
+        past, by_function = (memory.past.get(key) or Past() for key in (change.target, operation.name))
+        times = filter(None, (past.last_sent, by_function.last_sent))
+        holders = (each for each in self._journal.open.values() if each.holds_targets and each.id != write.id)
+        return Move(
+            change=change,
+            member=next((member for member in operation.members if member.tag == change.tag), None),
+            tolerance=self.setup.tolerances.get(change.name, 0.0),
+            last_sent=max(times, key=lambda time: time.steady, default=None),
+            steps=past.steps,
+            decided=memory.decisions.get(decision_key(write, change)),
+            held_by=next((each.id for each in holders if change.target in each.targets), None),
+            alias=self._alias(change.tag) if change.tag else None,
+        )
+
+    def _alias(self, tag: str) -> str | None:
+        own, others = (
+            self.plant.written_at(tag),
+            ((t, self.plant.written_at(t)) for t in self.setup.written_tags),
+        )
+        return next((other for other, at in others if at.endpoint != own.endpoint and overlap(own, at)), None)

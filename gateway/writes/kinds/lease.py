@@ -1,0 +1,75 @@
+"""Leases: a setpoint that is put back. A revert gets one try, and one that is blocked goes to a person."""
+
+import asyncio
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from gateway.core.clock import Instant
+from gateway.core.ids import new_id
+from gateway.store.database import StoreError
+from gateway.writes.journal.audit import GATEWAY
+from gateway.writes.journal.memory import Lease
+from gateway.writes.journal.writes import Journal
+from gateway.writes.kinds.dispatch import carry_out
+from gateway.writes.reader import PlantReader
+from gateway.writes.record import Write
+from gateway.writes.rules import authority
+from gateway.writes.rules.states import SUCCEEDED
+from gateway.writes.tasks import WriteTasks
+from gateway.writes.transmit import Objected, Transmitter, require
+
+PATIENCE_AT_START = 30.0
+"""How long a lease that ran out while the gateway was down waits for its tags to come up."""
+
+
+def seconds_left(lease: Lease, now: Instant) -> float:
+    return max(0.0, (lease.write.revert_after or 0.0) - now.most_since(lease.since))
+
+
+async def wait_for_tags(tags: Collection[str], plant: PlantReader, started: Instant) -> None:
+    while plant.clock.now().least_since(started) < PATIENCE_AT_START:
+        if set(tags) == set(await plant.current(tags)):
+            return
+        await asyncio.sleep(0.2)
+
+
+async def revert(draft: Write, transmitter: Transmitter, journal: Journal, tasks: WriteTasks) -> None:
+    """Try once to put the value back, and end the lease. The caller holds the target."""
+    try:
+        attempt = await transmitter.resolve(draft, GATEWAY)
+        require(draft, authority.to_new_address(draft, attempt.write))
+        await transmitter.check(attempt)
+        ended = await carry_out(attempt, transmitter, journal, tasks)
+    except Objected as objected:
+        ended = objected.write
+    except StoreError as error:
+        ended = draft.becomes("refused", error.message, error.code)
+    finally:
+        journal.memory.leases.put(draft.changes[0].target, None)
+    # The alert comes before the record, so that a failing disk cannot silence it.
+    if ended.state not in SUCCEEDED and ended.code != "MOVED":
+        journal.alert(ended, f"The value was not put back to {draft.value}: {ended.detail}")
+    if ended.state == "refused":
+        tasks.chore(("record", ended.id), lambda: journal.commit_when_possible(ended))
+
+
+def revert_of(lease: Lease, now: Instant, config: str) -> Write:
+    """The write that ends a lease. It rests on the leased write's caller, approval and address."""
+    leased = lease.write
+    return Write(
+        id=new_id("w"),
+        function=leased.function,
+        arguments={"value": lease.restores},
+        value=lease.restores,
+        reason=f"The lease of write {leased.id} has run out.",
+        caller=leased.caller,
+        mode=leased.mode,
+        created=now,
+        binding=leased.binding,
+        config=config,
+        changes=(replace(leased.changes[0], value=lease.restores, before=None),),
+        audience=leased.audience,
+        approved_by=leased.approved_by,
+        reverts=leased.id,
+    )

@@ -1,0 +1,57 @@
+"""Setpoints, alone or as a recipe: each is sent in order, then all are read back, then the commit bit."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from gateway.writes.kinds import pulse
+from gateway.writes.operation import Member, Operation
+from gateway.writes.reader import PlantReader
+from gateway.writes.record import Change, Outcome, Write
+from gateway.writes.rules.compare import same
+from gateway.writes.transmit import Attempt, Transmitter
+
+
+async def carry_out(attempt: Attempt, transmitter: Transmitter) -> list[Outcome]:
+    """The outcome of each part that was due to be sent. It stops at the first that is not accepted."""
+    members, button = attempt.operation.members, attempt.operation.button
+    sent = [await transmitter.send(attempt, 0)]
+    while len(sent) < len(members) and sent[-1].state == "accepted":
+        sent.append(await transmitter.send(attempt, len(sent)))
+    parts = zip(members, attempt.write.changes, sent, strict=False)
+    outcomes = await asyncio.gather(*(_read_back(*part, transmitter.plant) for part in parts))
+    if button and [outcome.state for outcome in outcomes] == ["confirmed"] * len(members):
+        return [*outcomes, await pulse.press(attempt, button, transmitter)]
+    return outcomes
+
+
+async def _read_back(member: Member, change: Change, sent: Outcome, plant: PlantReader) -> Outcome:
+    read_back, tag = member.read_back, member.shown_by
+    if sent.state != "accepted" or read_back is None:
+        return sent
+    await asyncio.sleep(read_back.settle)
+    within = read_back.within - read_back.settle
+    seen = await plant.watch_for(tag, change.value, read_back.tolerance, within, sent.left)
+    if seen is None:
+        return Outcome("unknown", f"it was acknowledged, but {tag} gave no value to confirm it")
+    if same(seen, change.value, read_back.tolerance):
+        return Outcome("confirmed", after=seen)
+    return Outcome("mismatch", f"{tag} reads {seen}, not {change.value}", after=seen)
+
+
+async def found_written(write: Write, operation: Operation, plant: PlantReader) -> Write | None:
+    """An unknown write as confirmed, if all its values are read. The old value would prove nothing."""
+    read_backs = [member.read_back for member in operation.members if member.read_back]
+    if len(read_backs) < len(write.changes):
+        return None
+    await asyncio.sleep(max(read_back.settle for read_back in read_backs))
+    values = await plant.current([member.shown_by for member in operation.members], after=write.sent)
+    changes = tuple(
+        replace(change, state="confirmed", after=values[member.shown_by])
+        for member, change in zip(operation.members, write.changes, strict=True)
+        if same(values.get(member.shown_by), change.value, member.tolerance)
+    )
+    if len(changes) < len(write.changes):
+        return None
+    confirmed = write.becomes("confirmed", "no reply came, but the value was read afterwards")
+    return replace(confirmed, changes=changes, expectation="waiting" if operation.expect else None)

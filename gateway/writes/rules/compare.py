@@ -1,0 +1,37 @@
+"""Comparing values, places and times."""
+
+import math
+from fractions import Fraction
+
+from connectors.contract import Json, Location
+from gateway.core.clock import Instant
+
+
+def is_number(value: Json) -> bool:
+    return type(value) is int or (type(value) is float and math.isfinite(value))
+
+
+def exact(number: float) -> Fraction:
+    """The number as it is written, so that the step from 0.1 to 0.4 is 0.3 and no more."""
+    return Fraction(str(number))
+
+
+def distance(a: Json, b: Json) -> Fraction | None:
+    return abs(exact(a) - exact(b)) if is_number(a) and is_number(b) else None
+
+
+def same(a: Json, b: Json, tolerance: float = 0.0) -> bool:
+    """Whether two values are equal within a tolerance. Unlike with `==`, true is not 1."""
+    apart = distance(a, b)
+    return (type(a) is type(b) and a == b) if apart is None else apart <= exact(tolerance)
+
+
+def overlap(a: Location, b: Location) -> bool:
+    """Whether a change at one place can show at the other."""
+    is_one_server = a.endpoint == b.endpoint or a.server == b.server
+    return is_one_server and a.address == b.address and a.part[: len(b.part)] == b.part[: len(a.part)]
+
+
+def time_left(period: float, since: Instant | None, now: Instant) -> float:
+    """What is left of a wait that began at `since`. Time that cannot be proved does not count."""
+    return max(0.0, period - now.least_since(since)) if since else 0.0

@@ -1,0 +1,186 @@
+"""Whether a write may go ahead, given what the plant holds now and what was written before."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from connectors.contract import Json, Sample
+from connectors.values import as_text
+from gateway.core.clock import Instant
+from gateway.core.conditions import judge, why_not_good
+from gateway.writes.operation import Member, Operation
+from gateway.writes.record import Change, Write
+from gateway.writes.rules import authority
+from gateway.writes.rules.authority import Standing
+from gateway.writes.rules.compare import distance, exact, is_number, same, time_left
+from gateway.writes.rules.verdict import Objection
+from gateway.writes.settings import Limits
+
+MOST_PENDING = 200
+"""For one function."""
+
+
+@dataclass(frozen=True)
+class Move:
+    """One change, and the past of the place that it would change."""
+
+    change: Change
+    member: Member | None = None
+    """None for a pushbutton or a request."""
+    tolerance: float = 0.0
+    """How far its tag may stray without having been moved."""
+    last_sent: Instant | None = None
+    steps: Sequence[tuple[Instant, float]] = ()
+    """When, and how far, the gateway moved it."""
+    decided: tuple[float, int] | None = None
+    """The latest event whose decision has reached it, as `Origin.order` gives."""
+    held_by: str | None = None
+    """A write whose outcome there is not settled."""
+    alias: str | None = None
+    """Another written tag that is the same place under another URL."""
+
+
+@dataclass(frozen=True)
+class Case:
+    write: Write
+    operation: Operation
+    standing: Standing
+    moves: Sequence[Move]
+    readings: Mapping[str, Sample]
+    """Of its own tags and its interlocks' tags, each good only if it may be relied on."""
+    not_live: Sequence[str] = ()
+    """For each of its connections whose `liveWhen` does not hold, why."""
+    set_off_by: Sequence[str] = ()
+    """The targets whose writes by the gateway led to this proposal."""
+    turned_down: Instant | None = None
+    """When a person last rejected this very proposal, or edited it into another."""
+    others_pending: int = 0
+    joins: Write | None = None
+    """An identical proposal that is pending, which this one would join."""
+
+
+def objections(case: Case) -> Iterator[Objection]:
+    write, standing = case.write, case.standing
+    yield from authority.lapses(write, standing)
+    if standing.is_stopped:
+        yield authority.STOPPED
+    if standing.is_closing:
+        yield Objection("STOPPED", "the gateway is shutting down")
+    if standing.agreed is None:
+        yield from authority.to_caller(write, standing.now)
+    for move in case.moves:
+        yield from _place(move)
+        if move.member:
+            yield from _value(move.change, move.member.limits)
+        if move.change.tag:
+            yield from _present_value(move, case.readings[move.change.tag])
+        if not write.reverts:
+            yield from _pace(move, case)
+    yield from _conditions(case)
+    if standing.agreed is None:
+        yield from _newness(case)
+        if write.mode != "approval":
+            yield from _giving_way(case)
+
+
+def to_later_part(case: Case, move: Move) -> Iterator[Objection]:
+    """Objections to the next part of a group. Its limits were all checked before the first."""
+    yield from _present_value(move, case.readings[move.change.name])
+    yield from _conditions(case)
+
+
+def _conditions(case: Case) -> Iterator[Objection]:
+    for cause in case.not_live:
+        yield Objection("LINK_DOWN", cause)
+    for interlock in case.operation.interlocks:
+        status, why = judge(interlock.condition, case.readings, names_of(case.write, case.operation))
+        if status == "fails":
+            yield Objection("INTERLOCK", f"{interlock.message or why}")
+        elif status == "unknown":
+            yield Objection("INTERLOCK", f"an interlock cannot be checked: {why}")
+
+
+def names_of(write: Write, operation: Operation) -> dict[str, Json]:
+    """What `$value` and `$current` stand for in a condition."""
+    if operation.is_group:
+        return {"value": write.value, "current": {change.tag: change.before for change in write.changes}}
+    return {"value": write.value, "current": write.changes[0].before}
+
+
+def _place(move: Move) -> Iterator[Objection]:
+    name = move.change.name
+    if move.held_by:
+        yield Objection("LOCKED", f"{name} is locked until write {move.held_by} is settled")
+    if move.alias:
+        yield Objection("ALIASED", f"{name} is also written as {move.alias}; give both connections one URL")
+
+
+def _value(change: Change, limits: Limits) -> Iterator[Objection]:
+    name, value = change.name, change.value
+    if limits.values is not None and not any(same(value, allowed) for allowed in limits.values):
+        yield Objection("LIMIT", f"{name} may only be one of {as_text(limits.values)}")
+    if limits.min is not None and not (is_number(value) and value >= limits.min):
+        yield Objection("LIMIT", f"{name} must be a number of at least {limits.min:.12g}")
+    if limits.max is not None and not (is_number(value) and value <= limits.max):
+        yield Objection("LIMIT", f"{name} must be a number of at most {limits.max:.12g}")
+
+
+def _present_value(move: Move, reading: Sample) -> Iterator[Objection]:
+    name, before = move.change.name, move.change.before
+    if cause := why_not_good(name, reading):
+        yield Objection("BAD_QUALITY", cause)
+    elif not same(reading.value, before, move.tolerance):
+        yield Objection("MOVED", f"{name} has not stayed at {before}")
+    elif move.member is None and reading.value is not False:
+        yield Objection("NOT_OFF", f"{name} must be a boolean that is off before it is pulsed")
+
+
+def _pace(move: Move, case: Case) -> Iterator[Objection]:
+    now, interval = case.standing.now, case.operation.min_interval
+    if move.member:
+        interval = max(interval, move.member.limits.min_interval)
+        yield from _step(move.change, move.member, case.readings)
+        yield from _movement(move, move.member.limits, now)
+    if wait := time_left(interval, move.last_sent, now):
+        yield Objection("INTERVAL", f"{move.change.name} can next be written in {wait:.1f} s")
+
+
+def _step(change: Change, member: Member, readings: Mapping[str, Sample]) -> Iterator[Objection]:
+    """A step is measured from the written tag, and from the value in force where another tag shows it."""
+    limits = member.limits
+    for tag, slack in {member.shown_by: member.tolerance, member.tag: 0.0}.items():
+        if readings[tag].quality == "good" and (limits.max_step or limits.max_movement):
+            current = readings[tag].value
+            if (step := distance(change.value, current)) is None:
+                yield Objection("STEP", f"{tag} is not a number, so its step cannot be measured")
+            elif limits.max_step and step > exact(limits.max_step) + exact(slack):
+                yield Objection("STEP", f"{tag} is {current} and may move {limits.max_step:.12g} at a time")
+
+
+def _movement(move: Move, limits: Limits, now: Instant) -> Iterator[Objection]:
+    name, step = move.change.name, distance(move.change.value, move.change.before)
+    if (cap := limits.max_movement) and step is not None:
+        used = sum(exact(far) for at, far in move.steps if now.least_since(at) < cap.within)
+        if used + step > exact(cap.total):
+            yield Objection("MOVEMENT", f"{name} has used {float(used):.12g} of {cap.total:.12g} movement")
+
+
+def _newness(case: Case) -> Iterator[Objection]:
+    if wait := time_left(case.operation.approval.hold_off, case.turned_down, case.standing.now):
+        yield Objection("TURNED_DOWN", f"a person turned this down; it cannot be proposed for {wait:.0f} s")
+    if case.joins:
+        return
+    for move in case.moves:
+        if move.decided and move.decided > case.write.caller.origin.order:
+            yield Objection("OVERTAKEN", f"a decision from a later event has reached {move.change.name}")
+    if case.write.mode == "approval" and case.others_pending >= MOST_PENDING:
+        yield Objection("TOO_MANY", f"{MOST_PENDING} proposals of {case.write.function} are already waiting")
+
+
+def _giving_way(case: Case) -> Iterator[Objection]:
+    """Objections to a write that no person will see."""
+    for tag, moved in case.standing.moved_by_other.items():
+        if wait := time_left(case.operation.operator_pause, moved, case.standing.now):
+            yield Objection("OPERATOR", f"someone else moved {tag}; it is theirs for {wait:.0f} s more")
+    for change in case.write.changes:
+        if change.target in case.set_off_by:
+            yield Objection("LOOP", f"the gateway's own write to {change.name} set this run off")

@@ -1,0 +1,48 @@
+import pytest
+
+from gateway.writes.rules.compare import distance, overlap, same, time_left
+from support.write_cases import NOW, ago, at, before_a_reboot
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        (2, 2.0, True),
+        (2, 2.5, False),
+        (True, 1, False),
+        (1, True, False),
+        ("a", "a", True),
+        ("a", "b", False),
+    ],
+)
+def test_sameness(a, b, expected):
+    assert same(a, b) is expected
+
+
+def test_distance_is_as_written_and_not_in_binary():
+    assert same(1.3, 1.0, 0.3) and same(1.0, 1.3, 0.3)
+    assert not same(1.31, 1.0, 0.3) and not same(1.0, 1.31, 0.3)
+    assert distance(0.1, 0.4) * 10 == 3 and distance("1", 1) is None
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        (at("state", "belt", "speed"), True),
+        (at("state"), True),
+        (at("state", "belt", "speed", "0"), True),
+        (at("state", "belt", "load"), False),
+        (at("other", "belt", "speed"), False),
+        (at("state", endpoint="another name"), True),
+        (at("state", server="another address"), True),
+        (at("state", endpoint="another name", server="another address"), False),
+    ],
+)
+def test_which_places_overlap(other, expected):
+    speed = at("state", "belt", "speed")
+    assert overlap(speed, other) is overlap(other, speed) is expected
+
+
+def test_a_wait_counts_only_time_that_has_surely_passed():
+    since = [None, ago(20), ago(60), ago(61), before_a_reboot(surely=1, by_the_wall=3e7)]
+    assert [time_left(60, each, NOW) for each in since] == [0, 40, 0, 0, 59]
