@@ -40,6 +40,10 @@ UNCHANGED: Final = object()
 LONGEST_REASON = 4_000
 
 
+class StillPending(Failure):
+    """A check has refused an approval or an edit, and the proposal is as it was."""
+
+
 class Executor:
     def __init__(self, store: Store, tags: TagTable, report: Callable[[str, str | None], None]) -> None:
         """`report` raises and clears standing problems."""
@@ -257,7 +261,7 @@ class Executor:
                     event = "write.edit_refused" if is_edit else "write.approval_held"
                     await self._journal.note(person.name, event, asked | {"code": objected.code}, write.id)
                     stays = "The proposal is unchanged, and still pending"
-                    raise Failure(objected.code, f"{objected.message}. {stays}") from None
+                    raise StillPending(objected.code, f"{objected.message}. {stays}") from None
                 return await self._journal.commit(objected.write, person.name)
 
     async def _edited(self, attempt: Attempt, value: Json) -> Attempt:

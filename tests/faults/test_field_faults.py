@@ -189,17 +189,18 @@ async def test_a_message_that_the_broker_delivers_again_is_written_once(tmp_path
 
 
 async def test_a_message_that_its_sender_repeats_is_written_once(tmp_path, plc, broker):
-    """Nothing marks these copies, so it takes `onChange`, and across a restart `minInterval`."""
-    config = oven(plc, broker.port, obeying("onChange"), limits="minInterval: 1h")
+    """Nothing marks these copies, so it takes `onChange`."""
+    config = oven(plc, broker.port, obeying("onChange"))
     async with listening(broker.port) as plant:
         async with running(tmp_path, config) as gateway:
             for _ in range(2):
                 await plant.publish("order", 185)
             await outcomes(gateway, 1)
         async with running(tmp_path, config) as gateway:
-            await plant.publish("order", 185)
-            assert await outcomes(gateway, 2) in (["confirmed", "INTERVAL"], ["confirmed", "REPLAYED"])
-    assert plc.written("Setpoint") == [185]
+            for value in (185, 186):
+                await plant.publish("order", value)
+            assert await outcomes(gateway, 2) == ["confirmed"] * 2
+    assert plc.written("Setpoint") == [185, 186]
 
 
 async def test_a_flood_behind_a_stalled_model_does_not_crowd_out_an_approval(tmp_path, plc, broker):

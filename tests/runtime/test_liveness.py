@@ -35,7 +35,7 @@ async def test_frozen_values_are_bad_and_come_back_as_the_state_found(tmp_path, 
         await plc.set("Auto", False)
         await eventually(lambda: PROBLEM in gateway.problems)
         await plc.set("Temp", 190.0)
-        cause = "line is not live: $tags.auto.value: not true"
+        cause = "line is not live: $tags.auto.value is not true"
         assert gateway.status()["problems"][PROBLEM] == cause
         for temp in gateway.tags.get("temp"), *await reader.read(["temp"]):
             assert (temp.value, temp.quality, temp.cause) == (None, "bad", cause)
@@ -83,7 +83,7 @@ async def test_a_retained_state_topic_tells_whether_a_bridge_is_live(tmp_path, b
                 await plant.publish(topic, payload)
             await eventually(lambda: gateway.tags.get("plant/new"))
             assert {gateway.tags.get(name).cause for name in ("plant/a", "plant/new")} == {
-                "line is not live: $tags.bridge.value == 1: not true"
+                "line is not live: $tags.bridge.value == 1 is not true"
             }
             await plant.publish("bridge/state", 1)
             await eventually(lambda: (value(gateway, "plant/a"), value(gateway, "plant/new")) == (6, 7))

@@ -64,12 +64,14 @@ async def test_a_second_tag_on_an_address_in_doubt_satisfies_no_interlock(tmp_pa
     tags = {"sp": ("plc", SETPOINT), "alias": (connection, SETPOINT), "auto": ("plc", "nsu=urn:oven;s=Auto")}
     functions = {
         "set": setter("sp"),
-        "other": """{type: write, tag: auto, limits: {values: [false]}, interlocks: ['$tags["alias"].value < 200']}""",
+        "other": "{type: write, tag: auto, limits: {values: [false]}, interlocks: [$tags.alias.value < 200]}",
     }
     async with running(tmp_path, config(plc, tags, functions)) as gateway:
         # As a crash leaves it: committed as `sending`, and perhaps still on its way.
         gateway.writes.on_change.append(lambda w: w.state == "sending" and asyncio.current_task().cancel())
         await asyncio.gather(call(gateway, "set", value=210), return_exceptions=True)
+        await eventually(lambda: plc.writes)
+    await plc.set("Setpoint", 180.0)
     renamed = config(plc, tags, functions).replace("sp", "renamed")
     async with running(tmp_path, renamed) as gateway:
         [lost] = await gateway.writes.list(["unknown"])

@@ -21,16 +21,18 @@ _ALL = 1_000_000
 class Observations:
     def __init__(self, gateway: Gateway, plant: StandInPlant, script: Script) -> None:
         self.writes: dict[str, Write] = {}
+        self.refusals: list[Json] = []
         self._gateway = gateway
         self._firings: list[Json] = []
         self._forwards: list[Json] = []
         self._lists = {
             "firings": self._firings,
             "forwards": self._forwards,
+            "refusals": self.refusals,
             "sent": plant.sent,
             "prompts": script.prompts,
         }
-        gateway.writes.on_change.append(lambda write: self.writes.update({write.id: write}))
+        gateway.writes.on_change.append(self._changed)
         plant.on_forward = self._forwarded
         for name, pipeline in gateway.live.items():
             pipeline.entrance.taps.append(partial(self._fired, name))
@@ -39,10 +41,8 @@ class Observations:
         """What has happened under one key of `expect`, oldest first."""
         gateway = self._gateway
         match subject:
-            case "writes" | "refusals":
-                return [
-                    w.as_json() for w in self.writes.values() if subject == "writes" or w.state == "refused"
-                ]
+            case "writes":
+                return [write.as_json() for write in self.writes.values()]
             case "runs":
                 return [_shown(run) for run in await self._runs()]
             case "reviews":
@@ -53,6 +53,11 @@ class Observations:
                 notices = reversed(await gateway.notifier.feed(OWNER, limit=_ALL))
                 return [msgspec.json.decode(msgspec.json.encode(notice)) for notice in notices]
         return self._lists[subject]
+
+    def _changed(self, write: Write) -> None:
+        self.writes[write.id] = write
+        if write.state == "refused":
+            self.refusals.append(write.as_json())
 
     async def _runs(self) -> list[Run]:
         log = self._gateway.run_log

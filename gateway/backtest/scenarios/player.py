@@ -32,6 +32,7 @@ from gateway.core.message import Origin
 from gateway.functions.invoke import InvokeSettings
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.link import LONGEST_RETRY
+from gateway.writes.executor import StillPending
 
 _GLANCE = 0.05
 """Seconds between looks at a write in flight."""
@@ -156,7 +157,11 @@ class _Player:
             raise _Unmet(f"no write of {decision.function} is pending; {last}")
         if isinstance(decision, WriteApproval):
             edit = {} if decision.value is None else {"value": decision.value}
-            await _as_foreseen(decision, writes.approve(write.id, person, revision=write.revision, **edit))
+            approving = writes.approve(write.id, person, revision=write.revision, **edit)
+            if blocked := await _as_foreseen(decision, approving):
+                self._observed.refusals.append(
+                    write.as_json() | {"code": blocked.code, "detail": blocked.message}
+                )
         else:
             await _as_foreseen(decision, writes.reject(write.id, person, decision.reason))
 
@@ -193,12 +198,16 @@ class _Player:
             raise _Unmet("\n".join([f"not as expected, {self._loop.steady:,.1f} s in", *differences]))
 
 
-async def _as_foreseen(person: Person, action: Awaitable[object]) -> None:
+async def _as_foreseen(person: Person, action: Awaitable[object]) -> StillPending | None:
+    """Act, and require the outcome foreseen. Returns the refusal of an approval that a check blocked."""
     try:
         await action
     except Failure as failure:
+        if isinstance(failure, StillPending) and person.fails in (None, failure.code):
+            return failure
         if failure.code != person.fails:
             raise _Unmet(f"{person.by} was turned away with {failure.code}: {failure.message}") from None
     else:
         if person.fails:
             raise _Unmet(f"expected {person.fails}, but the gateway took {person.by}'s decision")
+    return None
