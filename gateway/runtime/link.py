@@ -86,7 +86,7 @@ class Link:
         """Take nothing more, and so acknowledge nothing more."""
         self._is_open = False
         if self.gate:
-            self.gate.link_lost(f"{self.name} was closed", self._clock.now())
+            self.gate.link_lost()
 
     def downtime(self, now: Instant) -> float:
         return self._downtime + (0 if self.is_up else now.least_since(self._since))
@@ -155,7 +155,7 @@ class Link:
         if self.is_up:
             self.is_up, self._since, self._window = False, now, SMALLEST_WINDOW
         if self.gate:
-            self.gate.link_lost(f"{self.name} is down: {cause}", now)
+            self.gate.link_lost()
         if self._is_open and (self._has_delivered or self._lane.link_faults.get(self.name) != cause):
             self._has_delivered = False
             self._lane.link_down(self.name, cause, now)

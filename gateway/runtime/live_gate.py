@@ -50,9 +50,8 @@ class LiveGate:
         self._held: dict[TagState, tuple[Sample, Instant]] = {}
         self._patient_until = math.inf
 
-    def link_lost(self, cause: str, now: Instant) -> None:
+    def link_lost(self) -> None:
         """Forget all that was known."""
-        self._set({state: _bad(state.sample, cause, now) for state in self._held}, now)
         self._held, self._is_live, self._cause, self._patient_until = {}, False, None, math.inf
         self.signs.forget()
         self._wake_at(math.inf)

@@ -14,9 +14,20 @@ tags:
   alarms: {connection: plc, address: i=2253, events: true}
   state: {connection: broker, address: state, maxAge: 1m}
   level: {connection: broker, address: level, maxAge: 10s}
+  button: {connection: plc, address: "ns=2;s=Button"}
+functions:
+  heat: {type: write, tag: temp, limits: {min: 0, max: 300}}
+  press: {type: pulse, tag: button, length: 6s}
+  purge: {type: invoke, connection: plc, method: "ns=2;s=Purge"}
+  tell: {type: publish, connection: broker, topic: orders}
+roles:
+  Auto: {execute: [heat, press, purge, tell]}
 pipelines:
   p: {trigger: {type: sample, tags: [temp]}, nodes: {done: {type: end}}}
 """
+for function, inputs in {"heat": "{value: 185}", "press": "{}", "purge": "{}", "tell": "{}"}.items():
+    node = f"{{type: tool, function: {function}, inputs: {inputs}, writeMode: allow}}"
+    CONFIG += f"  {function}: {{runAs: Auto, trigger: {{type: manual}}, nodes: {{it: {node}}}}}\n"
 RUNNING = ["set: {state: up, scans: 1, temp: 180}", "expect: {tags: {temp: null}}", "set: {scans: 2}"]
 STORIES = {
     "a counter that stops, and starts again": [
@@ -30,6 +41,25 @@ STORIES = {
         "expect: {notifications: [{title: 'Problem: plc is not live'}]}",
         "set: {scans: 3}",
         "expect: {tags: {temp: 190}, notifications: 2}",
+    ],
+    "nothing is written to a connection that is not live": [
+        *RUNNING,
+        "set: {state: down}",
+        "wait: 5s",
+        *(f"start: {function}" for function in ("heat", "press", "purge", "tell")),
+        f"expect: {{sent: [], refusals: [{', '.join(['{detail: {contains: is not live}}'] * 4)}]}}",
+        "set: {state: up, scans: 3}",
+        *(f"start: {function}" for function in ("heat", "purge", "tell")),
+        "expect: {sent: 3}",
+    ],
+    "a button that is down when the PLC stops is released": [
+        *RUNNING,
+        "set: {button: false}",
+        "start: press",
+        "expect: {tags: {button: null}, sent: [{value: true}, {value: false}, {value: false}]}",
+        "set: {scans: 3}",
+        "wait: 2s",
+        "expect: {tags: {button: false}}",
     ],
     "a counter that keeps going": [
         *RUNNING,

@@ -1,5 +1,7 @@
 """`liveWhen`, against a real broker and a real OPC UA server."""
 
+import asyncio
+
 from gateway.daemon import reload
 from support.gateway import running, write_config
 from support.listener import listening
@@ -53,6 +55,21 @@ async def test_a_read_notices_before_the_subscription_does(tmp_path, plc):
         await plc.set("Auto", False)
         [temp] = await gateway.connections.links["line"].connector.reader.read(["temp"])
         assert (temp.quality, value(gateway, "auto")) == ("bad", True)
+
+
+async def test_the_heartbeat_waits_until_it_is_live(tmp_path, plc):
+    config = f"""{on_plc(plc)}
+      beat: {{connection: line, address: "nsu=urn:oven;s=Setpoint"}}
+    functions:
+      alive: {{type: heartbeat, tag: beat, every: 50ms, countTo: 9}}
+    """
+    await plc.set("Auto", False)
+    async with running(tmp_path, config) as gateway:
+        await eventually(lambda: PROBLEM in gateway.problems)
+        await asyncio.sleep(0.2)
+        assert plc.writes == []
+        await plc.set("Auto", True)
+        assert (await eventually(lambda: plc.written("Setpoint")))[0] == 1
 
 
 async def test_taking_the_rule_away_clears_its_problem(tmp_path, plc):
