@@ -52,7 +52,7 @@ bench: $(INSTALLED) node-peers
 	$(BIN)/python benchmarks/side_by_side.py
 
 bench-wide: $(INSTALLED) node-peers
-	for name in latency wide agent_overhead console backtest; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in latency wide burst agent_overhead console backtest; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 soak: $(INSTALLED)
 	$(BIN)/python benchmarks/soak.py
