@@ -43,7 +43,8 @@ def measure(kind, count):
             began = time.monotonic()
             wait_until(lambda: runs()["succeeded"] >= count, timeout=900, every=0.5)
             print(
-                f"{count:,} {kind}: {time.monotonic() - began:.1f} s, {gateway.cpu_seconds() - cpu:.1f} CPU-s, "
+                f"{count:,} {kind}: {time.monotonic() - began:.1f} s, "
+                f"{gateway.cpu_seconds() - cpu:.1f} CPU-s, "
                 f"{runs()['shed']:,} shed; {before:.0f} MB before, {gateway.megabytes():.0f} MB at the peak; "
                 f"{(gateway.bytes_written() - written) / 1e6:,.0f} MB written",
                 flush=True,

@@ -6,7 +6,7 @@ turned into a run. Messages are acknowledged only after it.
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Protocol, TypeAlias
 
@@ -20,13 +20,21 @@ WITHOUT_DISK = 0.05
 RETRY_AFTER = 1.0
 FLUSH_WITHIN = 10.0
 
-Statement: TypeAlias = tuple[str, Sequence[Parameters]]
+
+class Rows(Protocol):
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Parameters]:
+        """Called again for each try, on the database's thread."""
+
+
+Statement: TypeAlias = tuple[str, Rows]
 """SQL, and the rows to run it for."""
 
 
 class Keepable(Protocol):
     def stage(self) -> Iterable[Statement]:
-        """What has changed since the last call, whose statements have been committed."""
+        """Give the statements for what has changed. Those of the last call have been committed."""
 
 
 class Deliverable(Keepable, Protocol):
@@ -34,7 +42,7 @@ class Deliverable(Keepable, Protocol):
         """Wait until all that it holds now has left, or return False if that will not be soon."""
 
     def forget_delivered(self) -> Statement:
-        """Apart from `stage`, or deleting one row would store the next, and so on for ever."""
+        """Delete the rows that have left. As part of `stage`, each deletion would store the next row."""
 
 
 class GroupCommit:
@@ -55,7 +63,7 @@ class GroupCommit:
         self._committing: list[Callable[[], object]] = []
 
     def changed(self, within: float, or_delivered: bool = False) -> None:
-        """Something must be on disk within so many seconds, unless it is a forward and has left by then."""
+        """Ask for a commit within so many seconds. With `or_delivered`, none is due once forwards leave."""
         self.changes += 1
         if not or_delivered:
             self._must_store = True
@@ -103,7 +111,7 @@ class GroupCommit:
             self._committing = []
 
     def _commit_within(self, seconds: float) -> None:
-        """`_due` is the shortest delay asked for since the last commit, so most calls cost one compare."""
+        """Bring the next commit forward. Most calls cost one compare with `_due`, the soonest asked for."""
         if seconds >= self._due:
             return
         self._due = seconds

@@ -1,4 +1,4 @@
-"""A run that has not ended: what it has done, and what is left."""
+"""A run in progress: what it has done, and what is left."""
 
 import sqlite3
 from collections.abc import Mapping, Sequence
@@ -61,20 +61,24 @@ _decode_branches = msgspec.json.Decoder(list[Branch]).decode
 
 
 class Job:
-    """In a long queue it is unloaded: its run and its branches are then only in its row."""
+    """A run that has not ended.
+
+    In a long queue it has no `branches` in memory: they are `packed` until the next commit, and from then
+    on only in its row.
+    """
 
     __slots__ = (
         "_run",
         "alarm",
         "branches",
         "has_begun",
-        "is_loaded",
         "is_overdue",
         "is_shed",
         "is_stored",
         "lost_for",
         "node",
         "number",
+        "packed",
         "pipeline",
         "size",
         "started_by",
@@ -91,7 +95,7 @@ class Job:
         self.lost_for: str | None = None
         """The model or the budget for want of which a branch failed."""
         self.size = 0
-        self.is_loaded = True
+        self.packed: bytes | None = None
         self.is_stored = self.has_begun = self.is_shed = False
         self.is_overdue = False
         """Whether it reached `maxAge` while it waited for an account."""
@@ -105,9 +109,13 @@ class Job:
         job.is_stored, job.has_begun = True, run.status != "queued"
         return job
 
+    @classmethod
+    def from_packed(cls, number: int, pipeline: str, packed: bytes) -> "Job":
+        return cls(number, pipeline, _decode_branches(packed)[0])
+
     @property
     def run(self) -> Run:
-        """Made late, since under overload most jobs are shed before anyone looks at them."""
+        """Its record. It is made late, since under overload most jobs are shed before anyone looks."""
         if self._run is None:
             message = self.branches[0].message
             self._run = Run(
@@ -133,12 +141,20 @@ class Job:
                 return branch.waits_for, now.steady - age
         return None
 
+    def pack(self) -> int:
+        """Hold a new job as bytes, which take a fraction of the memory. Returns how many."""
+        self.packed, self.branches = self._encode_branches(), []
+        return len(self.packed)
+
+    def unpack(self) -> None:
+        if self.packed:
+            self.branches, self.packed = _decode_branches(self.packed), None
+
     def unload(self) -> None:
-        self._run, self.branches, self.is_loaded = None, [], False
+        self._run, self.branches = None, []
 
     def load(self, row: sqlite3.Row) -> None:
         self._run, self.branches = run_from_row(row), _decode_branches(row["progress"])
-        self.is_loaded = True
 
     def next_branch(self) -> Branch | None:
         return next((branch for branch in self.branches if branch.is_ready), None)
@@ -157,8 +173,11 @@ class Job:
         """Its summary, its detail, and what is left to do."""
         waits = filter(None, (branch.waiting_for() for branch in self.branches))
         self.run.waiting_for = next(waits, None) if self.run.status == "waiting" else None
+        return *run_columns(self.run), self._encode_branches() if self.branches else None
+
+    def _encode_branches(self) -> bytes:
         left = [msgspec.structs.replace(b, message=b.message.storable()) for b in self.branches]
-        return *run_columns(self.run), msgspec.json.encode(left) if left else None
+        return msgspec.json.encode(left)
 
 
 @dataclass(frozen=True)

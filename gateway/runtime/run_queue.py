@@ -38,7 +38,7 @@ class Overflow:
 
 
 class RunQueue:
-    """Its length is the runs that count towards `maxQueued`: those in `queued` and `for_account`."""
+    """One pipeline's jobs. Its length is those that count towards `maxQueued`: `queued` and `for_account`."""
 
     def __init__(self) -> None:
         self.capacity = IN_MEMORY
@@ -58,11 +58,17 @@ class RunQueue:
     def __len__(self) -> int:
         return len(self.queued) + len(self.for_account)
 
+    @property
+    def is_long(self) -> bool:
+        return len(self) > IN_MEMORY
+
     def is_flooded(self, now: Instant) -> bool:
         return self._overflow.is_flood(self.capacity, now)
 
     def take_next(self) -> Job:
         job = (self.woken or self.queued).popleft()
+        job.unpack()
+        self.weigh(job, 0)
         if not self:
             self._overflow.end()
         return job
@@ -91,7 +97,7 @@ class RunQueue:
         self.for_account.pop(job, None)
 
     def weigh(self, job: Job, size: int) -> None:
-        """Count a run's bytes while only the disk has them."""
+        """Count the bytes of a job's messages, while it is packed or unloaded."""
         self.stored_bytes += size - job.size
         job.size = size
 

@@ -1,7 +1,6 @@
 """The decision lane: a bounded queue of durable runs for each pipeline."""
 
 import asyncio
-import itertools
 import shutil
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
@@ -16,16 +15,17 @@ from gateway.core.failure import Failure
 from gateway.core.identity import Identity, RoleSettings
 from gateway.core.message import TRIGGER, Message, Origin
 from gateway.core.timers import Timers
-from gateway.runtime.group_commit import RETRY_AFTER, GroupCommit, Statement
+from gateway.runtime.group_commit import GroupCommit, Statement
 from gateway.runtime.job import Branch, Job, require_storable
+from gateway.runtime.job_store import JobStore
 from gateway.runtime.lost_alarms import LostAlarms, alarm_behind
 from gateway.runtime.node_runner import NodeRunner, may_wait
 from gateway.runtime.pipeline import Pipeline
-from gateway.runtime.run_queue import IN_MEMORY, RunQueue
+from gateway.runtime.run_queue import RunQueue
 from gateway.runtime.running_step import SAVE_WITHIN, RunningStep
 from gateway.store.database import StoreError
 from gateway.store.retention import JOURNAL_RESERVE
-from gateway.store.runs import Run, unfinished_rows
+from gateway.store.runs import Run
 from gateway.store.store import Store
 
 SHOW_WITHIN = 1.0
@@ -56,12 +56,9 @@ class RunEngine:
         self._runner = NodeRunner(store.clock, self._checkpoint, has_proposed)
         self._queues: defaultdict[str, RunQueue] = defaultdict(RunQueue)
         self._alarms: defaultdict[str, LostAlarms] = defaultdict(LostAlarms)
-        self._changed: dict[Job, None] = {}
-        self._forgotten: list[int] = []
+        self._jobs = JobStore(store, commits, self._queues)
         self._shed_jobs: deque[tuple[Job, str]] = deque()
         self._closing_shed: asyncio.Task[None] | None = None
-        self._numbers = itertools.count(1)
-        self._last_before_start = 0
         self._is_open = self._is_tending = self._is_disk_short = False
 
     def configure(self, pipelines: Mapping[str, Pipeline], roles: Mapping[str, RoleSettings]) -> None:
@@ -74,16 +71,13 @@ class RunEngine:
             self._queues[name].capacity = pipeline.settings.max_queued
 
     async def load(self) -> None:
-        """Before any trigger exists."""
-        [(last,)] = await self._store.state.all("SELECT ifnull(max(number), 0) FROM runs")
-        self._numbers = itertools.count(last + 1)
-        self._last_before_start = last
+        """Read what must be known before any trigger can fire."""
+        await self._jobs.open()
         self._alarms = await LostAlarms.load(self._store.state)
 
     async def recover(self) -> None:
         """Take up the runs that had not ended, and begin."""
-        async for row in unfinished_rows(self._store.state, self._last_before_start):
-            job = Job.from_row(row)
+        async for job in self._jobs.unfinished():
             queue = self._queues[job.pipeline]
             self._note_alarm(job)
             for branch in job.branches:
@@ -92,7 +86,6 @@ class RunEngine:
                 self._park(job)
             else:
                 (queue.woken if job.has_begun else queue.queued).append(job)
-            self._unload(job, len(row["detail"]) + len(row["progress"]))
         for queue in self._queues.values():  # a trigger may have fired as it started
             queue.queued = deque(sorted(queue.queued, key=lambda job: job.number))
         self._is_open = True
@@ -107,7 +100,9 @@ class RunEngine:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         # One that was cut off between its last node and its end stays as its last checkpoint has it.
-        self._changed.update({job: None for job in running if job.branches})
+        for job in running:
+            if job.branches:
+                self._jobs.save(job)
 
     def enqueue(self, step: RunningStep, message: Message, now: Instant) -> None:
         """A message in the stream lane has reached a slow node."""
@@ -118,7 +113,7 @@ class RunEngine:
         if self._alarms[step.pipeline].firing_for not in (None, step.name):
             step.drop("handled before")
             return
-        number = next(self._numbers)
+        number = next(self._jobs.numbers)
         message = replace(message, origin=replace(origin, event=origin.event or (origin.at.steady, number)))
         job = Job(number, step.pipeline, branch := Branch(step.name, step.kind, message))
         queue = self._queues[step.pipeline]
@@ -131,6 +126,8 @@ class RunEngine:
             self._park(job)
         else:
             queue.queued.append(job)
+        if queue.is_long and not queue.is_flooded(now):
+            queue.weigh(job, job.pack())
         self._admitted(step.pipeline, now)
 
     async def start(self, pipeline: str, variables: Mapping[str, Json], by: str, origin: Origin) -> str:
@@ -147,9 +144,9 @@ class RunEngine:
         message = Message(TRIGGER, {"startedBy": by, "time": iso(origin.at.wall)}, origin, variables=given)
         [first] = live.entrance.leaving(message)
         first.received += 1
-        job = Job(next(self._numbers), pipeline, Branch(first.name, first.kind, message), by)
+        job = Job(next(self._jobs.numbers), pipeline, Branch(first.name, first.kind, message), by)
         run_id = job.run.id
-        self._changed[job] = None
+        self._jobs.save(job)
         self._queues[pipeline].queued.append(job)
         self._admitted(pipeline, self._store.clock.now())
         await self._commits.commit()
@@ -171,47 +168,16 @@ class RunEngine:
         return self._queues[pipeline].counts()
 
     def stage(self) -> Iterator[Statement]:
-        jobs, self._changed = self._changed, {}
-        forgotten, self._forgotten = self._forgotten, []
         now = self._store.clock.now()
         for name, queue in self._queues.items():
             if not (self._is_open and queue.is_flooded(now)):
-                jobs.update(queue.unsaved)
+                for job in queue.unsaved:
+                    self._jobs.save(job)
                 queue.unsaved = {}
                 yield from self._alarms[name].stage(name)
-        if self._is_disk_short or any(len(queue) > IN_MEMORY for queue in self._queues.values()):
+        if self._is_disk_short or any(queue.is_long for queue in self._queues.values()):
             self._is_disk_short = shutil.disk_usage(self._store.state.path).free < JOURNAL_RESERVE
-        yield "DELETE FROM runs WHERE number = ?", [(number,) for number in forgotten]
-        yield (
-            "INSERT INTO runs (number, id, pipeline, status, created, summary, detail, progress)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (number) DO UPDATE SET status = excluded.status,"
-            " summary = excluded.summary, detail = excluded.detail, progress = excluded.progress",
-            [self._row(job, now) for job in jobs],
-        )
-
-    def _row(self, job: Job, now: Instant) -> tuple[object, ...]:
-        run, (summary, detail, progress) = job.run, job.columns()
-        job.is_stored = True
-        if progress:
-            self._unload(job, len(detail) + len(progress))
-        return job.number, run.id, job.pipeline, run.status, now.wall, summary, detail, progress
-
-    def _unload(self, job: Job, size: int) -> None:
-        """Leave a run to the disk, if it is merely one of many in a queue."""
-        queue = self._queues[job.pipeline]
-        if len(queue) > IN_MEMORY and not (job in queue.running or job.is_shed or job.waits_for_people):
-            job.unload()
-            queue.weigh(job, size)
-
-    async def _load(self, job: Job) -> None:
-        while not job.is_loaded:
-            await self._commits.staged_is_stored()
-            try:
-                [row] = await self._store.state.all("SELECT * FROM runs WHERE number = ?", (job.number,))
-            except StoreError:
-                await asyncio.sleep(RETRY_AFTER)
-            else:
-                job.load(row)
+        yield from self._jobs.stage()
 
     def _note_alarm(self, job: Job) -> None:
         if job.started_by is None and (pipeline := self._runner.pipelines.get(job.pipeline)):
@@ -231,14 +197,14 @@ class RunEngine:
         slots = pipeline.settings.concurrency if pipeline else 1
         while self._is_open and len(queue.running) < slots and (queue.woken or queue.queued):
             job = queue.take_next()
-            queue.weigh(job, 0)
             if job in queue.unsaved:
-                self._changed[job] = queue.unsaved.pop(job)
+                del queue.unsaved[job]
+                self._jobs.save(job)
             queue.running[job] = asyncio.create_task(self._work(job, queue))
 
     async def _work(self, job: Job, queue: RunQueue) -> None:
         try:
-            await self._load(job)
+            await self._jobs.load(job)
             job.run.status, job.has_begun = "running", True
             for each in job.branches:
                 each.is_ready |= each.outage is not None
@@ -247,7 +213,7 @@ class RunEngine:
             job.is_overdue = False
             if job.branches:
                 job.run.status = "waiting"
-                self._changed[job] = None
+                self._jobs.save(job)
                 self._commits.changed(within=0)
                 self._park(job)
                 return
@@ -260,7 +226,7 @@ class RunEngine:
             self._dispatch(job.pipeline)
 
     async def _checkpoint(self, job: Job) -> None:
-        self._changed[job] = None
+        self._jobs.save(job)
         await self._commits.commit()
 
     def _park(self, job: Job) -> None:
@@ -319,14 +285,13 @@ class RunEngine:
             return
         # Nobody has its id, and a row for each would let a flood push the real runs out of the log.
         self._alarms[job.pipeline].ended(job, is_lost=True)
-        if job.is_stored:
-            self._forgotten.append(job.number)
+        self._jobs.forget(job)
 
     async def _close_shed(self) -> None:
         """Fail the shed runs that had begun, or that someone started."""
         while self._shed_jobs:
             job, cause = self._shed_jobs.popleft()
-            await self._load(job)
+            await self._jobs.load(job)
             job.run.error = Failure("SHED", cause).as_json()
             await self._end(job, is_lost=not job.waits_for_people)
             self._commits.acknowledge(partial(self._announce, job.run), True, SHOW_WITHIN)
@@ -334,14 +299,14 @@ class RunEngine:
 
     async def _end(self, job: Job, is_lost: bool) -> None:
         run = job.run
+        run.status = "failed" if run.error else "succeeded"
+        run.finished = iso(self._store.clock.now().wall)
+        job.branches = []
         is_lost = is_lost and job.alarm is not None and await self._surely_proposed_nothing(run)
         self._alarms[job.pipeline].ended(job, is_lost)
         if is_lost:
             self._tend_soon()
-        run.status = "failed" if run.error else "succeeded"
-        run.finished = iso(self._store.clock.now().wall)
-        job.branches = []
-        self._changed[job] = None
+        self._jobs.save(job)
         self._commits.changed(SHOW_WITHIN)
 
     async def _surely_proposed_nothing(self, run: Run) -> bool:

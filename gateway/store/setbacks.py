@@ -73,6 +73,7 @@ async def disarm(setback: Setback, journal: Database, state: Database, wall: flo
                 "UPDATE runs SET status = 'failed', progress = NULL, summary = ? WHERE id = ?",
                 (msgspec.json.encode(_ended(run, error, wall)), run.id),
             )
+        await transaction.execute("DELETE FROM lost_alarms")  # they may have been handled since
     async with journal.transaction() as transaction:
         if setback is not Setback.STATE_REPLACED:
             await transaction.execute("DELETE FROM sessions")

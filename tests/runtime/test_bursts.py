@@ -45,7 +45,10 @@ async def test_a_long_queue_is_on_the_disk_alone_and_keeps_its_order_through_a_r
             await site.send(*names(300))
             await site.reaches(running=1, queued=299)
             await site.gateway._commits.commit()
-            assert sum(job.is_loaded for job in site.gateway.runs._queues["p"].queued) <= IN_MEMORY
+            assert (
+                sum(bool(job.branches or job.packed) for job in site.gateway.runs._queues["p"].queued)
+                <= IN_MEMORY
+            )
         model.release()
         async with site_with(tmp_path, broker, config) as site:
             await site.reaches(succeeded=300)
@@ -67,7 +70,7 @@ async def test_shed_alarms_are_told_of_and_fire_again_when_there_is_room(tmp_pat
 
 
 async def test_a_started_run_that_is_shed_from_the_disk_fails_saying_so(tmp_path, broker, monkeypatch):
-    monkeypatch.setattr("gateway.runtime.runs.IN_MEMORY", 0)
+    monkeypatch.setattr("gateway.runtime.run_queue.IN_MEMORY", 0)
     with scripted(stall(DONE)) as model:
         has = {"trigger": {"type": "manual"}, "maxQueued": 1, "concurrency": 1}
         async with site_with(

@@ -154,6 +154,7 @@ async def test_after_a_long_outage_only_what_was_lost_and_still_stands_fires_aga
             await site.reaches(succeeded=1, failed=2)
             await site.send("clears", value=50)
             await eventually(lambda: site.gateway.tags.get("m/clears").value == 50)
+            await eventually(lambda: site.told("run_failed"))
             [notice] = [n for n in await site.gateway.notifier.feed(OWNER) if n.kind == "run_failed"]
             assert "did not return within maxAge" in notice.text
             come_back(model)
