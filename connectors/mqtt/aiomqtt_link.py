@@ -29,10 +29,10 @@ from connectors.mqtt.link import (
     Credentials,
     measure,
     pubacks,
-    reason,
 )
 from connectors.mqtt.settings import MqttConnection
 
+_KEEP_ALIVE_TIMED_OUT = 0x8D
 _READ_BYTES = 64 * 1024
 _SEND_BUFFER_PACKETS = 10_000
 
@@ -97,7 +97,7 @@ class AiomqttLink(BrokerLink):
             websocket_path=settings.websocket_path,
             keepalive=math.ceil(settings.keepalive),
             tls_context=credentials.tls,
-            max_inflight_messages=0,  # we keep the window; paho would hold messages back to send later
+            max_inflight_messages=0,  # the link keeps the window; paho would hold messages back to send later
             **cast(Any, {"clean_start": clean, "properties": terms} if five else {"clean_session": clean}),
         )
         paho: Any = self._client._client
@@ -166,7 +166,7 @@ class AiomqttLink(BrokerLink):
         except Exception as error:  # aiomqtt would swallow it, and leave a link that looks alive
             self.abort(f"a packet from the broker could not be read: {error!r}")
         if ended:
-            self.abort("the broker closed the connection")
+            self.closed_by_broker()
         elif (pause := self._pacer.pause_after(size)) and (sock := self._paho.socket()):
             self._loop.remove_reader(sock.fileno())
             self._loop.call_later(pause, self._resume_reading)
@@ -182,6 +182,7 @@ class AiomqttLink(BrokerLink):
 
     def _on_connect(self, _: Any, __: Any, flags: ConnectFlags, code: ReasonCode, offer: Properties) -> None:
         self.session_present = flags.session_present
+        self.session_expiry = getattr(offer, "SessionExpiryInterval", self.session_expiry)
         self._window = min(self._window, getattr(offer, "ReceiveMaximum", self._window))
         self._largest_packet = getattr(offer, "MaximumPacketSize", self._largest_packet)
         self._takes_retained = bool(getattr(offer, "RetainAvailable", True))
@@ -190,9 +191,11 @@ class AiomqttLink(BrokerLink):
 
     def _on_disconnect(self, _: Any, __: Any, flags: Any, code: ReasonCode, ___: Any) -> None:
         if flags.is_disconnect_packet_from_server:
-            self.abort(f"the broker closed the connection: {reason(code.value)}")
-        elif code.is_failure:
+            self.closed_by_broker(code.value)
+        elif code.value == _KEEP_ALIVE_TIMED_OUT:
             self.abort("the broker stopped answering")
+        elif code.is_failure:  # a write failed
+            self.closed_by_broker()
         else:
             self._socket = None  # paho closes it, and lets the goodbye leave first
             self.abort("the connection was closed")

@@ -69,7 +69,7 @@ class _TopicTarget:
             data = _encoded(payload)
         except Unsuitable as error:
             raise NotSent(str(error)) from None
-        await self.sender.write(self.topic, data)
+        await self.sender.send(self.topic, data)
 
 
 def _encoded(payload: Json) -> bytes:

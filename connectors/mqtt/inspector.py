@@ -1,10 +1,11 @@
-"""Commissioning: listens under a client id of its own, with a clean session, and publishes nothing."""
+"""Commissioning: listens under a client id of its own, publishes nothing and leaves no session."""
 
 import asyncio
 import re
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
 from itertools import islice
 
 from connectors.contract import Batch, ConnectorError, Finding, Found, Json, LinkDown, Sample
@@ -17,6 +18,9 @@ from connectors.mqtt.link import BrokerLink, ConnectOptions, MqttMessage, Receiv
 from connectors.mqtt.payloads import Dropped, time_of, whole_value
 from connectors.mqtt.routing import TopicRouter
 from connectors.mqtt.settings import MqttConnection, MqttTag
+from connectors.mqtt.subscriptions import Subscriptions
+from connectors.mqtt.terms import shortfalls
+from connectors.mqtt.trials import LinkOnDemand
 
 _PROBE_SECONDS = 2.0
 _MAX_FIELDS = 100
@@ -63,17 +67,17 @@ def _guess(topic: str, payload: bytes) -> Iterator[Found]:
 
 
 class _Browser:
-    def __init__(self, limit: int) -> None:
+    """A receiver that suggests a tag entry for each thing that it hears."""
+
+    def __init__(self, limit: int, max_payload_bytes: int) -> None:
+        self._max_payload_bytes = max_payload_bytes
         self.found: dict[tuple[str, ...], Found] = {}
         self.done = asyncio.Event()
         self._limit = limit
 
     def receive(self, link: BrokerLink, messages: Sequence[MqttMessage]) -> None:
         for message in messages:
-            describe: Callable[[str, bytes], Iterator[Found]] = _guess
-            if topics.is_sparkplug(message.topic):
-                from connectors.mqtt.sparkplug.browsing import describe
-            for found in describe(message.topic, message.payload):
+            for found in self._describe(message):
                 if len(self.found) < self._limit:
                     self.found.setdefault(found.path, found)
         if len(self.found) >= self._limit:
@@ -81,6 +85,13 @@ class _Browser:
 
     def unreadable(self, link: BrokerLink, packet_id: int | None, why: str, detail: str) -> None:
         """There is nothing to show of it."""
+
+    def _describe(self, message: MqttMessage) -> Iterator[Found]:
+        if not topics.is_sparkplug(message.topic):
+            return _guess(message.topic, message.payload)
+        from connectors.mqtt.sparkplug import browsing  # protobuf is loaded only where it is needed
+
+        return browsing.describe(message.topic, message.payload, self._max_payload_bytes)
 
 
 class _Prober:
@@ -101,6 +112,8 @@ class _Prober:
             self.samples |= {
                 sample.tag.entry: sample for sample in (item if isinstance(item, list) else [item])
             }
+        if acknowledge:
+            acknowledge()
         if len(self.samples) == self._entries:
             self.done.set()
 
@@ -113,24 +126,60 @@ class _Prober:
             self.faults[subject] = text
 
 
+async def _listen(
+    link: BrokerLink, subscriptions: Subscriptions, done: asyncio.Event, seconds: float
+) -> None:
+    if len(subscriptions.refusals) < len(subscriptions.filters):
+        with suppress(TimeoutError):
+            await asyncio.wait_for(done.wait(), seconds)
+    if link.lost:
+        raise LinkDown(link.lost)
+
+
 class MqttInspector:
     def __init__(self, settings: MqttConnection, tags: Mapping[str, MqttTag]) -> None:
         self._settings = settings
         self._tags = tags
 
-    async def _listen(
-        self, receiver: Receiver, filters: Sequence[str], done: asyncio.Event, seconds: float
-    ) -> tuple[str, dict[str, str]]:
-        """Returns the protocol version, and the filters that were refused."""
+    @asynccontextmanager
+    async def _subscribed(
+        self, receiver: Receiver, subscriptions: Subscriptions, session_expiry: int = 0
+    ) -> AsyncIterator[BrokerLink]:
+        """A link with all the subscriptions that the broker allows. It leaves no session behind."""
         client_id = f"{self._settings.client_id or 'plantgate'}-look{secrets.token_hex(4)}"
-        async with aclosing(await dial(self._settings, ConnectOptions(client_id, receiver=receiver))) as link:
-            refused = await link.subscribe(filters, qos=0)
-            if len(refused) < len(filters):
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(done.wait(), seconds)
-            if link.lost:
-                raise LinkDown(f"{self._settings.endpoint}: {link.lost}")
-            return link.version, refused
+        connect = partial(dial, self._settings, ConnectOptions(client_id))
+        options = ConnectOptions(client_id, session_expiry, receiver=receiver)
+        link = await dial(self._settings, options)
+        try:
+            try:
+                await subscriptions.place(link)
+            except LinkDown:
+                if not link.hung_up:
+                    raise
+                async with aclosing(LinkOnDemand(connect)) as links:
+                    await subscriptions.find_offenders(links)
+                link = await dial(self._settings, options)
+                await subscriptions.place(link)
+            yield link
+        except LinkDown as error:
+            raise LinkDown(f"{self._settings.endpoint}: {error}") from None
+        finally:
+            await link.aclose()
+            if session_expiry:
+                with suppress(ConnectorError):
+                    await (await connect()).aclose()
+
+    async def _try_command_connection(self, first: BrokerLink, is_needed: bool) -> Finding:
+        """Some brokers allow a login only one connection at a time."""
+        options = ConnectOptions(f"{first.options.client_id}-cmd")
+        try:
+            async with aclosing(await dial(self._settings, options)) as second:
+                await second.round_trip()
+                await first.round_trip()
+        except ConnectorError as error:
+            text = f"writes and `publish` functions need a second connection at once, and it failed: {error}"
+            return Finding("command connection", not is_needed, text)
+        return Finding("command connection", True, "the broker allows a second connection, for commands")
 
     async def browse(self, root: str | None, seconds: float, limit: int) -> list[Found]:
         wanted = root or "#"
@@ -138,9 +187,13 @@ class MqttInspector:
             wanted = f"{wanted.removesuffix('/')}/#"
         if objection := topics.filter_objection(wanted):
             raise ConnectorError(f"cannot browse {root!r}: {objection}")
-        browser = _Browser(limit)
-        _, refused = await self._listen(browser, [wanted], browser.done, seconds)
-        if refused:
+        browser, subscriptions = (
+            _Browser(limit, self._settings.max_payload_bytes),
+            Subscriptions([wanted], qos=0),
+        )
+        async with self._subscribed(browser, subscriptions) as link:
+            await _listen(link, subscriptions, browser.done, seconds)
+        if refused := subscriptions.refusals:
             raise ConnectorError(f"the broker refused {wanted}: {refused[wanted]}; try a narrower root")
         return [found for _, found in sorted(browser.found.items())]
 
@@ -150,21 +203,29 @@ class MqttInspector:
             router.sparkplug.start(prober)
         intake = Intake(router, prober, self._settings.max_payload_bytes)
         seconds = min(_PROBE_SECONDS, self._settings.timeout)
+        subscriptions = Subscriptions(router.filters, self._settings.qos)
+        expiry = self._settings.session_seconds(self._tags.values())
         try:
-            version, refused = await self._listen(intake, router.filters, prober.done, seconds)
+            async with self._subscribed(intake, subscriptions, expiry) as link:
+                await _listen(link, subscriptions, prober.done, seconds)
+                for_commands = await self._try_command_connection(link, is_needed=bool(write_targets))
         except ConnectorError as error:
             return [Finding("connection", False, str(error))]
         refusals: topics.FilterTree[str] = topics.FilterTree()
-        for topic_filter, why in refused.items():
+        for topic_filter, why in subscriptions.refusals.items():
             refusals.add(topic_filter, f"the broker refused the subscription to {topic_filter}: {why}")
-        findings = [Finding("connection", True, f"connected to {self._settings.endpoint} on MQTT {version}")]
+        connected = f"connected to {self._settings.endpoint} on MQTT {link.version}"
+        findings = [Finding("connection", True, connected), for_commands]
+        findings += [
+            Finding(term, False, text) for term, text in shortfalls(link, subscriptions).items() if text
+        ]
         for entry, tag in self._tags.items():
             if why_not := refusals.overlapping(tag.topic_filter):
                 findings.append(Finding(entry, False, why_not[0]))
             elif (sample := prober.samples.get(entry)) is None:
                 findings.append(Finding(entry, True, f"subscribed, but no value came in {seconds:g} s"))
             elif sample.quality == "bad":
-                findings.append(Finding(entry, False, "its value is bad; check the device and dataType"))
+                findings.append(Finding(entry, False, f"its value is bad: {sample.cause}"))
             else:
                 findings.append(Finding(entry, True, f"{sample.tag.name} is {sample.value!r:.60}"))
         findings += [Finding(subject, False, text) for subject, text in prober.faults.items()]

@@ -18,11 +18,13 @@ from connectors.mqtt.settings import MqttConnection
 FAILURE = 0x80
 """Reason codes from here up are refusals."""
 PUBLISH = 3
-NO_SUBSCRIBERS = 0x10
 UNSUPPORTED_VERSION = 0x84
+SESSION_TAKEN_OVER = 0x8E
 SEND_BUFFER_BYTES = 8 * 1024 * 1024
+FILTERS_PER_PACKET = 500
 
 _REASONS = {
+    0x80: "no reason given; check the broker's access rules",
     0x84: "unsupported protocol version; check `protocol`",
     0x85: "client id not valid; set `clientId`",
     0x86: "bad user name or password; check `username` and `password`",
@@ -43,8 +45,11 @@ _REASONS = {
     0xA2: "wildcards not supported",
 }
 
+_ABOUT_THE_CONNECTION = (0x88, 0x89, 0x8B, 0x8D, SESSION_TAKEN_OVER, 0x96, 0x98, 0x9C, 0x9D, 0x9F, 0xA0)
+"""Reasons for a DISCONNECT that no one packet can have caused."""
+_ROUND_TRIP_FILTER = "plantgate/round-trip"
 _MAX_IN_FLIGHT = 1000
-_FILTERS_PER_PACKET = 500
+_FILTERS_PER_UNSUBSCRIBE = 8  # all that AWS IoT takes
 _PUBLISH_OVERHEAD = 15  # fixed header, topic length, packet id and an expiry
 _LARGEST_PACKET = 268_435_455
 _FAREWELL_SECONDS = 1.0
@@ -67,6 +72,10 @@ def measure(frame: bytes | memoryview) -> tuple[int, int]:
 def pubacks(packet_ids: Sequence[int]) -> bytes:
     """A PUBACK for each, in one piece. The four bytes are the same in both versions."""
     return struct.pack(f">{len(packet_ids)}I", *[0x4002_0000 | each for each in packet_ids])
+
+
+def in_packets(filters: Sequence[str], size: int) -> list[Sequence[str]]:
+    return [filters[start : start + size] for start in range(0, len(filters), size)]
 
 
 class ConnectRefused(LinkDown):
@@ -130,6 +139,11 @@ class BrokerLink(ABC):
         self.session_present = False
         self.lost: str | None = None
         """Why the link has gone, once it has."""
+        self.hung_up = False
+        """Whether the far end closed it in a way that could be a refusal of something sent."""
+        self.disconnect_code: int | None = None
+        self.session_expiry = options.session_expiry
+        """In seconds, as granted. MQTT 3.1.1 does not say."""
         self._settings = settings
         self._credentials = credentials
         self._loop = asyncio.get_running_loop()
@@ -214,37 +228,42 @@ class BrokerLink(ABC):
         """Publish at QoS 1, once. The caller has checked `objection` and `has_room`."""
         return self._expect(lambda: self._publish(report, expiry))
 
-    async def publish_all(self, reports: Sequence[Report]) -> list[str]:
-        """Publish at QoS 1 and in order, and return why any were refused."""
-        refusals, answers = [], []
-        for report in reports:
-            if objection := self.objection(report, qos=1):
-                refusals.append(f"{report.topic}: {objection}")
-                continue
-            while not self.has_room:
-                self._room.clear()
-                await self._room.wait()
-            answers.append((report.topic, self.publish(report)))
-        for topic, answer in answers:
-            if (code := (await self.codes(answer))[0]) >= FAILURE:
-                refusals.append(f"{topic}: {reason(code)}")
-        return refusals
+    async def wait_for_room(self) -> None:
+        while not self.has_room:
+            self._room.clear()
+            await self._room.wait()
 
-    async def subscribe(self, filters: Sequence[str], qos: int) -> dict[str, str]:
-        """Return the filters that were refused, and why."""
-        refused: dict[str, str] = {}
-        for chunk in self._chunks(filters):
-            codes = await self._ask(self._expect(partial(self._subscribe, chunk, qos)))
-            refused |= {f: reason(code) for f, code in zip(chunk, codes, strict=False) if code >= FAILURE}
-        return refused
+    async def publish_alone(self, report: Report, qos: int) -> str | None:
+        """Publish, and wait until the broker has dealt with it. Returns why it was refused, if it was."""
+        refusal = self.objection(report, qos)
+        if qos and not refusal:
+            await self.wait_for_room()
+            [code] = await self.codes(self.publish(report))
+            refusal = reason(code) if code >= FAILURE else None
+        elif not (refusal or self.send(report)):
+            raise LinkDown(self.lost or "the link is too far behind")
+        await self.round_trip()  # some brokers answer first, and then hang up
+        return refusal
+
+    async def subscribe(self, filters: Sequence[str], qos: int) -> Sequence[int]:
+        """Send one SUBSCRIBE, and return for each filter the QoS granted or a refusal."""
+        return await self._ask(self._expect(partial(self._subscribe, filters, qos)))
 
     async def unsubscribe(self, filters: Sequence[str]) -> None:
-        for chunk in self._chunks(filters):
-            await self._ask(self._expect(partial(self._unsubscribe, chunk)))
+        for packet in in_packets(filters, min(_FILTERS_PER_UNSUBSCRIBE, self.filters_that_fit(filters))):
+            await self._ask(self._expect(partial(self._unsubscribe, packet)))
+
+    def filters_that_fit(self, filters: Sequence[str]) -> int:
+        """How many of these go in one packet, by the size that the broker said it takes."""
+        longest = max((len(topic_filter.encode()) for topic_filter in filters), default=0) + 3
+        return max(1, (self._largest_packet - _PUBLISH_OVERHEAD) // longest)
+
+    def start_round_trip(self) -> Answer:
+        """Send a request that changes nothing. Its answer shows that all before it has been dealt with."""
+        return self._expect(partial(self._unsubscribe, [_ROUND_TRIP_FILTER]))
 
     async def round_trip(self) -> None:
-        """Return once the broker has dealt with everything sent so far, by a request that changes nothing."""
-        await self.unsubscribe(["plantgate/round-trip"])
+        await self._ask(self.start_round_trip())
 
     async def codes(self, answer: Answer) -> Sequence[int]:
         if (codes := await answer) is None:
@@ -270,6 +289,11 @@ class BrokerLink(ABC):
                         await self._gone.wait()
         finally:
             self.abort("the connection was closed")
+
+    def closed_by_broker(self, code: int | None = None) -> None:
+        if not self.lost:
+            self.hung_up, self.disconnect_code = code not in _ABOUT_THE_CONNECTION, code
+            self.abort("the broker closed the connection" + (f": {reason(code)}" if code else ""))
 
     def abort(self, why: str) -> None:
         """End at once. Whatever has not left yet, even from the operating system's buffer, never will."""
@@ -330,8 +354,3 @@ class BrokerLink(ABC):
         except TimeoutError:
             self.abort("the broker stopped answering")
             raise LinkDown(self.lost) from None
-
-    def _chunks(self, filters: Sequence[str]) -> list[Sequence[str]]:
-        longest = max((len(topic_filter.encode()) for topic_filter in filters), default=0) + 3
-        size = max(1, min(_FILTERS_PER_PACKET, (self._largest_packet - _PUBLISH_OVERHEAD) // longest))
-        return [filters[start : start + size] for start in range(0, len(filters), size)]

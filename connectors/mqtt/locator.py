@@ -1,7 +1,6 @@
 """Says where an MQTT or Sparkplug tag's value comes from."""
 
 from connectors.contract import Location
-from connectors.json_paths import parse_path
 from connectors.mqtt.tag_directory import TagDirectory
 
 
@@ -16,8 +15,5 @@ class MqttLocator:
         if self.server is None or (origin := self._directory.origin(tag)) is None:
             return None
         settings, address, field = origin
-        if settings.is_sparkplug:
-            return Location(self._endpoint, self.server, address, (field or "",))
-        path = settings.value_path if field is None else settings.fields[field].path
-        # As text, since `values.0` and `values[0]` are one place.
-        return Location(self._endpoint, self.server, address, tuple(map(str, parse_path(path or "$"))))
+        part = (field or "",) if settings.is_sparkplug else settings.place(tag).part
+        return Location(self._endpoint, self.server, address, part)

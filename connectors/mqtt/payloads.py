@@ -1,4 +1,4 @@
-"""From a message's bytes to samples."""
+"""Decodes a plain MQTT message's bytes into samples."""
 
 import json
 import sys
@@ -183,14 +183,30 @@ def sample_of(
     quality: Quality,
     time: float,
     received: float,
+    cause: str | None = None,
 ) -> Sample:
-    """Bad, and without a value, if the device says so or the value is null or not of the tag's type."""
-    if raw is not None and quality != "bad":
-        try:
-            return Sample(tag, convert(raw) if convert else raw, quality, time, received)
-        except Unsuitable:
-            pass
-    return Sample(tag, None, "bad", time, received)
+    """A sample in engineering units: bad if `quality` is, or the value is null or not of the tag's type.
+
+    `cause` says why `quality` is not good.
+    """
+    if quality == "bad":
+        return Sample(tag, None, "bad", time, received, cause=cause)
+    if raw is None:
+        return Sample(tag, None, "bad", time, received, cause="the device sent no value that can be read")
+    try:
+        sample = Sample(tag, convert(raw) if convert else raw, quality, time, received)
+    except Unsuitable as error:
+        return Sample(tag, None, "bad", time, received, cause=str(error))
+    if cause:
+        sample.cause = cause
+    return sample
+
+
+def quality_cause(code: Json) -> str:
+    """Why a sample with this quality code is not good."""
+    return (
+        "the payload has no quality" if code is _MISSING else f"the device gives its quality as {code!r:.60}"
+    )
 
 
 class _Field(NamedTuple):
@@ -263,7 +279,8 @@ def _json_decoder(
             raw = values[value_at]
             # A device may send only the fields that changed, and no value with a bad quality.
             if raw is not _MISSING or quality == "bad":
-                samples.append(sample_of(tag, raw, convert, quality, time, now))
+                cause = None if quality == "good" else quality_cause(values[quality_at or 0])
+                samples.append(sample_of(tag, raw, convert, quality, time, now, cause))
         if not samples:
             paths = ", ".join(field.path for field in fields)
             raise Dropped("path not found", f"{message.payload[:60]!r} has no {paths}")

@@ -1,4 +1,4 @@
-"""Finds the decoder for a topic, once."""
+"""Knows which topics a connection subscribes to, and finds the decoder for each, once."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -7,6 +7,7 @@ from connectors.contract import Sample
 from connectors.mqtt import payloads, topics
 from connectors.mqtt.link import MqttMessage
 from connectors.mqtt.payloads import Decoder, Dropped
+from connectors.mqtt.presence import Presence
 from connectors.mqtt.settings import MqttConnection, MqttTag
 from connectors.mqtt.tag_directory import MAX_NAME_LENGTH, TagDirectory
 
@@ -45,7 +46,10 @@ class TopicRouter:
     def __init__(self, settings: MqttConnection, entries: Mapping[str, MqttTag]) -> None:
         self.decoders: dict[str, Decoder] = {}
         self.status_topic: str | None = None
-        self.filters = topics.disjoint(tag.topic_filter for tag in entries.values())
+        self.presence: Presence | None = None
+        self._host_state = settings.status_topic_for("") if settings.sparkplug.host_id else None
+        wanted = [tag.topic_filter for tag in entries.values()]
+        self.filters = topics.disjoint([*wanted, self._host_state] if self._host_state else wanted)
         self.sparkplug: NodeTracker | None = None
         self._settings = settings
         self.directory = TagDirectory(entries, settings.max_tags_per_family)
@@ -57,7 +61,9 @@ class TopicRouter:
             self.sparkplug = tracker.NodeTracker(settings, self.directory)
 
     def route(self, topic: str) -> Decoder:
-        """Topics with tags are remembered for good, as their families are bounded. Others, for a while."""
+        """Find and remember a topic's decoder: for good if it has tags, as families are bounded."""
+        if topic == self._host_state:
+            return self._remember_briefly(topic, self._host_state_decoder(topic))
         if self.sparkplug and topics.is_sparkplug(topic):
             return self._remember_briefly(topic, self.sparkplug.decoder(topic))
         try:
@@ -65,6 +71,19 @@ class TopicRouter:
         except Dropped as refusal:
             return self._remember_briefly(topic, _dropping(refusal.reason, refusal.detail))
         self.decoders[topic] = decode
+        return decode
+
+    def _host_state_decoder(self, topic: str) -> Decoder:
+        try:
+            read = self._tag_decoder(topic)
+        except Dropped:
+            read = None
+
+        def decode(message: MqttMessage, now: float) -> Sample | list[Sample]:
+            if self.presence:
+                self.presence.correct(message)
+            return read(message, now) if read else []
+
         return decode
 
     def _remember_briefly(self, topic: str, decode: Decoder) -> Decoder:

@@ -4,19 +4,22 @@ import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal, TypeAlias
 from urllib.parse import quote
 
 from connectors.contract import ConnectorError
 
+Listing: TypeAlias = Literal["subscriptions", "denied-filters", "denied-topics"]
+"""What the session was last subscribed to, and what the broker hung up on. A broker cannot be asked."""
+
 
 class SessionFiles:
     def __init__(self, data_dir: Path, connection: str) -> None:
-        stem = data_dir / "mqtt" / quote(connection, safe="")
-        self._client_id = Path(f"{stem}.client-id")
-        self._filters = Path(f"{stem}.subscriptions")
+        self._stem = data_dir / "mqtt" / quote(connection, safe="")
+        self._client_id = Path(f"{self._stem}.client-id")
 
     def client_id(self) -> str:
-        """Made once, so that it is stable, and at random, so that two gateways with one config differ."""
+        """The gateway's id. Made once, at random, so that two gateways with one config differ."""
         try:
             if not _read(self._client_id):
                 _write(self._client_id, [f"plantgate-{secrets.token_hex(4)}"])
@@ -24,17 +27,16 @@ class SessionFiles:
         except OSError as error:
             raise ConnectorError(f"cannot keep a client id in {self._client_id}: {error.strerror}") from None
 
-    def filters(self) -> list[str]:
-        """What the session was last subscribed to. A broker cannot be asked."""
+    def read(self, listing: Listing) -> list[str]:
         try:
-            return _read(self._filters)
+            return _read(Path(f"{self._stem}.{listing}"))
         except OSError:
             return []
 
-    def keep_filters(self, filters: Sequence[str]) -> None:
-        # A full disk must not stop the data. At worst a later config is sent topics that it drops.
+    def keep(self, listing: Listing, lines: Sequence[str]) -> None:
+        # A full disk must not stop the data. At worst the next start has more to find out.
         with suppress(OSError):
-            _write(self._filters, filters)
+            _write(Path(f"{self._stem}.{listing}"), lines)
 
 
 def _read(path: Path) -> list[str]:

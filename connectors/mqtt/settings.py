@@ -1,9 +1,10 @@
 """The settings of an MQTT connection and its tags. No MQTT library is imported here."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, TypeVar, cast
+from typing import Annotated, ClassVar, Literal, Self, TypeAlias, TypeVar, cast
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
@@ -23,6 +24,7 @@ from connectors.settings import (
     Settings,
     TagSettings,
     ValueSettings,
+    bare_value_means,
     is_one_host,
 )
 
@@ -53,10 +55,7 @@ class PayloadField(ValueSettings):
     quality_path: JsonPath | None = None
     """Where its quality is, if it has one of its own."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_path(cls, data: Any) -> Any:
-        return {"path": data} if isinstance(data, str) else data
+    _bare_path = bare_value_means("path")
 
 
 class MqttTag(TagSettings):
@@ -277,6 +276,8 @@ class SparkplugOptions(Settings):
     """Ask a node to send its births again when they are needed."""
     rebirth_interval: Period = 5.0
     """The shortest time between two such requests to one node."""
+    reorder_timeout: Duration = Field(default=0.25, le=10)
+    """How long a message that overtook another waits for it, before the other counts as lost."""
 
 
 class MqttConnection(BrokerSettings):
@@ -307,7 +308,7 @@ class MqttConnection(BrokerSettings):
     status_topic: Topic | None = "plantgate/{clientId}/status"
     """Where a retained `online` or `offline` shows the gateway's state. `null` publishes none."""
     session_expiry: Duration = Field(default=86_400.0, lt=2**32)
-    """How long the broker keeps QoS 1 messages while the gateway is away. `0s` keeps none."""
+    """How long the broker keeps QoS 1 messages for an absent gateway. With only Sparkplug tags: `0s`."""
     keepalive: Period = Field(default=5.0, le=65_535)
     """A broker that answers nothing for about twice this long counts as lost."""
     timeout: Period = 5.0
@@ -372,6 +373,12 @@ class MqttConnection(BrokerSettings):
         """The url in one spelling."""
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{urlsplit(self.url).scheme}://{host}:{self.port}{self.websocket_path or ''}"
+
+    def session_seconds(self, tags: Iterable[MqttTag]) -> int:
+        """The session expiry to ask for. A Sparkplug host starts clean, unless plain tags need a backlog."""
+        kinds = {tag.is_sparkplug for tag in tags} | ({True} if self.sparkplug.host_id else set())
+        is_host_only = kinds == {True} and "session_expiry" not in self.model_fields_set
+        return 0 if is_host_only or not self.qos else math.ceil(self.session_expiry)
 
     def status_topic_for(self, client_id: str) -> str | None:
         if self.sparkplug.host_id:

@@ -1,149 +1,173 @@
-"""The connection that subscribes. It also carries telemetry and the gateway's status."""
+"""The connection that subscribes. It also carries what the gateway publishes, except commands."""
 
 import asyncio
-import math
-import time
-from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
+from dataclasses import replace
+from functools import partial
 
-import msgspec
-
-from connectors.contract import LinkDown, Report, Sink
+from connectors.contract import ConnectorError, LinkDown, Sink
 from connectors.mqtt.command_connection import CommandConnection
-from connectors.mqtt.dialling import dial
+from connectors.mqtt.denials import RETRY_SECONDS
 from connectors.mqtt.intake import Intake
-from connectors.mqtt.link import BrokerLink, ConnectOptions, ConnectRefused
+from connectors.mqtt.link import SESSION_TAKEN_OVER, BrokerLink
 from connectors.mqtt.locator import MqttLocator
+from connectors.mqtt.presence import Presence
+from connectors.mqtt.publisher import Publisher
 from connectors.mqtt.routing import TopicRouter
+from connectors.mqtt.screening import TopicScreen
+from connectors.mqtt.session import BrokerSession
 from connectors.mqtt.session_files import SessionFiles
 from connectors.mqtt.settings import MqttConnection
+from connectors.mqtt.subscriptions import Subscriptions
+from connectors.mqtt.terms import shortfalls
+from connectors.mqtt.trials import HANGS_UP, LinkOnDemand, hangs_up_on
 
-_WILL_REFUSALS = (0x87, 0x90, 0x9A, 0x9B)
 _BACKLOG_WAIT_SECONDS = 1.0
-_STEADY_SECONDS = 60.0
-_FLAPS_BEFORE_HINT = 3
+_FLAPS_BEFORE_WITNESS = 2
 
 
-class _StatusRefused(Exception):
-    pass
-
-
-async def _announce(link: BrokerLink, online: Report) -> None:
-    try:
-        refusals = await link.publish_all([online])
-        await link.round_trip()
-    except LinkDown:  # hanging up, before or after the answer, is how some brokers refuse
-        refusals = [f"{online.topic}: it closed the connection"]
-    if refusals:
-        raise _StatusRefused(refusals[0])
-
-
-class MqttTelemetry:
-    def __init__(self) -> None:
-        self.link: BrokerLink | None = None
-
-    def use(self, link: BrokerLink) -> None:
-        self.link = link
-
-    def send(self, report: Report) -> bool:
-        return self.link is not None and self.link.send(report)
-
-    async def deliver(self, reports: Sequence[Report]) -> list[str]:
-        if self.link is None:
-            raise LinkDown("the broker is not connected")
-        return await self.link.publish_all(reports)
+class _HungUpOnSetUp(LinkDown):
+    """The broker hung up on the subscriptions or the status message, or an outage began just then."""
 
 
 class MqttSource:
     def __init__(
-        self,
-        settings: MqttConnection,
-        router: TopicRouter,
-        files: SessionFiles,
-        telemetry: MqttTelemetry,
-        command_connection: CommandConnection,
-        locator: MqttLocator,
+        self, settings: MqttConnection, router: TopicRouter, files: SessionFiles, commands: CommandConnection
     ) -> None:
         self._settings = settings
         self._router = router
         self._files = files
-        self._telemetry = telemetry
-        self._command_connection = command_connection
-        self._locator = locator
-        self._short_sessions = 0
+        self._commands = commands
+        self._subscriptions = Subscriptions(router.filters, settings.qos)
+        self._session = BrokerSession(
+            settings, files, settings.session_seconds(router.directory.entries.values())
+        )
+        self.locator = MqttLocator(settings.endpoint, router.directory)
+        self.publisher = Publisher(TopicScreen(files, self._session.spare), settings.timeout)
+        self._status_refusal: str | None = None
+        self._reinstated: set[str] = set()
+        self._flaps = 0
+        """Links in a row that the broker closed early, and for no reason that is known."""
 
     async def run(self, sink: Sink) -> None:
+        self._session.start(sink)
+        self._status_refusal = None
         try:
-            await self._session(sink, status_refusal=None)
-        except _StatusRefused as refusal:  # data matters more than the status message
-            await self._session(sink, str(refusal))
+            await self._retry_denied_filters()
+            try:
+                await self._serve(sink)
+            except _HungUpOnSetUp:
+                await self._find_offenders()
+                await self._serve(sink)
+        finally:
+            self.publisher.drop_held()
+            await self._session.spare.aclose()
 
-    async def _session(self, sink: Sink, status_refusal: str | None) -> None:
-        settings, sparkplug = self._settings, self._router.sparkplug
-        client_id = settings.client_id or self._files.client_id()
-        intake = Intake(self._router, sink, settings.max_payload_bytes)
-        online, offline = (None, None) if status_refusal else self._status_messages(client_id)
-        expiry = math.ceil(settings.session_expiry) if settings.qos else 0
+    async def _serve(self, sink: Sink) -> None:
+        """Connect, subscribe, and feed `sink` until the link is lost."""
+        sparkplug, presence = self._router.sparkplug, self._new_presence()
+        intake = Intake(self._router, sink, self._settings.max_payload_bytes)
         if sparkplug:
             sparkplug.start(sink)
+        link = await self._connect(sink, intake, presence)
+        tasks: list[asyncio.Task[None]] = []
         try:
-            link = await dial(settings, ConnectOptions(client_id, expiry, offline, intake, self._accepted))
-        except ConnectRefused as refusal:
-            if offline and refusal.code in _WILL_REFUSALS:
-                raise _StatusRefused(f"{offline.topic}: it refused the last will") from None
-            raise
-        steady = asyncio.get_running_loop().call_later(_STEADY_SECONDS, self._steady, sink)
-        try:
-            await self._subscribe(link, sink)
-            if online:
-                await _announce(link, online)
-            advice = f"the broker refused {status_refusal}; allow that topic, or set statusTopic: null"
-            sink.problem("status topic", advice if status_refusal else None)
-            self._command_connection.enable(client_id)
+            await self._set_up(link, sink, presence)
+            self._commands.enable(self._session.options.client_id)
+            tasks += map(asyncio.create_task, (self.publisher.run(link), self._keep_watch(link, sink)))
             await self._catch_up(link, intake, sink)
             if sparkplug:
-                sparkplug.request_births(link)
+                sparkplug.request_births(self.publisher.send)
             raise LinkDown(await link.wait_lost())
         except LinkDown as error:
-            raise LinkDown(f"{settings.endpoint}: {error}{self._flapping_hint(link, sink)}") from None
+            cause = f"{self._settings.endpoint}: {error}"
         finally:
-            steady.cancel()
-            self._telemetry.link = None
+            for task in tasks:
+                task.cancel()
+            is_explained = self.publisher.detach(link)
             if sparkplug:
                 sparkplug.stop()
-            # A clean goodbye cancels the will.
-            if offline and not link.lost and link.has_room:
-                link.publish(offline)
-            await asyncio.gather(link.aclose(), self._command_connection.disable())
+            if presence:
+                presence.withdraw()
+            await asyncio.gather(link.aclose(), self._commands.disable())
+        if link.hung_up and not tasks:
+            raise _HungUpOnSetUp(cause)
+        self._flaps = self._flaps + 1 if link.hung_up and not is_explained else 0
+        if await self._was_ousted(link):
+            hint = (
+                f"if another client uses the id {link.options.client_id!r}, give each a clientId of its own"
+            )
+            sink.problem("client id", f"the broker drops this connection and no other; {hint}")
+            cause = f"{cause}; {hint}"
+        raise LinkDown(cause)
 
-    def _accepted(self, link: BrokerLink) -> None:
-        self._telemetry.use(link)
-        self._locator.server = link.server or self._locator.server
+    def _new_presence(self) -> Presence | None:
+        topic = self._router.status_topic = self._settings.status_topic_for(self._session.options.client_id)
+        self._router.presence = (
+            Presence(self._settings, topic) if topic and not self._status_refusal else None
+        )
+        return self._router.presence
 
-    def _status_messages(self, client_id: str) -> tuple[Report, Report] | tuple[None, None]:
-        topic = self._router.status_topic = self._settings.status_topic_for(client_id)
-        if topic is None:
-            return None, None
-        online, offline = b"online", b"offline"
-        if self._settings.sparkplug.host_id:
-            now = round(time.time() * 1000)  # the same in both, which is how a node pairs them
-            online, offline = (msgspec.json.encode({"online": up, "timestamp": now}) for up in (True, False))
-        return Report(topic, online, retain=True), Report(topic, offline, retain=True)
+    async def _connect(self, sink: Sink, intake: Intake, presence: Presence | None) -> BrokerLink:
+        options = replace(self._session.options, receiver=intake, on_accepted=partial(self._accepted, sink))
+        try:
+            link = await self._session.open(options, presence.will if presence else None)
+        except ConnectorError:
+            self._flaps = 0
+            self.publisher.broker_away()
+            raise
+        if presence and not link.options.will:
+            self._status_refusal = "it refuses a last will there"
+        return link
 
-    async def _subscribe(self, link: BrokerLink, sink: Sink) -> None:
-        wanted, before = self._router.filters, self._files.filters()
+    def _accepted(self, sink: Sink, link: BrokerLink) -> None:
+        self.publisher.attach(link, sink)
+        self.locator.server = link.server or self.locator.server
+
+    async def _set_up(self, link: BrokerLink, sink: Sink, presence: Presence | None) -> None:
+        wanted, before = self._router.filters, self._files.read("subscriptions")
         if link.session_present:
             await link.unsubscribe(sorted(set(before) - set(wanted)))
         if wanted != before:
-            self._files.keep_filters(wanted)
-        refused = await link.subscribe(wanted, self._settings.qos)
-        text = None
+            self._files.keep("subscriptions", wanted)
+        await self._subscriptions.place(link)
+        if presence and not self._status_refusal:
+            self._status_refusal = await presence.announce(link)
+        self._report(link, sink)
+
+    def _report(self, link: BrokerLink, sink: Sink) -> None:
+        refused, text = self._subscriptions.refusals, None
         if refused:
             examples = "; ".join(f"{topic} ({why})" for topic, why in list(refused.items())[:5])
-            text = f"the broker refused {len(refused)} of {len(wanted)} subscriptions: {examples}"
+            text = (
+                f"the broker refused {len(refused)} of {len(self._router.filters)} subscriptions: {examples}"
+            )
         sink.problem("subscriptions", text)
-        if refused and len(refused) == len(wanted):
-            raise LinkDown(text)
+        remedy = "remove sparkplug.hostId" if self._settings.sparkplug.host_id else "set statusTopic: null"
+        text = (
+            f"the broker refused {self._router.status_topic}: {self._status_refusal}; allow it, or {remedy}"
+        )
+        sink.problem("status topic", text if self._status_refusal else None)
+        for subject, text in shortfalls(link, self._subscriptions).items():
+            sink.problem(subject, text)
+        if (set_aside := sorted(self._subscriptions.set_aside)) != self._files.read("denied-filters"):
+            self._files.keep("denied-filters", set_aside)
+
+    async def _find_offenders(self) -> None:
+        """Try the set-up piece by piece, and set aside what the broker hangs up on."""
+        async with aclosing(self._session.trial_links()) as links:
+            await self._subscriptions.find_offenders(links)
+            if (presence := self._new_presence()) and await hangs_up_on(
+                lambda link: link.publish_alone(presence.will, qos=1), links
+            ):
+                self._status_refusal = HANGS_UP
+
+    async def _retry_denied_filters(self) -> None:
+        """Try alone each filter that was set aside before a restart, which spares a search for it."""
+        unknown = set(self._router.filters) - self._subscriptions.set_aside
+        async with aclosing(self._session.trial_links()) as links:
+            for topic_filter in unknown.intersection(self._files.read("denied-filters")):
+                await self._subscriptions.try_out(links, [topic_filter])
 
     async def _catch_up(self, link: BrokerLink, intake: Intake, sink: Sink) -> None:
         """Report the link as up once what follows is live, but do not wait long for a deep backlog."""
@@ -151,6 +175,8 @@ class MqttSource:
         try:
             await asyncio.wait([backlog], timeout=_BACKLOG_WAIT_SECONDS)
             if not link.lost:
+                if self._flaps >= _FLAPS_BEFORE_WITNESS:
+                    await self._session.has_spare()
                 sink.subscribed()
             await backlog
         finally:
@@ -158,17 +184,30 @@ class MqttSource:
             with suppress(asyncio.CancelledError, LinkDown):
                 await backlog
 
-    def _steady(self, sink: Sink) -> None:
-        self._short_sessions = -1  # the end of this session will not count
-        sink.problem("client id", None)
+    async def _keep_watch(self, link: BrokerLink, sink: Sink) -> None:
+        """While the link lasts, clear what it disproves, and take up filters that are allowed by now."""
+        while True:
+            await asyncio.sleep(RETRY_SECONDS)
+            self._flaps = 0
+            sink.problem("client id", None)
+            with suppress(ConnectorError):
+                await self._reinstate_filters(link)
+            self._report(link, sink)
 
-    def _flapping_hint(self, link: BrokerLink, sink: Sink) -> str:
-        self._short_sessions += bool(link.lost)
-        if self._short_sessions < _FLAPS_BEFORE_HINT:
-            return ""
-        hint = (
-            f"the link keeps dropping soon after it connects; if another client uses the id "
-            f"{link.options.client_id!r}, give each a clientId of its own"
-        )
-        sink.problem("client id", hint)
-        return f"; {hint}"
+    async def _reinstate_filters(self, link: BrokerLink) -> None:
+        # Each only once: a limit on their number would pass the trial, and end the link every time.
+        for topic_filter in self._subscriptions.set_aside - self._reinstated:
+            async with aclosing(LinkOnDemand(self._session.dial_spare)) as links:
+                if await self._subscriptions.try_out(links, [topic_filter]):
+                    self._reinstated.add(topic_filter)
+                    await self._subscriptions.add(link, topic_filter)
+
+    async def _was_ousted(self, link: BrokerLink) -> bool:
+        """Whether another client took the id: the broker says so, or drops this link and keeps the spare."""
+        if link.disconnect_code == SESSION_TAKEN_OVER:
+            return True
+        if self._flaps > _FLAPS_BEFORE_WITNESS and (witness := self._session.spare.link):
+            with suppress(LinkDown):
+                await witness.round_trip()
+                return True
+        return False

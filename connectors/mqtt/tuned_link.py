@@ -19,7 +19,6 @@ from connectors.mqtt.link import (
     Credentials,
     measure,
     pubacks,
-    reason,
 )
 from connectors.mqtt.settings import MqttConnection
 
@@ -88,7 +87,10 @@ class TunedLink(BrokerLink, asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport = None
-        self.abort(f"the connection broke: {exc}" if exc else "the broker closed the connection")
+        if exc is None or isinstance(exc, ConnectionError):
+            self.closed_by_broker()
+        else:
+            self.abort(f"the connection broke: {exc}")
 
     def data_received(self, data: bytes) -> None:
         self._silent_ticks = 0
@@ -166,9 +168,11 @@ class TunedLink(BrokerLink, asyncio.Protocol):
         elif isinstance(packet, mqtt5.SubAckPacket | mqtt5.UnsubAckPacket):
             self._answered(packet.packet_id, [code.value for code in packet.reason_codes])
         elif isinstance(packet, mqtt5.DisconnectPacket):
-            self.abort(f"the broker closed the connection: {reason(packet.reason_code.value)}")
+            self.closed_by_broker(packet.reason_code.value)
         elif isinstance(packet, mqtt5.ConnAckPacket):
             self.session_present = packet.session_present
+            if packet.session_expiry_interval is not None:
+                self.session_expiry = packet.session_expiry_interval
             self._window = min(self._window, packet.receive_max)
             self._largest_packet = packet.max_packet_size or self._largest_packet
             self._takes_retained = packet.retain_available

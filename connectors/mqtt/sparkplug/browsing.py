@@ -7,7 +7,7 @@ from connectors.mqtt.payloads import Dropped
 from connectors.mqtt.sparkplug import codec
 
 
-def describe(topic: str, payload: bytes) -> Iterator[Found]:
+def describe(topic: str, payload: bytes, max_bytes: int) -> Iterator[Found]:
     """Metrics that are named. Data by alias alone shows only its sender, as a family."""
     parsed = codec.parse_topic(topic)
     if parsed is None or parsed[1] == "DEATH":
@@ -15,7 +15,7 @@ def describe(topic: str, payload: bytes) -> Iterator[Found]:
     address = str(parsed[0])
     path = tuple(address.split("/"))
     try:
-        named = list(codec.members(codec.parse(payload).metrics))
+        named = list(codec.members(codec.parse(payload, max_bytes).metrics))
     except Dropped:
         return
     if not named:

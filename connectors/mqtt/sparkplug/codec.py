@@ -3,7 +3,9 @@
 import base64
 import math
 import struct
+import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
@@ -41,6 +43,8 @@ _PACKED = {
     },
     DataType.DateTimeArray: ("q", DataType.DateTime),
 }
+_COMPRESSED = "SPBV1.0_COMPRESSED"  # Eclipse Tahu's convention, which the specification leaves out
+_ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -73,11 +77,31 @@ def parse_topic(topic: str) -> tuple[SparkplugAddress, str] | None:
     return None
 
 
-def parse(payload: bytes) -> Protobuf:
+def parse(data: bytes, max_bytes: int) -> Protobuf:
+    """Decode a payload, which may be compressed and then holds at most `max_bytes`. Raises Dropped."""
     try:
-        return Payload.FromString(payload)
+        payload = Payload.FromString(data)
+        if payload.uuid != _COMPRESSED:
+            return payload
+        inner = Payload.FromString(_decompress(payload.body, max_bytes))
     except DecodeError:
         raise Dropped("undecodable payload", "it is not a Sparkplug B payload") from None
+    if inner.uuid == _COMPRESSED:
+        raise Dropped("undecodable payload", "it is compressed twice")
+    if payload.HasField("seq") and not inner.HasField("seq"):
+        inner.seq = payload.seq
+    return inner
+
+
+def _decompress(body: bytes, max_bytes: int) -> bytes:
+    stream = zlib.decompressobj(_ZLIB_OR_GZIP)
+    with suppress(zlib.error):
+        data = stream.decompress(body, max_bytes + 1)
+        if len(data) > max_bytes:
+            raise Dropped("payload too large", f"decompressed, it is over maxPayloadBytes, {max_bytes:,}")
+        if stream.eof:
+            return data
+    raise Dropped("undecodable payload", "its body is not whole DEFLATE or GZIP data")
 
 
 def type_name(datatype: int) -> str:
@@ -197,7 +221,8 @@ def fitted(value: Json, datatype: int) -> Json:
 def command(name: str, alias: int | None, datatype: int, carrier: str, value: Json, now: float) -> bytes:
     """An NCMD or DCMD payload that sets one metric to a `fitted` value, in the field `carrier`."""
     payload = Payload(timestamp=round(now * 1000))
-    metric = payload.metrics.add(name=name, alias=alias, datatype=datatype, timestamp=payload.timestamp)
+    known_by = {"name": name} if alias is None else {"alias": alias}  # the specification forbids both
+    metric = payload.metrics.add(**known_by, datatype=datatype, timestamp=payload.timestamp)
     if datatype in _INTEGERS:
         value %= 2**32 if carrier == "int_value" else 2**64
     setattr(metric, carrier, value)

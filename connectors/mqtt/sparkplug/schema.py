@@ -16,7 +16,13 @@ _COMPOUNDS = [("bytes_value", "bytes"), ("dataset_value", "DataSet"), ("template
 
 # A type in brackets repeats. Fields named *_value are the message's one `value`.
 _MESSAGES: dict[str, dict[int, tuple[str, str]]] = {
-    "Payload": {1: ("timestamp", "uint64"), 2: ("metrics", "[Metric]"), 3: ("seq", "uint64")},
+    "Payload": {
+        1: ("timestamp", "uint64"),
+        2: ("metrics", "[Metric]"),
+        3: ("seq", "uint64"),
+        4: ("uuid", "string"),
+        5: ("body", "bytes"),
+    },
     "Metric": {
         1: ("name", "string"),
         2: ("alias", "uint64"),

@@ -46,4 +46,4 @@ class MetricTarget:
             )
         except (Unsuitable, ValueError) as error:
             raise NotSent(str(error)) from None
-        await self._sender.write(self._owner.command_topic, payload)
+        await self._sender.send(self._owner.command_topic, payload, qos=0)  # as the specification demands

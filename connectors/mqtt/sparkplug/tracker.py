@@ -1,49 +1,31 @@
-"""What a host knows of each edge node: its births, its message counter, and whether it is alive."""
+"""Follows each edge node: its births, the order of its messages, and whether it is alive."""
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeAlias
 
-from connectors.contract import Json, Quality, Report, Sample, Sink, Tag
+from connectors.contract import Report, Sample, Sink
 from connectors.mqtt import topics
-from connectors.mqtt.link import BrokerLink, MqttMessage
-from connectors.mqtt.payloads import Decoder, Dropped, sample_of, time_of
+from connectors.mqtt.link import MqttMessage
+from connectors.mqtt.payloads import Decoder, Dropped
 from connectors.mqtt.settings import MqttConnection
 from connectors.mqtt.sparkplug import codec
+from connectors.mqtt.sparkplug.births import Birth, Metric, lower_quality
 from connectors.mqtt.sparkplug.codec import DataType, Protobuf, SparkplugAddress
+from connectors.mqtt.sparkplug.sequence import COUNTER_SPAN, Sequencer
 from connectors.mqtt.tag_directory import TagDirectory
-from connectors.values import quality_of, to_engineering
+from connectors.values import to_engineering
 
 MAX_NODES = 20_000
 MAX_DEVICES_PER_NODE = 10_000
-_COUNTER_SPAN = 256
 _DEVICE_BIRTH_SECONDS = 1.0
 
 
-@dataclass(slots=True)
-class Metric:
-    datatype: int
-    alias: int | None
-    in_template: bool
-    tags: list[tuple[Tag, Callable[[Json], Json] | None]]
-    carrier: str | None = None
-    """The protobuf field that the node puts the value in."""
-    value: Json = None
-    quality: Quality = "good"
-
-    def mark(self, quality: Quality, now: float) -> list[Sample]:
-        self.quality = quality
-        return [sample_of(tag, self.value, convert, quality, now, now) for tag, convert in self.tags]
-
-
-@dataclass(slots=True)
-class Birth:
-    """What a node or a device declared. Each birth replaces the last one whole."""
-
-    metrics: dict[str, Metric] = field(default_factory=dict)
-    aliases: dict[int, str] = field(default_factory=dict)
+_Message: TypeAlias = tuple[SparkplugAddress, str, Protobuf]
+"""Its sender, its kind and its payload."""
 
 
 @dataclass(slots=True)
@@ -53,7 +35,8 @@ class _Node:
     former: dict[str | None, Birth] = field(default_factory=dict)
     """Births that the node's latest one has voided, and that have not been renewed yet."""
     session: int | None = None
-    sequence: int | None = None
+    order: Sequencer[_Message] = field(default_factory=lambda: Sequencer(None, 0))
+    reorder_timer: asyncio.TimerHandle | None = None
     next_request: float = 0.0
     request: asyncio.TimerHandle | None = None
 
@@ -62,6 +45,8 @@ class _Node:
 
     def take_births(self) -> dict[str | None, Birth]:
         births = self.former | self.births
+        self.order.waiting.clear()
+        self.cancel_reorder_timer()
         self.former.clear()
         self.births.clear()
         return births
@@ -71,24 +56,23 @@ class _Node:
             self.request.cancel()
         self.request = None
 
+    def cancel_reorder_timer(self) -> None:
+        if self.reorder_timer:
+            self.reorder_timer.cancel()
+        self.reorder_timer = None
+
 
 def _session_number(payload: Protobuf) -> int | None:
     numbers = [codec.raw_value(metric) for metric in payload.metrics if metric.name == "bdSeq"]
     return numbers[0] if numbers and isinstance(numbers[0], int) else None
 
 
-def _marked(births: Iterable[Birth], quality: Quality, now: float) -> list[Sample]:
-    """Samples for the metrics whose quality this lowers."""
-    metrics = (metric for birth in births for metric in birth.metrics.values())
-    lowered = [metric for metric in metrics if metric.quality not in ("bad", quality)]
-    return [sample for metric in lowered for sample in metric.mark(quality, now)]
-
-
 class NodeTracker:
     def __init__(self, settings: MqttConnection, directory: TagDirectory) -> None:
         self._options = settings.sparkplug
         self._directory = directory
-        self._link: BrokerLink | None = None
+        self._max_payload_bytes = settings.max_payload_bytes
+        self._send: Callable[[Report], bool] | None = None
         self._sink: Sink
         self._nodes: dict[SparkplugAddress, _Node] = {}
         self._wanted: topics.FilterTree[str] = topics.FilterTree()
@@ -101,15 +85,15 @@ class NodeTracker:
     def start(self, sink: Sink) -> None:
         self._sink = sink
 
-    def request_births(self, link: BrokerLink) -> None:
-        """Nodes report only changes, so without a new birth a steady value would never arrive."""
-        self._link = link
+    def request_births(self, send: Callable[[Report], bool]) -> None:
+        """Ask every known node for its births. Nodes report only changes, so a steady value needs one."""
+        self._send = send
         for address, node in self._nodes.items():
             self._request_birth(address, node)
 
     def stop(self) -> None:
-        """Aliases may change while the link is down, so every birth is forgotten."""
-        self._link = None
+        """Forget every birth, since aliases may change while the link is down."""
+        self._send = None
         for node in self._nodes.values():
             node.cancel_request()
             node.take_births()
@@ -128,29 +112,48 @@ class NodeTracker:
             raise Dropped("retained Sparkplug message", "it cannot show that the node is alive now")
         node = self._node(address.edge)
         if kind == "DEATH" and address.device is None:
-            return self._node_died(node, message.payload, now)
-        payload = codec.parse(message.payload)
-        sequence = payload.seq if payload.HasField("seq") else None
+            return self._node_died(address, node, message.payload, now)
+        try:
+            payload = codec.parse(message.payload, self._max_payload_bytes)
+        except Dropped as drop:
+            self._sink.dropped(drop.reason, f"{message.topic:.200}: {drop.detail}")
+            return self._unreadable(address, kind, node, now)
+        number = payload.seq % COUNTER_SPAN if payload.HasField("seq") else None
         if kind == "BIRTH" and address.device is None:
-            node.cancel_request()
-            node.session, node.sequence = _session_number(payload), sequence
-            # Its devices' births follow at once. Waiting for them spares every tag a moment of bad quality.
-            node.former = node.take_births()
-            asyncio.get_running_loop().call_later(_DEVICE_BIRTH_SECONDS, self._give_up_on, node.former)
-            return self._born(address, node, payload, now)
+            return self._node_born(address, node, payload, number, now)
         if not node.births:
             raise self._birth_missing(address, node)
-        if message.duplicate and sequence == node.sequence:
+        if message.duplicate and (number == node.order.number or number in node.order.waiting):
             return []
-        samples = self._count(address, node, sequence, now)
-        if kind == "BIRTH":
-            return samples + self._born(address, node, payload, now)
-        if kind == "DEATH":
-            return samples + _marked([node.take_birth(address.device)], "bad", now)
-        return samples + self._data(address, node, payload, now)
+        if not node.order.take(number, payload.timestamp):
+            return self._out_of_turn(node, (address, kind, payload), now)
+        samples = self._apply(node, address, kind, payload, now)
+        return samples + self._release(address.edge, node, now) if node.order.waiting else samples
 
-    def _give_up_on(self, former: dict[str | None, Birth]) -> None:
-        if samples := _marked(former.values(), "bad", time.time()):
+    def _apply(
+        self, node: _Node, address: SparkplugAddress, kind: str, payload: Protobuf, now: float
+    ) -> list[Sample]:
+        if kind == "DATA":
+            return self._data(address, node, payload, now)
+        if kind == "BIRTH":
+            return self._born(address, node, payload, now)
+        return lower_quality([node.take_birth(address.device)], "bad", f"{address} is offline", now)
+
+    def _node_born(
+        self, edge: SparkplugAddress, node: _Node, payload: Protobuf, number: int | None, now: float
+    ) -> list[Sample]:
+        if waiting := len(node.order.waiting):  # there is no telling which birth's aliases they use
+            self._sink.dropped("Sparkplug sequence gap", f"{edge} was born again during a gap", waiting)
+        node.cancel_request()
+        # Its devices' births follow at once. Waiting for them spares every tag a moment of bad quality.
+        node.former = node.take_births()
+        node.session, node.order = _session_number(payload), Sequencer(number, payload.timestamp)
+        asyncio.get_running_loop().call_later(_DEVICE_BIRTH_SECONDS, self._give_up_on, edge, node.former)
+        return self._born(edge, node, payload, now)
+
+    def _give_up_on(self, edge: SparkplugAddress, former: dict[str | None, Birth]) -> None:
+        cause = f"{edge} was born again without this device"
+        if samples := lower_quality(former.values(), "bad", cause, time.time()):
             self._sink.deliver([samples])
         former.clear()
 
@@ -161,28 +164,80 @@ class NodeTracker:
             self._nodes[edge] = _Node()
         return self._nodes[edge]
 
-    def _node_died(self, node: _Node, payload: bytes, now: float) -> list[Sample]:
-        """A will can arrive after the node is back. Any death not clearly that old is believed."""
+    def _node_died(self, edge: SparkplugAddress, node: _Node, payload: bytes, now: float) -> list[Sample]:
+        """Believe any death but one that is clearly older than the birth: a will can come that late."""
         try:
-            session = _session_number(codec.parse(payload))
+            session = _session_number(codec.parse(payload, self._max_payload_bytes))
         except Dropped:
             session = None
         if session is not None and node.session is not None:
-            age = (node.session - session) % _COUNTER_SPAN
-            if 0 < age < _COUNTER_SPAN / 2:
+            age = (node.session - session) % COUNTER_SPAN
+            if 0 < age < COUNTER_SPAN / 2:
                 return []
-        return _marked(node.take_births().values(), "bad", now)
+        samples = self._release(edge, node, now, skip_gaps=True)
+        return samples + lower_quality(node.take_births().values(), "bad", f"{edge} is offline", now)
 
-    def _count(
-        self, address: SparkplugAddress, node: _Node, sequence: int | None, now: float
+    def _out_of_turn(self, node: _Node, message: _Message, now: float) -> list[Sample]:
+        """Hold a message that came early. One that comes too late never becomes a current value."""
+        address, kind, payload = message
+        number, order = payload.seq % COUNTER_SPAN, node.order
+        if order.is_late(number, payload.timestamp):
+            self._sink.dropped(
+                "Sparkplug message late", f"{address.edge}: {number} came after {order.number}"
+            )
+            samples = self._doubt(address, node, now)
+            if kind == "DATA":
+                return samples + self._data(address, node, payload, now, late=True)
+            cause = f"a birth or death of {address} came out of order"
+            return samples + lower_quality([node.take_birth(address.device)], "bad", cause, now)
+        samples = self._release(address.edge, node, now, skip_gaps=True) if number in order.waiting else []
+        order.waiting[number] = payload.timestamp, message
+        # A repeated number waits for nothing, and a broker's backlog would pass for live if it were held.
+        if number == order.number or self._send is None:
+            return samples + self._release(address.edge, node, now, skip_gaps=True)
+        if node.reorder_timer is None:
+            wait = self._options.reorder_timeout
+            node.reorder_timer = asyncio.get_running_loop().call_later(
+                wait, self._stop_waiting, address.edge, node
+            )
+        return samples
+
+    def _stop_waiting(self, edge: SparkplugAddress, node: _Node) -> None:
+        if samples := self._release(edge, node, time.time(), skip_gaps=True):
+            self._sink.deliver([samples])
+
+    def _release(
+        self, edge: SparkplugAddress, node: _Node, now: float, skip_gaps: bool = False
     ) -> list[Sample]:
-        """After a gap any value may be out of date, until it is reported again."""
-        previous, node.sequence = node.sequence, sequence
-        if sequence is None or previous is None or sequence == (previous + 1) % _COUNTER_SPAN:
-            return []
-        self._sink.dropped("Sparkplug sequence gap", f"{address.edge}: {sequence} came after {previous}")
+        samples = []
+        for is_after_gap, message in node.order.release(skip_gaps):
+            if is_after_gap:
+                self._sink.dropped(
+                    "Sparkplug sequence gap", f"{edge}: nothing came just before {message[2].seq}"
+                )
+                samples += self._doubt(edge, node, now)
+            try:
+                samples += self._apply(node, *message, now)
+            except Dropped as drop:
+                self._sink.dropped(drop.reason, drop.detail)
+        if not node.order.waiting:
+            node.cancel_reorder_timer()
+        return samples
+
+    def _doubt(self, address: SparkplugAddress, node: _Node, now: float) -> list[Sample]:
+        """After a lost message any value may be out of date, until it is reported again."""
         self._request_birth(address.edge, node)
-        return _marked(node.births.values(), "uncertain", now)
+        return lower_quality(
+            node.births.values(), "uncertain", f"a message from {address.edge} was lost", now
+        )
+
+    def _unreadable(self, address: SparkplugAddress, kind: str, node: _Node, now: float) -> list[Sample]:
+        """What a message that cannot be read costs. A node that reports changes will not say it again."""
+        void = []
+        if kind != "DATA":
+            void = [node.take_birth(address.device)] if address.device else list(node.take_births().values())
+        cause = f"the {kind.lower()} of {address} could not be read"
+        return lower_quality(void, "bad", cause, now) + self._doubt(address, node, now)
 
     def _born(self, address: SparkplugAddress, node: _Node, payload: Protobuf, now: float) -> list[Sample]:
         if address.device not in node.births and len(node.births) > MAX_DEVICES_PER_NODE:
@@ -196,7 +251,9 @@ class NodeTracker:
         for name, declared in codec.members(payload.metrics):
             wanted_by = entries.get(name, []) + ([] if codec.is_control(name) else entries.get(None, []))
             metric = birth.metrics[name] = self._declare(address, name, declared, wanted_by)
-            samples += self._update(metric, declared, payload, now)
+            samples += metric.update(declared, payload, now)
+        for sample in samples:
+            sample.initial = True
         for wanted, named_by in entries.items():
             for entry in named_by:
                 if not self._directory.entries[entry].is_family:
@@ -205,7 +262,7 @@ class NodeTracker:
         before = node.take_birth(address.device)
         node.births[address.device] = birth
         gone = Birth({name: metric for name, metric in before.metrics.items() if name not in birth.metrics})
-        return _marked([gone], "bad", now) + samples
+        return lower_quality([gone], "bad", f"{address} was born again without this metric", now) + samples
 
     def _declare(
         self, address: SparkplugAddress, name: str, declared: Protobuf, entries: list[str]
@@ -220,7 +277,9 @@ class NodeTracker:
                 self._sink.dropped(drop.reason, drop.detail)
         return metric
 
-    def _data(self, address: SparkplugAddress, node: _Node, payload: Protobuf, now: float) -> list[Sample]:
+    def _data(
+        self, address: SparkplugAddress, node: _Node, payload: Protobuf, now: float, late: bool = False
+    ) -> list[Sample]:
         birth = node.births.get(address.device) or Birth()
         samples, complete = [], True
         for outer in payload.metrics:
@@ -230,7 +289,7 @@ class NodeTracker:
                 named = list(codec.members(outer.template_value.metrics, f"{name}/"))
             for name, reported in named:
                 if metric := birth.metrics.get(name or ""):
-                    samples += self._update(metric, reported, payload, now, outer.is_historical)
+                    samples += metric.update(reported, payload, now, late or outer.is_historical)
                 else:
                     complete = False
         if not complete:
@@ -238,41 +297,23 @@ class NodeTracker:
             self._sink.dropped(drop.reason, drop.detail)
         return samples
 
-    def _update(
-        self, metric: Metric, reported: Protobuf, payload: Protobuf, now: float, historical: bool = False
-    ) -> list[Sample]:
-        if not metric.tags:
-            return []
-        metric.carrier = reported.WhichOneof("value") or metric.carrier
-        value = codec.value_of(reported, metric.datatype)
-        code = codec.property_of(reported, "Quality") if reported.HasField("properties") else None
-        quality = "good" if code is None else quality_of(code)
-        stamp = time_of(reported.timestamp or payload.timestamp or None, "ms", now)
-        samples = [sample_of(tag, value, convert, quality, stamp, now) for tag, convert in metric.tags]
-        if historical or reported.is_historical:
-            for sample in samples:
-                sample.replayed = sample.historical = True
-        else:
-            metric.value, metric.quality = value, quality
-        return samples
-
     def _birth_missing(self, address: SparkplugAddress, node: _Node) -> Dropped:
         self._request_birth(address.edge, node)
         return Dropped("Sparkplug birth missing", f"{address} sent data that no birth has declared")
 
     def _request_birth(self, edge: SparkplugAddress, node: _Node) -> None:
-        if not (self._options.rebirth and self._link) or node.request:
+        if not (self._options.rebirth and self._send) or node.request:
             return
         loop = asyncio.get_running_loop()
         if loop.time() < node.next_request:
-            node.request = loop.call_at(node.next_request, self._send_request, self._link, edge, node)
+            node.request = loop.call_at(node.next_request, self._send_request, self._send, edge, node)
         else:
-            self._send_request(self._link, edge, node)
+            self._send_request(self._send, edge, node)
 
-    def _send_request(self, link: BrokerLink, edge: SparkplugAddress, node: _Node) -> None:
+    def _send_request(self, send: Callable[[Report], bool], edge: SparkplugAddress, node: _Node) -> None:
         node.request = None
         node.next_request = asyncio.get_running_loop().time() + self._options.rebirth_interval
         payload = codec.command(
             "Node Control/Rebirth", None, DataType.Boolean, "boolean_value", True, time.time()
         )
-        link.send(Report(edge.command_topic, payload))
+        send(Report(edge.command_topic, payload))

@@ -30,10 +30,24 @@ class Gateway:
         self.locator = connector.locator
         self.sink = RecordingSink()
         self.task = None
+        self.losses = []
 
-    async def start(self):
+    async def keep_up(self):
+        """Start, and reconnect as the daemon would. `losses` has the cause of each lost link."""
+
+        async def for_ever(sink):
+            while True:
+                try:
+                    await self.source.run(sink)
+                except ConnectorError as error:
+                    self.losses.append(str(error))
+                await asyncio.sleep(0.01)
+
+        return await self.start(for_ever)
+
+    async def start(self, run=None):
         before = self.sink.subscriptions
-        self.task = asyncio.create_task(self.source.run(self.sink))
+        self.task = asyncio.create_task((run or self.source.run)(self.sink))
         await eventually(
             lambda: self.sink.subscriptions > before or (self.task.done() and self.task.result())
         )

@@ -56,10 +56,10 @@ async def test_mqtt_5_reports_a_denied_write_and_3_1_1_cannot(mosquitto, gateway
     assert await oven.heard() == []
 
 
-async def test_a_write_that_nobody_listens_to_is_rejected(broker, gateway):
+async def test_no_matching_subscribers_does_not_fail_a_write(broker, gateway):
+    """Mosquitto answers so here, and EMQX does even when a rule or a bridge has acted on the command."""
     gate = await gateway(broker, {"sp": SETPOINT}).start()
-    with pytest.raises(Rejected, match="no device is subscribed"):
-        await (await gate.commands.target("sp")).write(1)
+    assert await (await gate.commands.target("sp")).write(1) is None
 
 
 @pytest.mark.parametrize("fault", ["reply lost", "silence"])

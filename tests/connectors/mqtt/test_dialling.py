@@ -125,10 +125,13 @@ async def test_refused_subscriptions_and_malformed_messages_cost_only_themselves
 
     async def serve(reader, writer):
         await reader.read(1000)
-        writer.write(mqtt5.ConnAckPacket().write())
+        writer.write(mqtt5.ConnAckPacket(session_expiry_interval=3600).write())
         subscribe, _ = mqtt5.read(memoryview(await reader.read(1000)))
         suback = mqtt5.SubAckPacket(subscribe.packet_id, codes).write()
-        for byte in suback + unknown_property + mqtt5.PublishPacket("a", b"1" * 200).write():
+        writer.write(suback)
+        round_trip, _ = mqtt5.read(memoryview(await reader.read(1000)))
+        answer = mqtt5.UnsubAckPacket(round_trip.packet_id, [mqtt5.UnsubAckReasonCode.SUCCESS]).write()
+        for byte in answer + unknown_property + mqtt5.PublishPacket("a", b"1" * 200).write():
             writer.write(bytes([byte]))
             await asyncio.sleep(0)
         answers.put_nowait(await reader.read(4))
@@ -138,6 +141,7 @@ async def test_refused_subscriptions_and_malformed_messages_cost_only_themselves
     await stack.enter_async_context(await asyncio.start_server(serve, "127.0.0.1", server.port))
     gate = await gateway(server, {"a": "a", "b": "b"}, statusTopic=None).start()
     assert "1 of 2 subscriptions: b (not authorized" in gate.sink.problems["subscriptions"]
+    assert "set sessionExpiry: 3600s" in gate.sink.problems["session expiry"]
     assert await answers.get() == mqtt5.PubAckPacket(7).write()
     assert await gate.values("a", 1) == [int("1" * 200)]
     assert gate.sink.drops == {"malformed message": 1}

@@ -1,3 +1,6 @@
+from connectors.contract import Report
+from support.proxy import Proxy
+
 RETAINED = {
     "lab/moisture": "3.1",
     "plant/a": '{"Value": 1.5, "ts": 1700000000000, "unit": "bar"}',
@@ -29,11 +32,36 @@ async def test_probe_says_what_to_fix_and_disturbs_nothing(broker, gateway, devi
     watcher = await device(broker, "plantgate/#")
     findings = await gate.inspector.probe(["good"])
     assert [(each.subject, each.ok) for each in findings] == [
-        ("connection", True), ("good", True), ("typo", True), ("path not found", False), ("good", False),
+        ("connection", True), ("command connection", True), ("good", True), ("typo", True),
+        ("path not found", False), ("good", False),
     ]  # fmt: skip
-    assert "has no value" in findings[3].text
+    assert "has no value" in findings[4].text
     assert not gate.task.done()
     assert await watcher.payloads(1) == [b"online"]
+
+
+class OneAtATime(Proxy):
+    async def _relay(self, reader, writer):
+        if self._links:
+            writer.close()
+        else:
+            await super()._relay(reader, writer)
+
+
+async def test_probe_tries_the_command_connection(broker, gateway, device, stack):
+    await (await device(broker)).publish("sp", "1", retain=True)
+    proxy = await stack.enter_async_context(OneAtATime(broker.port))
+    tags = {"sp": {"address": "sp", "commandTopic": "set"}}
+    first, second, *_ = await gateway(proxy, tags, qos=0).inspector.probe(["sp"])
+    assert (first.ok, second.subject, second.ok) == (True, "command connection", False)
+
+
+async def test_a_qos_below_what_was_asked_is_reported(mosquitto, gateway, protocol):
+    broker = mosquitto("allow_anonymous true\nmax_qos 0")
+    gate = await gateway(broker, {"x": "x"}, protocol=protocol, statusTopic=None).start()
+    assert "QoS 0 for 1 of 1 subscriptions, such as x" in gate.sink.problems["qos"]
+    gate.telemetry.send(Report("x", b"1", retain=True))
+    assert [each.subject for each in await gate.inspector.probe([]) if not each.ok] == ["qos"]
 
 
 async def test_probe_reports_a_broker_that_is_down(broker, gateway):

@@ -169,3 +169,18 @@ def test_a_family_member_cannot_pose_as_a_declared_tag():
 @given(st.lists(st.text(max_size=4) | st.integers(0, 9), min_size=1, max_size=3).map(tuple))
 def test_every_place_has_a_path(steps):
     assert parse_path(format_path(steps)) == steps
+
+
+@pytest.mark.parametrize(
+    ("payload", "cause"),
+    [
+        (b'{"v": 1, "q": 192}', None),
+        (b'{"v": 1, "q": "BadSensor"}', "the device gives its quality as 'BadSensor'"),
+        (b'{"v": 1, "q": 64}', "the device gives its quality as 64"),
+        (b'{"v": 1}', "the payload has no quality"),
+        (b'{"v": NaN, "q": 192}', "the device sent no value that can be read"),
+        (b'{"v": "ERR", "q": 192}', "'ERR' is not a finite number"),
+    ],
+)
+def test_a_sample_that_is_not_good_says_why(payload, cause):
+    assert decode(payload, valuePath="v", qualityPath="q", dataType="number")[0].cause == cause

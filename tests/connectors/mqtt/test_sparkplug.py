@@ -3,13 +3,14 @@
 import asyncio
 import json
 import struct
+import zlib
 
 import pytest
 
 from connectors.contract import LinkDown, NotSent, Unsuitable
 from connectors.mqtt.sparkplug import codec
 from connectors.mqtt.sparkplug.schema import Payload
-from support.sparkplug import Tahu
+from support.sparkplug import Tahu, TahuNode
 from support.waiting import eventually
 
 TEMP = {"address": "spBv1.0/Plant/Edge/Oven", "metric": "Temp"}
@@ -79,7 +80,7 @@ TABLE = {"numOfColumns": 2, "columns": ["a", "b"], "types": ["Int32", "String"],
     ],
 )
 def test_data_types(tahu, kind, sent, value):
-    [decoded] = codec.parse(tahu.encode([metric("m", sent, kind)])).metrics
+    [decoded] = codec.parse(tahu.encode([metric("m", sent, kind)]), 1000).metrics
     assert codec.value_of(decoded, decoded.datatype) == value
 
 
@@ -216,6 +217,9 @@ async def test_quality_history_templates_and_missing_metrics(broker, gateway, ed
     assert readings(gate, "temp") == [(1, "good"), (None, "bad"), (3, "good")]
     assert [(sample.value, sample.time) for sample in gate.sink.samples if sample.replayed] == [(3, 5)]
     assert "no metric 'Tmp'" in gate.sink.problems["typo"]
+    await node.send("DDATA", metric("Temp", 4))
+    await gate.values("temp", 4)
+    assert gate.sink.samples[-1].initial
 
 
 async def test_writes_are_read_by_tahu_as_meant(broker, gateway, edge):
@@ -245,7 +249,8 @@ async def test_a_node_metric_is_written_by_ncmd(broker, gateway, edge):
     assert await gate.values("rate", 1) == [1.5]
     await (await gate.commands.target("rate")).write(2.5)
     [command] = await node.commands(1)
-    assert (command["alias"], command["value"]) == ("0", 25)
+    assert (command["alias"], command["value"], "name" in command) == ("0", 25, False)
+    assert [(message.qos, message.retain) for message in await node.client.heard()] == [(0, False)]
 
 
 async def test_a_metric_is_located_at_its_node_or_device(broker, gateway, edge):
@@ -259,12 +264,94 @@ async def test_a_metric_is_located_at_its_node_or_device(broker, gateway, edge):
     ]
 
 
-async def test_host_state(broker, gateway, device):
-    node = await device(broker, "spBv1.0/STATE/gw")
-    await (await gateway(broker, {"temp": TEMP}, sparkplug={"hostId": "gw"}).start()).stop()
-    up, down = map(json.loads, await node.payloads(2))
-    assert up["online"] is True
-    assert down == up | {"online": False}
+async def test_a_primary_host_announces_itself_first_and_corrects_a_late_will(
+    broker, gateway, device, protocol
+):
+    node, earlier_link = await device(broker, "spBv1.0/#"), await device(broker)
+    late_will = json.dumps({"online": False, "timestamp": 1})
+    gate = await gateway(broker, {"temp": TEMP}, protocol=protocol, sparkplug={"hostId": "gw"}).start()
+    await node.payloads(2)
+    await earlier_link.publish("spBv1.0/STATE/gw", late_will, retain=True)
+    await node.payloads(4)
+    [retained] = await (await device(broker, "spBv1.0/STATE/gw")).payloads(1)
+    await gate.stop()
+    birth, _rebirth_request, will, correction, death = await node.payloads(5)
+    assert (will, correction, retained) == (late_will.encode(), birth, birth)
+    birth, death = json.loads(birth), json.loads(death)
+    assert (birth["online"], death["online"]) == (True, False)
+    assert death["timestamp"] >= birth["timestamp"]
+    assert not gate.sink.drops
+
+
+@pytest.mark.parametrize(("others", "is_clean"), [({}, True), ({"plain": "plain"}, False)])
+async def test_a_host_starts_clean_unless_plain_tags_need_a_backlog(broker, gateway, others, is_clean):
+    await gateway(broker, {"temp": TEMP, **others}, clientId="gw").start()
+    await eventually(lambda: " as gw (" in broker.log.read_text())
+    assert f"as gw (p5, c{is_clean:d}," in broker.log.read_text()
+
+
+async def in_this_order(node, *messages):
+    for number, kind, *metrics in messages:
+        node.sequence = number - 1
+        await node.send(kind, *metrics)
+
+
+async def test_messages_that_overtake_are_put_back_in_order(broker, gateway, edge):
+    gate = await gateway(broker, {"temp": TEMP}, sparkplug={"reorderTimeout": "10s"}).start()
+    node = await edge()
+    await node.send("NBIRTH")
+    data = {number: (number, "DDATA", metric("Temp", number)) for number in range(2, 6)}
+    await in_this_order(node, data[2], (1, "DBIRTH", metric("Temp", 1)), data[5], data[4], data[3])
+    await gate.values("temp", 5)
+    assert readings(gate, "temp") == [(number, "good") for number in range(1, 6)]
+    assert [sample.initial for sample in gate.sink.samples] == [True, False, False, False, False]
+    assert not gate.sink.drops
+
+
+@pytest.mark.parametrize(("kind", "left"), [("DDATA", (3, "uncertain")), ("DDEATH", (None, "bad"))])
+async def test_a_message_that_comes_too_late_never_becomes_the_value(broker, gateway, edge, kind, left):
+    options = {"reorderTimeout": "10ms", "rebirth": False}
+    gate, node = await gateway(broker, {"temp": TEMP}, sparkplug=options).start(), await edge()
+    await node.born(metric("Temp", 1))
+    await in_this_order(node, (3, "DDATA", metric("Temp", 3)))
+    await eventually(lambda: 3 in gate.sink.values("temp"))
+    await in_this_order(node, (2, kind, metric("Temp", 2)))
+    await eventually(lambda: gate.sink.drops["Sparkplug message late"])
+    *_, last = (sample for sample in gate.sink.samples if not sample.historical)
+    assert (last.value, last.quality) == left
+    assert "spBv1.0/Plant/Edge" in last.cause
+
+
+@pytest.mark.parametrize("compression", [None, "DEFLATE", "GZIP"])
+async def test_a_node_on_tahus_client_is_read_written_and_missed(broker, gateway, compression):
+    tags = {name: TEMP | {"metric": name} for name in ("Setpoint", "Mode")}
+    with TahuNode(broker, compression=compression) as node:
+        gate = await gateway(broker, tags).start()
+        await gate.values("Mode", 1)
+        for name, value in ("Setpoint", -5), ("Mode", "cool"):
+            await (await gate.commands.target(name)).write(value)
+        assert await gate.values("Mode", 2) == ["bake", "cool"]
+    assert node.commands == [{"alias": 1, "value": -5}, {"name": "Mode", "value": "cool"}]
+    assert await gate.values("Setpoint", 3) == [180, -5, None]
+    assert gate.sink.samples[-1].cause == "spBv1.0/Plant/Edge is offline"
+    assert not gate.sink.drops
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (zlib.compress(bytes(5_000_000)), "payload too large"),
+        (zlib.compress(b"\x18\x02")[:-2], "undecodable payload"),
+        (b"plain", "undecodable payload"),
+    ],
+    ids=["bomb", "cut short", "not compressed"],
+)
+async def test_a_payload_that_cannot_be_read_is_counted_and_casts_doubt(broker, gateway, edge, body, reason):
+    gate, node = await gateway(broker, {"temp": TEMP}).start(), await edge()
+    await node.born(metric("Temp", 1))
+    await node.send("DDATA", payload=Payload(uuid="SPBV1.0_COMPRESSED", body=body))
+    await gate.values("temp", 2)
+    assert (readings(gate, "temp"), gate.sink.drops) == ([(1, "good"), (1, "uncertain")], {reason: 1})
 
 
 async def test_browsing_lists_the_metrics_of_a_birth(broker, gateway, edge):

@@ -21,7 +21,7 @@ async def test_refusals_are_reported_and_the_link_survives(mosquitto, gateway):
     gate = await gateway(broker).start()
     large = Report("out/large", bytes(1000))
     assert not gate.telemetry.send(large)
-    too_large, denied = await gate.telemetry.deliver([Report("other", b"1"), large, Report("out/x", b"1")])
+    denied, too_large = await gate.telemetry.deliver([Report("other", b"1"), large, Report("out/x", b"1")])
     assert too_large == "out/large: the broker takes at most 1,000 bytes a message"
     assert denied.startswith("other: not authorized")
 
