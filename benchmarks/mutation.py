@@ -70,7 +70,8 @@ def variants(node: ast.AST) -> Iterator[ast.AST]:
 def mutants(parent: ast.AST, line: int = 0) -> Iterator[str]:
     """Changes the tree in place, one mutation at a time, and describes each."""
     for field, held in ast.iter_fields(parent):
-        if field in ("annotation", "returns", "decorator_list"):
+        is_type_alias = isinstance(parent, ast.AnnAssign) and ast.unparse(parent.annotation) == "TypeAlias"
+        if is_type_alias or field in ("annotation", "returns", "decorator_list"):  # types are mypy's to check
             continue
         for place, node in enumerate(held if isinstance(held, list) else [held]):
             if not isinstance(node, ast.AST):

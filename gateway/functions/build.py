@@ -14,7 +14,7 @@ from gateway.writes.operation import Heartbeat, Operation
 def build_functions(
     settings: Mapping[str, FunctionSettings], tags: TagTable, executor: Executor
 ) -> dict[str, Function]:
-    guard_tags = frozenset(tag for function in settings.values() for tag in function.guard_tags)
+    guard_tags = tags.liveness.watched.union(*(function.guard_tags for function in settings.values()))
     return {name: each.build(name, Wiring(tags, executor, guard_tags)) for name, each in settings.items()}
 
 

@@ -26,7 +26,7 @@ class Setback(Enum):
     RESTORED = "backup.restored", "restored from a backup"
     JOURNAL_LOST = "journal.lost", "journal.db was deleted or emptied"
     JOURNAL_REPLACED = "journal.replaced", "journal.db was replaced by an older copy, or another gateway's"
-    STATE_REPLACED = "state.replaced", "state.db was replaced by an older copy"
+    STATE_REPLACED = "state.replaced", "state.db was deleted, or replaced by an older copy"
 
     def __init__(self, event: str, reason: str) -> None:
         self.event = event
@@ -48,7 +48,7 @@ def _is_blank(path: Path) -> bool:
 
 
 async def find_setback(journal: Database, state: Database) -> Setback | None:
-    """Compare the databases with their marks. A state.db that was deleted holds nothing to repeat."""
+    """Compare the databases with their marks."""
     if await journal.one("SELECT 1 FROM clock WHERE is_backup"):
         return Setback.RESTORED
     head, time = read_mark(journal.path), read_mark(state.path)
@@ -56,7 +56,7 @@ async def find_setback(journal: Database, state: Database) -> Setback | None:
         return Setback.JOURNAL_LOST
     if head and head[0] and not await journal.one("SELECT 1 FROM audit WHERE number = ? AND hash = ?", head):
         return Setback.JOURNAL_REPLACED
-    if time and await state.one("SELECT 1 FROM clock WHERE steady > 0 AND steady < ?", time):
+    if time and await state.one("SELECT 1 FROM clock WHERE steady < ?", time):
         return Setback.STATE_REPLACED
     return None
 

@@ -98,7 +98,7 @@ class Facts:
             not_live=not_live,
             set_off_by=self.set_off_by(write.caller),
             turned_down=self._memory.turned_down.get(fingerprint),
-            others_pending=len(others),
+            others_pending=others,
             joins=next(
                 (twin for twin in twins if not any(authority.lapses(twin, self.standing(twin)))), None
             ),

@@ -218,12 +218,15 @@ async def test_a_backup_revives_nothing_until_the_owner_asks(site, plc, put_back
     assert plc.written("Setpoint") == [185]
 
 
-async def test_an_older_state_alone_revives_no_review(site):
+@pytest.mark.parametrize("is_deleted", [False, True])
+async def test_an_older_or_missing_state_stops_writes_and_revives_no_review(site, is_deleted):
     async with backed_up_then_outdated(site) as (gateway, *_):
         await Users(gateway.store).add("new", None, ["Oven"])
     shutil.copy(site.folder / "backup/state.db", site.data)
+    if is_deleted:
+        (site.data / "state.db").unlink()
     async with site.running() as gateway:
-        assert "state.db was replaced" in gateway.writes.stopped.reason
+        assert "state.db was deleted, or replaced" in gateway.writes.stopped.reason
         assert await gateway.reviews.awaiting(OWNER) == []
         assert [user.suspended for user in await Users(gateway.store).list()] == [False]
 

@@ -54,7 +54,9 @@ def to_running_node(caller: Caller, setup: Setup) -> Iterator[Objection]:
 def _still_grants(node: Authority | None, caller: Caller, setup: Setup) -> bool:
     if node is None or strictest(node.mode, caller.mode) != caller.mode:
         return False
-    return caller.identity == caller.identity.holding(caller.identity.name, [node.role or ""], setup.roles)
+    return caller.identity == caller.identity.holding(
+        caller.identity.name, filter(None, [node.role]), setup.roles
+    )
 
 
 def lapses(write: Write, standing: Standing) -> Iterator[Objection]:

@@ -53,7 +53,7 @@ class Case:
     """The targets whose writes by the gateway led to this proposal."""
     turned_down: Instant | None = None
     """When a person last rejected this very proposal, or edited it into another."""
-    others_pending: int = 0
+    others_pending: Sequence[Write] = ()
     joins: Write | None = None
     """An identical proposal that is pending, which this one would join."""
 
@@ -172,7 +172,7 @@ def _newness(case: Case) -> Iterator[Objection]:
     for move in case.moves:
         if move.decided and move.decided > case.write.caller.origin.order:
             yield Objection("OVERTAKEN", f"a decision from a later event has reached {move.change.name}")
-    if case.write.mode == "approval" and case.others_pending >= MOST_PENDING:
+    if case.write.mode == "approval" and len(case.others_pending) >= MOST_PENDING:
         yield Objection("TOO_MANY", f"{MOST_PENDING} proposals of {case.write.function} are already waiting")
 
 

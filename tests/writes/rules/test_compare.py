@@ -22,7 +22,7 @@ def test_sameness(a, b, expected):
 def test_distance_is_as_written_and_not_in_binary():
     assert same(1.3, 1.0, 0.3) and same(1.0, 1.3, 0.3)
     assert not same(1.31, 1.0, 0.3) and not same(1.0, 1.31, 0.3)
-    assert distance(0.1, 0.4) * 10 == 3 and distance("1", 1) is None
+    assert distance(0.1, 0.4) * 10 == 3 and distance("1", 1) is distance(float("inf"), 1) is None
 
 
 @pytest.mark.parametrize(

@@ -281,8 +281,11 @@ def test_an_older_decision_never_follows_a_newer_one(decided, expected):
 
 
 def test_the_queue_is_bounded():
-    assert [code(others_pending=count, proposal=ASKING) for count in (199, 200)] == [None, "TOO_MANY"]
-    assert code(others_pending=200) is None
+    assert [code(others_pending=[pending()] * count, proposal=ASKING) for count in (199, 200)] == [
+        None,
+        "TOO_MANY",
+    ]
+    assert code(others_pending=[pending()] * 200) is None
 
 
 def test_a_long_history_is_merged_without_losing_movement():

@@ -61,5 +61,11 @@ def test_which_samples_are_a_write_coming_back(value, sent, moved, expected):
     assert Echo(185, 0.1, sent, 10, ()).explains(value, NOW, moved) is expected
 
 
+@pytest.mark.parametrize("remembered", [Watch(5), Echo(5, 0, NOW, 1, ())])
+def test_nothing_remembered_can_change_without_being_saved(remembered):
+    with pytest.raises(AttributeError):
+        remembered.value = 6
+
+
 def test_a_move_at_the_very_moment_is_not_since():
     assert [moved_since(moved, ago(1)) for moved in (None, ago(1), NOW)] == [False, False, True]
