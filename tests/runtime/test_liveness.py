@@ -2,6 +2,9 @@
 
 import asyncio
 
+from gateway.core.calls import Caller
+from gateway.core.identity import OWNER
+from gateway.core.message import Origin
 from gateway.daemon import reload
 from support.gateway import running, write_config
 from support.listener import listening
@@ -105,3 +108,22 @@ async def test_a_retained_state_topic_tells_whether_a_bridge_is_live(tmp_path, b
             await plant.publish("bridge/state", 1)
             await eventually(lambda: (value(gateway, "plant/a"), value(gateway, "plant/new")) == (6, 7))
             assert gateway.tags.get("plant/a").initial
+
+
+async def test_no_publish_can_fake_a_sign_of_life(tmp_path, broker):
+    config = f"""
+    connections:
+      line: {{type: mqtt, url: "mqtt://127.0.0.1:{broker.port}", liveWhen: $tags.bridge.value == 1}}
+    tags:
+      bridge: {{connection: line, address: bridge/state}}
+    functions:
+      say:
+        type: publish
+        connection: line
+        topic: "bridge/{{{{ $args.to }}}}"
+        inputSchema: {{properties: {{to: {{type: string}}}}}}
+    """
+    async with running(tmp_path, config) as gateway:
+        caller = Caller(OWNER, "allow", Origin(gateway.clock.now()))
+        answer = await gateway.functions["say"].call({"to": "state"}, caller)
+    assert answer.result["code"] == "UNSUITABLE" and "feeds bridge" in answer.result["detail"]
