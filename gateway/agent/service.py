@@ -51,6 +51,8 @@ class Agents:
         self.on_budget_spent: list[Callable[[str], None]] = []
         """Told, in a sentence, when a budget first refuses a call in its period."""
         self.on_outage_changed: list[Callable[[], None]] = []
+        self.has_outages = False
+        """False spares the stream lane from asking about each model."""
         self._store = store
         self._executor = executor
         self._connect = models
@@ -195,6 +197,7 @@ class Agents:
             await self._ledger.save(transaction, budgets)
 
     def _outage_changed(self) -> None:
+        self.has_outages = bool(self.account_problems())
         for listener in self.on_outage_changed:
             listener()
 

@@ -31,7 +31,7 @@ class Drops:
             )
 
     def mark_told(self, reason: str) -> None:
-        """Leave the drop just added out of `take_untold`: people hear of it as a failed or shed run."""
+        """Leave the drop just added out of `take_untold`: people hear of it through its run."""
         count, detail = self._untold.pop(reason)
         if count > 1:
             self._untold[reason] = count - 1, detail

@@ -42,7 +42,10 @@ class StepHost(Protocol):
         """Call back at a steady time, unless the pipeline has stopped by then."""
 
     def drop(self, reason: str, count: int = 1) -> None:
-        """Count messages that were lost or held back, under a short fixed reason."""
+        """Count messages that were held back or let go as configured, under a short fixed reason."""
+
+    def lose(self, reason: str, detail: str) -> None:
+        """Count a message that should have been handled. People are told."""
 
     def changed(self, key: str) -> None:
         """What `save(key)` returns must be on disk before the input that caused it is acknowledged."""

@@ -45,6 +45,8 @@ class AskingNode(SlowNode, Generic[_Settings]):
         return [self.settings] if isinstance(self.settings, ModelChoice) else []
 
     def outage(self) -> Unavailable | None:
+        if not self.services.agents.has_outages:
+            return None
         outages = [self.services.agents.outage(*choice.account_and_model) for choice in self.choices]
         return outages[0] if all(outages) else None
 

@@ -220,7 +220,7 @@ class Buffer(StreamNode):
         if len(name) > LONGEST_KEY:
             raise Failure("KEY_TOO_LONG", f"`by` gave over {LONGEST_KEY} characters; group by a short field")
         if len(self._windows) >= self._settings.max_groups:
-            self._host.drop("too many groups")
+            self._host.lose("too many groups", "it has as many open groups as maxGroups allows")
             return None
         return self._open(name, key, now)
 

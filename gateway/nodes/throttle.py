@@ -55,7 +55,7 @@ class Throttle(StreamNode):
         # What is no event starts no run, so it must not use up the turn of the event behind it.
         if message.origin.retained or self._record(key, now):
             return message.then(self._host.name, message.result)
-        self._host.drop("too many groups")
+        self._host.lose("too many groups", "`by` gives more different values than it can follow")
         return None
 
     def save(self, key: str) -> bytes | None:

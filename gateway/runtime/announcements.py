@@ -21,8 +21,8 @@ class Announcements:
             loss = Loss("run_failed", run.pipeline, "run", f"failed with {error['code']}")
             self._losses.add(loss, f"{error.get('node')}: {error['message']}", run=run.id)
 
-    def run_shed(self, pipeline: str, cause: str) -> None:
-        self._losses.add(Loss("run_failed", pipeline, "run", "shed"), cause)
+    def run_shed(self, pipeline: str, cause: str, count: int) -> None:
+        self._losses.add(Loss("run_failed", pipeline, "run", "shed"), cause, count)
 
     def write_changed(self, write: Write) -> None:
         # Once for each value. An edit leaves just its editor's approval.

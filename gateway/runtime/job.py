@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import msgspec
 
@@ -16,8 +15,20 @@ from gateway.core.ids import new_id
 from gateway.core.message import TRIGGER, Message, WriteMode, plain, strictest
 from gateway.store.runs import Run, WaitingFor, run_columns, run_from_row
 
-AlarmKey: TypeAlias = tuple[str, str]
-"""The node at which a run began, and the trigger's name for the alarm that it answers."""
+
+class Alarm(msgspec.Struct, frozen=True, gc=False):
+    """The alarm that a run answers."""
+
+    node: str
+    """Where the run began."""
+    subject: str
+    """What it is about, such as a tag. A later alarm about the same takes its place."""
+    key: str
+    """The trigger's."""
+
+    @property
+    def slot(self) -> tuple[str, str]:
+        return self.node, self.subject
 
 
 def require_storable(value: Json) -> None:
@@ -91,7 +102,7 @@ class Job:
         """Where it was when it was admitted, which is where shedding it is counted."""
         self.branches = [branch]
         self.started_by = started_by
-        self.alarm: AlarmKey | None = None
+        self.alarm: Alarm | None = None
         self.lost_for: str | None = None
         """The model or the budget for want of which a branch failed."""
         self.size = 0

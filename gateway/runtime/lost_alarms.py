@@ -6,11 +6,14 @@ latest run can lose it, and what is sent again starts a run only at the node who
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import structlog
 
 from gateway.core.clock import Instant
 from gateway.core.message import TRIGGER, plain
 from gateway.runtime.group_commit import Statement
-from gateway.runtime.job import AlarmKey, Branch, Job
+from gateway.runtime.job import Alarm, Branch, Job
 from gateway.runtime.pipeline import Pipeline
 from gateway.store.database import Database
 
@@ -19,14 +22,18 @@ MOST_LOST = 50_000
 LONGEST_DOUBT = 86_400.0
 """How long a trigger may lack the data to say whether an alarm still stands."""
 
+_Slot: TypeAlias = tuple[str, str]
 
-def alarm_behind(branch: Branch, pipeline: Pipeline) -> AlarmKey | None:
-    """None unless the run answers one alarm. A buffer's summary answers many."""
+
+def alarm_behind(branch: Branch, pipeline: Pipeline) -> Alarm | None:
+    """The one alarm that a branch answers, if any. A buffer's summary answers many."""
     first_slow = branch.node
     for message in branch.message.chain():
         if message.node == TRIGGER:
-            alarm = pipeline.trigger.alarm_of(plain(message.result))
-            return None if alarm is None else (first_slow, alarm)
+            trigger, result = pipeline.trigger, plain(message.result)
+            if (key := trigger.alarm_of(result)) is None:
+                return None
+            return Alarm(first_slow, result.get("tag", "") if trigger.has_one_alarm_a_tag else key, key)
         if message.node in pipeline.slow_nodes:
             first_slow = message.node
         elif (step := pipeline.steps.get(message.node)) and step.kind == "buffer":
@@ -35,24 +42,24 @@ def alarm_behind(branch: Branch, pipeline: Pipeline) -> AlarmKey | None:
 
 
 class LostAlarms:
-    """Those of one pipeline."""
+    """One pipeline's lost alarms, and the latest unfinished run of each alarm."""
 
     def __init__(self) -> None:
         self.firing_for: str | None = None
         """While an alarm is being sent again, the one node at which it may start a run."""
-        self._latest: dict[AlarmKey, Job] = {}
-        self._lost: OrderedDict[AlarmKey, str | None] = OrderedDict()
-        """With the model or the budget for want of which each was lost."""
-        self._in_doubt_since: dict[AlarmKey, float] = {}
-        self._stored: set[AlarmKey] = set()
-        self._changed: set[AlarmKey] = set()
+        self._latest: dict[_Slot, Job] = {}
+        self._lost: OrderedDict[_Slot, tuple[str, str | None]] = OrderedDict()
+        """The trigger's key, and the model or the budget for want of which it was lost."""
+        self._in_doubt_since: dict[_Slot, float] = {}
+        self._stored: set[_Slot] = set()
+        self._changed: set[_Slot] = set()
 
     @classmethod
     async def load(cls, state: Database) -> defaultdict[str, "LostAlarms"]:
         by_pipeline = defaultdict[str, LostAlarms](cls)
-        for pipeline, node, alarm in await state.all("SELECT * FROM lost_alarms"):
-            by_pipeline[pipeline]._lost[node, alarm] = None
-            by_pipeline[pipeline]._stored.add((node, alarm))
+        for pipeline, node, subject, key in await state.all("SELECT * FROM lost_alarms"):
+            by_pipeline[pipeline]._lost[node, subject] = key, None
+            by_pipeline[pipeline]._stored.add((node, subject))
         return by_pipeline
 
     def __bool__(self) -> bool:
@@ -63,16 +70,17 @@ class LostAlarms:
         return bool(self._changed)
 
     def admitted(self, job: Job) -> None:
-        if job.alarm and job.number >= self._latest.get(job.alarm, job).number:
-            self._latest[job.alarm] = job
-            self._forget(job.alarm)
+        if job.alarm and job.number >= self._latest.get(slot := job.alarm.slot, job).number:
+            self._latest[slot] = job
+            if slot in self._lost:
+                self._forget(slot)
 
     def ended(self, job: Job, is_lost: bool) -> None:
-        if job.alarm and self._latest.get(job.alarm) is job:
-            del self._latest[job.alarm]
+        if job.alarm and self._latest.get(slot := job.alarm.slot) is job:
+            del self._latest[slot]
             if is_lost:
-                self._lost[job.alarm] = job.lost_for
-                self._changed.add(job.alarm)
+                self._lost[slot] = job.alarm.key, job.lost_for
+                self._changed.add(slot)
             if len(self._lost) > MOST_LOST:
                 self._forget(next(iter(self._lost)))
 
@@ -80,37 +88,45 @@ class LostAlarms:
         self, pipeline: Pipeline | None, room: int, is_available: Callable[[str], bool], now: Instant
     ) -> None:
         """Have up to `room` of them sent again, and forget those that no longer stand."""
-        for (node, alarm), needs in list(self._lost.items()):
+        for slot, (key, needs) in list(self._lost.items()):
             if room <= 0:
                 return
             if needs and not is_available(needs):
                 continue
-            self.firing_for = node
-            was_sent = pipeline.trigger.fire_standing_again(alarm, now) if pipeline else False
+            self.firing_for = slot[0]
+            try:
+                was_sent = pipeline.trigger.fire_standing_again(key, now) if pipeline else False
+            except Exception as error:  # such as a key of the trigger that a reload replaced
+                structlog.get_logger().error("could not send a lost alarm again", alarm=key, exc_info=error)
+                was_sent = False
             self.firing_for = None
-            if was_sent is None:
-                since = self._in_doubt_since.setdefault((node, alarm), now.steady)
-                if now.steady - since < LONGEST_DOUBT:
-                    continue
-            self._forget((node, alarm))
+            if (
+                was_sent is None
+                and now.steady - self._in_doubt_since.setdefault(slot, now.steady) < LONGEST_DOUBT
+            ):
+                continue
+            self._forget(slot)
             room -= bool(was_sent)
 
     def stage(self, pipeline: str) -> Iterator[Statement]:
-        keys, self._changed = self._changed, set()
-        kept = {key for key in keys if key in self._lost}
-        gone = keys - kept
+        slots, self._changed = self._changed, set()
+        kept = {slot for slot in slots if slot in self._lost}
+        gone = slots - kept
         self._stored |= kept
         self._stored -= gone
         yield (
-            "DELETE FROM lost_alarms WHERE pipeline = ? AND node = ? AND alarm = ?",
-            [(pipeline, *key) for key in gone],
+            "DELETE FROM lost_alarms WHERE pipeline = ? AND node = ? AND subject = ?",
+            [(pipeline, *slot) for slot in gone],
         )
-        yield "INSERT OR IGNORE INTO lost_alarms VALUES (?, ?, ?)", [(pipeline, *key) for key in kept]
+        yield (
+            "INSERT OR REPLACE INTO lost_alarms VALUES (?, ?, ?, ?)",
+            [(pipeline, *slot, self._lost[slot][0]) for slot in kept],
+        )
 
-    def _forget(self, key: AlarmKey) -> None:
-        self._lost.pop(key, None)
-        self._in_doubt_since.pop(key, None)
-        if key in self._stored:
-            self._changed.add(key)
+    def _forget(self, slot: _Slot) -> None:
+        self._lost.pop(slot, None)
+        self._in_doubt_since.pop(slot, None)
+        if slot in self._stored:
+            self._changed.add(slot)
         else:
-            self._changed.discard(key)
+            self._changed.discard(slot)

@@ -131,6 +131,9 @@ class RunningStep:
     def drop(self, reason: str, count: int = 1) -> None:
         self.drops.counts[reason] += count
 
+    def lose(self, reason: str, detail: str) -> None:
+        self.drops.add(reason, detail)
+
     def changed(self, key: str) -> None:
         self._changed_keys.add(key)
         self._wiring.commits.changed(self.save_within)

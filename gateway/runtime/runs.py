@@ -2,7 +2,7 @@
 
 import asyncio
 import shutil
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import cache, partial
 
@@ -32,6 +32,8 @@ SHOW_WITHIN = 1.0
 TEND_EVERY = 1.0
 MOST_WAITING = 1000
 """For people, in each pipeline."""
+_QUEUE_FULL = "the queue is full: thin its input, or raise concurrency or maxQueued"
+_DISK_FULL = "the disk is nearly full, so the queue is kept short"
 
 
 class RunEngine:
@@ -46,8 +48,8 @@ class RunEngine:
         """`is_available` is asked about the `needs` of an Unavailable."""
         self.on_ended: list[Callable[[Run], None]] = []
         """Called once the run's end is on disk."""
-        self.on_shed: list[Callable[[str, str], None]] = []
-        """Called with the pipeline and the cause."""
+        self.on_shed: list[Callable[[str, str, int], None]] = []
+        """Called with the pipeline, the cause and how many, at most once a second for each."""
         self._store = store
         self._commits = commits
         self._timers = timers
@@ -57,6 +59,7 @@ class RunEngine:
         self._queues: defaultdict[str, RunQueue] = defaultdict(RunQueue)
         self._alarms: defaultdict[str, LostAlarms] = defaultdict(LostAlarms)
         self._jobs = JobStore(store, commits, self._queues)
+        self._unreported: Counter[tuple[str, str]] = Counter()
         self._shed_jobs: deque[tuple[Job, str]] = deque()
         self._closing_shed: asyncio.Task[None] | None = None
         self._is_open = self._is_tending = self._is_disk_short = False
@@ -94,6 +97,7 @@ class RunEngine:
     async def close(self) -> None:
         """Interrupt the runs in progress. The next start takes them up from their last checkpoint."""
         self._is_open = False
+        self._report_shed()
         running = {job: task for queue in self._queues.values() for job, task in queue.running.items()}
         tasks = [*running.values(), *filter(None, [self._closing_shed])]
         for task in tasks:
@@ -188,8 +192,7 @@ class RunEngine:
         queue = self._queues[pipeline]
         self._dispatch(pipeline)
         while surplus := queue.take_surplus(self._is_disk_short, now):
-            cause = "the disk is nearly full" if self._is_disk_short else "the queue is full"
-            self._shed(surplus, f"{cause}: thin its input, or raise concurrency or maxQueued")
+            self._shed(surplus, _DISK_FULL if self._is_disk_short else _QUEUE_FULL)
         self._commits.changed(SAVE_WITHIN if queue.is_flooded(now) else SHOW_WITHIN)
 
     def _dispatch(self, name: str) -> None:
@@ -248,6 +251,7 @@ class RunEngine:
     def _tend(self, now: Instant) -> None:
         """End the waits for accounts that are back or overdue, and have lost alarms sent again."""
         self._is_tending = False
+        self._report_shed()
         is_available = cache(self._is_available)
         for name in self._queues.keys() | self._alarms.keys():
             queue, alarms, pipeline = self._queues[name], self._alarms[name], self._runner.pipelines.get(name)
@@ -274,10 +278,9 @@ class RunEngine:
         queue.weigh(job, 0)
         pipeline = self._runner.pipelines.get(job.pipeline)
         if pipeline and (step := pipeline.steps.get(job.node)):
-            step.drops.add("SHED", cause)
-            step.drops.mark_told("SHED")
-        for listener in self.on_shed:
-            listener(job.pipeline, cause)
+            step.drop("SHED")
+            step.drops.last = cause
+        self._unreported[job.pipeline, cause] += 1
         self._tend_soon()
         if job.started_by or job.has_begun:
             self._shed_jobs.append((job, cause))
@@ -286,6 +289,12 @@ class RunEngine:
         # Nobody has its id, and a row for each would let a flood push the real runs out of the log.
         self._alarms[job.pipeline].ended(job, is_lost=True)
         self._jobs.forget(job)
+
+    def _report_shed(self) -> None:
+        unreported, self._unreported = self._unreported, Counter()
+        for (pipeline, cause), count in unreported.items():
+            for listener in self.on_shed:
+                listener(pipeline, cause, count)
 
     async def _close_shed(self) -> None:
         """Fail the shed runs that had begun, or that someone started."""

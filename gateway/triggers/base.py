@@ -26,6 +26,9 @@ def tag_of(alarm: str) -> str:
 class Trigger(Step):
     """Sends messages with `host.emit`, under the node name `trigger`."""
 
+    has_one_alarm_a_tag = True
+    """Whether a tag's new alarm means that its last no longer stands."""
+
     def receiver(self, tag: Tag) -> Receiver:
         """What to call with each sample of one tag. It holds that tag's state, so no sample pays a lookup.
 

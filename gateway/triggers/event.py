@@ -58,6 +58,8 @@ def _state_of(event: dict[str, Json]) -> str:
 
 
 class Event(TagTrigger):
+    has_one_alarm_a_tag = False
+
     def __init__(self, settings: EventSettings, host: StepHost) -> None:
         super().__init__(settings, host)
         names = {"type": settings.types, "source": settings.sources, "condition": settings.conditions}

@@ -65,7 +65,7 @@ async def test_shed_alarms_are_told_of_and_fire_again_when_there_is_room(tmp_pat
             model.release()
             await site.reaches(succeeded=12, shed=7)
         async with site_with(tmp_path, broker, config) as site:
-            assert await site.told("run_failed") == ["p: 1 run shed", "p: 6 more runs shed"]
+            assert sum(int(title.split()[1]) for title in await site.told("run_failed")) == 7
     assert sorted(request.user_text for request in model.requests) == sorted(f"m/{n}" for n in names(12))
 
 
@@ -121,3 +121,16 @@ def test_a_queue_shrinks_only_while_an_overload_is_both_long_and_large():
 def test_a_queue_is_bounded_in_bytes_and_leaves_the_journal_its_room():
     assert Overloaded(1000).add(1000, at=0, size=1 << 20) == 256
     assert Overloaded(1000).add(1000, at=0, is_disk_short=True) == IN_MEMORY
+
+
+async def test_of_a_tags_shed_changes_only_the_last_is_sent_again(tmp_path, broker):
+    with scripted(stall(DONE)) as model:
+        has = {"trigger": {"type": "onChange", "tags": ["m"]}, "maxQueued": 1, "concurrency": 1}
+        node = AGENT | {"userMessage": "{{ trigger.tag }} {{ trigger.value }}"}
+        async with site_with(tmp_path, broker, alarm_config(broker, model, {"ask": node}, has)) as site:
+            for machine, value in [("a", 1), ("b", 1), ("b", 2), ("c", 1), ("c", 2)]:
+                await site.send(machine, value=value)
+            await site.reaches(running=1, queued=1, shed=3)
+            model.release()
+            await site.reaches(succeeded=3, shed=3)
+    assert [request.user_text for request in model.requests] == ["m/a 1", "m/c 2", "m/b 2"]

@@ -72,3 +72,12 @@ async def test_a_channel_that_cannot_send_is_a_standing_problem(tmp_path, broker
     ) as site:
         await site.send("a")
         assert list(await eventually(site.problems)) == ["channel hook"]
+
+
+async def test_a_buffer_with_no_room_for_another_group_is_told_of(tmp_path, broker):
+    nodes = {"window": {"type": "buffer", "window": "1h", "by": "trigger.tag", "maxGroups": 1}}
+    config = alarm_config(broker, None, nodes, {"trigger": {"type": "sample", "tags": ["m"]}})
+    async with site_with(tmp_path, broker, config) as site:
+        await site.send("a", "b")
+        told = await eventually(lambda: site.told("dropped"))
+    assert told == ["p.window: 1 message dropped (too many groups)"]

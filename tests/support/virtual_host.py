@@ -49,6 +49,9 @@ class VirtualHost:
     def drop(self, reason, count=1):
         self.drops[reason] += count
 
+    def lose(self, reason, detail):
+        self.drop(reason)
+
     def changed(self, key):
         self.dirty.add(key)
 

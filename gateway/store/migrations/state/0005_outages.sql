@@ -1,9 +1,10 @@
 -- Alarms whose run came to nothing. Their trigger is yet to send them once more.
 CREATE TABLE lost_alarms (
     pipeline TEXT NOT NULL,
-    node TEXT NOT NULL,   -- where the run began
-    alarm TEXT NOT NULL,  -- the trigger's name for it
-    PRIMARY KEY (pipeline, node, alarm)
+    node TEXT NOT NULL,     -- where the run began
+    subject TEXT NOT NULL,  -- what the alarm is about, such as a tag
+    alarm TEXT NOT NULL,    -- the trigger's key for it
+    PRIMARY KEY (pipeline, node, subject)
 ) WITHOUT ROWID;
 
 -- The worst cases of the period's calls that were sent and never answered. Only some of that is charged.
