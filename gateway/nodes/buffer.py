@@ -41,7 +41,7 @@ class BufferSettings(NodeSettings):
     window: Period | None = None
     """Close this long after the first message."""
     max_count: int | None = Field(default=None, ge=1)
-    """Close at this many messages."""
+    """Close at this many messages. Where it leads to a run, only events in the plant count."""
     max_bytes: int = Field(default=1_000_000, ge=1, le=16_000_000)
     """Close when the output reaches about this size. A summary grows with its tags, not its samples."""
     by: MessageExpression | None = None

@@ -112,7 +112,7 @@ class RunEngine:
         """A message in the stream lane has reached a slow node."""
         origin = message.origin
         if origin.retained:
-            step.drop("retained")
+            step.drop("not an event")
             return
         if self._alarms[step.pipeline].firing_for not in (None, step.name):
             step.drop("handled before")

@@ -42,15 +42,28 @@ class EverySampleTowardsRuns(EverySample):
     def __init__(self, settings: SampleSettings, host: StepHost) -> None:
         super().__init__(settings, host)
         self._last_passed = LastPassed(host, self.emit)
+        self._bad: set[str] = set()
 
     def _receive(self, sample: Sample, now: Instant) -> None:
-        last = self._last_passed
-        if sample.initial or sample.quality == "bad":
+        last, name = self._last_passed, sample.tag.name
+        if sample.quality == "bad":
+            self._receive_bad(sample, now)
+            return
+        self._bad.discard(name)
+        if sample.initial:
             last.send(sample, last.differs(sample), now)
-        elif sample.historical or last.value(sample.tag.name) is None:
+        elif sample.historical or last.value(name) is None:
             super()._receive(sample, now)  # no state will be found that it could be compared with
         else:
             last.send(sample, True, now)
+
+    def _receive_bad(self, sample: Sample, now: Instant) -> None:
+        """A lost link gives one bad sample. More come from a device that is there, and are events."""
+        if sample.tag.name in self._bad and not sample.initial:
+            super()._receive(sample, now)
+        else:
+            self._bad.add(sample.tag.name)
+            self._last_passed.send(sample, False, now)
 
     def save(self, key: str) -> bytes | None:
         return self._last_passed.save(key)

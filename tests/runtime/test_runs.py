@@ -84,7 +84,7 @@ async def test_a_retained_alarm_starts_no_run_however_often_the_gateway_restarts
             for _ in range(2):
                 async with running(tmp_path, fed_by(broker, model)) as gateway:
                     await eventually(lambda: gateway.tags.get("alarm").value == "overheat")
-                    assert gateway.pipelines()[0]["nodes"]["ask"]["dropped"] == {"retained": 1}
+                    assert gateway.pipelines()[0]["nodes"]["ask"]["dropped"] == {"not an event": 1}
     assert model.requests == []
 
 

@@ -76,6 +76,7 @@ def play(config, steps):
         (CHANGE | {"rate": {"change": 5, "within": "1s"}}, [50, "restart", 50, 60], "event state event"),
         (CHANGE | {"heartbeat": "10s"}, [found(1), "wait"], "state event"),
         (SAMPLE, [found(1), 1, 2, None, found(2), "restart", found(3)], "state event event state state old"),
+        (SAMPLE, [1, None, None, 1, None], "event state event event state"),
         (SAMPLE, [1, 1, None, "restart", 1], "event event state event"),
         (HOT, [found(101), None, found(102), "restart", found(102), 99], "old - - - event"),
         (HOT, [found(1), 101, None, found(1), "restart", found(101)], "- event - old old"),
