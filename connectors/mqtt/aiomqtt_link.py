@@ -225,7 +225,7 @@ class AiomqttLink(BrokerLink):
         return True
 
     def _skip_ids_in_use(self) -> None:
-        """paho numbers QoS 0 messages too, and one with an awaited number would pass for its answer."""
+        """Step paho past awaited packet ids: it numbers QoS 0 messages too, which would pass for answers."""
         while self._paho._last_mid % 65_535 + 1 in self._answers:
             self._paho._mid_generate()
 

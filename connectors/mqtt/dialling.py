@@ -1,4 +1,4 @@
-"""From settings to an open link: credentials, the protocol version, and errors that name the fix."""
+"""Opens a link: loads credentials, settles the protocol version, and words errors to name the fix."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ _PROMPT_ANSWER_SECONDS = 0.5
 
 
 async def dial(settings: MqttConnection, options: ConnectOptions) -> BrokerLink:
-    """Raises ConnectorError. Secrets and certificates are read each time, so renewed ones take effect."""
+    """Connect, or raise ConnectorError. Credentials are read each time, so renewed ones take effect."""
     credentials = Credentials(
         password=settings.password.reveal() if settings.password else None,
         tls=await asyncio.to_thread(_tls_context, settings.tls or Tls()) if settings.encrypted else None,
@@ -49,7 +49,7 @@ async def _negotiate(
 
 
 async def _end_if_misread(link: BrokerLink, settings: MqttConnection, credentials: Credentials) -> None:
-    """amqtt takes the properties in a version 5 CONNECT for a length, and waits for that many bytes."""
+    """End the wait on an older broker that misreads a version 5 CONNECT and stays silent, as amqtt does."""
     await asyncio.sleep(_PROMPT_ANSWER_SECONDS)
     if link.server and not settings.websocket_path and await refuses_version_5(settings, credentials):
         link.connection_answered(UNSUPPORTED_VERSION)

@@ -166,7 +166,7 @@ class BrokerLink(ABC):
 
     @abstractmethod
     def acknowledge(self, packet_ids: Sequence[int]) -> None:
-        """Does nothing once the link has gone."""
+        """Send a PUBACK for each, unless the link has gone."""
 
     @abstractmethod
     def flush(self) -> None:
@@ -196,7 +196,7 @@ class BrokerLink(ABC):
     def _drop_socket(self) -> None: ...
 
     async def connect(self) -> None:
-        """Raises OSError or Refused."""
+        """Open the link and wait for the broker to accept it. Raises OSError or ConnectRefused."""
         try:
             async with asyncio.timeout(self._settings.timeout):
                 await self._open()

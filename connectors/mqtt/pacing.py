@@ -1,4 +1,4 @@
-"""When to read next. On a busy link messages may collect for a moment: waking costs more than decoding."""
+"""Decides when to read next. A busy link may collect for a moment: waking costs more than decoding."""
 
 import time
 

@@ -25,7 +25,7 @@ def _dropping(reason: str, detail: str) -> Decoder:
 
 
 def _together(decoders: list[Decoder]) -> Decoder:
-    """Several entries on one topic. The message is lost only if none of them can read it."""
+    """One decoder for several entries on a topic. It drops a message only if none can read it."""
 
     def decode(message: MqttMessage, now: float) -> list[Sample]:
         samples, failures = [], []
@@ -116,7 +116,7 @@ class TopicRouter:
         raise Dropped("no such tag", "no tag has this address")
 
     def _is_own_output(self, topic: str, family: str) -> bool:
-        """A family that lies within forwardTopics was put there to read forwards. A wider one was not."""
+        """Whether a family must skip this topic. One within forwardTopics is there to read forwards."""
         if topic == self.status_topic or topic in self._command_topics:
             return True
         forwards = [allowed for allowed in self._settings.forward_topics if topics.matches(allowed, topic)]

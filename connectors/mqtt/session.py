@@ -63,6 +63,7 @@ class BrokerSession:
             except ConnectRefused as refusal:
                 if refusal.code or not options.session_expiry or not await self.has_spare():
                     raise
+            await self.spare.aclose()  # a broker may allow only one connection a login
         await (await dial(self._settings, ConnectOptions(options.client_id))).aclose()
         self._sink.dropped("session discarded", "the broker would not resume it, so what it held is lost")
         return await dial(self._settings, options)

@@ -30,6 +30,17 @@ class _HungUpOnSetUp(LinkDown):
     """The broker hung up on the subscriptions or the status message, or an outage began just then."""
 
 
+async def _was_ousted(link: BrokerLink, witness: BrokerLink | None) -> bool:
+    """Whether another client took the id: the broker says so, or drops this link and keeps the witness."""
+    if link.disconnect_code == SESSION_TAKEN_OVER:
+        return True
+    if witness and link.hung_up:
+        with suppress(LinkDown):
+            await witness.round_trip()
+            return True
+    return False
+
+
 class MqttSource:
     def __init__(
         self, settings: MqttConnection, router: TopicRouter, files: SessionFiles, commands: CommandConnection
@@ -71,10 +82,12 @@ class MqttSource:
             sparkplug.start(sink)
         link = await self._connect(sink, intake, presence)
         tasks: list[asyncio.Task[None]] = []
+        witness = None
         try:
             await self._set_up(link, sink, presence)
             self._commands.enable(self._session.options.client_id)
             tasks += map(asyncio.create_task, (self.publisher.run(link), self._keep_watch(link, sink)))
+            witness = await self._call_witness(link)
             await self._catch_up(link, intake, sink)
             if sparkplug:
                 sparkplug.request_births(self.publisher.send)
@@ -85,18 +98,17 @@ class MqttSource:
             for task in tasks:
                 task.cancel()
             is_explained = self.publisher.detach(link)
-            if sparkplug:
-                sparkplug.stop()
+            forgotten = sparkplug.stop() if sparkplug else []
             if presence:
                 presence.withdraw()
             await asyncio.gather(link.aclose(), self._commands.disable())
         if link.hung_up and not tasks:
+            if sparkplug:  # the gateway will not hear of this link's end, and a node may die before the next
+                sparkplug.turn_bad(forgotten, cause)
             raise _HungUpOnSetUp(cause)
         self._flaps = self._flaps + 1 if link.hung_up and not is_explained else 0
-        if await self._was_ousted(link):
-            hint = (
-                f"if another client uses the id {link.options.client_id!r}, give each a clientId of its own"
-            )
+        if await _was_ousted(link, None if is_explained else witness):
+            hint = f"if another client has the id {link.options.client_id!r}, give each its own clientId"
             sink.problem("client id", f"the broker drops this connection and no other; {hint}")
             cause = f"{cause}; {hint}"
         raise LinkDown(cause)
@@ -175,8 +187,6 @@ class MqttSource:
         try:
             await asyncio.wait([backlog], timeout=_BACKLOG_WAIT_SECONDS)
             if not link.lost:
-                if self._flaps >= _FLAPS_BEFORE_WITNESS:
-                    await self._session.has_spare()
                 sink.subscribed()
             await backlog
         finally:
@@ -202,12 +212,11 @@ class MqttSource:
                     self._reinstated.add(topic_filter)
                     await self._subscriptions.add(link, topic_filter)
 
-    async def _was_ousted(self, link: BrokerLink) -> bool:
-        """Whether another client took the id: the broker says so, or drops this link and keeps the spare."""
-        if link.disconnect_code == SESSION_TAKEN_OVER:
-            return True
-        if self._flaps > _FLAPS_BEFORE_WITNESS and (witness := self._session.spare.link):
-            with suppress(LinkDown):
-                await witness.round_trip()
-                return True
-        return False
+    async def _call_witness(self, link: BrokerLink) -> BrokerLink | None:
+        """If links keep dropping, open a second one beside this. An outage will take both."""
+        if self._flaps < _FLAPS_BEFORE_WITNESS or not await self._session.has_spare():
+            return None
+        self._flaps = 0  # on a broker that allows one connection a login, the witness may end this link
+        await link.round_trip()  # both were up at once
+        self._flaps = _FLAPS_BEFORE_WITNESS
+        return self._session.spare.link

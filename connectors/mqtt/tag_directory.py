@@ -38,7 +38,7 @@ class TagDirectory:
         ]
 
     def tag(self, entry: str, address: str, field: str | None, unit: str | None = None) -> Tag | None:
-        """None if another entry has the name already. Raises Dropped past a family's limits."""
+        """Find or make a tag. None if another entry has the name. Raises Dropped past a family's limits."""
         settings = self.entries[entry]
         tag = settings.tag(entry, address, field)
         if known := self._tags.get(tag.name):

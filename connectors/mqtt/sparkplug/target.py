@@ -11,7 +11,7 @@ from connectors.values import to_engineering, to_raw
 
 
 class MetricTarget:
-    """Good for one birth only: the next may give the alias to another metric."""
+    """A writable metric. It is good for one birth only: the next may give its alias to another."""
 
     def __init__(self, sender: CommandSender, host: NodeTracker, tag: MqttTag) -> None:
         self._sender, self._host, self._tag = sender, host, tag

@@ -68,6 +68,8 @@ def _session_number(payload: Protobuf) -> int | None:
 
 
 class NodeTracker:
+    """Decodes Sparkplug messages into samples, and asks for a rebirth when it has lost track."""
+
     def __init__(self, settings: MqttConnection, directory: TagDirectory) -> None:
         self._options = settings.sparkplug
         self._directory = directory
@@ -91,12 +93,16 @@ class NodeTracker:
         for address, node in self._nodes.items():
             self._request_birth(address, node)
 
-    def stop(self) -> None:
-        """Forget every birth, since aliases may change while the link is down."""
+    def stop(self) -> list[Birth]:
+        """Forget every birth, since aliases may change while the link is down, and return them."""
         self._send = None
         for node in self._nodes.values():
             node.cancel_request()
-            node.take_births()
+        return [birth for node in self._nodes.values() for birth in node.take_births().values()]
+
+    def turn_bad(self, births: list[Birth], cause: str) -> None:
+        if samples := lower_quality(births, "bad", cause, time.time()):
+            self._sink.deliver([samples])
 
     def birth(self, address: SparkplugAddress) -> Birth | None:
         """None unless this node or device is alive."""
@@ -152,9 +158,7 @@ class NodeTracker:
         return self._born(edge, node, payload, now)
 
     def _give_up_on(self, edge: SparkplugAddress, former: dict[str | None, Birth]) -> None:
-        cause = f"{edge} was born again without this device"
-        if samples := lower_quality(former.values(), "bad", cause, time.time()):
-            self._sink.deliver([samples])
+        self.turn_bad(list(former.values()), f"{edge} was born again without this device")
         former.clear()
 
     def _node(self, edge: SparkplugAddress) -> _Node:

@@ -9,6 +9,7 @@ import pytest
 
 from connectors.contract import LinkDown, NoReply, Report
 from connectors.mqtt import denials, source
+from connectors.mqtt.session import BrokerSession
 from support.guarded_brokers import LOGIN, Aedes
 from support.proxy import Proxy
 from support.waiting import eventually
@@ -151,6 +152,24 @@ async def test_cuts_of_every_link_are_not_blamed_on_the_client_id(guarded, censo
         await eventually(lambda: gate.sink.subscriptions > sessions)  # noqa: B023
     assert gate.sink.problems == {}
     assert not [cause for cause in gate.losses if "clientId" in cause]
+
+
+async def test_a_spare_link_opened_after_a_cut_is_no_witness_against_the_client_id(
+    guarded, censor, monkeypatch
+):
+    dial_spare = BrokerSession.dial_spare
+
+    async def just_after_a_cut(session):
+        censor.cut()
+        return await dial_spare(session)
+
+    monkeypatch.setattr(BrokerSession, "dial_spare", just_after_a_cut)
+    gate = await guarded(server=censor).keep_up()
+    censor.cut()
+    await eventually(lambda: gate.sink.subscriptions == 2)
+    censor.cut()
+    await eventually(lambda: len(gate.losses) >= 3)
+    assert gate.sink.problems == {}
 
 
 async def test_what_is_allowed_later_is_taken_up_without_a_restart(guarded, plant, censor, monkeypatch):
