@@ -232,3 +232,5 @@ class Connector:
     """None where values can only be waited for."""
     telemetry: Telemetry | None = None
     locator: Locator | None = None
+    expect_methods: Callable[[Sequence[str]], None] | None = None
+    """Tells it the addresses of the methods that the config may call, so that it can watch over them."""

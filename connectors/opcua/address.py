@@ -1,4 +1,4 @@
-"""Node addresses as people write them: `nsu=urn:oven;s=Temp`, `ns=2;i=7` or `i=2258`."""
+"""Addresses as people write them: a node id such as `nsu=urn:oven;s=Temp`, or a browse path, `/Oven/Temp`."""
 
 import base64
 import re
@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 from uuid import UUID
 
 _FORM = re.compile(r"(?:ns=([0-9]{1,5});|nsu=([^;]+);)?([isgb])=(.+)", re.DOTALL)
+_PATH_STEP = re.compile(r"/((?:[^/&]|&[/&])+)")
 
 
 def _identifier(kind: str, text: str) -> int | str | UUID | bytes:
@@ -19,6 +20,8 @@ def _identifier(kind: str, text: str) -> int | str | UUID | bytes:
 
 
 class Address(NamedTuple):
+    """A node id."""
+
     namespace: str | int
     """A URI, or an index into the server's table of URIs."""
     identifier: int | str | UUID | bytes
@@ -33,8 +36,8 @@ class Address(NamedTuple):
             return cls(namespace, _identifier(match[3], match[4]))
         except ValueError:
             raise ValueError(
-                f"{text!r:.100} is not an OPC UA node; write it like nsu=urn:oven;s=Temp or ns=2;i=7 "
-                "(`plantgate browse` lists them)"
+                f"{text!r:.100} is not an OPC UA node; write it like nsu=urn:oven;s=Temp, ns=2;i=7 "
+                "or /Oven/Temp (`plantgate browse` lists them)"
             ) from None
 
     def __str__(self) -> str:
@@ -50,3 +53,27 @@ class Address(NamedTuple):
             case UUID():
                 return f"{prefix}g={self.identifier}"
         return f"{prefix}s={self.identifier}"
+
+
+class BrowsePath(NamedTuple):
+    """The browse names from the Objects folder down. As in the standard, `&` escapes `/` and itself."""
+
+    names: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        steps = _PATH_STEP.findall(text)
+        if not steps or "/".join(["", *steps]) != text:
+            raise ValueError(
+                f"{text!r:.100} is not a browse path; write it like /Oven/Temp, "
+                "with && for an & in a name and &/ for a /"
+            )
+        return cls(tuple(re.sub("&(.)", r"\1", step) if "&" in step else step for step in steps))
+
+    def __str__(self) -> str:
+        return "".join(["/" + name.replace("&", "&&").replace("/", "&/") for name in self.names])
+
+
+def parse_address(text: str) -> Address | BrowsePath:
+    """Raises ValueError."""
+    return BrowsePath.parse(text) if text.startswith("/") else Address.parse(text)

@@ -3,7 +3,6 @@
 import os
 import re
 import socket
-import tempfile
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -16,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from connectors.contract import ConnectorError
+from connectors.opcua.files import save
 
 
 class KeyPair(NamedTuple):
@@ -107,23 +107,6 @@ def load_key_pair(certificate_path: Path, key_path: Path) -> KeyPair:
     if not isinstance(key, rsa.RSAPrivateKey) or key.public_key() != certificate.public_key():
         raise ConnectorError(f"{key_path} is not the RSA key of the certificate {certificate_path}")
     return KeyPair(certificate, key)
-
-
-def save(path: Path, data: bytes, *, replace: bool = True) -> None:
-    """Write a file whole or not at all, readable by its owner alone."""
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.touch(0o600)
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            with suppress(FileExistsError):
-                (os.replace if replace else os.link)(draft, path)
-    except OSError as error:
-        raise ConnectorError(f"cannot write {path}: {error.strerror}") from None
 
 
 class Keystore:

@@ -7,11 +7,12 @@ from asyncua import ua
 from asyncua.ua.ua_binary import variant_to_binary
 
 from connectors.contract import Json, LinkDown, NoReply, NotSent, Rejected, Unsuitable
+from connectors.opcua.causes import explain
 from connectors.opcua.decoding import DataType, Kind
 from connectors.opcua.encoding import INTEGERS, check_encodable, to_variant
 from connectors.opcua.model import ServerModel
-from connectors.opcua.points import explain
-from connectors.opcua.session import ServiceFault, Session, parse_list, plain
+from connectors.opcua.resolver import Resolver
+from connectors.opcua.session import ServiceFault, parse_list, plain
 from connectors.opcua.settings import OpcUaTag
 from connectors.values import to_engineering, to_raw
 
@@ -62,7 +63,11 @@ def _failure(status: ua.StatusCode) -> Rejected | NoReply:
     return NoReply(f"the server answered {name}, which leaves open whether it acted")
 
 
-async def _send_once(session: Session, request: Any, kind: type[Result]) -> Result:
+async def _send_once(model: ServerModel, request: Any, kind: type[Result]) -> Result:
+    """Asks the server nothing first, so that a command leaves now or never."""
+    session = model.session
+    if model.standstill:
+        raise NotSent(model.standstill)
     try:
         pending = session.send(request)
     except LinkDown as error:
@@ -118,7 +123,7 @@ class Variable(_Resolved):
             raise NotSent(str(error)) from None
         item = ua.WriteValue(self.node, _Attribute.Value, Value=bare)
         request = ua.WriteRequest(Parameters=ua.WriteParameters([item]))
-        status = await _send_once(self.model.session, request, ua.StatusCode)
+        status = await _send_once(self.model, request, ua.StatusCode)
         if not status.is_good():
             raise _failure(status)
 
@@ -131,7 +136,7 @@ class MethodCall(_Resolved):
     async def send(self) -> Json:
         request = ua.CallRequest()
         request.Parameters.MethodsToCall = [ua.CallMethodRequest(self.owner, self.node, self.arguments)]
-        result = await _send_once(self.model.session, request, ua.CallMethodResult)
+        result = await _send_once(self.model, request, ua.CallMethodResult)
         if not result.StatusCode.is_good():
             raise _failure(result.StatusCode)
         try:
@@ -140,21 +145,20 @@ class MethodCall(_Resolved):
             return None  # The method has run, even if its outputs cannot be decoded now.
 
 
-async def _attributes(model: ServerModel, address: str, *names: int) -> tuple[ua.NodeId, list[ua.DataValue]]:
-    # A download to a running PLC can renumber namespaces without ending the session.
-    await model.check_health()
-    node = model.namespaces.resolve(address)
-    values = await model.session.read_each([ua.ReadValueId(node, name) for name in names])
+async def _attributes(resolver: Resolver, address: str, *names: int) -> tuple[ua.NodeId, list[ua.DataValue]]:
+    node = await resolver.node(address)
+    values = await resolver.model.session.read_each([ua.ReadValueId(node, name) for name in names])
     if values[0].StatusCode and values[0].StatusCode.is_bad():
         raise Unsuitable(explain(address, values[0].StatusCode.name))
     return node, values
 
 
-async def resolve_variable(model: ServerModel, settings: OpcUaTag) -> Variable:
+async def resolve_variable(resolver: Resolver, settings: OpcUaTag) -> Variable:
+    model = resolver.model
     if objection := settings.write_objection():
         raise Unsuitable(f"{settings.address} cannot be written: {objection}")
     names = (_Attribute.DataType, _Attribute.UserAccessLevel, _Attribute.ValueRank, _Attribute.Value)
-    node, (declared, access, value_rank, current) = await _attributes(model, settings.address, *names)
+    node, (declared, access, value_rank, current) = await _attributes(resolver, settings.address, *names)
     if not is_writable(access):
         raise Unsuitable(f"{settings.address} is read-only for this login; allow writing on the server")
     type, held = await model.data_type(plain(declared)), current.Value or ua.Variant()
@@ -171,19 +175,25 @@ def is_writable(access: ua.DataValue) -> bool:
     return bool((plain(access) or 0) & ua.AccessLevel.CurrentWrite.mask)
 
 
-async def resolve_call(model: ServerModel, address: str, values: Json) -> MethodCall:
+async def resolve_method(resolver: Resolver, address: str) -> tuple[ua.NodeId, ua.NodeId]:
+    """The method and the object that it acts on. Raises Unsuitable."""
     node, (node_class, allowed) = await _attributes(
-        model, address, _Attribute.NodeClass, _Attribute.UserExecutable
+        resolver, address, _Attribute.NodeClass, _Attribute.UserExecutable
     )
     if plain(node_class) != ua.NodeClass.Method:
         raise Unsuitable(f"{address} is not a method")
     if plain(allowed) is False:
         raise Unsuitable(f"the server does not let this login call {address}")
-    owners = await model.owners(node, ua.ObjectIds.HasComponent)
+    owners = await resolver.model.owners(node, ua.ObjectIds.HasComponent)
     if len(owners) != 1:
         raise Unsuitable(
             f"{address} belongs to {len(owners)} objects, so it is unclear which it would act on"
         )
+    return node, owners[0]
+
+
+async def resolve_call(resolver: Resolver, address: str, values: Json) -> MethodCall:
+    model, (node, owner) = resolver.model, await resolve_method(resolver, address)
     [properties] = await model.properties([node], "InputArguments")
     declared: list[ua.Argument] = properties.get("InputArguments") or []
     values = [] if values is None else values
@@ -197,4 +207,4 @@ async def resolve_call(model: ServerModel, address: str, values: Json) -> Method
             arguments.append(to_variant(value, await model.data_type(argument.DataType), rank))
         except Unsuitable as error:
             raise Unsuitable(f"argument {argument.Name or position}: {error}") from None
-    return MethodCall(model, node, owners[0], arguments)
+    return MethodCall(model, node, owner, arguments)

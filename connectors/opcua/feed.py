@@ -1,50 +1,60 @@
-"""Keeping tags current: standing problems, retries of missing tags, and polling."""
+"""What subscribing and polling share: taking tags on, setting them aside, and trying them again."""
 
-import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from asyncua import ua
 
 from connectors.contract import Sample, Sink, Unsuitable
-from connectors.opcua.model import ServerModel
-from connectors.opcua.points import GONE, Point, describe, explain, status_name
+from connectors.opcua.causes import GONE, explain, status_name
+from connectors.opcua.points import Point, describe
+from connectors.opcua.resolver import Resolver
 from connectors.opcua.session import ServiceFault
 
 Located = tuple[Point, ua.NodeId]
-_UNREADABLE = {*GONE, "BadAttributeIdInvalid", "BadNotReadable", "BadUserAccessDenied"}
+Arrival = tuple[Point, int, Sample]
+"""A sample with its tag and the status that it came with."""
 
 
 class Problems:
     """One session's standing warnings, passed on only when they change."""
 
     def __init__(self, sink: Sink) -> None:
-        self.standing: dict[str, str] = {}
+        self._standing: dict[str, str] = {}
         self._sink = sink
 
     def report(self, subject: str, text: str | None) -> None:
-        if self.standing.get(subject) != text:
+        if self._standing.get(subject) != text:
             self._sink.problem(subject, text)
             if text is None:
-                del self.standing[subject]
+                del self._standing[subject]
             else:
-                self.standing[subject] = text
+                self._standing[subject] = text
 
     def clear(self) -> None:
-        for subject in list(self.standing):
+        for subject in list(self._standing):
             self.report(subject, None)
 
 
 class Feed(ABC):
-    def __init__(self, model: ServerModel, points: Sequence[Point], sink: Sink, problems: Problems) -> None:
-        self._model = model
-        self._settings = model.session.settings
+    """Keeps some tags current on one session. Each of them is fed, missing or paused."""
+
+    def __init__(self, resolver: Resolver, points: Sequence[Point], sink: Sink, problems: Problems) -> None:
+        self._resolver = resolver
+        self._model = resolver.model
+        self._settings = resolver.model.session.settings
         self._sink = sink
         self._problems = problems
+        self._fed: dict[Point, ua.NodeId] = {}
         self._missing = list(points)
-        self._announced: set[Point] = set()
+        self._paused: list[Point] = []
+        """Until the CPU is in RUN again."""
+        self._unheard: set[Point] = set()
+        """With no value since they were taken on or turned bad, so that their next is no change."""
+        self._announced: dict[Point, str] = {}
+        """Why each missing tag was last said to be bad."""
         self._retry_at = 0.0
 
     async def start(self) -> None:
@@ -56,6 +66,19 @@ class Feed(ABC):
             if self._missing and time.monotonic() >= self._retry_at:
                 await self._retry()
 
+    def follow_cpu(self) -> None:
+        """Make the program's tags bad while its CPU is not in RUN, and start them afresh once it is."""
+        if cause := self._model.standstill:
+            frozen = [
+                point for point, node in self._fed.items() if self._model.is_frozen(point.settings, node)
+            ]
+            for point in frozen:
+                self._drop(point)
+            self._paused += frozen
+            self._deliver_bad((point, cause) for point in frozen)
+        elif self._paused:
+            self._missing, self._paused, self._retry_at = self._missing + self._paused, [], 0.0
+
     @abstractmethod
     async def _add(self, points: list[Located]) -> list[str | None]:
         """Start on these tags. For each, the status that it was refused with, if it was."""
@@ -64,78 +87,63 @@ class Feed(ABC):
     async def _step(self) -> None:
         """Wait for one round of values, and deliver it."""
 
+    def _drop(self, point: Point) -> None:
+        """Stop feeding a tag, at once."""
+        del self._fed[point]
+
     async def _retry(self) -> None:
         points, self._missing = self._missing, []
+        self._retry_at = time.monotonic() + self._settings.retry_interval
         located, failures = [], []
-        for point in points:
-            try:
-                located.append((point, self._model.namespaces.resolve(point.settings.address)))
-            except Unsuitable as error:
-                failures.append((point, str(error)))
+        resolutions = await self._resolver.resolve([point.settings.address for point in points])
+        for point, found in zip(points, resolutions, strict=True):
+            if isinstance(found, Unsuitable):
+                failures.append((point, str(found)))
+            else:
+                located.append((point, found))
         added = []
         for (point, node), refusal in zip(located, await self._add(located), strict=True):
             if refusal:
                 failures.append((point, explain(point.settings.address, refusal)))
-            else:
-                added.append((point, node))
-                self._announced.discard(point)
-                self._problems.report(point.tag.name, None)
+                continue
+            added.append((point, node))
+            self._fed[point], point.needs_review = node, True
+            self._unheard.add(point)
+            self._announced.pop(point, None)
+            self._problems.report(point.tag.name, None)
         with suppress(ServiceFault):  # Values matter more than their units, and some logins may not browse.
             await describe(self._model, added)
         self._set_aside(failures)
+        self.follow_cpu()
 
     def _set_aside(self, failures: Sequence[tuple[Point, str]]) -> None:
         """Name these tags, make them bad, and try them again later."""
         for point, text in failures:
             self._problems.report(point.tag.name, text)
             self._missing.append(point)
-        if news := [point for point, _ in failures if point not in self._announced]:
-            self._announced.update(news)
-            self._sink.deliver([point.bad(time.time()) for point in news])
-        self._retry_at = time.monotonic() + self._settings.retry_interval
+        self._deliver_bad(each for each in failures if self._announced.get(each[0]) != each[1])
+        self._announced.update(failures)
 
-    def _review(self, point: Point, status: int) -> bool:
-        """Raise or clear a tag's problem after a sample. True if its node has gone from the server."""
-        if status and (name := status_name(status)) in GONE:
-            self._announced.add(point)
-            self._set_aside([(point, explain(point.settings.address, name))])
-            return True
-        self._problems.report(point.tag.name, point.fault)
-        return False
-
-
-class Polling(Feed):
-    """Every reading is a sample, changed or not."""
-
-    def __init__(
-        self, model: ServerModel, points: Sequence[Point], sink: Sink, problems: Problems, period: float
-    ) -> None:
-        super().__init__(model, points, sink, problems)
-        self._period = period
-        self._due = 0.0
-        self._nodes: dict[Point, ua.NodeId] = {}
-
-    async def _add(self, points: list[Located]) -> list[str | None]:
-        readings = await self._model.values([node for _, node in points])
-        names = [status_name(reading.status) for reading in readings]
-        refusals = [name if name in _UNREADABLE else None for name in names]
-        self._nodes.update(each for each, refusal in zip(points, refusals, strict=True) if not refusal)
-        return refusals
-
-    async def _step(self) -> None:
-        await asyncio.sleep(self._due - time.monotonic())
-        started = time.monotonic()
-        self._due = max(self._due + self._period, started + self._period / 2)
-        points = list(self._nodes)
-        readings = await self._model.values(list(self._nodes.values()))
+    def _deliver_bad(self, failures: Iterable[tuple[Point, str]]) -> None:
         now = time.time()
-        samples: list[Sample] = []
-        for point, reading in zip(points, readings, strict=True):
-            samples.append(point.sample(*reading, now))
-            if self._review(point, reading.status):
-                del self._nodes[point]
-        if samples:
+        if samples := [point.bad(text, now) for point, text in failures]:
             self._sink.deliver(samples)
-        slow = time.monotonic() - started > self._period
-        warning = "reading all tags takes longer than `polling`; lengthen it, or remove tags"
-        self._problems.report("polling interval", warning if slow else None)
+
+    def _review(self, arrivals: Iterable[Arrival]) -> None:
+        """Before delivery: mark first values, raise and clear problems, drop nodes that have gone."""
+        for point, status, sample in arrivals:
+            if point not in self._fed:
+                # Its node went earlier in this batch, so the id may be another variable's by now.
+                sample.value, sample.quality, sample.cause = None, "bad", "the node was replaced"
+            elif status and (name := status_name(status)) in GONE:
+                self._drop(point)
+                self._announced[point] = text = explain(point.settings.address, name)
+                self._set_aside([(point, text)])
+            else:
+                point.needs_review = sample.quality == "bad"
+                self._problems.report(point.tag.name, point.fault if point.needs_review else None)
+                sample.initial = point in self._unheard
+                if point.needs_review:
+                    self._unheard.add(point)
+                else:
+                    self._unheard.discard(point)

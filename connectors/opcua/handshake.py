@@ -1,6 +1,7 @@
 """From a URL to an activated session: discovery, trust and login."""
 
 import asyncio
+import logging
 import os
 import shlex
 import socket
@@ -42,6 +43,8 @@ class Handshake:
     """One attempt. asyncua's own `connect` is not used, as it starts watchdogs that we replace."""
 
     def __init__(self, settings: OpcUaConnection, keystore: Keystore) -> None:
+        # Every failure reaches the caller in our words; asyncua would log it again, with tracebacks.
+        logging.getLogger("asyncua").setLevel(logging.CRITICAL + 1)
         self._settings = settings
         self._keystore = keystore
         self._shown: KeyPair | None = None

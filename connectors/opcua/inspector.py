@@ -6,13 +6,18 @@ from collections.abc import Mapping, Sequence
 from asyncua import ua
 
 from connectors.contract import ConnectorError, Finding, Found, Json, Unsuitable
+from connectors.opcua.address import BrowsePath
+from connectors.opcua.causes import GONE, explain, status_name
 from connectors.opcua.certificates import Keystore
-from connectors.opcua.commands import is_writable, resolve_variable
-from connectors.opcua.decoding import Flaw
-from connectors.opcua.model import ServerModel, open_model
-from connectors.opcua.points import Point, explain, status_name
+from connectors.opcua.commands import is_writable, resolve_method, resolve_variable
+from connectors.opcua.events import event_request
+from connectors.opcua.hierarchy import OBJECTS, is_local
+from connectors.opcua.model import NodeValue, ServerModel
+from connectors.opcua.points import Point
+from connectors.opcua.resolver import Resolver, can_be_renumbered, open_resolver
 from connectors.opcua.session import plain
 from connectors.opcua.settings import OpcUaConnection, OpcUaTag
+from connectors.opcua.subscriptions import Subscriptions
 
 _Attribute, _Id = ua.AttributeIds, ua.ObjectIds
 _NODES_PER_STEP = 100
@@ -20,79 +25,111 @@ _Place = tuple[tuple[str, ...], ua.NodeId]
 
 
 class OpcUaInspector:
-    def __init__(self, settings: OpcUaConnection, tags: Mapping[str, OpcUaTag], keystore: Keystore) -> None:
+    def __init__(
+        self,
+        settings: OpcUaConnection,
+        tags: Mapping[str, OpcUaTag],
+        methods: Sequence[str],
+        keystore: Keystore,
+    ) -> None:
         self._settings = settings
         self._tags = tags
+        self._methods = methods
         self._keystore = keystore
 
     async def browse(self, root: str | None, seconds: float, limit: int) -> list[Found]:
         """The variables under `root`, the nearest first if time or `limit` runs out."""
-        async with open_model(self._settings, self._keystore, remember=False) as model:
-            start = ua.NodeId(_Id.ObjectsFolder)
+        async with open_resolver(self._settings, self._keystore, remember=False) as resolver:
+            model, start = resolver.model, OBJECTS
             places: list[_Place] = []
             if root:
-                start = model.namespaces.resolve(root)
-                [name] = await model.session.read([start], _Attribute.BrowseName)
-                if not plain(name):
+                start = await resolver.node_as_it_is(root)
+                name, kind = await model.attributes([start], _Attribute.BrowseName, _Attribute.NodeClass)
+                if not name.value:
                     raise Unsuitable(f"the server has no {root}")
-                if (
-                    plain((await model.session.read([start], _Attribute.NodeClass))[0])
-                    == ua.NodeClass.Variable
-                ):
-                    places.append(((plain(name).Name,), start))
+                if kind.value == ua.NodeClass.Variable:
+                    places.append(((name.value,), start))
             places += await _walk(model, start, time.monotonic() + seconds, limit)
-            return await _describe(model, sorted(places[:limit], key=lambda place: place[0]))
+            return await _describe(resolver, sorted(places[:limit], key=lambda place: place[0]))
 
     async def probe(self, write_targets: Sequence[str]) -> list[Finding]:
         subject, findings = self._keystore.connection, []
         try:
-            async with open_model(self._settings, self._keystore, remember=False) as model:
-                skew = await model.check_health()
+            async with open_resolver(self._settings, self._keystore, remember=False) as resolver:
                 text = f"connected to {self._settings.url} with security {self._settings.security}"
-                findings.append(Finding(subject, True, f"{text}, but {skew}" if skew else text))
-                findings += await self._try_tags(model)
-                findings += [await self._try_target(model, name) for name in write_targets]
+                text = ", but ".join([text, *filter(None, resolver.model.warnings.values())])
+                findings.append(Finding(subject, not resolver.model.standstill, text))
+                findings += await self._try_tags(resolver)
+                findings += [await self._try_target(resolver, name) for name in write_targets]
+                findings += [await _try_method(resolver, address) for address in self._methods]
         except ConnectorError as error:
             findings.append(Finding(subject, False, str(error)))
         return findings
 
-    async def _try_tags(self, model: ServerModel) -> list[Finding]:
-        findings, variables = {}, {}
-        for name, tag in self._tags.items():
-            try:
-                node = model.namespaces.resolve(tag.address)
-            except Unsuitable as error:
-                findings[name] = Finding(name, False, str(error))
-                continue
-            if tag.events:
-                [notifier] = await model.session.read([node], _Attribute.EventNotifier)
-                ok = bool((plain(notifier) or 0) & 1)
-                text = (
-                    "gives events" if ok else f"{tag.address} gives no events; try the Server object, i=2253"
-                )
-                findings[name] = Finding(name, ok, text)
+    async def _try_tags(self, resolver: Resolver) -> list[Finding]:
+        findings, variables, notifiers = {}, {}, {}
+        resolutions = await resolver.resolve([tag.address for tag in self._tags.values()])
+        for (name, tag), found in zip(self._tags.items(), resolutions, strict=True):
+            if isinstance(found, Unsuitable):
+                findings[name] = Finding(name, False, str(found))
+            elif tag.events:
+                notifiers[name] = found
             else:
-                variables[name] = node
-        for name, reading in zip(variables, await model.values(list(variables.values())), strict=True):
-            point = Point(name, self._tags[name])
-            sample = point.sample(*reading, time.time())
-            if sample.quality != "bad":
-                text = f"reads {sample.value!r:.60} ({sample.quality})"
-            elif isinstance(reading.value, Flaw) or point.fault:
-                text = point.fault or str(reading.value)
-            elif reading.status >> 31:
-                text = explain(point.settings.address, status_name(reading.status))
-            else:
-                text = "it has no value yet"
-            findings[name] = Finding(name, sample.quality != "bad", text)
+                variables[name] = found
+        for name, value in zip(variables, await resolver.model.values(list(variables.values())), strict=True):
+            findings[name] = _judge(Point(name, self._tags[name]), value)
+        if notifiers:
+            subscriptions = Subscriptions(resolver.model.session)
+            await subscriptions.start()
+            for name, node in notifiers.items():
+                verdict = await _try_events(resolver.model, subscriptions, self._tags[name].address, node)
+                findings[name] = Finding(name, *verdict)
         return [findings[name] for name in self._tags]
 
-    async def _try_target(self, model: ServerModel, name: str) -> Finding:
+    async def _try_target(self, resolver: Resolver, name: str) -> Finding:
         try:
-            variable = await resolve_variable(model, self._tags[name])
+            variable = await resolve_variable(resolver, self._tags[name])
         except Unsuitable as error:
             return Finding(name, False, str(error))
         return Finding(name, True, f"can be written as {variable.type.name}")
+
+
+async def _try_method(resolver: Resolver, address: str) -> Finding:
+    try:
+        await resolve_method(resolver, address)
+    except Unsuitable as error:
+        return Finding(address, False, str(error))
+    return Finding(address, True, "can be called")
+
+
+def _judge(point: Point, value: NodeValue) -> Finding:
+    sample, status = point.sample(*value, time.time()), status_name(value.status)
+    if sample.quality != "bad":
+        quality = f"{sample.quality}: {sample.cause}" if sample.cause else sample.quality
+        return Finding(point.tag.name, True, f"reads {sample.value!r:.60} ({quality})")
+    if status in (*GONE, "BadAttributeIdInvalid"):
+        return Finding(point.tag.name, False, explain(point.settings.address, status))
+    return Finding(point.tag.name, False, point.fault or sample.cause or "")
+
+
+async def _try_events(
+    model: ServerModel, subscriptions: Subscriptions, address: str, node: ua.NodeId
+) -> tuple[bool, str]:
+    """Subscribe as the running gateway would, since only that shows what the server takes."""
+    [notifier] = await model.attributes([node], _Attribute.EventNotifier)
+    if not (notifier.value or 0) & 1:
+        return False, f"{address} gives no events; try the Server object, i=2253"
+    [item] = await subscriptions.monitor([event_request(node, 0)])
+    if item.result.StatusCode.is_bad():
+        return False, explain(address, item.result.StatusCode.name)
+    if item.is_simplified:
+        return (
+            True,
+            "gives events, but knows no alarms: `condition`, `active` and `acknowledged` will be null",
+        )
+    if refusal := await subscriptions.refresh_alarms(item.subscription):
+        return True, f"gives events, but not the alarms that come while the link is down ({refusal})"
+    return True, "gives events"
 
 
 async def _walk(model: ServerModel, start: ua.NodeId, deadline: float, limit: int) -> list[_Place]:
@@ -110,7 +147,7 @@ async def _walk(model: ServerModel, start: ua.NodeId, deadline: float, limit: in
                 is_detail = (
                     each.ReferenceTypeId == ua.NodeId(_Id.HasProperty) and not each.BrowseName.NamespaceIndex
                 )
-                if node in seen or is_detail or each.NodeId.ServerIndex:
+                if node in seen or is_detail or not is_local(each):
                     continue
                 seen.add(node)
                 place = (*path, each.DisplayName.Text or each.BrowseName.Name or ""), node
@@ -123,8 +160,21 @@ async def _walk(model: ServerModel, start: ua.NodeId, deadline: float, limit: in
     return variables
 
 
-async def _describe(model: ServerModel, places: list[_Place]) -> list[Found]:
-    nodes = [node for _, node in places]
+async def _lasting_addresses(resolver: Resolver, nodes: list[ua.NodeId]) -> dict[ua.NodeId, str]:
+    """Each node's id, or its browse path where a download could change the id and the path is its alone."""
+    addresses = {node: resolver.model.namespaces.spell(node) for node in nodes}
+    numbered = [node for node in nodes if can_be_renumbered(node)]
+    names = await resolver.model.attributes(numbered, _Attribute.BrowseName)
+    columns = zip(numbered, names, await resolver.hierarchy.folders_of(numbered), strict=True)
+    paths = {node: BrowsePath((*folders[0], name.value)) for node, name, folders in columns if folders}
+    paths = {node: path for node, path in paths.items() if all(path.names)}
+    ends = await resolver.hierarchy.follow(list(paths.values()))
+    return addresses | {node: str(paths[node]) for node, end in zip(paths, ends, strict=True) if end == node}
+
+
+async def _describe(resolver: Resolver, places: list[_Place]) -> list[Found]:
+    model, nodes = resolver.model, [node for _, node in places]
+    addresses = await _lasting_addresses(resolver, nodes)
     types = [plain(each) for each in await model.session.read(nodes, _Attribute.DataType)]
     distinct = [node for node in set(types) if node]
     names = dict(
@@ -136,7 +186,7 @@ async def _describe(model: ServerModel, places: list[_Place]) -> list[Found]:
     )
     found = []
     for (path, node), type, level, reading, (unit, span) in columns:
-        entry: dict[str, Json] = {"address": model.namespaces.spell(node)}
+        entry: dict[str, Json] = {"address": addresses[node]}
         if unit:
             entry["unit"] = unit
         if span:

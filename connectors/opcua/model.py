@@ -1,8 +1,8 @@
-"""What a server says about its nodes: types, units and current values, asked for only when needed."""
+"""What a server says about itself and its nodes: health, types, units and current values."""
 
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,11 +10,13 @@ from asyncua import ua
 from asyncua.ua.ua_binary import variant_to_binary
 
 from connectors.contract import Json, LinkDown, Unsuitable
+from connectors.opcua import operating_mode
+from connectors.opcua.address import Address
 from connectors.opcua.certificates import Keystore
 from connectors.opcua.decoding import MALFORMED, DataType, Decoder, Flaw, Kind, StructureField
 from connectors.opcua.namespaces import NAMESPACE_ARRAY, IndexMemory, Namespaces
 from connectors.opcua.session import Session, open_session, plain, read_request
-from connectors.opcua.settings import OpcUaConnection
+from connectors.opcua.settings import OpcUaConnection, OpcUaTag
 
 Decoded = TypeVar("Decoded")
 _Attribute, _Id = ua.AttributeIds, ua.ObjectIds
@@ -35,6 +37,8 @@ _WRAPPED = DataType("Structure", Kind.ExtensionObject)
 
 
 class NodeValue(NamedTuple):
+    """A value as JSON, with its status and its time in 100 ns since 1601, or 0."""
+
     value: Json
     status: int
     ticks: int
@@ -52,20 +56,51 @@ class ServerModel:
         self.session = session
         self.namespaces = Namespaces(memory)
         self.decoder = Decoder(self.namespaces.spell)
+        self.standstill: str | None = None
+        """Why the program's values say nothing of the plant now: the CPU is not in RUN."""
+        self.warnings: dict[str, str | None] = {}
+        """By subject, as of the latest `live_values`."""
+        self._mode: ua.NodeId | None = None
+        self._has_shown_mode = False
         self._types = {
             node: DataType(ua.ObjectIdNames[node.Identifier], kind) for node, kind in _ROOT_TYPES.items()
         }
 
-    async def check_health(self) -> str | None:
-        """Raise LinkDown unless the server is running, with its namespaces in place. Warns of its clock."""
-        uris, state, clock = map(plain, await self.session.read(_HEALTH))
-        self.namespaces.update(uris)
+    async def check_health(self) -> None:
+        """Raise LinkDown unless the server is running, with its namespaces in place."""
+        await self.live_values([])
+
+    async def live_values(self, nodes: Sequence[ua.NodeId]) -> list[NodeValue]:
+        """`values`, with the server's health and the CPU's mode asked after them in the same request."""
+        mode = [self._mode] if self._mode else []
+        values = await self.values([*nodes, *_HEALTH, *mode])
+        uris, state, clock, *modes = (
+            None if each.status >> 31 else each.value for each in values[len(nodes) :]
+        )
+        try:
+            self.namespaces.update(uris)
+        except LinkDown as error:
+            raise self.session.end(str(error)) from None
         if state:
             name = next((each.name for each in ua.ServerState if each == state), state)
             raise LinkDown(f"{self.session.settings.url} is not running: its state is {name}")
-        if isinstance(clock, datetime) and abs(clock.timestamp() - time.time()) > _MAX_SKEW_SECONDS:
-            return "the server's clock is over a minute from this machine's, so its timestamps will mislead"
-        return None
+        self.warnings["server clock"] = _clock_warning(clock)
+        if modes:
+            self._take_mode(modes[0])
+        elif self.session.settings.require_run and operating_mode.SIEMENS_NAMESPACE in self.namespaces:
+            address = Address(operating_mode.SIEMENS_NAMESPACE, operating_mode.OPERATING_MODE)
+            self._mode = self.namespaces.resolve(address)
+            return await self.live_values(nodes)
+        return values[: len(nodes)]
+
+    def _take_mode(self, mode: Json) -> None:
+        self._has_shown_mode |= mode not in (None, operating_mode.NOT_SUPPORTED)
+        self.standstill = operating_mode.standstill(mode) if self._has_shown_mode else None
+        self.warnings["operating mode"] = self.standstill if self._has_shown_mode else operating_mode.HIDDEN
+
+    def is_frozen(self, tag: OpcUaTag, node: ua.NodeId) -> bool:
+        """Whether a tag shows a program that is not running. Events and the server's own state go on."""
+        return bool(self.standstill and node.NamespaceIndex) and node != self._mode and not tag.events
 
     async def decode(self, attempt: Callable[[], Decoded]) -> Decoded:
         """Run `attempt`, and again after fetching the definitions of any structures that it met."""
@@ -85,21 +120,26 @@ class ServerModel:
         return await self.decode(lambda: [self.decoder.variant(variant_to_binary(each)) for each in variants])
 
     async def values(self, nodes: Sequence[ua.NodeId]) -> list[NodeValue]:
-        async def call(batch: list[ua.NodeId]) -> list[NodeValue]:
-            items = [ua.ReadValueId(node, _Attribute.Value) for node in batch]
-            data = bytes(await self.session.ask(read_request(items)))
-            return await self.decode(lambda: self._readings(data, batch))
+        return await self.attributes(nodes, _Attribute.Value)
 
-        return await self.session.batched("read", nodes, call)
+    async def attributes(self, nodes: Sequence[ua.NodeId], *attributes: int) -> list[NodeValue]:
+        """These attributes of the first node, then of the second, and so on."""
 
-    def _readings(self, data: bytes, nodes: list[ua.NodeId]) -> list[NodeValue]:
-        if int.from_bytes(data[:4], "little") != len(nodes):
+        async def call(batch: list[ua.ReadValueId]) -> list[NodeValue]:
+            data = bytes(await self.session.ask(read_request(batch)))
+            return await self.decode(lambda: self._node_values(data, batch))
+
+        items = [ua.ReadValueId(node, attribute) for node in nodes for attribute in attributes]
+        return await self.session.batched("read", items, call)
+
+    def _node_values(self, data: bytes, items: list[ua.ReadValueId]) -> list[NodeValue]:
+        if int.from_bytes(data[:4], "little") != len(items):
             raise ValueError("it is not one value a node")
-        readings, at = [], 4
-        for node in nodes:
-            value, status, ticks, at = self.decoder.data_value(data, at, node)
-            readings.append(NodeValue(value, status or 0, ticks))
-        return readings
+        values, at = [], 4
+        for item in items:
+            value, status, ticks, at = self.decoder.data_value(data, at, item.NodeId)
+            values.append(NodeValue(value, status or 0, ticks))
+        return values
 
     async def properties(self, nodes: Sequence[ua.NodeId], *names: str) -> list[dict[str, Any]]:
         """The values of each node's properties that have one of these names."""
@@ -186,6 +226,13 @@ async def open_model(
         model = ServerModel(session, IndexMemory(keystore.folder / "namespaces.json", settings.url, remember))
         await model.check_health()
         yield model
+
+
+def _clock_warning(clock: Json) -> str | None:
+    with suppress(TypeError, ValueError):
+        if abs(datetime.fromisoformat(clock).timestamp() - time.time()) > _MAX_SKEW_SECONDS:
+            return "the server's clock is over a minute from this machine's, so its timestamps will mislead"
+    return None
 
 
 def _unit(information: object) -> str | None:

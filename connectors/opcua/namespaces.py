@@ -1,4 +1,4 @@
-"""Which node an address means on this session. Servers renumber their namespaces."""
+"""A server's table of namespaces, and what its indexes used to stand for. Servers renumber them."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from asyncua import ua
 
 from connectors.contract import ConnectorError, LinkDown, Unsuitable
 from connectors.opcua.address import Address
-from connectors.opcua.certificates import save
+from connectors.opcua.files import save
 
 NAMESPACE_ARRAY = ua.NodeId(ua.ObjectIds.Server_NamespaceArray)
 
@@ -46,6 +46,9 @@ class Namespaces:
         self._memory = memory
         self._uris: list[str] = []
 
+    def __contains__(self, uri: str) -> bool:
+        return uri in self._uris
+
     def update(self, uris: object) -> None:
         """Take in the server's table. It may grow; any other change spoils what was resolved."""
         if not isinstance(uris, list):
@@ -54,12 +57,9 @@ class Namespaces:
             raise LinkDown("the server has renumbered its namespaces")
         self._uris = uris
 
-    def resolve(self, text: str) -> ua.NodeId:
+    def resolve(self, address: Address) -> ua.NodeId:
         """Raises Unsuitable. asyncua parses nsu= too, but then addresses namespace 0."""
-        try:
-            namespace, identifier = Address.parse(text)
-        except ValueError as error:
-            raise Unsuitable(str(error)) from None
+        namespace, identifier = address
         if isinstance(namespace, str) and namespace in self._uris:
             return ua.NodeId(identifier, self._uris.index(namespace))
         if isinstance(namespace, str) or namespace >= len(self._uris):
@@ -67,7 +67,7 @@ class Namespaces:
                 f"the server has no namespace {namespace}, only {', '.join(map(str, self._uris))}"
             )
         if namespace:
-            self._check_unmoved(namespace, Address(namespace, identifier))
+            self._check_unmoved(namespace, address)
         return ua.NodeId(identifier, namespace)
 
     def _check_unmoved(self, index: int, address: Address) -> None:

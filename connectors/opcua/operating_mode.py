@@ -9,6 +9,10 @@ from connectors.contract import Json
 SIEMENS_NAMESPACE = "http://www.siemens.com/simatic-s7-opcua"
 OPERATING_MODE = "OperatingMode"
 NOT_SUPPORTED, STOP, STARTUP, RUN, RUN_REDUNDANT = 0, 4, 6, 8, 9
+HIDDEN = (
+    "the CPU does not show its operating mode to this login, so a STOP would go unnoticed; "
+    "allow it to be read, or give the connection a `liveWhen` and `requireRun: false`"
+)
 _NAMES = {STOP: "STOP", STARTUP: "STARTUP"}
 
 

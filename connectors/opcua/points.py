@@ -1,69 +1,60 @@
-"""A configured tag, and how the server's readings become its samples."""
+"""A configured tag, and how the server's values become its samples."""
 
 from collections.abc import Sequence
 
 from asyncua import ua
 from msgspec.structs import replace
 
-from connectors.contract import Json, Quality, Sample, Tag, Unsuitable
+from connectors.contract import Json, Sample, Tag, Unsuitable
+from connectors.opcua.causes import cause_of, without_advice
 from connectors.opcua.decoding import NOT_FINITE, Flaw
 from connectors.opcua.model import ServerModel
 from connectors.opcua.settings import OpcUaTag
 from connectors.values import to_engineering
 
-_QUALITY_BY_SEVERITY: tuple[Quality, ...] = ("good", "uncertain", "bad", "bad")
 _SECONDS_FROM_1601_TO_1970 = 11_644_473_600
 _LAST_TICK = 2_650_467_743_990_000_000  # The year 9999, which stands for "no time" as 0 does.
-GONE = {"BadNodeIdUnknown", "BadNodeIdInvalid"}
-
-
-def status_name(status: int) -> str:
-    return str(ua.StatusCode(status & 0xFFFF0000).name)
-
-
-def explain(address: str, status: str) -> str:
-    if status in GONE:
-        return f"the server has no {address} ({status}); check the address with `plantgate browse`"
-    if status == "BadTooManyMonitoredItems":
-        return (
-            f"the server is at its limit of monitored items ({status}); "
-            "remove tags, raise its limit, or use `polling`"
-        )
-    if status == "BadAttributeIdInvalid":
-        return f"{address} is not a variable ({status}); for an object's alarms, set `events: true`"
-    return f"the server answers {status} for {address}"
 
 
 class Point:
-    """Outlives sessions, so that its `Tag` does."""
+    """One configured tag. It outlives sessions, so that its `Tag` does."""
 
-    __slots__ = ("_convert", "fault", "settings", "tag")
+    __slots__ = ("_convert", "fault", "needs_review", "settings", "tag")
 
     def __init__(self, name: str, settings: OpcUaTag) -> None:
         self.settings = settings
         self.tag = Tag(name, name, settings.unit, settings.labels, settings.range)
         self.fault: str | None = None
-        """Why the latest sample was bad, if a person has to do something about it."""
+        """Why the latest bad sample was bad, if a person has to do something about it."""
+        self.needs_review = False
+        """Whether its feed must look at its next sample, even a good one. Each bad sample sets it."""
         self._convert = to_engineering(settings)
 
     def sample(self, value: Json, status: int, ticks: int, now: float) -> Sample:
+        """The top two bits of a status say good (0), uncertain (1) or bad."""
         time = ticks / 1e7 - _SECONDS_FROM_1601_TO_1970 if ticks and 0 < ticks < _LAST_TICK else now
-        quality = _QUALITY_BY_SEVERITY[status >> 30] if status else "good"
-        self.fault = None
-        if quality == "bad" or value is None:
-            if isinstance(value, Flaw) and value is not NOT_FINITE:
-                self.fault = str(value)
-            return Sample(self.tag, None, "bad", time, now)
+        if status and status >> 31:
+            if isinstance(value, Flaw):
+                return self._unusable(str(value), time, now, is_fault=value is not NOT_FINITE)
+            return self._unusable(cause_of(status), time, now)
+        if value is None:
+            return self._unusable("the server has no value for it", time, now)
         if self._convert:
             try:
                 value = self._convert(value)
             except Unsuitable as error:
-                self.fault = f"{error}; check the tag's `dataType`, `scale` and `bit`"
-                return Sample(self.tag, None, "bad", time, now)
-        return Sample(self.tag, value, quality, time, now)
+                problem = f"{error}; check the tag's `dataType`, `scale` and `bit`"
+                return self._unusable(problem, time, now, is_fault=True)
+        if status and status >> 30:
+            return Sample(self.tag, value, "uncertain", time, now, cause=cause_of(status))
+        return Sample(self.tag, value, "good", time, now)
 
-    def bad(self, now: float) -> Sample:
-        return Sample(self.tag, None, "bad", now, now)
+    def bad(self, problem: str, now: float) -> Sample:
+        return Sample(self.tag, None, "bad", now, now, cause=without_advice(problem))
+
+    def _unusable(self, problem: str, time: float, now: float, is_fault: bool = False) -> Sample:
+        self.fault, self.needs_review = problem if is_fault else None, True
+        return Sample(self.tag, None, "bad", time, now, cause=without_advice(problem))
 
     @property
     def wants_description(self) -> bool:

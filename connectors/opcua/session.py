@@ -72,10 +72,15 @@ class Session:
         for service, limit in zip(_LIMIT_NODES, limits, strict=True):
             self._limits[service] = min(plain(limit) or _LARGEST_CALL, _LARGEST_CALL)
 
-    def abort(self, reason: str) -> None:
-        """Reset the link, so that nothing still in this machine's buffers can arrive late."""
+    def end(self, reason: str) -> LinkDown:
+        """Send nothing more but the request to close. Returns the error that all use now gives."""
         if not self.lost.done():
             self.lost.set_result(f"{self.settings.url}: {reason}")
+        return LinkDown(self.lost.result())
+
+    def abort(self, reason: str) -> None:
+        """Reset the link, so that nothing still in this machine's buffers can arrive late."""
+        self.end(reason)
         protocol = self._client.uaclient.protocol
         if protocol and protocol.transport:
             with suppress(OSError):
@@ -85,11 +90,10 @@ class Session:
 
     async def close(self) -> None:
         try:
-            if not self.lost.done() and self._client.uaclient.has_session:
+            if self._client.uaclient.has_session:
                 with suppress(ConnectorError, OSError):
-                    await self.reply(
-                        self.send(ua.CloseSessionRequest(DeleteSubscriptions=True)), _CLOSING_SECONDS
-                    )
+                    closing = self._transmit(ua.CloseSessionRequest(DeleteSubscriptions=True), self.timeout)
+                    await self.reply(closing, _CLOSING_SECONDS)
                     await self._client.close_secure_channel()
         finally:
             self.abort("the session was closed")
@@ -107,13 +111,16 @@ class Session:
 
     def send(self, request: Any, expires: bool = True) -> asyncio.Future[Buffer]:
         """Hand a request to the socket before returning, or raise LinkDown having sent nothing."""
-        protocol = self._client.uaclient.protocol
         if self.lost.done():
             raise LinkDown(self.lost.result())
+        return self._transmit(request, self.timeout if expires else 0)
+
+    def _transmit(self, request: Any, timeout: float) -> asyncio.Future[Buffer]:
+        protocol = self._client.uaclient.protocol
         if protocol is None or protocol.transport is None or protocol.transport.is_closing():
             raise LinkDown(f"{self.settings.url}: the link was closed")
         # The public methods may wait before they send, and decode every answer into objects.
-        return cast(asyncio.Future[Buffer], protocol._send_request(request, self.timeout if expires else 0))
+        return cast(asyncio.Future[Buffer], protocol._send_request(request, timeout))
 
     async def reply(self, pending: asyncio.Future[Buffer], timeout: float, vital: bool = True) -> Buffer:
         """The answer's bytes after its header. Raises LinkDown, and ends the link if a vital one is late."""

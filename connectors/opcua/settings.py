@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from connectors.contract import Connector, ConnectorError
-from connectors.opcua.address import Address
+from connectors.opcua.address import BrowsePath, parse_address
 from connectors.settings import ConfigPath, ConnectionSettings, Duration, Period, Place, Secret, TagSettings
 
 DEFAULT_PORT = 4840
@@ -19,7 +19,7 @@ class OpcUaTag(TagSettings):
     """A variable on an OPC UA server, or the events of one of its objects."""
 
     address: str
-    """The node, as `nsu=urn:oven;s=Temp`. `ns=2;s=Temp` works too, until the server renumbers."""
+    """The node's id, as `nsu=urn:oven;s=Temp`, or where ids are numbers its browse path, as `/Oven/Temp`."""
     events: bool = False
     """The samples are the node's alarms and events. `i=2253`, the Server object, has all of them."""
     sampling_interval: Duration | None = None
@@ -30,7 +30,7 @@ class OpcUaTag(TagSettings):
     @field_validator("address")
     @classmethod
     def _a_node(cls, address: str) -> str:
-        Address.parse(address)
+        parse_address(address)
         return address
 
     @model_validator(mode="after")
@@ -52,7 +52,7 @@ class OpcUaTag(TagSettings):
         return self.events
 
     def place(self, name: str) -> Place:
-        return Place(str(Address.parse(self.address)))
+        return Place(str(parse_address(self.address)))
 
     def guard_objection(self) -> str | None:
         return "it carries events, which have no current value to read" if self.events else None
@@ -97,6 +97,8 @@ class OpcUaConnection(ConnectionSettings):
     """Log in with this certificate (DER or PEM) instead of a user name."""
     user_private_key: ConfigPath | None = None
     """The key of `userCertificate`, without a passphrase."""
+    require_run: bool = True
+    """While a Siemens CPU is not in RUN, its tags are bad and nothing is written to it."""
     publishing_interval: Period = 0.5
     """How often the server sends the changes that it has collected."""
     sampling_interval: Duration | None = None
@@ -153,12 +155,17 @@ class OpcUaConnection(ConnectionSettings):
         return self.url
 
     def may_overlap(self, first: Place, second: Place) -> bool:
-        """Only the server knows which URI a namespace's index stands for."""
-        a, b = Address.parse(first.address), Address.parse(second.address)
+        """Only the server knows which URI a namespace's index stands for.
+
+        A browse path could lead to any id, so that pair is left to the `Locator` of the running link.
+        """
+        a, b = parse_address(first.address), parse_address(second.address)
+        if isinstance(a, BrowsePath) or isinstance(b, BrowsePath):
+            return a == b
         is_open = type(a.namespace) is not type(b.namespace) and bool(a.namespace and b.namespace)
         return a.identifier == b.identifier and (a.namespace == b.namespace or is_open)
 
     def open(self, name: str, tags: Mapping[str, TagSettings], data_dir: Path) -> Connector:
-        from connectors.opcua.link import build_connector
+        from connectors.opcua.connector import build_connector
 
         return build_connector(name, self, cast(Mapping[str, OpcUaTag], tags), data_dir)

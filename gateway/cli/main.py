@@ -20,7 +20,7 @@ from gateway.cli.scenarios import test
 from gateway.cli.schema import schema
 from gateway.cli.shared import FAILED, ConfigOption, printable
 from gateway.cli.sim import sim
-from gateway.cli.trust import trust
+from gateway.cli.trust import accept, trust
 from gateway.core.failure import Failure
 
 app = typer.Typer(
@@ -32,7 +32,7 @@ app = typer.Typer(
 )
 
 _COMMANDS: tuple[Callable[..., None], ...] = (
-    *(demo, sim, init, browse, trust, check, schema, backtest, test),
+    *(demo, sim, init, browse, trust, accept, check, schema, backtest, test),
     *(run, status.status, status.tags, status.tap, runs.start, runs.relearn),
     *(backup.backup, backup.restore),
 )

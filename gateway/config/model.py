@@ -12,6 +12,7 @@ from gateway.agent.settings import AccountSettings, BudgetSettings, FilesSetting
 from gateway.core.identity import RoleSettings
 from gateway.core.pipelines import PipelineHeader
 from gateway.functions.base import FunctionSettings
+from gateway.functions.invoke import InvokeSettings
 from gateway.nodes.base import NodeSettings
 from gateway.notify.settings import NotificationSettings
 from gateway.triggers.base import TriggerSettings
@@ -147,3 +148,8 @@ class Config(GeneralSettings):
 
     def tags_of(self, connection: str) -> dict[str, TagSettings]:
         return {entry: tag for entry, tag in self.tags.items() if tag.connection == connection}
+
+    def methods_of(self, connection: str) -> list[str]:
+        """The addresses of the methods that functions call on this connection."""
+        calls = (each for each in self.functions.values() if isinstance(each, InvokeSettings))
+        return list(dict.fromkeys(call.method for call in calls if call.connection == connection))

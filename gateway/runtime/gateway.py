@@ -230,6 +230,9 @@ class Gateway:
         self.config = config
         for connection in self.connections.adopt(plan):
             self.lane.link_down(connection, "a reload has changed it", now)
+        for name, link in plan.links.items():
+            if link.connector.expect_methods:
+                link.connector.expect_methods(config.methods_of(name))
         self.tags.configure(config.tags, now)
         self.functions = build_functions(config.functions, self.tags, self.writes)
         self.workflows.configure(config.pipelines)

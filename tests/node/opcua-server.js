@@ -1,10 +1,11 @@
 // An OPC UA server that shares no code with the gateway's client, for tests and benchmarks.
 //
-//   node opcua-server.js PORT [TAGS] [HERTZ] [TYPE]
+//   node opcua-server.js PORT [TAGS] [HERTZ] [TYPE] [ITEMS]
 //
 // It serves the oven's variables in urn:oven, and TAGS more, nsu=urn:oven;s=T0 and up, of TYPE (Double),
 // which each rise by 0.125 HERTZ times a second. It prints one JSON object a line: {ready, thumbprint},
 // then {write, value, type} for each write that it accepts. It ends when its standard input closes.
+// ITEMS limits the monitored items of one subscription.
 const fs = require("fs");
 const os = require("os");
 const path = require("path");
@@ -12,6 +13,7 @@ const ua = require("node-opcua");
 
 const [port, tags = 0, hertz = 0] = process.argv.slice(2, 5).map(Number);
 const loadType = process.argv[5] || "Double";
+const mostItems = Number(process.argv[6] || 0);
 const print = (line) => process.stdout.write(JSON.stringify(line) + "\n");
 console.log = console.error; // The library's own chatter stays off standard output.
 
@@ -60,6 +62,7 @@ async function addPlant(space) {
     outputArguments: [{ dataType: "Double", value: a.value + b.value }],
   }));
 
+  space.installAlarmsAndConditionsService();
   const server = space.rootFolder.objects.server;
   const alarm = namespace.instantiateAlarmCondition("AlarmConditionType", {
     browseName: "Door",
@@ -71,6 +74,34 @@ async function addPlant(space) {
   namespace.addMethod(oven, { browseName: "OpenDoor", nodeId: "s=OpenDoor" }).bindMethod(async (_inputs, _context) => {
     alarm.activateAlarm();
     alarm.raiseNewCondition({ message: "Door open", severity: 700, quality: ua.StatusCodes.Good, retain: true });
+    return { statusCode: ua.StatusCodes.Good };
+  });
+
+  namespace.addMethod(oven, { browseName: "CloseDoor", nodeId: "s=CloseDoor" }).bindMethod(async (_inputs, _context) => {
+    alarm.deactivateAlarm(false);
+    alarm.raiseNewCondition({ message: "Door shut", severity: 0, quality: ua.StatusCodes.Good, retain: false });
+    return { statusCode: ua.StatusCodes.Good };
+  });
+
+  // Two zones whose setpoints have one name and one type, and whose numeric ids Download exchanges.
+  const zones = ["Zone1", "Zone2"].map((browseName) => namespace.addObject({ componentOf: oven, browseName }));
+  const zoneIds = [7001, 7002];
+  const addSetpoints = () =>
+    zones.map((zone, i) => {
+      let held = new ua.Variant({ dataType: "Double", value: 170 + i });
+      const set = (variant) => {
+        print({ write: zone.browseName.name, value: variant.value, type: "Double" });
+        held = variant;
+        return ua.StatusCodes.Good;
+      };
+      const place = { componentOf: zone, browseName: "Setpoint", nodeId: `i=${zoneIds[i]}` };
+      return namespace.addVariable({ ...place, dataType: "Double", minimumSamplingInterval: 10, value: { get: () => held, set } });
+    });
+  let setpoints = addSetpoints();
+  namespace.addMethod(oven, { browseName: "Download", nodeId: "s=Download" }).bindMethod(async (_inputs, _context) => {
+    setpoints.forEach((node) => space.deleteNode(node));
+    zoneIds.reverse();
+    setpoints = addSetpoints();
     return { statusCode: ua.StatusCodes.Good };
   });
 
@@ -98,6 +129,7 @@ async function main() {
     port,
     host: "127.0.0.1",
     hostname: "127.0.0.1",
+    serverCapabilities: mostItems ? { maxMonitoredItemsPerSubscription: mostItems } : {},
     serverCertificateManager: store("server"),
     userCertificateManager: store("users"),
     userManager: { isValidUser: (name, password) => name === "gateway" && password === "biscuit" },

@@ -48,10 +48,10 @@ async def plc():
 class NodePlc:
     """npm's node-opcua as the server, with `tags` more variables that change `hertz` times a second."""
 
-    def __init__(self, tags=0, hertz=0, type="Double"):
+    def __init__(self, tags=0, hertz=0, type="Double", items_per_subscription=0):
         self.port = free_port()
         self.url = f"opc.tcp://127.0.0.1:{self.port}"
-        self._arguments = [str(each) for each in (self.port, tags, hertz, type)]
+        self._arguments = [str(each) for each in (self.port, tags, hertz, type, items_per_subscription)]
 
     def __enter__(self):
         node = need("node")

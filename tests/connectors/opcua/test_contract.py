@@ -4,7 +4,7 @@ import pytest
 from asyncua import ua
 from asyncua.common.structures104 import new_enum
 
-from connectors.contract import Unsuitable
+from connectors.contract import LinkDown, Unsuitable
 from connectors.opcua.certificates import Keystore
 from gateway.sim.profiles import Profile
 from support.plc import NodePlc, running_plc
@@ -12,7 +12,7 @@ from support.plc import NodePlc, running_plc
 
 @pytest.fixture(scope="module")
 def node_plc():
-    with NodePlc(tags=1200) as server:
+    with NodePlc(tags=1200, items_per_subscription=500) as server:
         yield server
 
 
@@ -152,7 +152,7 @@ async def test_an_alarm_is_a_sample(gateway, server):
     assert event.items() >= (expected | {"active": True, "acknowledged": False}).items()
 
 
-async def test_more_tags_than_fit_one_call(gateway, node_plc):
+async def test_more_tags_than_fit_one_call_or_one_subscription(gateway, node_plc):
     async with gateway.connected(node_plc.url, [f"T{i}" for i in range(1200)]) as link:
         await link.until(lambda: len(link.sink.samples) >= 1200)
         assert {(each.tag.name, each.value) for each in link.sink.samples} == {
@@ -170,6 +170,56 @@ async def test_a_queue_that_overflows_is_counted(gateway, node_plc):
                 break
         assert link.sink.drops.keys() == {"server-overflow"}
         assert {each.quality for each in link.sink.samples} == {"good"}
+
+
+async def call(gateway, server, method):
+    """On a session of its own, as someone else in the plant would."""
+    async with gateway.connected(server.url, []) as link:
+        await (await link.commands.request(f"nsu=urn:oven;s={method}", [])).send()
+
+
+async def test_alarms_are_caught_up_on_once(gateway, server):
+    async def door(is_open):
+        if isinstance(server, NodePlc):
+            await call(gateway, server, "OpenDoor" if is_open else "CloseDoor")
+        else:
+            await server.alarm("DoorOpen", "Door open", 700, active=is_open)
+
+    async def found_on_starting():
+        tags = {"alarms": {"address": "i=2253", "events": True}, "Auto": {}}
+        async with gateway.connected(server.url, tags) as link:
+            for value in (False, True, False, True):  # Each arrives behind what was queued before it.
+                await link.write("Auto", value)
+                await link.latest("Auto", value)
+            found = [each for each in link.sink.samples if each.tag.name == "alarms"]
+        assert all(each.replayed and each.initial and each.quality == "good" for each in found)
+        return [(each.value["condition"], each.value["active"]) for each in found]
+
+    await door(is_open=False)
+    assert await found_on_starting() == []
+    await door(is_open=True)
+    assert await found_on_starting() == [("DoorOpen", True)]
+    assert await found_on_starting() == []
+    await door(is_open=False)
+    assert await found_on_starting() == [("DoorOpen", False)]
+    assert await found_on_starting() == []
+
+
+async def test_setpoints_of_one_name_and_type_that_exchange_their_ids_are_told_apart(gateway, node_plc):
+    tags = {"by_id": {"address": "nsu=urn:oven;i=7001"}, "by_path": {"address": "/Oven/Zone1/Setpoint"}}
+    connector = gateway.open(node_plc.url, tags)
+    async with gateway.running(connector) as link:
+        assert (await link.commands.target("by_path")).address == "nsu=urn:oven;i=7001"
+        await (await link.commands.request("nsu=urn:oven;s=Download", [])).send()
+        with pytest.raises(LinkDown, match="not the same as on connecting"):
+            await link.write("by_id", 185)
+    async with gateway.running(connector) as link:
+        with pytest.raises(Unsuitable, match=r"was /Oven/Zone1/Setpoint \(Double\) and is now /Oven/Zone2/"):
+            await link.write("by_id", 185)
+        await link.write("by_path", 186)
+    assert (node_plc.written("Zone1"), node_plc.written("Zone2")) == ([186], [])
+    found = await connector.inspector.browse("/Oven/Zone2", 60, 9)
+    assert [each.entry["address"] for each in found] == ["/Oven/Zone2/Setpoint"]
 
 
 async def test_a_vendors_subtype_is_written_as_its_built_in_type(gateway, simulator):

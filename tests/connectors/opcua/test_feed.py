@@ -9,13 +9,19 @@ import pytest
 from asyncua import ua
 from asyncua.common.structures104 import new_struct, new_struct_field
 
+from connectors.contract import LinkDown
 from gateway.sim.profiles import Profile
+from support.waiting import eventually
 
 BOTH_MODES = pytest.mark.parametrize("mode", [{}, {"polling": "20ms"}], ids=["subscribed", "polled"])
 
 
 def seen(link, tag):
     return [(sample.value, sample.quality) for sample in link.sink.samples if sample.tag.name == tag]
+
+
+def causes(link):
+    return {"Temp": ""} | {sample.tag.name: sample.cause for sample in link.sink.samples}
 
 
 async def test_quality_follows_the_severity_bits(gateway, plc):
@@ -127,6 +133,66 @@ async def test_a_total_limit_is_reported_as_such(gateway, plc):
         await link.latest("T29", 1)
         assert list(link.sink.problems) == names[30:]
         assert "limit of monitored items" in link.sink.problems["T30"]
+
+
+async def test_tags_are_spread_over_subscriptions_up_to_the_servers_total(gateway, plc):
+    plc.profile = Profile(max_items_per_subscription=10, max_items=30)
+    names = [f"T{i}" for i in range(32)]
+    for name in names:
+        await plc.add(name, 1)
+    async with gateway.connected(plc.url, names, retryInterval="1h") as link:
+        for name in names[:30]:
+            await plc.set(name, 2)
+            await link.latest(name, 2)
+        assert list(link.sink.problems) == names[30:]
+        assert len(plc.services.subscription_service.subscriptions) == 3
+
+
+async def test_one_subscription_that_dies_among_several_is_noticed(gateway, plc):
+    plc.profile = Profile(max_items_per_subscription=1)
+    async with gateway.connected(plc.url, timeout="1s") as link:
+        await link.latest("Setpoint", 180)
+        service = plc.services.subscription_service
+        await service.delete_subscriptions([max(service.subscriptions)])
+
+        async def has_ended():
+            await plc.set("Temp", plc.get("Temp") + 1)
+            return link.task.done()
+
+        await eventually(has_ended)
+        assert isinstance(link.task.exception(), LinkDown)
+
+
+@BOTH_MODES
+async def test_the_first_value_and_the_first_after_a_bad_one_are_states_not_changes(gateway, plc, mode):
+    connector = gateway.open(plc.url, ["Temp"], **mode)
+    for _ in range(2):
+        await plc.set("Temp", 1.0)
+        async with gateway.running(connector) as link:
+            for value, status in ((1.0, "Good"), (2.0, "Good"), (None, "Bad"), (3.0, "Good"), (4.0, "Good")):
+                await plc.set("Temp", value, status)
+                await link.latest("Temp", value)
+            assert not (await link.reader.read(["Temp"]))[0].initial
+        assert [each.value for each in link.sink.samples if each.initial and each.value] == [1, 3]
+
+
+@BOTH_MODES
+async def test_a_sample_that_is_not_good_says_why(gateway, plc, mode):
+    await plc.add("Text", "high")
+    tags = {"Temp": {}, "Absent": {}, "Text": {"dataType": "number"}}
+    async with gateway.connected(plc.url, tags, **mode) as link:
+        for value, status, cause in (
+            (1.0, "BadSensorFailure", "sensor failure (BadSensorFailure)"),
+            (2.0, "UncertainSubstituteValue", "a substitute value, set by hand (UncertainSubstituteValue)"),
+            (3.0, "BadInternalError", "the server marks the value bad (BadInternalError)"),
+            (math.nan, "Good", "the value is not a finite number"),
+            (4.0, "GoodLocalOverride", None),
+        ):
+            await plc.set("Temp", value, status)
+            assert (await link.reader.read(["Temp"]))[0].cause == cause
+            await link.until(lambda cause=cause: causes(link)["Temp"] == cause)
+        assert causes(link)["Absent"] == "the server has no nsu=urn:oven;s=Absent (BadNodeIdUnknown)"
+        assert causes(link)["Text"] == "'high' is not a finite number"
 
 
 async def test_the_config_overrules_the_servers_unit_and_scaling_discards_it(gateway, plc):

@@ -4,7 +4,7 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from connectors.opcua.address import Address
+from connectors.opcua.address import BrowsePath, parse_address
 from connectors.opcua.settings import OpcUaConnection, OpcUaTag
 
 
@@ -13,21 +13,41 @@ from connectors.opcua.settings import OpcUaConnection, OpcUaTag
     [
         "i=2258",
         "ns=2;i=7",
+        "/Line 1/In&/Out && Co/a;b=c",
         'nsu=http://www.siemens.com/simatic-s7-opcua;s="DB 1"."a;b=c"',
         "nsu=urn:a%3Bb;b=AP8=",
         "ns=1;g=72962b91-fa75-4ae6-8d28-b404dc7daf63",
     ],
 )
 def test_an_address_keeps_its_spelling(text):
-    assert str(Address.parse(text)) == text
+    assert str(parse_address(text)) == text
 
 
 @pytest.mark.parametrize(
-    "address", ["Temp", "", "ns=2", "ns=x;s=a", "ns=70000;i=1", "i=-1", "i=4294967296", "g=1", "b=!"]
+    "address",
+    [
+        "Temp",
+        "",
+        "ns=2",
+        "ns=x;s=a",
+        "ns=70000;i=1",
+        "i=-1",
+        "i=4294967296",
+        "g=1",
+        "b=!",
+        "/",
+        "/a//b",
+        "/a/",
+        "/a&b",
+    ],
 )
 def test_a_wrong_address_shows_the_form(address):
     with pytest.raises(ValidationError, match="write it like"):
         OpcUaTag(connection="plc", address=address)
+
+
+def test_a_path_is_split_where_it_is_not_escaped():
+    assert parse_address("/a&&/b&/c") == BrowsePath(("a&", "b/c"))
 
 
 def test_the_default_is_secure_and_the_port_is_spelt_out():

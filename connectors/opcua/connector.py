@@ -1,0 +1,200 @@
+"""An OPC UA connection as a `Connector`: one session, shared by its source, reader and commands."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from asyncua import ua
+
+from connectors.contract import (
+    Connector,
+    ConnectorError,
+    Json,
+    LinkDown,
+    Location,
+    Request,
+    Sample,
+    Sink,
+    Target,
+    Unsuitable,
+)
+from connectors.opcua.alarm_memory import AlarmMemory
+from connectors.opcua.alarms import memory_key
+from connectors.opcua.certificates import Keystore
+from connectors.opcua.commands import resolve_call, resolve_variable
+from connectors.opcua.feed import Feed, Problems
+from connectors.opcua.inspector import OpcUaInspector
+from connectors.opcua.points import Point
+from connectors.opcua.polling import PollingFeed
+from connectors.opcua.resolver import Resolver, open_resolver
+from connectors.opcua.settings import OpcUaConnection, OpcUaTag
+from connectors.opcua.subscribing import SubscribingFeed
+
+_HEARTBEAT_SECONDS = 1.0
+
+
+class OpcUaSource:
+    """Holds the session while `run` runs, feeds the tags from it and watches over it."""
+
+    def __init__(
+        self, settings: OpcUaConnection, points: Sequence[Point], methods: Sequence[str], keystore: Keystore
+    ) -> None:
+        self.last_subscribed: Resolver | None = None
+        """The latest session that came up, which may have ended since."""
+        self._settings = settings
+        self._points = points
+        self._methods = methods
+        self._keystore = keystore
+        keys = [memory_key(settings.url, point) for point in points if point.settings.events]
+        self._alarms = AlarmMemory(keystore.folder / "alarms.jsonl", keys)
+        self._is_up = False
+
+    @property
+    def resolver(self) -> Resolver:
+        if not self._is_up or self.last_subscribed is None:
+            raise LinkDown(f"{self._settings.url} is not connected")
+        return self.last_subscribed
+
+    async def run(self, sink: Sink) -> None:
+        problems, task = Problems(sink), asyncio.current_task()
+        assert task
+        cancellations = task.cancelling()
+        async with open_resolver(self._settings, self._keystore, remember=True) as resolver:
+            session = resolver.model.session
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(session.renew_channel())
+                    await resolver.recall(list(self._methods))
+                    for feed in (feeds := self._feeds(resolver, sink, problems)):
+                        await feed.start()
+                        tasks.create_task(feed.run())
+                    tasks.create_task(self._watch_methods(resolver, problems))
+                    session.timeout = self._settings.timeout
+                    self.last_subscribed, self._is_up = resolver, True
+                    sink.subscribed()
+                    await _watch_session(resolver, feeds, problems)
+            except* ConnectorError as failures:
+                failure = failures.exceptions[0]
+            finally:
+                self._is_up = False
+                problems.clear()
+        # A task group that is cancelled as one of its tasks fails reports only the failure.
+        raise asyncio.CancelledError if task.cancelling() > cancellations else failure
+
+    def _feeds(self, resolver: Resolver, sink: Sink, problems: Problems) -> list[Feed]:
+        period = self._settings.polling
+        feeds: list[Feed] = []
+        if watched := [point for point in self._points if point.settings.events or not period]:
+            feeds.append(SubscribingFeed(resolver, watched, sink, problems, self._alarms))
+        if period:
+            polled = [point for point in self._points if not point.settings.events]
+            feeds.append(PollingFeed(resolver, polled, sink, problems, period))
+        return feeds
+
+    async def _watch_methods(self, resolver: Resolver, problems: Problems) -> None:
+        """Resolve each method before its first call, so that a download before then is noticed too."""
+        troubles: dict[str, str | None] = {}
+        while True:
+            methods, troubles = list(self._methods), dict.fromkeys(troubles)
+            for method, found in zip(methods, await resolver.recall(methods), strict=True):
+                troubles[method] = str(found) if isinstance(found, Unsuitable) else None
+            for method, text in troubles.items():
+                problems.report(f"method {method}", text)
+            await asyncio.sleep(self._settings.retry_interval)
+
+
+async def _watch_session(resolver: Resolver, feeds: Sequence[Feed], problems: Problems) -> None:
+    """For ever, or until it raises LinkDown. A subscription can die while the session lives: see there."""
+    model = resolver.model
+    while True:
+        await model.check_health()
+        for subject, text in model.warnings.items():
+            problems.report(subject, text)
+        for feed in feeds:
+            feed.follow_cpu()
+        await resolver.spot_check()
+        await asyncio.wait([model.session.lost], timeout=_HEARTBEAT_SECONDS)
+
+
+class OpcUaReader:
+    def __init__(self, source: OpcUaSource, points: Mapping[str, Point]) -> None:
+        self._source = source
+        self._points = points
+
+    async def read(self, tags: Sequence[str]) -> list[Sample]:
+        resolver, points = self._source.resolver, [self._points[name] for name in tags]
+        model, addresses = resolver.model, [point.settings.address for point in points]
+        resolutions = dict(zip(points, await resolver.recall(addresses), strict=True))
+        nodes = {point: node for point, node in resolutions.items() if isinstance(node, ua.NodeId)}
+        values = dict(zip(nodes, await model.live_values(list(nodes.values())), strict=True))
+        now = time.time()
+        frozen = {point: model.standstill for point in nodes if model.is_frozen(point.settings, nodes[point])}
+        # After the values, so that a download just before them is caught.
+        resolutions.update(
+            zip(nodes, await resolver.resolve([p.settings.address for p in nodes]), strict=True)
+        )
+
+        def sample(point: Point) -> Sample:
+            if isinstance(resolutions[point], Unsuitable):
+                return point.bad(str(resolutions[point]), now)
+            if cause := frozen.get(point) or point.settings.guard_objection():
+                return point.bad(cause, now)
+            return point.sample(*values[point], now)
+
+        return [sample(point) for point in points]
+
+
+class OpcUaCommands:
+    def __init__(self, source: OpcUaSource, tags: Mapping[str, OpcUaTag]) -> None:
+        self._source = source
+        self._tags = tags
+
+    async def target(self, tag: str) -> Target:
+        return await resolve_variable(await self._running(), self._tags[tag])
+
+    async def request(self, address: str, payload: Json) -> Request:
+        return await resolve_call(await self._running(), address, payload)
+
+    async def _running(self) -> Resolver:
+        """The session, after asking afresh whether the CPU is in RUN and its namespaces are in place."""
+        resolver = self._source.resolver
+        await resolver.model.check_health()
+        if resolver.model.standstill:
+            raise LinkDown(resolver.model.standstill)
+        return resolver
+
+
+class OpcUaLocator:
+    def __init__(self, source: OpcUaSource, tags: Mapping[str, OpcUaTag]) -> None:
+        self._source = source
+        self._tags = tags
+
+    def locate(self, tag: str) -> Location | None:
+        resolver, settings = self._source.last_subscribed, self._tags.get(tag)
+        if resolver is None or settings is None or settings.address not in resolver.nodes:
+            return None
+        session, node = resolver.model.session, resolver.nodes[settings.address]
+        part = () if settings.bit is None else (f"bit {settings.bit}",)
+        return Location(session.settings.url, session.peer, resolver.model.namespaces.spell(node), part)
+
+
+def build_connector(
+    name: str, settings: OpcUaConnection, tags: Mapping[str, OpcUaTag], data_dir: Path
+) -> Connector:
+    keystore = Keystore(data_dir, name)
+    points = {name: Point(name, tag) for name, tag in tags.items()}
+    methods: list[str] = []
+
+    def expect_methods(addresses: Sequence[str]) -> None:
+        methods[:] = addresses
+
+    source = OpcUaSource(settings, list(points.values()), methods, keystore)
+    return Connector(
+        source,
+        OpcUaCommands(source, tags),
+        OpcUaInspector(settings, tags, methods, keystore),
+        OpcUaReader(source, points),
+        locator=OpcUaLocator(source, tags),
+        expect_methods=expect_methods,
+    )

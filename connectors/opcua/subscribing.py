@@ -1,0 +1,192 @@
+"""Feeding tags from subscriptions: changes of variables, and the events of objects."""
+
+import struct
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from asyncua import ua
+from asyncua.common.utils import Buffer
+
+from connectors.contract import LinkDown, Sample, Sink
+from connectors.opcua import alarms, events
+from connectors.opcua.alarm_memory import AlarmMemory
+from connectors.opcua.decoding import scalar_value
+from connectors.opcua.feed import Arrival, Feed, Located, Problems
+from connectors.opcua.points import Point
+from connectors.opcua.resolver import Resolver
+from connectors.opcua.session import parse, parse_list
+from connectors.opcua.subscriptions import MonitoredItem, SkippedMessages, Subscriptions
+
+_DATA_CHANGES = ua.NodeId(ua.ObjectIds.DataChangeNotification_Encoding_DefaultBinary)
+_EVENTS = ua.NodeId(ua.ObjectIds.EventNotificationList_Encoding_DefaultBinary)
+_STATUS_CHANGE = ua.NodeId(ua.ObjectIds.StatusChangeNotification_Encoding_DefaultBinary)
+_OVERFLOW = 0x480
+_BUSY = {"BadRefreshInProgress", "BadServerTooBusy", "BadTooManyOperations", "BadTimeout"}
+_UINT32 = struct.Struct("<I").unpack_from
+
+
+class SubscribingFeed(Feed):
+    def __init__(
+        self, resolver: Resolver, points: Sequence[Point], sink: Sink, problems: Problems, memory: AlarmMemory
+    ) -> None:
+        super().__init__(resolver, points, sink, problems)
+        self._subscriptions = Subscriptions(self._model.session)
+        self._memory = memory
+        self._handles = {point: handle for handle, point in enumerate(points)}
+        self._watched: list[Point | None] = [None] * len(points)
+        """By handle."""
+        self._items: dict[Point, MonitoredItem] = {}
+        self._dropped: list[MonitoredItem] = []
+        """Still to be deleted on the server."""
+        self._trackers: dict[Point, alarms.AlarmTracker] = {}
+        self._slowed: dict[str, str] = {}
+
+    async def start(self) -> None:
+        await self._subscriptions.start()
+        asked, interval = self._settings.publishing_interval, self._subscriptions.interval
+        warning = f"the server sends every {interval * 1000:g} ms, not every {asked * 1000:g} ms"
+        self._problems.report("publishing interval", warning if interval > asked * 1.01 else None)
+        await super().start()
+        await self._refresh_alarms()
+
+    def _request(self, point: Point, node: ua.NodeId) -> ua.MonitoredItemCreateRequest:
+        tag, connection, handle = point.settings, self._settings, self._handles[point]
+        if tag.events:
+            return events.event_request(node, handle)
+        intervals = (tag.sampling_interval, connection.sampling_interval, connection.publishing_interval)
+        interval = next(each for each in intervals if each is not None)
+        parameters = ua.MonitoringParameters(handle, interval * 1000, None, connection.queue_size, True)
+        if tag.server_deadband:
+            trigger = ua.DataChangeTrigger.StatusValue
+            parameters.Filter = ua.DataChangeFilter(trigger, ua.DeadbandType.Absolute, tag.server_deadband)
+        item = ua.ReadValueId(node, ua.AttributeIds.Value)
+        return ua.MonitoredItemCreateRequest(item, ua.MonitoringMode.Reporting, parameters)
+
+    async def _add(self, points: list[Located]) -> list[str | None]:
+        await self._delete_dropped()
+        requests = [self._request(point, node) for point, node in points]
+        items = await self._subscriptions.monitor(requests)
+        refusals: list[str | None] = []
+        for (point, _), request, item in zip(points, requests, items, strict=True):
+            if item.result.StatusCode.is_bad():
+                refusals.append(item.result.StatusCode.name)
+                continue
+            refusals.append(None)
+            self._watched[self._handles[point]], self._items[point] = point, item
+            if point.settings.events:
+                key = alarms.memory_key(self._settings.url, point)
+                patience = self._settings.connect_timeout + self._subscriptions.interval
+                self._trackers[point] = alarms.AlarmTracker(point, self._memory, key, patience)
+            else:
+                self._note_revision(point, request.RequestedParameters, item.result)
+        self._report_revisions()
+        return refusals
+
+    def _drop(self, point: Point) -> None:
+        """Not every server revives an item when its node comes back, so it will be made afresh."""
+        super()._drop(point)
+        self._watched[self._handles[point]] = None
+        self._dropped.append(self._items.pop(point))
+
+    async def _delete_dropped(self) -> None:
+        if self._dropped:
+            dropped, self._dropped = self._dropped, []
+            await self._subscriptions.forget(dropped)
+
+    def _note_revision(
+        self, point: Point, asked: ua.MonitoringParameters, granted: ua.MonitoredItemCreateResult
+    ) -> None:
+        if 0 < asked.SamplingInterval * 1.01 < granted.RevisedSamplingInterval:
+            interval, wish = granted.RevisedSamplingInterval, asked.SamplingInterval
+            self._slowed[point.tag.name] = f"is sampled every {interval:g} ms, not every {wish:g} ms"
+        elif granted.RevisedQueueSize < asked.QueueSize:
+            self._slowed[point.tag.name] = f"has a queue of {granted.RevisedQueueSize}, not {asked.QueueSize}"
+
+    def _report_revisions(self) -> None:
+        warning = None
+        if self._slowed:
+            name, revision = next(iter(self._slowed.items()))
+            warning = f"the server grants less than asked for {len(self._slowed)} tag(s): {name} {revision}"
+        self._problems.report("sampling interval", warning)
+
+    async def _step(self) -> None:
+        await self._delete_dropped()
+        await self._refresh_alarms()
+        try:
+            notifications = await self._subscriptions.next_message()
+        except SkippedMessages as skipped:
+            self._sink.dropped("lost-notification", "the server skipped messages", skipped.count)
+            raise
+        self.follow_cpu()
+        for notification in notifications:
+            body = notification.Body or b""
+            if notification.TypeId == _DATA_CHANGES:
+                await self._deliver_changes(body)
+            elif notification.TypeId == _EVENTS:
+                await self._deliver_events(body)
+            elif notification.TypeId == _STATUS_CHANGE:
+                raise LinkDown(
+                    f"the server ended the subscription ({parse(ua.StatusCode, Buffer(body)).name})"
+                )
+        for tracker in self._trackers.values():
+            self._deliver_alarms(tracker.tick(time.monotonic(), time.time()))
+
+    async def _deliver_changes(self, body: bytes) -> None:
+        samples, unusual = await self._model.decode(partial(self._data_changes, body, time.time()))
+        if overflowed := [point for point, status, _ in unusual if status & _OVERFLOW == _OVERFLOW]:
+            detail = f"{overflowed[0].tag.name} changes faster than it is sent; raise `queueSize`"
+            self._sink.dropped("server-overflow", detail, len(overflowed))
+        self._review(unusual)
+        if samples:
+            self._sink.deliver(samples)
+
+    def _data_changes(self, body: bytes, now: float) -> tuple[list[Sample], list[Arrival]]:
+        """The hot loop. Also gives the samples that need a second look."""
+        watched, data_value, nodes = self._watched, self._model.decoder.data_value, self._fed
+        samples, unusual, at, handles = [], [], 4, len(watched)
+        for _ in range(int.from_bytes(body[:4], "little", signed=True)):
+            (handle,), at = _UINT32(body, at), at + 4
+            point = watched[handle] if handle < handles else None
+            value, status, ticks, at = scalar_value(body, at) or data_value(body, at, point and nodes[point])
+            if point:
+                samples.append(point.sample(value, status, ticks, now))
+                if status or point.needs_review:
+                    unusual.append((point, status or 0, samples[-1]))
+        return samples, unusual
+
+    async def _deliver_events(self, body: bytes) -> None:
+        # All are read before any is noted, so that a link lost half-way leaves none known but undelivered.
+        arrived = [
+            (each.ClientHandle, await events.read_event(self._model, each.EventFields or []))
+            for each in parse_list(ua.EventFieldList, Buffer(body))
+        ]
+        samples, now = [], time.time()
+        for handle, event in arrived:
+            point = self._watched[handle] if handle < len(self._watched) else None
+            if point in self._trackers:
+                if event.value["type"] == alarms.OVERFLOW:
+                    self._sink.dropped("server-overflow", f"the server lost events of {point.tag.name}")
+                samples += self._trackers[point].take(event, now)
+        self._deliver_alarms(samples)
+
+    def _deliver_alarms(self, samples: list[Sample]) -> None:
+        save = self._memory.saver(partial(self._sink.problem, "alarm memory"))
+        if samples or save:
+            self._sink.deliver(samples, save)
+
+    async def _refresh_alarms(self) -> None:
+        """One request refreshes all tags of a subscription. A busy server is asked again after a step."""
+        wanting = {
+            self._items[point].subscription for point, each in self._trackers.items() if each.wants_refresh
+        }
+        for subscription in wanting:
+            refusal = await self._subscriptions.refresh_alarms(subscription)
+            for point, tracker in self._trackers.items():
+                if self._items[point].subscription != subscription or refusal in _BUSY:
+                    continue
+                tracker.expect_refresh()
+                if refusal:
+                    self._deliver_alarms(tracker.give_up(time.time()))
+                warning = f"the server will not give the alarms that came while the link was down ({refusal})"
+                self._problems.report(point.tag.name, warning if refusal and tracker.has_met_alarms else None)
