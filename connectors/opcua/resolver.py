@@ -133,24 +133,27 @@ class Resolver:
         news: dict[str, Meaning] = {}
         try:
             known = self.memory.recall()
-            for text, seen in sightings.items():
-                if isinstance(seen, Unsuitable):
-                    found[text] = seen
-                    continue
-                found[text], address = nodes[text], self.model.namespaces.spell(nodes[text])
-                if address not in known:
+        except ConnectorError as error:
+            return {text: Unsuitable(str(error)) for text in nodes}
+        addresses = {text: self.model.namespaces.spell(node) for text, node in nodes.items()}
+        for text, seen in sightings.items():
+            found[text], address = nodes[text], addresses[text]
+            if isinstance(seen, Unsuitable):
+                found[text] = seen
+            elif address not in known:
+                news[address] = seen.meaning
+            elif not seen.fits(known[address]):
+                change = NodeChanged(self._connection, address, known[address], seen.meaning)
+                # An acceptance does not spare a session that knew the node as it was.
+                if text not in self.nodes and self.memory.is_accepted(change):
                     news[address] = seen.meaning
-                elif not seen.fits(known[address]):
-                    change = NodeChanged(self._connection, address, known[address], seen.meaning)
-                    # An acceptance does not spare a session that knew the node as it was.
-                    if text not in self.nodes and self.memory.is_accepted(change):
-                        news[address] = seen.meaning
-                    else:
-                        found[text] = change
+                else:
+                    found[text] = change
+        try:
             if news:
                 self.memory.remember(news)
         except ConnectorError as error:
-            return {text: Unsuitable(str(error)) for text in nodes}
+            found |= {text: Unsuitable(str(error)) for text in nodes if addresses[text] in news}
         return found
 
     async def _follow(self, paths: Mapping[str, BrowsePath]) -> dict[str, Resolution]:

@@ -19,7 +19,7 @@ async def test_a_changed_node_is_listed_and_accepted_while_the_gateway_runs(tmp_
         purge = await plc.add_method("Purge", lambda: None, numbered=True)
         config = f"""
             connections:
-              plc: {{type: opcua, url: "{plc.url}", security: none, retryInterval: 20ms, publishingInterval: 20ms}}
+              plc: {{type: opcua, url: "{plc.url}", security: none, retryInterval: 20ms}}
             tags:
               heat: {{connection: plc, address: "{heat}"}}
               belt: {{connection: plc, address: "{belt}"}}

@@ -63,6 +63,16 @@ async def call(gateway, name, mode="allow", trigger=None, **arguments):
     return await gateway.writes.get((await gateway.functions[name].call(arguments, caller)).write)
 
 
+def unpaused(config):
+    return config.replace("description: Heat.,", "description: Heat., operatorPause: 0s,")
+
+
+async def turn_down(gateway, plc):
+    """An operator's change. The value found on connecting starts nothing."""
+    await eventually(lambda: gateway.tags.get("sp").value and gateway.tags.get("alias").value)
+    await plc.set("Setpoint", 175.0)
+
+
 async def first_refusal(gateway):
     return (await eventually(lambda: gateway.writes.list(["refused"])))[-1]
 
@@ -76,8 +86,9 @@ pipelines:
     nodes:
       up: {type: tool, function: set, inputs: {value: "{{ trigger.value + 1 }}"}, writeMode: allow}
 """
-    async with running(tmp_path, config_for(plc, creep)) as gateway:
-        assert ((await first_refusal(gateway)).code, plc.written("Setpoint")) == ("LOOP", [181])
+    async with running(tmp_path, unpaused(config_for(plc, creep))) as gateway:
+        await turn_down(gateway, plc)
+        assert ((await first_refusal(gateway)).code, plc.written("Setpoint")) == ("LOOP", [176])
 
 
 async def test_a_loop_through_a_started_pipeline_is_broken(tmp_path, plc):
@@ -97,8 +108,10 @@ pipelines:
       up: {type: tool, function: set, inputs: {value: "{{ $tags.sp.value + 1 }}"}, writeMode: allow}
 """
     with scripted.scripted(scripted.call("start_raise"), scripted.answer(answer="Done.")) as model:
-        async with running(tmp_path, config_for(plc, pipelines + scripted.accounts_yaml(model))) as gateway:
-            assert ((await first_refusal(gateway)).code, plc.written("Setpoint")) == ("LOOP", [181])
+        config = unpaused(config_for(plc, pipelines + scripted.accounts_yaml(model)))
+        async with running(tmp_path, config) as gateway:
+            await turn_down(gateway, plc)
+            assert ((await first_refusal(gateway)).code, plc.written("Setpoint")) == ("LOOP", [176])
 
 
 @pytest.mark.parametrize(
