@@ -31,6 +31,8 @@ class Access:
         self.is_secure = bool(http.tls or http.behind_tls_proxy)
         # Browsers share cookies between ports, and the demo may run beside a real gateway.
         self.cookie = f"{'__Host-' if self.is_secure else ''}plantgate-{http.port}"
+        self.sign_out_cookie = f"plantgate-{http.port}-ended"
+        """The console sets it to the session's CSRF token, which signs out even with the network down."""
 
     async def identify(self, request: HTTPConnection) -> Identity:
         """Find who sent a request, or raise Failure. Nothing is cached, so a change takes effect at once."""
@@ -39,6 +41,8 @@ class Access:
         if request.state.is_local:
             return OWNER
         secret = request.cookies.get(self.cookie)
+        if secret and request.cookies.get(self.sign_out_cookie) == csrf_token(secret):
+            await self.sessions.close(secret)
         user = await self.sessions.user_of(secret) if secret else None
         if not (secret and user):
             raise Failure("UNAUTHENTICATED", "sign in, or send a token as `Authorization: Bearer TOKEN`")

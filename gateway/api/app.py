@@ -11,11 +11,12 @@ from starlette.routing import Route
 
 from gateway.api.access import MCP_PATH, PUBLIC_FOLDER, Access, Gate
 from gateway.api.mcp import McpEndpoint
-from gateway.api.replies import Reply, explain_errors
+from gateway.api.replies import JsonReply, explain_errors
 from gateway.api.request_filter import LARGEST_BODY, RequestFilter
 from gateway.api.routes import approvals, audit, health, pipelines, runs, session, tags, writes
 from gateway.api.tag_index import TagIndex
 from gateway.runtime.gateway import Gateway
+from gateway.runtime.throughput import Throughput
 
 CONSOLE = Path(__file__).parent / "console"
 DESCRIPTION = (
@@ -33,11 +34,12 @@ def create_app(gateway: Gateway) -> FastAPI:
         docs_url=None,  # these pages load scripts from the internet
         redoc_url=None,
         redirect_slashes=False,
-        default_response_class=Reply,
+        default_response_class=JsonReply,
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
     access = Access(gateway)
     app.state.gateway, app.state.access, app.state.tag_index = gateway, access, TagIndex(gateway.tags)
+    app.state.throughput = Throughput(gateway)
     app.add_middleware(RequestBodyLimitMiddleware, LARGEST_BODY)  # for a body that gives no length
     app.add_middleware(Gate, access)
     app.add_middleware(RequestFilter, gateway.config.http)

@@ -6,9 +6,11 @@ from itertools import islice
 from connectors.contract import Json
 from gateway.api.trends import coarse, since
 from gateway.core.identity import Identity
+from gateway.core.message import plain
 from gateway.functions.setpoints import PulseSettings
 from gateway.runtime.gateway import Gateway
 from gateway.writes.record import Write
+from gateway.writes.rules.verdict import WHILE_PENDING
 
 LEAD_UP = 1800.0
 """Seconds of trend before the proposal."""
@@ -19,11 +21,13 @@ MOST_TRENDS = 2
 
 async def card_of(write: Write, who: Identity, gateway: Gateway) -> dict[str, Json]:
     evidence = await gateway.writes.evidence(write.id)
+    blocked = evidence["blockedBy"]
     function = gateway.config.functions.get(write.function)
     pipeline = gateway.config.pipelines.get(write.caller.pipeline or "")
     node = pipeline.nodes.get(write.caller.node or "") if pipeline else None
     extra = {
         "description": function and function.description,
+        "blockedBy": blocked and blocked | {"mayPass": WHILE_PENDING.get(blocked["code"]) == "hold"},
         "isPushbutton": isinstance(function, PulseSettings),
         "isModelText": node is not None and node.most_model_calls() > 0,
         "mayDecide": who.may("agent_approval:decide") and who.is_among(write.audience),
@@ -52,6 +56,5 @@ def _texts(value: Json) -> Iterator[str]:
 
 
 def _trend(tag: str, write: Write, gateway: Gateway) -> dict[str, Json]:
-    sample = gateway.tags.get(tag)
     points = since(gateway.tags.history(tag), write.created.wall - LEAD_UP)
-    return {"tag": tag, "unit": sample and sample.tag.unit, "points": coarse(points, TREND_POINTS)}
+    return {"tag": tag, **(plain(gateway.tags.get(tag)) or {}), "points": coarse(points, TREND_POINTS)}

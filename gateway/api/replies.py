@@ -26,7 +26,7 @@ _REFUSED = 409
 """For every other code: the request was understood, and the state of things forbids it."""
 
 
-class Reply(Response):
+class JsonReply(Response):
     """JSON by msgspec, which knows the gateway's structs and is many times faster than FastAPI's encoder."""
 
     media_type = "application/json"
@@ -35,9 +35,9 @@ class Reply(Response):
         return msgspec.json.encode(content)
 
 
-def refusal(failure: Failure) -> Reply:
+def refusal(failure: Failure) -> JsonReply:
     status = _STATUS.get(failure.code, _REFUSED)
-    return Reply(
+    return JsonReply(
         {"error": failure.as_json()}, status, {"www-authenticate": "Bearer"} if status == 401 else None
     )
 
@@ -46,15 +46,15 @@ def explain_errors(app: FastAPI) -> None:
     """Every error leaves as `{"error": {code, message}}`."""
 
     @app.exception_handler(Failure)
-    async def refused(_: Request, failure: Failure) -> Reply:
+    async def refused(_: Request, failure: Failure) -> JsonReply:
         return refusal(failure)
 
     @app.exception_handler(HTTPException)
-    async def not_routed(_: Request, error: HTTPException) -> Reply:
+    async def not_routed(_: Request, error: HTTPException) -> JsonReply:
         return refusal(Failure(_CODE.get(error.status_code, "INVALID_INPUT"), error.detail))
 
     @app.exception_handler(RequestValidationError)
-    async def malformed(_: Request, error: RequestValidationError) -> Reply:
+    async def malformed(_: Request, error: RequestValidationError) -> JsonReply:
         # The input is left out, since it may be a password.
         problems = [f"{'.'.join(map(str, each['loc'])):.80}: {each['msg']}" for each in error.errors()[:5]]
         return refusal(Failure("INVALID_INPUT", "; ".join(problems)))

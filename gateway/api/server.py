@@ -35,6 +35,7 @@ async def serving(gateway: Gateway) -> AsyncIterator[None]:
     tls, app = _tls_context(http), create_app(gateway)
     with _tcp_socket(http) as tcp, _unix_socket(gateway.config.data_dir / SOCKET_FILE) as unix:
         async with (
+            app.state.throughput.counting(),
             _listening(app, unix, None),
             _listening(app, tcp, tls),
         ):

@@ -1,10 +1,15 @@
-"""Trends, cut down to what a screen can show."""
+"""Trends: cut down to what a screen can show, and read for a tag's usual pace."""
 
 import math
+from itertools import pairwise
 from operator import itemgetter
 from typing import TypeAlias
 
+from gateway.tags.history import SPACING
+
 Point: TypeAlias = tuple[float, float | None]
+
+FEWEST_GAPS, MOST_GAPS = 5, 30
 
 
 def coarse(points: list[Point], most: int) -> list[Point]:
@@ -27,3 +32,12 @@ def since(points: list[Point], start: float) -> list[Point]:
     """A value from before `start` still holds then, so it is moved up to it."""
     earlier = [value for time, value in points if time < start]
     return [(start, value) for value in earlier[-1:]] + [point for point in points if point[0] >= start]
+
+
+def usual_pace(points: list[Point]) -> float | None:
+    """Seconds within which three samples in four followed the last, or None while too few have come.
+
+    History keeps a point a second at most, so the tag may well be quicker than this.
+    """
+    gaps = sorted(later[0] - earlier[0] for earlier, later in pairwise(points[-MOST_GAPS - 1 :]))
+    return max(SPACING, gaps[len(gaps) * 3 // 4]) if len(gaps) >= FEWEST_GAPS else None

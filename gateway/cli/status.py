@@ -35,22 +35,25 @@ def status(config: ConfigOption = None, json: JsonOption = False, token: TokenOp
 
 def tags(
     search: Annotated[str | None, typer.Argument(help="Show only names that contain this.")] = None,
+    bad: Annotated[bool, typer.Option("--bad", help="Show only bad tags, each with its cause.")] = False,
     config: ConfigOption = None,
     json: JsonOption = False,
     token: TokenOption = None,
 ) -> None:
     """Show the current value of each tag."""
     client, samples = Client(config, token), list[Any]()
-    while page := client.get("/api/tags", search=search, limit=_PAGE, offset=len(samples)):
+    quality = "bad" if bad else None
+    while page := client.get("/api/tags", search=search, quality=quality, limit=_PAGE, offset=len(samples)):
         samples += page
     if json:
         print_json(samples)
     else:
         rows = (
-            [s["tag"], s["value"], s["unit"], s["quality"], s["received"] and local_time(s["received"])]
+            [s["tag"], s["value"], s["unit"], s["quality"], local_time(s["received"]), s.get("cause")]
             for s in samples
         )
-        print_table(("tag", "value", "unit", "quality", "received"), rows, "No tags.")
+        headings = ("tag", "value", "unit", "quality", "received", "cause")
+        print_table(headings, rows, "No tag is bad." if bad else "No tags.")
 
 
 def tap(

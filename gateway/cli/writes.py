@@ -46,14 +46,15 @@ def list_approvals(config: ConfigOption = None, json: JsonOption = False, token:
 def approve(
     write_id: Id,
     value: Annotated[
-        str | None, typer.Option(metavar="VALUE", help="Write this instead. It is checked afresh.")
+        str | None,
+        typer.Option(metavar="VALUE", help="Write this instead, such as 1.5 or 1,5. It is checked afresh."),
     ] = None,
     config: ConfigOption = None,
     json: JsonOption = False,
     token: TokenOption = None,
 ) -> None:
     """Approve a write, and wait for its outcome. Exit 1 if it was refused or went wrong."""
-    body = {} if value is None else {"value": typed_value(value)}
+    body = {} if value is None else {"value": _edit(value)}
     write = Client(config, token).post(f"/api/approvals/{segment(write_id)}/approve", body)
     _print_write(write, json)
     if write["state"] not in ("confirmed", "accepted", "pending"):
@@ -159,6 +160,12 @@ def resume(config: ConfigOption = None, json: JsonOption = False, token: TokenOp
     """Allow writes again."""
     Client(config, token).post("/api/writes/resume")
     _print_switch(False, json)
+
+
+def _edit(text: str) -> object:
+    """A decimal goes as it was typed, so that the daemon can refuse one that could be read two ways."""
+    value = typed_value(text)
+    return text if isinstance(value, float) else value
 
 
 def _print_switch(is_stopped: bool, json: bool) -> None:

@@ -134,6 +134,14 @@ class Reviews:
     async def of_run(self, run: str) -> list[Review]:
         return await self._select("run = ?", run)
 
+    async def decided_by(self, name: str, limit: int) -> list[Review]:
+        """The latest that this person has answered, newest first."""
+        theirs = "SELECT number FROM reviews WHERE json_extract(CAST(review AS TEXT), '$.decidedBy') = ?"
+        latest = await self._select(
+            f"reviews.number IN ({theirs} ORDER BY number DESC LIMIT {limit:d})", name
+        )
+        return latest[::-1]
+
     async def awaiting(self, identity: Identity) -> list[Review]:
         """The open reviews in this person's audience, oldest first."""
         identity.require("agent_approval:read")

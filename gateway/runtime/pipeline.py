@@ -87,6 +87,7 @@ class Pipeline:
                 "label": node.label,
                 "description": node.description,
                 "next": node.next,
+                "lastBranches": [outcome for outcome in node.outcomes() if not node.following(outcome)],
                 "onError": node.on_error,
             }
             for name, node in self.settings.nodes.items()

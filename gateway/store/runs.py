@@ -1,8 +1,8 @@
 """Runs, as they are stored and shown."""
 
 import sqlite3
-from collections.abc import AsyncIterator
-from typing import Literal, TypeAlias
+from collections.abc import AsyncIterator, Sequence
+from typing import Literal, TypeAlias, get_args
 
 import msgspec
 
@@ -75,17 +75,38 @@ class RunLog:
         row = await self._state.one("SELECT summary, detail FROM runs WHERE id = ?", (run_id,))
         return run_from_row(row) if row else None
 
+    async def counts(self, since: float) -> dict[str, int]:
+        """By status, of those that began since then."""
+        rows = await self._state.all(
+            "SELECT value, (SELECT count(*) FROM runs WHERE status = value AND created >= ?)"
+            " FROM json_each(?)",
+            (since, msgspec.json.encode(get_args(RunStatus)).decode()),
+        )
+        return {status: count for status, count in rows if count}
+
+    async def last_failed(self, pipelines: Sequence[str], since: float) -> list[RunSummary]:
+        """Each pipeline's newest ended run, if that failed and began since then."""
+        newest = "(SELECT max(number) FROM runs WHERE pipeline = value AND status = '{}')"
+        rows = await self._state.all(
+            f"SELECT summary FROM json_each(?) CROSS JOIN runs ON number = {newest.format('failed')}"
+            f" WHERE created >= ? AND number > coalesce({newest.format('succeeded')}, 0)",
+            (msgspec.json.encode(pipelines).decode(), since),
+        )
+        return [msgspec.json.decode(row["summary"], type=RunSummary) for row in rows]
+
     async def list(
         self,
         pipeline: str | None = None,
         status: str | None = None,
         before: str | None = None,
         limit: int = 50,
+        since: float | None = None,
     ) -> list[RunSummary]:
         """Newest first. `before` is the id of the last run on the previous page."""
         filters = {
             "pipeline = ?": pipeline,
             "status = ?": status,
+            "+created >= ?": since,  # the plus keeps SQLite on an index that is in order of number
             "number < (SELECT number FROM runs WHERE id = ?)": before,
         }
         used = {test: value for test, value in filters.items() if value is not None}

@@ -18,21 +18,27 @@ PUBLIC = {"GET /", "GET /console", "GET /healthz", "GET /readyz", "GET /api/sess
 FOR_ANY_USER = {
     "GET /api/feed",
     "GET /api/openapi.json",
+    "GET /api/pipelines/startable",
     "POST /api/logout",
     "POST /api/demo/faults/{name}",
     "POST /mcp",
 }
-BY_ROLE = {"POST /api/pipelines/{name}/start"}
+BY_ROLE = {
+    "GET /api/pipelines/{name}/form",
+    "POST /api/pipelines/{name}/start",
+    "GET /api/pipelines/{name}/runs/{id}",
+}
+FOR_AUDITORS_AND_APPROVERS = {"GET /api/writes", "GET /api/writes/functions"}
 NEEDS = {
     "GET /api/approvals": {"agent_approval:read"},
     "GET /api/approvals/{id}": {"agent_approval:read"},
     "POST /api/approvals/{id}/approve": {"agent_approval:decide"},
     "POST /api/approvals/{id}/reject": {"agent_approval:decide"},
     "GET /api/reviews": {"agent_approval:read"},
+    "GET /api/reviews/decided": {"agent_approval:read"},
     "GET /api/reviews/{id}": {"agent_approval:read"},
     "POST /api/reviews/{id}/approve": {"agent_approval:decide"},
     "POST /api/reviews/{id}/reject": {"agent_approval:decide"},
-    "GET /api/writes": {"audit:read"},
     "POST /api/writes/{id}/settle": {"agent_approval:decide"},
     "POST /api/writes/stop": {"writes:stop"},
     "POST /api/writes/resume": {"writes:resume"},
@@ -40,6 +46,7 @@ NEEDS = {
     "POST /api/pipelines/{name}/relearn": {"admin"},
     "GET /api/pipelines/{name}/tap": {"run:read", "tag:read"},
     "GET /api/runs": {"run:read"},
+    "GET /api/runs/pipelines": {"run:read"},
     "GET /api/runs/{id}": {"run:read"},
     "GET /api/runs/{id}/transcript": {"run:read"},
     "GET /api/runs/{id}/values/{value}": {"run:read"},
@@ -53,7 +60,7 @@ NEEDS = {
     "GET /api/overview": {"status:read"},
     "GET /metrics": {"status:read"},
 }
-CLOSED = sorted({*NEEDS, *FOR_ANY_USER, *BY_ROLE})
+CLOSED = sorted({*NEEDS, *FOR_ANY_USER, *BY_ROLE, *FOR_AUDITORS_AND_APPROVERS})
 CONFIG = "roles:\n" + "".join(f'  role{n}: {{permissions: ["{p}"]}}\n' for n, p in enumerate(PERMISSIONS))
 
 
@@ -120,6 +127,14 @@ async def test_the_stated_permissions_are_enough(gateway):
             gateway, await token_for(gateway, f"user{number}", *roles_with(needed))
         ) as client:
             assert (await statuses(client, [route]))[route] in (200, 404, 422), route
+
+
+async def test_either_of_two_permissions_opens_the_journal(gateway):
+    either = {"audit:read", "agent_approval:read"}
+    cases = [({"audit:read"}, 200), ({"agent_approval:read"}, 200), (set(PERMISSIONS) - either, 403)]
+    for number, (held, status) in enumerate(cases):
+        async with over_tcp(gateway, await token_for(gateway, f"user{number}", *roles_with(held))) as client:
+            assert set((await statuses(client, FOR_AUDITORS_AND_APPROVERS)).values()) == {status}
 
 
 async def test_a_session_changes_nothing_without_its_csrf_token_or_from_another_site(gateway):

@@ -7,8 +7,9 @@ from pydantic import Field, JsonValue
 
 from gateway.api.access import Served, Who, needs
 from gateway.api.cards import card_of
-from gateway.api.replies import Reply
-from gateway.api.routes.shared import NO_REASON, Body, WithReason
+from gateway.api.replies import JsonReply
+from gateway.api.routes.shared import NO_REASON, Body, Limit, WithReason
+from gateway.api.typed_number import read_edit
 from gateway.core.failure import Failure
 from gateway.core.identity import Identity
 from gateway.writes.executor import UNCHANGED
@@ -20,7 +21,9 @@ router = APIRouter(prefix="/api", tags=["approvals"])
 
 
 class Approve(Body):
-    value: JsonValue = Field(None, description="Write this instead. It is checked afresh.")
+    value: JsonValue = Field(
+        None, description="Write this instead, checked afresh. Text may have a decimal comma."
+    )
     revision: int | None = Field(None, description="Fail unless the write is still at this revision.")
 
 
@@ -28,58 +31,66 @@ _AS_PROPOSED = Approve()
 
 
 @router.get("/approvals", dependencies=READ)
-async def list_approvals(gateway: Served, who: Who) -> Reply:
+async def list_approvals(gateway: Served, who: Who) -> JsonReply:
     """The pending and unsettled writes for your roles, oldest first."""
-    return Reply([write.as_json() for write in await gateway.writes.awaiting(who)])
+    return JsonReply([write.as_json() for write in await gateway.writes.awaiting(who)])
 
 
 @router.get("/approvals/{id}", dependencies=READ)
-async def show_card(id: str, gateway: Served, who: Who) -> Reply:
+async def show_card(id: str, gateway: Served, who: Who) -> JsonReply:
     """A write in any state, with its limits, trends, trigger and interlocks as they are now."""
     write = await gateway.writes.get(id)
     if write is None:
         raise Failure("NOT_FOUND", f"there is no write {id!r:.80}")
     _require_audience(who, write.audience)
-    return Reply(await card_of(write, who, gateway))
+    return JsonReply(await card_of(write, who, gateway))
 
 
 @router.post("/approvals/{id}/approve", dependencies=DECIDE)
-async def approve(id: str, gateway: Served, who: Who, body: Approve = _AS_PROPOSED) -> Reply:
+async def approve(id: str, gateway: Served, who: Who, body: Approve = _AS_PROPOSED) -> JsonReply:
     """Answers once the outcome is known, which may be a refusal: read `state`."""
     # A null is an edit gone wrong, and must not pass for approval of the proposed value.
     value = body.value if "value" in body.model_fields_set else UNCHANGED
-    return Reply((await gateway.writes.approve(id, who, value, body.revision)).as_json())
+    if write := await gateway.writes.get(id):
+        value = read_edit(value, write.value)
+    return JsonReply((await gateway.writes.approve(id, who, value, body.revision)).as_json())
 
 
 @router.post("/approvals/{id}/reject", dependencies=DECIDE)
-async def reject(id: str, gateway: Served, who: Who, body: WithReason = NO_REASON) -> Reply:
-    return Reply((await gateway.writes.reject(id, who, body.reason)).as_json())
+async def reject(id: str, gateway: Served, who: Who, body: WithReason = NO_REASON) -> JsonReply:
+    return JsonReply((await gateway.writes.reject(id, who, body.reason)).as_json())
 
 
 @router.get("/reviews", dependencies=READ)
-async def list_reviews(gateway: Served, who: Who) -> Reply:
+async def list_reviews(gateway: Served, who: Who) -> JsonReply:
     """The open reviews for your roles, oldest first."""
-    return Reply([review.as_json() for review in await gateway.reviews.awaiting(who)])
+    return JsonReply([review.as_json() for review in await gateway.reviews.awaiting(who)])
+
+
+@router.get("/reviews/decided", dependencies=READ)
+async def list_decided_reviews(gateway: Served, who: Who, limit: Limit = 50) -> JsonReply:
+    """The reviews that you have answered, newest first."""
+    return JsonReply([review.as_json() for review in await gateway.reviews.decided_by(who.name, limit)])
 
 
 @router.get("/reviews/{id}", dependencies=READ)
-async def show_review(id: str, gateway: Served, who: Who) -> Reply:
+async def show_review(id: str, gateway: Served, who: Who) -> JsonReply:
     review = await gateway.reviews.get(id)
     if review is None:
         raise Failure("NOT_FOUND", f"there is no review {id!r:.80}")
     _require_audience(who, review.audience)
     extra = {"secondsLeft": review.seconds_left(gateway.clock.now()), "mayDecide": review.is_task_of(who)}
-    return Reply(review.as_json() | extra)
+    return JsonReply(review.as_json() | extra)
 
 
 @router.post("/reviews/{id}/approve", dependencies=DECIDE)
-async def approve_review(id: str, gateway: Served, who: Who, body: WithReason = NO_REASON) -> Reply:
-    return Reply((await gateway.reviews.decide(id, who, True, body.reason)).as_json())
+async def approve_review(id: str, gateway: Served, who: Who, body: WithReason = NO_REASON) -> JsonReply:
+    return JsonReply((await gateway.reviews.decide(id, who, True, body.reason)).as_json())
 
 
 @router.post("/reviews/{id}/reject", dependencies=DECIDE)
-async def reject_review(id: str, gateway: Served, who: Who, body: WithReason = NO_REASON) -> Reply:
-    return Reply((await gateway.reviews.decide(id, who, False, body.reason)).as_json())
+async def reject_review(id: str, gateway: Served, who: Who, body: WithReason = NO_REASON) -> JsonReply:
+    return JsonReply((await gateway.reviews.decide(id, who, False, body.reason)).as_json())
 
 
 def _require_audience(who: Identity, audience: Iterable[str]) -> None:

@@ -7,29 +7,26 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from connectors.contract import Json
 from gateway.api.access import Served, needs
-from gateway.api.replies import Reply
+from gateway.api.replies import JsonReply
+from gateway.api.routes.shared import Moment
 from gateway.api.spreadsheet import BYTE_ORDER_MARK, csv_lines
 from gateway.runtime.gateway import Gateway
 
 BATCH = 50
 """Few enough entries that formatting them holds up no sample."""
 _COLUMNS = ("number", "time", "actor", "event", "write")
-_OF_DETAIL = ("function", "tag", "before", "value", "after", "unit", "reason")
-
-Moment = Annotated[
-    AwareDatetime, Field(gt=datetime(1900, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))
-]
+_OF_DETAIL = ("function", "tag", "before", "value", "after", "unit")
 
 router = APIRouter(prefix="/api/audit", tags=["audit"], dependencies=needs("audit:read"))
 
 
 class Filter(BaseModel):
-    actor: str | None = None
-    event: str | None = Field(None, description="The start of an event's name, such as `write.`")
+    actor: str | None = Field(None, description="Part of a name, in any case.")
+    event: str | None = Field(None, description="Part of an event's name, such as `approved`.")
     write: str | None = None
     since: Moment | None = None
     until: Moment | None = Field(None, description="Up to, and not including.")
@@ -41,7 +38,7 @@ class Page(Filter):
 
 
 @router.get("")
-async def list_entries(gateway: Served, page: Annotated[Page, Query()]) -> Reply:
+async def list_entries(gateway: Served, page: Annotated[Page, Query()]) -> JsonReply:
     """Newest first."""
     found: list[dict[str, Json]] = []
     async with aclosing(_batches(gateway, page)) as batches:
@@ -49,7 +46,7 @@ async def list_entries(gateway: Served, page: Annotated[Page, Query()]) -> Reply
             found += entries
             if len(found) >= page.limit:
                 break
-    return Reply(found[: page.limit])
+    return JsonReply(found[: page.limit])
 
 
 @router.get("/export.csv", response_class=StreamingResponse)
@@ -57,7 +54,7 @@ async def export(gateway: Served, wanted: Annotated[Filter, Query()]) -> Streami
     """Every entry that matches, newest first. Text that would be a formula starts with an apostrophe."""
 
     async def lines() -> AsyncIterator[str]:
-        yield BYTE_ORDER_MARK + csv_lines([(*_COLUMNS, *_OF_DETAIL, "detail", "hash")])
+        yield BYTE_ORDER_MARK + csv_lines([(*_COLUMNS, *_OF_DETAIL, "reason", "detail", "hash")])
         async for entries in _batches(gateway, wanted):
             yield csv_lines(map(_row, entries))
 
@@ -66,9 +63,9 @@ async def export(gateway: Served, wanted: Annotated[Filter, Query()]) -> Streami
 
 
 @router.get("/verify")
-async def verify(gateway: Served) -> Reply:
+async def verify(gateway: Served) -> JsonReply:
     """Follow the hash chain from end to end."""
-    return Reply((await gateway.writes.audit.verify()).as_json())
+    return JsonReply((await gateway.writes.audit.verify()).as_json())
 
 
 async def _batches(gateway: Gateway, wanted: Filter) -> AsyncGenerator[list[dict[str, Json]], None]:
@@ -97,4 +94,14 @@ def _as_stored(moment: datetime | None, otherwise: str) -> str:
 
 def _row(entry: dict[str, Json]) -> list[Json]:
     detail = entry["detail"]
-    return [*map(entry.get, _COLUMNS), *map(detail.get, _OF_DETAIL), detail, entry["hash"]]
+    return [*map(entry.get, _COLUMNS), *map(detail.get, _OF_DETAIL), _reason(entry), detail, entry["hash"]]
+
+
+def _reason(entry: dict[str, Json]) -> Json:
+    """In the words of the entry's own actor. The `reason` of a write is its proposer's."""
+    detail = entry["detail"]
+    if entry["event"] == "write.rejected":
+        return detail.get("detail")
+    if entry["event"] == "write.settled":
+        return detail.get("decisionReason")
+    return detail.get("reason") if detail.get("proposedBy", entry["actor"]) == entry["actor"] else None

@@ -2,50 +2,39 @@
 
 import asyncio
 import os
-from collections import Counter
 from importlib import import_module
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 
 from gateway.api.access import Served, needs
-from gateway.api.replies import Reply
+from gateway.api.overview import overview_of
+from gateway.api.replies import JsonReply
 
 router = APIRouter(tags=["health"])
 
 
 @router.get("/healthz")
-async def is_alive() -> Reply:
+async def is_alive() -> JsonReply:
     """The process is answering. Needs no credentials."""
-    return Reply({"alive": True})
+    return JsonReply({"alive": True})
 
 
 @router.get("/readyz")
-async def is_ready(gateway: Served) -> Reply:
+async def is_ready(gateway: Served) -> JsonReply:
     """200 while every connection is subscribed, otherwise 503. Needs no credentials."""
     ready = gateway.status()["ready"]
-    return Reply({"ready": ready}, 200 if ready else 503)
+    return JsonReply({"ready": ready}, 200 if ready else 503)
 
 
 @router.get("/api/status", dependencies=needs("status:read"))
-async def status(gateway: Served) -> Reply:
-    return Reply(gateway.status() | {"pid": os.getpid()})
+async def status(gateway: Served) -> JsonReply:
+    return JsonReply(gateway.status() | {"pid": os.getpid()})
 
 
 @router.get("/api/overview", dependencies=needs("status:read"))
-async def overview(gateway: Served) -> Reply:
-    """The status, totals since the start, writes by state, and spend against each budget."""
-    status = gateway.status()
-    runs: Counter[str] = Counter()
-    for name in gateway.live:
-        runs.update(gateway.runs.counts(name))
-    totals = {
-        "triggered": sum(pipeline.entrance.sent for pipeline in gateway.live.values()),
-        "runs": runs,
-        "writes": await gateway.writes.counts(),
-        "spend": await gateway.agents.spend(),
-        "notifications": gateway.notifier.status(),
-    }
-    return Reply(status | totals)
+async def overview(request: Request, gateway: Served) -> JsonReply:
+    """The status, what needs a look, spend against each budget, and the totals of the last day."""
+    return JsonReply(await overview_of(gateway, request.app.state.throughput))
 
 
 @router.get("/metrics", dependencies=needs("status:read"), response_class=Response)

@@ -6,18 +6,23 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 import msgspec
+import structlog
 from fastapi import APIRouter, Request
 from fastapi.responses import StreamingResponse
 from pydantic import JsonValue
 
+from connectors.contract import Json
 from gateway.api.access import Access, Credentials, Served, Who, needs
-from gateway.api.replies import Reply
+from gateway.api.replies import JsonReply
 from gateway.api.routes.shared import Body
 from gateway.core.clock import iso
 from gateway.core.failure import Failure
-from gateway.core.identity import Permission
+from gateway.core.identity import Identity, Permission
 from gateway.core.message import Message, Origin
 from gateway.runtime.gateway import Gateway
+from gateway.store.database import StoreError
+from gateway.store.runs import RunSummary
+from gateway.writes.record import abridged
 
 TAP_NEEDS: tuple[Permission, ...] = ("run:read", "tag:read")
 TAP_BACKLOG = 200
@@ -32,27 +37,57 @@ class Start(Body):
 
 
 @router.get("", dependencies=needs("status:read"))
-async def list_pipelines(gateway: Served) -> Reply:
+async def list_pipelines(gateway: Served) -> JsonReply:
     """Each pipeline's graph, with counts since the gateway started."""
-    return Reply(gateway.pipelines())
+    return JsonReply(gateway.pipelines())
+
+
+@router.get("/startable")
+async def list_startable(gateway: Served, who: Who) -> JsonReply:
+    """The manual pipelines that your roles may start."""
+    return JsonReply([_form(name, gateway) for name in startable(gateway, who)])
+
+
+@router.get("/{name}/form")
+async def show_form(name: str, gateway: Served, who: Who) -> JsonReply:
+    """What to give in starting it."""
+    _require_starter(who, name)
+    if name not in gateway.config.pipelines:
+        raise Failure("NOT_FOUND", f"there is no pipeline {name!r:.80}")
+    return JsonReply(_form(name, gateway))
 
 
 @router.post("/{name}/start")
-async def start(name: str, gateway: Served, who: Who, body: Start | None = None) -> Reply:
+async def start(name: str, gateway: Served, who: Who, body: Start | None = None) -> JsonReply:
     """Queue a run. Needs a role that lists the pipeline under `start`."""
-    if not who.may_start(name):
-        raise Failure("FORBIDDEN", f"{who.name} has no role that may start {name!r:.80}")
-    run_id = await gateway.runs.start(
-        name, (body or Start()).variables, who.name, Origin(gateway.clock.now())
-    )
-    return Reply(await gateway.run_log.get(run_id))
+    _require_starter(who, name)
+    variables = (body or Start()).variables
+    run_id = await gateway.runs.start(name, variables, who.name, Origin(gateway.clock.now()))
+    detail = {"pipeline": name, "run": run_id, "variables": abridged(variables)}
+    try:
+        await gateway.writes.audit.record(who.name, "pipeline.started", detail)
+    except StoreError as error:  # to answer with an error would invite a second start
+        structlog.get_logger().error("a start is not in the audit trail", run=run_id, cause=error.message)
+    return JsonReply(await gateway.run_log.get(run_id))
+
+
+@router.get("/{name}/runs/{id}")
+async def follow(name: str, id: str, gateway: Served, who: Who) -> JsonReply:
+    """A run that you started. Its outputs are left out unless you have `run:read`."""
+    _require_starter(who, name)
+    run = await gateway.run_log.get(id)
+    if run and run.pipeline == name and who.may("run:read"):
+        return JsonReply(run)
+    if run and (run.pipeline, run.started_by) == (name, who.name):
+        return JsonReply(msgspec.convert(run, RunSummary, from_attributes=True))
+    raise Failure("NOT_FOUND", f"{who.name} started no run {id!r:.80} of {name}")
 
 
 @router.post("/{name}/relearn", dependencies=needs("admin"))
-async def relearn(name: str, gateway: Served) -> Reply:
+async def relearn(name: str, gateway: Served) -> JsonReply:
     """Make an anomaly trigger learn what is normal afresh."""
     gateway.relearn(name)
-    return Reply({"pipeline": name, "learning": True})
+    return JsonReply({"pipeline": name, "learning": True})
 
 
 @router.get("/{name}/tap", dependencies=needs(*TAP_NEEDS))
@@ -63,6 +98,30 @@ async def tap(
     lines = _tapped(gateway, name, node, access, request)
     await anext(lines)  # a wrong name must fail before the answer begins
     return StreamingResponse(lines, media_type="application/x-ndjson")
+
+
+def startable(gateway: Gateway, who: Identity) -> list[str]:
+    pipelines = gateway.config.pipelines.items()
+    return [name for name, pipeline in pipelines if pipeline.trigger.type == "manual" and who.may_start(name)]
+
+
+def _require_starter(who: Identity, name: str) -> None:
+    if not who.may_start(name):
+        raise Failure("FORBIDDEN", f"{who.name} has no role that may start {name!r:.80}")
+
+
+def _form(name: str, gateway: Gateway) -> dict[str, Json]:
+    pipeline = gateway.config.pipelines[name]
+    variables = [
+        {"name": key, "description": each.description, "default": each.default, "required": each.required}
+        for key, each in pipeline.variables.items()
+    ]
+    return {
+        "name": name,
+        "label": pipeline.label,
+        "description": pipeline.description,
+        "variables": variables,
+    }
 
 
 async def _tapped(

@@ -2,16 +2,21 @@
 
 from typing import Annotated
 
+import msgspec
 import structlog
 from fastapi import APIRouter, Request
 from pydantic import Field
 
-from gateway.api.access import Credentials, Served, Who
-from gateway.api.replies import Reply
+from connectors.contract import Json
+from gateway.api.access import Access, Credentials, Served, Who
+from gateway.api.replies import JsonReply
+from gateway.api.routes.pipelines import startable
 from gateway.api.routes.shared import Body, Limit
 from gateway.api.sessions import csrf_token
+from gateway.core.clock import iso
 from gateway.core.failure import Failure
 from gateway.core.identity import Identity
+from gateway.notify.notice import Notice, card_link
 from gateway.runtime.gateway import Gateway
 
 router = APIRouter(prefix="/api", tags=["session"])
@@ -23,7 +28,7 @@ class Login(Body):
 
 
 @router.post("/login")
-async def log_in(login: Login, request: Request, gateway: Served, access: Credentials) -> Reply:
+async def log_in(login: Login, request: Request, gateway: Served, access: Credentials) -> JsonReply:
     """Start a session, for a browser. Its POSTs must carry `csrfToken` in the header X-CSRF-Token."""
     address = access.address_of(request)
     try:
@@ -33,58 +38,77 @@ async def log_in(login: Login, request: Request, gateway: Served, access: Creden
             structlog.get_logger().warning("login refused", address=address)
         raise
     structlog.get_logger().info("signed in", user=user.name, address=address)
-    reply = await _describe(gateway, access.identity_of(user), secret)
+    reply = await _describe(gateway, access, access.identity_of(user), secret)
     reply.set_cookie(access.cookie, secret, secure=access.is_secure, httponly=True, samesite="strict")
     return reply
 
 
 @router.post("/logout")
-async def log_out(request: Request, access: Credentials) -> Reply:
+async def log_out(request: Request, access: Credentials) -> JsonReply:
     await access.sessions.close(request.cookies.get(access.cookie, ""))
-    reply = Reply({})
+    reply = JsonReply({})
     reply.delete_cookie(access.cookie, secure=access.is_secure, httponly=True, samesite="strict")
     return reply
 
 
 @router.get("/session")
-async def session(request: Request, gateway: Served, access: Credentials) -> Reply:
+async def session(request: Request, gateway: Served, access: Credentials) -> JsonReply:
     """Who is asking and what they may do, or null for a stranger."""
     try:
         who = await access.identify(request)
     except Failure as failure:
         if failure.code != "UNAUTHENTICATED":
             raise
-        return Reply(None)
-    return await _describe(gateway, who, request.cookies.get(access.cookie))
+        return JsonReply(None)
+    return await _describe(gateway, access, who, request.cookies.get(access.cookie))
 
 
 @router.get("/feed")
-async def feed(gateway: Served, who: Who, before: str | None = None, limit: Limit = 50) -> Reply:
-    """The notifications for your roles, newest first."""
-    return Reply(await gateway.notifier.feed(who, before, limit))
+async def feed(gateway: Served, who: Who, before: str | None = None, limit: Limit = 50) -> JsonReply:
+    """The notifications for your roles, newest first. One about a request has its present `state`."""
+    notices = await gateway.notifier.feed(who, before, limit)
+    return JsonReply([msgspec.structs.asdict(each) | await _standing(each, gateway) for each in notices])
 
 
 @router.post("/demo/faults/{name}")
-async def inject_fault(name: str, gateway: Served) -> Reply:
+async def inject_fault(name: str, gateway: Served) -> JsonReply:
     """Only in the demo."""
     if gateway.demo is None or name not in gateway.demo.faults:
         raise Failure("NOT_FOUND", f"there is no simulated fault {name!r:.80}")
     await gateway.demo.inject(name)
-    return Reply({"injected": name})
+    return JsonReply({"injected": name})
 
 
-async def _describe(gateway: Gateway, who: Identity, secret: str | None) -> Reply:
+async def _standing(notice: Notice, gateway: Gateway) -> dict[str, Json]:
+    """Where the write or review that it links to stands now, and whether it has stopped needing anyone."""
+    link, cards = notice.link or "", card_link("")
+    if not link.startswith(cards):
+        return {}
+    id = link.removeprefix(cards)
+    if write := await gateway.writes.get(id):
+        is_over = bool(write.settled_by) if notice.kind == "write_failed" else write.state != "pending"
+        return {"state": "settled" if write.settled_by else write.state, "isOver": is_over}
+    review = await gateway.reviews.get(id)
+    return {"state": review and review.state, "isOver": not review or review.state != "pending"}
+
+
+async def _describe(gateway: Gateway, access: Access, who: Identity, secret: str | None) -> JsonReply:
     waiting = 0
     if who.may("agent_approval:read"):
-        waiting = len(await gateway.writes.awaiting(who)) + len(await gateway.reviews.awaiting(who))
-    demo = gateway.demo
-    return Reply(
+        writes = await gateway.writes.awaiting(who)
+        waiting = sum(write.is_unsettled or who.name not in write.approved_by for write in writes)
+        waiting += len(await gateway.reviews.awaiting(who))
+    demo, stop = gateway.demo, gateway.writes.stopped
+    return JsonReply(
         {
             "name": who.name,
             "roles": sorted(who.roles),
             "permissions": sorted(who.permissions),
             "csrfToken": secret and csrf_token(secret),
+            "signOutCookie": access.sign_out_cookie,
             "waiting": waiting,
+            "mayStart": bool(startable(gateway, who)),
+            "stopped": stop and {"by": stop.by, "reason": stop.reason, "at": iso(stop.at.wall)},
             "writesStopped": gateway.writes.is_stopped,
             "demo": demo and {"label": demo.label, "faults": dict(demo.faults)},
         }

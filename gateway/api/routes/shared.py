@@ -1,12 +1,16 @@
 """Parameters that several routes take."""
 
 import json
+from datetime import UTC, datetime
 from typing import Annotated, Self, TypeAlias
 
 from fastapi import Query
-from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 Limit: TypeAlias = Annotated[int, Query(ge=1, le=1000)]
+Moment: TypeAlias = Annotated[
+    AwareDatetime, Field(gt=datetime(1900, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))
+]
 Reason: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]
 
 
@@ -27,3 +31,7 @@ class WithReason(Body):
 
 
 NO_REASON = WithReason()
+
+
+def epoch_seconds(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None

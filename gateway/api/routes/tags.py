@@ -4,16 +4,18 @@ from typing import Annotated, TypeAlias
 
 from fastapi import APIRouter, Query, Request
 
-from connectors.contract import Json
+from connectors.contract import Json, Quality
 from gateway.api.access import Served, needs
-from gateway.api.replies import Reply
+from gateway.api.replies import JsonReply
 from gateway.api.tag_index import TagIndex
-from gateway.api.trends import coarse
+from gateway.api.trends import coarse, usual_pace
 from gateway.core.failure import Failure
 from gateway.core.message import plain
 from gateway.runtime.gateway import Gateway
 
 SPARKLINE_POINTS = 60
+STALE_AFTER = 10
+"""Times its usual pace."""
 
 Search: TypeAlias = Annotated[str, Query(max_length=200, description="Words in the name, or a glob.")]
 Offset: TypeAlias = Annotated[int, Query(ge=0)]
@@ -26,13 +28,14 @@ async def list_tags(
     request: Request,
     gateway: Served,
     search: Search = "",
+    quality: Quality | None = None,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
-) -> Reply:
+) -> JsonReply:
     """Samples, by name. The header X-Total-Count says how many tags match."""
-    names = _find(request, search)
+    names = _find(request, gateway, search, quality)
     samples = [plain(gateway.tags.get(name)) for name in names[offset : offset + limit]]
-    return Reply(samples, headers={"x-total-count": str(len(names))})
+    return JsonReply(samples, headers={"x-total-count": str(len(names))})
 
 
 @router.get("/trends")
@@ -40,33 +43,46 @@ async def list_trends(
     request: Request,
     gateway: Served,
     search: Search = "",
+    quality: Quality | None = None,
     offset: Offset = 0,
     limit: Annotated[int, Query(ge=1, le=100)] = 50,
-) -> Reply:
-    """Samples with their age in seconds and a rough trend."""
-    names = _find(request, search)
+) -> JsonReply:
+    """Samples with their age and usual pace in seconds, and a rough trend."""
+    names = _find(request, gateway, search, quality)
     rows = [_with_trend(gateway, name) for name in names[offset : offset + limit]]
     for row in rows:
         row["points"] = coarse(row["points"], SPARKLINE_POINTS)
-    return Reply({"total": len(names), "now": gateway.clock.now().wall, "rows": rows})
+    return JsonReply({"total": len(names), "now": gateway.clock.now().wall, "rows": rows})
 
 
 @router.get("/trend")
-async def show_trend(tag: str, gateway: Served) -> Reply:
+async def show_trend(tag: str, gateway: Served) -> JsonReply:
     """One tag, with all the history that is held as `[epoch seconds, value]`."""
     settings = gateway.tags.settings_of(tag)
     if settings is None:
         raise Failure("NOT_FOUND", f"there is no tag {tag!r:.200}")
     source = {name: getattr(settings, name) for name in ("connection", "address", "description")}
-    return Reply(_with_trend(gateway, tag) | source | {"now": gateway.clock.now().wall})
+    return JsonReply(_with_trend(gateway, tag) | source | {"now": gateway.clock.now().wall})
 
 
-def _find(request: Request, search: str) -> list[str]:
+def _find(request: Request, gateway: Gateway, search: str, quality: Quality | None) -> list[str]:
     index: TagIndex = request.app.state.tag_index
-    return index.find(search)
+    if quality is None:
+        return index.find(search)
+    wanted = {sample.tag.name for sample in gateway.tags if sample.quality == quality}
+    return [name for name in index.find(search) if name in wanted]
 
 
 def _with_trend(gateway: Gateway, name: str) -> dict[str, Json]:
-    points, seen = gateway.tags.history(name), gateway.tags.seen(name)
-    age = gateway.clock.now().least_since(seen) if points and seen else None
-    return {**plain(gateway.tags.get(name)), "age": age, "points": points}
+    sample, seen, points = gateway.tags.get(name), gateway.tags.seen(name), gateway.tags.history(name)
+    assert sample and seen
+    age = gateway.clock.now().least_since(seen) if points else None
+    pace = None if sample.quality == "bad" else usual_pace(points)
+    return {
+        **plain(sample),
+        "age": age,
+        "pace": pace,
+        "isStale": bool(age and pace and age > STALE_AFTER * pace),
+        "deviceTime": None if sample.time == sample.received else sample.time,
+        "points": points,
+    }

@@ -1,13 +1,14 @@
 """The journal of writes, and the stop switch."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends, Query
 from pydantic import Field
 
 from gateway.api.access import Served, Who, needs
-from gateway.api.replies import Reply
-from gateway.api.routes.shared import NO_REASON, Limit, WithReason
+from gateway.api.replies import JsonReply
+from gateway.api.routes.shared import NO_REASON, Limit, Moment, WithReason, epoch_seconds
+from gateway.functions.base import GuardedSettings
 from gateway.writes.rules.states import State
 
 router = APIRouter(prefix="/api/writes", tags=["writes"])
@@ -22,34 +23,62 @@ class Settle(WithReason):
 _NOTHING_SAID = Settle()
 
 
-@router.get("", dependencies=needs("audit:read"))
+async def _may_read(who: Who) -> None:
+    if not who.may("agent_approval:read"):
+        who.require("audit:read")
+
+
+@router.get("", dependencies=[Depends(_may_read)])
 async def list_writes(
     gateway: Served,
+    who: Who,
     state: State | None = None,
     function: str | None = None,
     run: str | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    mine: Annotated[bool, Query(description="Only those that you approved, rejected or settled.")] = False,
     before: str | None = None,
     limit: Limit = 50,
-) -> Reply:
-    """Newest first. `before` is the id of the last write on the previous page."""
-    writes = await gateway.writes.list([state] if state else (), function, run, before, limit)
-    return Reply([write.as_json() for write in writes])
+) -> JsonReply:
+    """Newest first: all with `audit:read`, else your audiences'. `before` is the last id of a page."""
+    writes = await gateway.writes.list(
+        [state] if state else (),
+        function,
+        run,
+        before,
+        limit,
+        since=epoch_seconds(since),
+        until=epoch_seconds(until),
+        decided_by=who.name if mine else None,
+        visible_to=None if who.may("audit:read") else who,
+    )
+    return JsonReply([write.as_json() for write in writes])
+
+
+@router.get("/functions", dependencies=[Depends(_may_read)])
+async def list_functions(gateway: Served) -> JsonReply:
+    """The names of the functions whose calls are journaled."""
+    functions = gateway.config.functions.items()
+    return JsonReply(
+        sorted(name for name, f in functions if isinstance(f, GuardedSettings) and f.changes_world)
+    )
 
 
 @router.post("/stop", dependencies=needs("writes:stop"))
-async def stop(gateway: Served, who: Who, body: WithReason = NO_REASON) -> Reply:
+async def stop(gateway: Served, who: Who, body: WithReason = NO_REASON) -> JsonReply:
     """Halt every write, at once and across restarts."""
     await gateway.writes.stop(who, body.reason)
-    return Reply({"writesStopped": gateway.writes.is_stopped})
+    return JsonReply({"writesStopped": gateway.writes.is_stopped})
 
 
 @router.post("/resume", dependencies=needs("writes:resume"))
-async def resume(gateway: Served, who: Who) -> Reply:
+async def resume(gateway: Served, who: Who) -> JsonReply:
     await gateway.writes.resume(who)
-    return Reply({"writesStopped": gateway.writes.is_stopped})
+    return JsonReply({"writesStopped": gateway.writes.is_stopped})
 
 
 @router.post("/{id}/settle", dependencies=needs("agent_approval:decide"))
-async def settle(id: str, gateway: Served, who: Who, body: Settle = _NOTHING_SAID) -> Reply:
+async def settle(id: str, gateway: Served, who: Who, body: Settle = _NOTHING_SAID) -> JsonReply:
     """Unlock the target of an unknown, mismatched or partial write, having looked at the machine."""
-    return Reply((await gateway.writes.settle(id, who, body.outcome, body.reason)).as_json())
+    return JsonReply((await gateway.writes.settle(id, who, body.outcome, body.reason)).as_json())
