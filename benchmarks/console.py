@@ -135,6 +135,8 @@ def questions(pending):
         "Tags, a new search": "/api/trends?search=sensor{n}+line",
         "Tags, a new pattern": "/api/trends?search=*line{n}*/sensor*",
         "Writes": "/api/writes?state=confirmed",
+        "Writes, none of mine": "/api/writes?mine=true",
+        "Tags, the bad ones": "/api/trends?quality=bad",
         "Audit": "/api/audit",
         "Audit, by event": "/api/audit?event=user.",
         "Audit, by a common event": "/api/audit?event=write.",

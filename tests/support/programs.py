@@ -10,6 +10,7 @@ _HOW_TO_GET = {
     "mosquitto": "apt install mosquitto",
     "node": "apt install nodejs npm",
     "chromium": "apt install chromium",
+    "firefox-esr": "apt install firefox-esr",
     "systemd-analyze": "apt install systemd",
 }
 

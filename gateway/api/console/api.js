@@ -1,5 +1,7 @@
 // The gateway's HTTP API.
 
+import { search } from "./address.js";
+
 const READ_TIMEOUT = 4000;
 const ACT_TIMEOUT = 90000;
 
@@ -29,21 +31,27 @@ async function request(url, options, timeout) {
     response = await fetch(url, { ...options, signal: AbortSignal.timeout(timeout) });
     body = JSON.parse(await response.text(), keepingDigits);
   } catch {
-    throw new NoAnswer("The gateway did not answer. Check what became of this before you try again.");
+    const advice = options.method ? " Check what became of this before you try again." : "";
+    throw new NoAnswer(`The gateway did not answer.${advice}`);
   }
   if (response.ok) return body;
   throw body?.error ? new Refusal(body.error) : new NoAnswer(`The gateway answered ${response.status}.`);
 }
 
-/** Relative, so that a proxy may serve the console under any path. Empty values are left out. */
-export function address(path, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
-  return `api/${path}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
-}
+/** Relative, so that a proxy may serve the console under any path. */
+export const address = (path, query = {}) => `api/${path}${search(query)}`;
 
 export const get = (path, query, timeout = READ_TIMEOUT) => request(address(path, query), {}, timeout);
 
 export function post(path, body = {}) {
   const headers = { "content-type": "application/json", "x-csrf-token": csrfToken };
   return request(address(path), { method: "POST", headers, body: JSON.stringify(body) }, ACT_TIMEOUT);
+}
+
+/**
+ * A script cannot delete the session's cookie, and the network may be down. So a second cookie marks the session
+ * as ended, and the gateway closes it at this browser's next request, whenever that comes.
+ */
+export function signOut({ signOutCookie, csrfToken: token }) {
+  document.cookie = `${signOutCookie}=${token}; path=/; max-age=86400; samesite=strict`;
 }

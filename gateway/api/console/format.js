@@ -43,13 +43,17 @@ export function exact(value, unit) {
   return unit ? `${text}\u00a0${unit}` : text;
 }
 
-/** For what was measured. Whole numbers keep every digit. */
+/** For what was measured. Only decimals are rounded, and never to fewer than two. */
 export function reading(value, unit, digits = 6) {
-  const isFraction = typeof value === "number" && !Number.isInteger(value);
-  return exact(isFraction ? Number(value.toPrecision(digits)) : value, unit);
+  if (typeof value !== "number" || Number.isInteger(value)) return exact(value, unit);
+  const whole = Math.floor(Math.log10(Math.abs(value))) + 1;
+  return exact(Number(value.toPrecision(Math.max(digits, whole + 2))), unit);
 }
 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** The gateway's messages may end without one. They may begin with a name, so their case is left alone. */
+export const fullStop = (text) => (/[.!?…]$/.test(text) ? text : `${text}.`);
 
 /** `maxStep` or `max_step` as "Max step". */
 export const words = (name) => sentence(name.replace(/_|(?<=[a-z])(?=[A-Z])/g, " ").toLowerCase());

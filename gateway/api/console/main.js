@@ -1,7 +1,9 @@
 // Signs in, and shows the page that the address names.
 
-import { get, post, useSession } from "./api.js";
+import { addressOf, readAddress } from "./address.js";
+import { get, signOut, useSession } from "./api.js";
 import { h, update } from "./dom.js";
+import { fullStop, sentence } from "./format.js";
 import { isLost, poll } from "./live.js";
 import { approvals } from "./pages/approvals.js";
 import { audit } from "./pages/audit.js";
@@ -10,50 +12,80 @@ import { overview } from "./pages/overview.js";
 import { pipelines } from "./pages/pipelines.js";
 import { runs } from "./pages/runs.js";
 import { tags } from "./pages/tags.js";
-import { header, lostContact } from "./parts/shell.js";
-import { problem } from "./parts/widgets.js";
+import { writes } from "./pages/writes.js";
+import { deadEnd, demoBar, lostContact, topBar } from "./parts/shell.js";
+import { stopSwitch } from "./parts/stop-switch.js";
+import { link, problem } from "./parts/widgets.js";
+import { countGesturesOnce } from "./presses.js";
 
-/** `open(page, id)` returns `{load, view}`: what to ask the gateway each second, and how to show it. */
+/**
+ * Any one of `needs` opens a page. `open(page, id)` returns `{load, view}`: what to ask the gateway each second,
+ * and how to show it. It may add `escape`, for that key.
+ */
 const PAGES = [
-  { name: "approvals", needs: "agent_approval:read", open: approvals },
+  { name: "approvals", needs: ["agent_approval:read"], open: approvals },
   { name: "overview", open: overview },
-  { name: "pipelines", needs: "status:read", open: pipelines },
-  { name: "runs", needs: "run:read", open: runs },
-  { name: "tags", needs: "tag:read", open: tags },
-  { name: "audit", needs: "audit:read", open: audit },
+  { name: "pipelines", needs: ["status:read"], isForStarters: true, open: pipelines },
+  { name: "runs", needs: ["run:read"], open: runs },
+  { name: "writes", needs: ["audit:read", "agent_approval:read"], open: writes },
+  { name: "tags", needs: ["tag:read"], open: tags },
+  { name: "audit", needs: ["audit:read"], open: audit },
 ];
 
-const [top, main, notice] = [h("header"), h("main", { tabindex: -1 }), h("div", { role: "alert" })];
-document.body.append(top, main, notice);
+const [top, demo, main] = [h("header"), h("div"), h("main", { tabindex: -1 })];
+document.body.append(top, demo, main);
 
 let session; // undefined until the gateway has answered, and null when nobody is signed in
 let lastHeard = null;
 let isCutOff = false;
 let shown = null;
 
-const may = (permission) => !permission || session.permissions.includes(permission);
+const theSwitch = stopSwitch(show, refresh);
+const may = (permission) => session.permissions.includes(permission);
+const offered = () =>
+  PAGES.filter(
+    ({ needs, isForStarters }) => !needs || needs.some(may) || (isForStarters && session.mayStart),
+  );
+
+function refresh() {
+  return Promise.all([shown.live?.refresh(), contact.refresh()]);
+}
 
 function show() {
-  const offered = session ? PAGES.filter((page) => may(page.needs)) : [];
-  const [, name, ...rest] = location.hash.split("/");
-  const wanted = offered.find((page) => page.name === name) ?? offered[0];
-  const id = wanted?.name === name ? rest.join("/") : "";
-  const place = session ? `${session.name}/${wanted.name}/${id}` : session;
-  if (place !== shown?.place) {
-    shown?.stop?.();
+  const address = readAddress();
+  const viewer = session && JSON.stringify([session.name, session.permissions]);
+  if (!shown || viewer !== shown.viewer || location.hash !== shown.hash) {
+    shown?.live?.stop();
     main.replaceChildren(session === null ? login(contact.refresh) : "");
-    shown = { place, ...(session && open(wanted, id)) };
+    shown = { viewer, hash: location.hash, ...(session && enter(address)) };
     main.querySelector("input")?.focus();
   }
-  update(top, session && header(session, offered, wanted, signOut, show));
-  update(notice, isCutOff && lostContact(lastHeard));
+  const stop = session && theSwitch.view(session);
+  update(
+    top,
+    session && [topBar(session, offered(), shown.name, stop.button, leave), stop.strips],
+    isCutOff && lostContact(session && lastHeard),
+  );
+  update(demo, session?.demo && demoBar(session.demo, show));
   main.classList.toggle("stale", isCutOff && session !== null);
   document.title = session?.waiting ? `(${session.waiting}) plantgate` : "plantgate";
 }
 
-function open(wanted, id) {
+function enter({ name, id, query }) {
+  const [home] = offered();
+  const wanted = name ? PAGES.find((page) => page.name === name) : home;
+  if (offered().includes(wanted)) return open(wanted, id, query);
+  const why = wanted
+    ? `${sentence(name)} needs the permission ${wanted.needs.join(" or ")}, which none of your roles has.`
+    : "The console has no such page.";
+  update(main, deadEnd(wanted ? "FORBIDDEN" : "NOT_FOUND", why, home.name));
+  return {};
+}
+
+function open(wanted, id, query) {
   let latest;
-  let error = null;
+  let failure = null;
+
   /** A page that cannot be drawn must not stay on the screen as if it were live. */
   function draw() {
     try {
@@ -66,31 +98,51 @@ function open(wanted, id) {
 
   function render() {
     if (shown.page !== page) return;
-    if (latest === undefined) update(main, !isCutOff && problem(error));
-    else update(main, error && !isCutOff && h("p.banner.alarm", { role: "alert" }, error), draw());
+    const why = failure && !isCutOff && fullStop(failure.message);
+    if (
+      why &&
+      !isLost(failure) &&
+      (latest === undefined || ["NOT_FOUND", "FORBIDDEN"].includes(failure.code))
+    )
+      update(main, deadEnd(failure.code, why, wanted.name));
+    else update(main, problem(why && `This page is out of date. ${why}`), latest !== undefined && draw());
   }
+
   const page = {
     may,
-    session: () => session,
-    isCutOff: () => isCutOff || error !== null,
+    query,
     render,
-    refresh: () => Promise.all([live.refresh(), contact.refresh()]),
+    refresh,
+    session: () => session,
+    isCutOff: () => isCutOff || failure !== null,
+    /** A link where the user may follow it, and otherwise its text. */
+    link: (text, name, ...rest) =>
+      offered().some((each) => each.name === name) ? link(text, name, ...rest) : text,
+    /** Change the filters in the address, without opening the page afresh. */
+    setQuery(changes, { replace } = {}) {
+      history[replace ? "replaceState" : "pushState"](
+        null,
+        "",
+        addressOf(wanted.name, id, { ...page.query, ...changes }),
+      );
+      [shown.hash, page.query] = [location.hash, readAddress().query];
+      render();
+    },
   };
-  // Unlike decodeURIComponent, this does not throw on a mistyped address.
-  const { load, view } = wanted.open(page, new URLSearchParams(`id=${id}`).get("id"));
+  const { load, view, escape } = wanted.open(page, id);
   const live = poll(
     load,
     (result) => {
-      [latest, error] = [result, null];
+      [latest, failure] = [result, null];
       render();
     },
-    (failure) => {
-      if (failure.code === "UNAUTHENTICATED") return heard(null);
-      error = isLost(failure) ? "This page is out of date: the gateway is not answering." : failure.message;
+    (error) => {
+      if (error.code === "UNAUTHENTICATED") return heard(null);
+      failure = error;
       render();
     },
   );
-  return { page, stop: live.stop };
+  return { name: wanted.name, page, live, escape };
 }
 
 function heard(answer) {
@@ -98,23 +150,31 @@ function heard(answer) {
   [session, lastHeard, isCutOff] = [answer, Date.now() / 1000, false];
   useSession(session);
   show();
-  if (wasCutOff) shown.page?.refresh();
+  if (wasCutOff) refresh();
 }
 
 function missed() {
   isCutOff = true;
   show();
-  shown?.page?.render();
+  shown.page?.render();
 }
 
-async function signOut() {
-  await Promise.allSettled([post("logout")]);
+function leave() {
+  signOut(session);
+  session = null;
+  show();
   contact.refresh();
 }
 
 const contact = poll(() => get("session"), heard, missed);
+countGesturesOnce();
+addEventListener("keydown", (event) => {
+  if (event.key !== "Escape") return;
+  theSwitch.escape();
+  shown?.escape?.();
+});
 addEventListener("hashchange", () => {
   show();
-  main.focus({ preventScroll: true });
+  if (session) main.focus({ preventScroll: true });
   scrollTo(0, 0);
 });

@@ -2,7 +2,7 @@ import { address, get } from "../api.js";
 import { h } from "../dom.js";
 import { exact, plural, time } from "../format.js";
 import { paging } from "../parts/paging.js";
-import { button, field, json, link, table, toneOf } from "../parts/widgets.js";
+import { button, json, table, toneOf } from "../parts/widgets.js";
 
 const VERIFY_TIMEOUT = 600000;
 
@@ -15,19 +15,9 @@ function gist({ detail }) {
   );
 }
 
-/** The days are local, and the last one counts whole. */
-function withTimes({ from, to, ...rest }) {
-  function midnight(day, later) {
-    const date = new Date(`${day}T00:00`);
-    date.setDate(date.getDate() + later);
-    return date.getFullYear() > 1900 && date.getFullYear() < 9000 ? date.toISOString() : null;
-  }
-  return { ...rest, since: midnight(from, 0), until: midnight(to, 1) };
-}
-
 export function audit(page) {
-  const filters = {};
-  const pager = paging(page, filters, (entry) => entry.number);
+  const pager = paging(page, (entry) => entry.number);
+  const { search, days } = pager.filter;
   let verdict = null;
 
   async function verify() {
@@ -36,7 +26,9 @@ export function audit(page) {
     verdict = await get("audit/verify", {}, VERIFY_TIMEOUT).then(
       ({ ok, entries, head, problem, gap }) =>
         ok
-          ? { text: `The chain ${gap ? `holds, but ${gap}. It has` : "is whole:"} ${plural(entries, "link")}, ending in ${head}.` }
+          ? {
+              text: `The chain ${gap ? `holds, but ${gap}. It has` : "is whole:"} ${plural(entries, "link")}, ending in ${head}.`,
+            }
           : { text: `The trail has been tampered with or damaged: ${problem}.`, tone: "alarm" },
       (error) => ({ text: error.message, tone: "alarm" }),
     );
@@ -44,12 +36,18 @@ export function audit(page) {
   }
 
   function details(entry) {
-    const card =
-      entry.write && page.may("agent_approval:read") && link(entry.write, "approvals", entry.write);
-    return h("details", h("summary.clipped", gist(entry)), h("p", card || entry.write), json(entry.detail));
+    const card = entry.write && page.link(entry.write, "approvals", entry.write);
+    const run = entry.detail.run && page.link(entry.detail.run, "runs", entry.detail.run);
+    return h(
+      "details",
+      h("summary.clipped", gist(entry)),
+      h("p.row", h("span", card), h("span", run)),
+      json(entry.detail),
+    );
   }
 
   const columns = [
+    ["Entry", (entry) => h("span.quiet", String(entry.number)), "whole"],
     ["Time", (entry) => time(entry.time), "whole"],
     ["Who", (entry) => entry.actor, "whole"],
     [
@@ -62,10 +60,8 @@ export function audit(page) {
         ),
       "whole",
     ],
-    ["Detail", details, "detail"],
+    ["Detail", details, "detail line"],
   ];
-  const search = (label, name, placeholder) =>
-    field(label, name, { type: "search", placeholder, oninput: pager.filter });
   const view = (rows) =>
     h(
       "div.stack",
@@ -77,27 +73,25 @@ export function audit(page) {
           button("Verify", verify),
           h(
             "a.button",
-            { href: address("audit/export.csv", withTimes(filters)), download: true },
+            { href: address("audit/export.csv", pager.filter.query()), download: true },
             "Export CSV",
           ),
         ),
       ),
       verdict && h("p.note", { class: verdict.tone, role: "status" }, verdict.text),
       h(
-        "section.panel.stack",
+        "section.panel.stack.listing",
         h(
           "div.row.fields",
-          search("Who", "actor", "A user name"),
-          search("Event", "event", "Such as write."),
+          search("Who", "actor", "Part of a name"),
+          search("Event", "event", "Part of its name"),
           search("Write", "write", "Its id"),
-          field("From", "from", { type: "date", oninput: pager.filter }),
-          field("To", "to", { type: "date", oninput: pager.filter }),
-          pager.buttons(rows),
+          days(),
         ),
-        pager.rows(rows, (shown) =>
+        pager.list(rows, (shown) =>
           h("div.audit", table(columns, shown, { key: (entry) => entry.number, empty: "Nothing matches." })),
         ),
       ),
     );
-  return { load: () => get("audit", withTimes(pager.query())), view };
+  return { load: () => get("audit", pager.query()), view };
 }

@@ -1,14 +1,14 @@
+// Whether all is well, then the funnel, the connections, spend and the user's feed.
+
 import { get } from "../api.js";
 import { h, svg } from "../dom.js";
-import { count, plural, sentence, time, usd, words } from "../format.js";
+import { count, plural, sentence, time, usd } from "../format.js";
+import { concerns } from "../parts/concerns.js";
+import { feed } from "../parts/feed.js";
 import { total } from "../parts/graph.js";
-import { stopSwitch } from "../parts/stop-switch.js";
 import { badge, panel, toneOf } from "../parts/widgets.js";
 
-const URGENT = { write_failed: "alarm", expiring: "warning", budget: "warning" };
-
 export function overview(page) {
-  const stop = stopSwitch(page);
   const load = () => Promise.all([page.may("status:read") && get("overview"), get("feed", { limit: 20 })]);
   const view = ([status, notices]) =>
     h(
@@ -18,41 +18,52 @@ export function overview(page) {
         h("h1", "Overview"),
         status && h("span.quiet.small", `plantgate ${status.version}, running since ${time(status.started)}`),
       ),
-      stop(),
-      status && [problems(status), funnel(status)],
+      status && [concerns(status, page), funnel(status.funnel, status.tags, page)],
       h("div.columns", status && h("div.stack", connections(status), spend(status)), feed(notices)),
     );
   return { load, view };
 }
 
-function problems({ problems: own, notifications }) {
-  const channels = Object.entries(notifications.channels).map(([name, { problem }]) => [
-    `Channel ${name}`,
-    problem,
-  ]);
-  const standing = [...Object.entries(own), ...channels].filter(([, text]) => text);
-  return standing.map(([subject, text]) => h("p.note.warning.verbatim", `${sentence(subject)}: ${text}`));
-}
-
-function funnel({ samples, tags, triggered, runs, writes }) {
-  const stage = (number, label, detail) =>
-    h("li", h("b", count(number)), h("span", label), h("span.quiet.small", detail));
-  const tally = (counts) =>
-    Object.entries(counts)
-      .filter(([, number]) => number)
-      .map(([state, number]) => h("span.tally", { class: toneOf(state) }, `${count(number)} ${state}`));
-  return panel(
-    "From samples to writes",
+function funnel({ since, samples, triggered, shed, runs, writes }, tags, page) {
+  const stage = (number, label, place, detail) =>
+    h(
+      "li",
+      h("div", page.link([h("b", count(number)), " ", label], ...place)),
+      h("span.quiet.small", detail),
+    );
+  const tally = (tone, text, ...place) => h("span.tally", { class: tone }, page.link(text, ...place));
+  const byState = (counts, name, filter) =>
+    Object.entries(counts).map(([state, number]) =>
+      tally(toneOf(state), `${count(number)} ${state}`, name, { since, [filter]: state }),
+    );
+  return h(
+    "section.panel.stack",
+    { key: "funnel" },
+    h("div.row.spread", h("h2", "From samples to writes"), h("span.quiet.small", `All since ${time(since)}`)),
     h(
       "ol.funnel",
-      stage(samples, "samples", `from ${plural(tags, "tag")}`),
+      stage(samples, "samples", ["tags"], `from ${plural(tags, "tag")}`),
       stage(
         triggered,
         "passed a trigger",
-        samples > 0 && `${Number(((100 * triggered) / samples).toPrecision(2))} % of samples`,
+        ["pipelines"],
+        [
+          h("span.tally", "or started by hand"),
+          shed > 0 && tally("warning", `${count(shed)} shed`, "pipelines"),
+        ],
       ),
-      stage(total(runs), total(runs) === 1 ? "decision run" : "decision runs", tally(runs)),
-      stage(total(writes), `${total(writes) === 1 ? "write" : "writes"} in the journal`, tally(writes)),
+      stage(
+        total(runs),
+        total(runs) === 1 ? "run" : "runs",
+        ["runs", { since }],
+        byState(runs, "runs", "status"),
+      ),
+      stage(
+        total(writes),
+        total(writes) === 1 ? "write proposed" : "writes proposed",
+        ["writes", { since }],
+        byState(writes, "writes", "state"),
+      ),
     ),
   );
 }
@@ -106,7 +117,7 @@ function spend(status) {
         svg(
           "svg.meter",
           {
-            class: share >= 0.8 && "warning",
+            class: status.problems[`budget of ${budget.scope}`] ? "alarm" : share >= 0.8 && "warning",
             role: "img",
             "aria-label": `${Math.round(100 * share)} % used`,
           },
@@ -119,26 +130,4 @@ function spend(status) {
     );
   }
   return panel("Model spend", h("ul.ruled", status.spend.map(one)));
-}
-
-function feed(notices) {
-  const one = (notice) =>
-    h(
-      "li",
-      { key: notice.id },
-      h(
-        "div.row.spread.small.quiet",
-        h("span", { class: URGENT[notice.kind] }, words(notice.kind)),
-        time(notice.time),
-      ),
-      h(
-        "p",
-        notice.link?.startsWith("/#/") ? h("a", { href: notice.link.slice(1) }, notice.title) : notice.title,
-      ),
-      h("p.quiet.small.clamped", notice.text),
-    );
-  return panel(
-    "Your feed",
-    notices.length ? h("ul.ruled", notices.map(one)) : h("p.empty", "Nothing for your roles yet."),
-  );
 }

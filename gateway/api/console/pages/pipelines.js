@@ -1,44 +1,60 @@
+// Each pipeline's graph and counts, and those that the user may start by hand.
+
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { count, plural, sentence } from "../format.js";
-import { graph, total } from "../parts/graph.js";
-import { block, facts, field, link } from "../parts/widgets.js";
+import { count, fullStop, plural } from "../format.js";
+import { graph, stoppedAt, total } from "../parts/graph.js";
+import { filters } from "../parts/paging.js";
+import { block, facts, link, panel } from "../parts/widgets.js";
+import { start } from "./start.js";
 
 const MOST_SHOWN = 20;
 
-export function pipelines(page) {
-  let search = "";
+/** `#/pipelines`, or `#/pipelines/NAME` to start one. */
+export const pipelines = (page, name) => (name ? start(page, name) : list(page));
 
-  function oninput(event) {
-    search = event.target.value.trim().toLowerCase();
-    page.render();
+function list(page) {
+  const filter = filters(page);
+  const load = () =>
+    Promise.all([page.may("status:read") ? get("pipelines") : [], get("pipelines/startable")]);
+
+  function isWanted({ name, label }) {
+    const { only = name, search = "" } = page.query;
+    return name === only && `${name} ${label ?? ""}`.toLowerCase().includes(search.toLowerCase());
   }
 
-  function view(all) {
-    const found = all.filter(({ name, label }) => `${name} ${label ?? ""}`.toLowerCase().includes(search));
+  function view([all, startable]) {
+    const [found, offered] = [all.filter(isWanted), startable.filter(isWanted)];
     return h(
       "div.stack",
-      h("div.row.spread", h("h1", "Pipelines"), h("span.quiet.small", "Counts since the gateway started")),
-      all.length > 5 && field("Search", "search", { type: "search", oninput }),
+      h(
+        "div.row.spread",
+        h("h1", "Pipelines"),
+        all.length > 0 && h("span.quiet.small", "Counts since the gateway started"),
+      ),
+      page.query.only && h("p", link("‹ All pipelines", "pipelines")),
+      !page.query.only && (all.length > 5 || page.query.search) && filter.search("Search", "search"),
+      offered.length > 0 && panel("Start by hand", h("ul.startable", offered.map(offer))),
       found.slice(0, MOST_SHOWN).map((pipeline) => one(pipeline, page)),
       found.length > MOST_SHOWN &&
         h("p.empty", `${count(found.length - MOST_SHOWN)} more. Search to find them.`),
-      !found.length && h("p.empty", "No pipelines."),
+      !found.length && !offered.length && h("p.empty", "No pipelines."),
     );
   }
 
-  return { load: () => get("pipelines"), view };
+  return { load, view };
 }
 
+const offer = ({ name, label, description }) =>
+  h("li", { key: name }, link(`Start ${label ?? name}…`, "pipelines", name), h("p.quiet.small", description));
+
 function one(pipeline, page) {
-  const runs = Object.entries(pipeline.runs).filter(([, number]) => number);
-  const summary = runs.length
-    ? `Runs: ${runs.map(([status, number]) => `${count(number)} ${status}`).join(", ")}`
-    : "No runs";
-  const reasons = Object.entries({ trigger: pipeline.trigger, ...pipeline.nodes }).map(([name, node]) => [
-    node.label ?? name,
-    whyNot(name, node).join(" "),
-  ]);
+  const runs = Object.entries(pipeline.runs).filter(([status, number]) => number && status !== "shed");
+  const summary = `Runs: ${runs.map(([status, number]) => `${count(number)} ${status}`).join(", ") || "none"}`;
+  const reasons = Object.entries({ trigger: pipeline.trigger, ...pipeline.nodes }).map(([name, node]) => {
+    const text = whyNot(name, node).join(" ");
+    return [node.label ?? name, text && h("span", { class: node.failing && "alarm" }, text)];
+  });
   return h(
     "section.panel.stack",
     { key: pipeline.name },
@@ -49,25 +65,33 @@ function one(pipeline, page) {
         h("h2", pipeline.label ?? pipeline.name),
         pipeline.description && h("p.quiet", pipeline.description),
       ),
-      runs.length && page.may("run:read")
-        ? link(summary, "runs", "of", pipeline.name)
-        : h("span.quiet", summary),
+      h(
+        "div.row.quiet",
+        h("span", page.link(summary, "runs", { pipeline: pipeline.name })),
+        pipeline.runs.shed > 0 && h("span.warning", `${plural(pipeline.runs.shed, "message")} shed`),
+      ),
     ),
     graph(pipeline),
-    reasons.some(([, text]) => text) && block("What is holding it back", facts(reasons)),
+    reasons.some(([, text]) => text) && block("Step by step", facts(reasons)),
   );
 }
 
-const stop = (text) => (/[.!?]$/.test(text) ? text : `${text}.`);
-
 function whyNot(name, node) {
   const dropped = Object.entries(node.dropped).map(([reason, number]) => `${count(number)} (${reason})`);
+  const leadsOn = (outcome) => !node.lastBranches.includes(outcome);
+  const branches = Object.entries(node.branches)
+    .filter(([outcome, number]) => number || leadsOn(outcome))
+    .map(
+      ([outcome, number]) =>
+        `${outcome} ${count(number)}${stoppedAt(node) && !leadsOn(outcome) ? " (stops here)" : ""}`,
+    );
   const isQuietTrigger = name === "trigger" && !node.explanation && !node.out;
   return [
-    node.explanation && stop(sentence(node.explanation)),
-    isQuietTrigger && node.type === "manual" && "It runs only when someone starts it.",
-    isQuietTrigger && node.type !== "manual" && `${plural(node.in, "sample")} in, and none has passed.`,
+    node.failing && node.failing !== node.lastError && fullStop(node.failing),
+    node.explanation && fullStop(node.explanation),
+    isQuietTrigger && `${plural(node.in, "sample")} in, and none has passed.`,
+    branches.length > 0 && `Branches: ${branches.join(", ")}.`,
     total(node.dropped) > 0 && `Dropped ${dropped.join(", ")}.`,
-    node.lastError && `Last error: ${stop(node.lastError)}`,
+    node.lastError && `Last error: ${fullStop(node.lastError)}`,
   ].filter(Boolean);
 }

@@ -1,33 +1,55 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { count, duration, plural, reading, time } from "../format.js";
+import { count, duration, plural, reading, time, words } from "../format.js";
 import { sparkline, trend } from "../parts/trend.js";
-import { badge, button, facts, field, link, table } from "../parts/widgets.js";
+import { filters } from "../parts/paging.js";
+import { badge, button, facts, link, table } from "../parts/widgets.js";
 
 const PAGE = 50;
+const QUALITIES = ["bad", "uncertain", "good"];
 
 export const tags = (page, name) => (name ? one(name) : list(page));
 
 const age = (tag) => (tag.age == null ? "no sample" : duration(tag.age));
 
-function list(page) {
-  const query = { search: "", offset: 0, limit: PAGE };
+const quality = (tag) => badge(tag.isStale ? "stale" : tag.quality);
 
-  function ask(change) {
-    Object.assign(query, change);
+function why(tag) {
+  if (tag.isStale)
+    return `Nothing for ${age(tag)}; it usually sends at least every ${duration(Math.ceil(tag.pace))}.`;
+  return tag.cause;
+}
+
+const columns = (now) => [
+  [
+    "Tag",
+    (tag) => [
+      link(tag.tag, "tags", tag.tag),
+      why(tag) && h("div.small", { class: tag.quality === "bad" ? "alarm" : "warning" }, why(tag)),
+    ],
+  ],
+  [
+    "Value",
+    (tag) => h("span.clipped", { class: tag.isStale && "quiet" }, reading(tag.value, tag.unit)),
+    "number",
+  ],
+  ["Quality", quality],
+  ["Age", age, "number"],
+  ["Trend", (tag) => sparkline(tag.points, now), "wide-only spark"],
+];
+
+function list(page) {
+  const filter = filters(page);
+  const number = () => Math.max(1, parseInt(page.query.page) || 1);
+  const offset = () => (number() - 1) * PAGE;
+
+  function turn(by) {
+    page.setQuery({ page: number() + by });
     page.refresh();
   }
 
   function view({ total, now, rows }) {
-    const columns = [
-      ["Tag", (tag) => link(tag.tag, "tags", tag.tag)],
-      ["Value", (tag) => h("span.clipped", reading(tag.value, tag.unit)), "number"],
-      ["Quality", (tag) => badge(tag.quality)],
-      ["Age", age, "number"],
-      ["Trend", (tag) => sparkline(tag.points, now), "wide-only spark"],
-    ];
-    const last = query.offset + rows.length;
-    const oninput = (event) => ask({ search: event.target.value, offset: 0 });
+    const last = offset() + rows.length;
     return h(
       "div.stack",
       h("h1", "Tags"),
@@ -35,28 +57,22 @@ function list(page) {
         "section.panel.stack",
         h(
           "div.row.fields",
-          field("Search", "search", {
-            type: "search",
-            placeholder: "Words, or a pattern such as oven.*",
-            maxlength: 200,
-            oninput,
-          }),
+          filter.search("Search", "search", "Words, or a pattern such as oven.*"),
+          filter.choice("Quality", "quality", [["", "Any"], ...QUALITIES.map((each) => [each, words(each)])]),
           h(
             "div.row.together",
-            button("Previous", () => ask({ offset: Math.max(0, query.offset - PAGE) }), {
-              disabled: !query.offset,
-            }),
-            button("Next", () => ask({ offset: query.offset + PAGE }), { disabled: last >= total }),
+            button("Previous", () => turn(-1), { disabled: !offset() }),
+            button("Next", () => turn(1), { disabled: last >= total }),
           ),
         ),
-        total > 0 &&
-          h("p.quiet.small", `${count(query.offset + 1)} to ${count(last)} of ${plural(total, "tag")}`),
-        h("div.tags", table(columns, rows, { key: (tag) => tag.tag, empty: "No tag matches." })),
+        rows.length > 0 &&
+          h("p.quiet.small", `${count(offset() + 1)} to ${count(last)} of ${plural(total, "tag")}`),
+        h("div.tags", table(columns(now), rows, { key: (tag) => tag.tag, empty: "No tag matches." })),
       ),
     );
   }
 
-  return { load: () => get("trends", query), view };
+  return { load: () => get("trends", { ...filter.query(), offset: offset(), limit: PAGE }), view };
 }
 
 function one(name) {
@@ -69,9 +85,10 @@ function one(name) {
         "section.panel",
         facts([
           ["Value", reading(tag.value, tag.unit, 15)],
-          ["Quality", badge(tag.quality)],
+          ["Quality", quality(tag)],
+          ["Cause", why(tag)],
           ["Age", age(tag)],
-          ["Device time", tag.age != null && time(tag.time)],
+          ["Device time", tag.deviceTime && time(tag.deviceTime)],
           ["Connection", tag.connection],
           ["Address", h("code", tag.address)],
           ...Object.entries(tag.labels),

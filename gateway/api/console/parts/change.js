@@ -6,6 +6,12 @@ import { block, data, facts, table } from "./widgets.js";
 
 const isNumber = (value) => typeof value === "number";
 
+/** A write's value, or one part's, with where it started from. */
+export const amount = ({ before, value, unit }) =>
+  `${before == null ? "" : `${reading(before, null, 7)} `}→ ${exact(value, unit)}`;
+
+export const inBrief = (write) => `${write.tag ?? write.function} → ${exact(write.value, write.unit)}`;
+
 function allowed({ limits, unit }) {
   if (!limits) return null;
   const range =
@@ -29,7 +35,7 @@ function gauge({ limits, unit, value }, from) {
       span("range", min, max),
       isNumber(from) && maxStep && span("step", from - maxStep, from + maxStep),
       isNumber(from) && mark("from", from, "M-1 14h2v10l5 10h-12l5 -10z"),
-      mark("to", value, "M-1 24h2v-10l6 -11h-14l6 11z"),
+      isNumber(value) && mark("to", value, "M-1 24h2v-10l6 -11h-14l6 11z"),
     ),
     h(
       "div.row.spread.quiet.small",
@@ -55,11 +61,9 @@ function startOf(write, target) {
 
 function single(write, target) {
   const { label, from, text, tone } = startOf(write, target);
-  const hasScale = isNumber(target.value) && target.limits?.max > target.limits?.min && !target.limits.values;
-  const by =
-    isNumber(target.before) &&
-    isNumber(target.value) &&
-    `, ${step(target.before, target.value, target.unit)}`;
+  const hasScale = target.limits?.max > target.limits?.min && !target.limits.values;
+  const by = isNumber(from) && isNumber(target.value) && `, ${step(from, target.value, target.unit)}`;
+  const whose = target.isDraft ? "Your value" : write.editedFrom == null ? "Proposed" : "Edited";
   const proposed = exact(target.value, target.unit);
   return [
     h(
@@ -67,11 +71,7 @@ function single(write, target) {
       { class: proposed.length > 11 && "long" },
       h("div.from", h("span.caption", label), h("b", { class: tone, title: text }, text)),
       h("span.arrow", { "aria-hidden": "true" }, "→"),
-      h(
-        "div.to",
-        h("span.caption", write.editedFrom == null ? "Proposed" : "Edited", h("span.unit", by)),
-        h("b", proposed),
-      ),
+      h("div.to", h("span.caption", whose, h("span.unit", by)), h("b", proposed)),
     ),
     hasScale ? gauge(target, from) : target.limits && h("p.quiet.small", `Allowed: ${allowed(target)}.`),
   ];
@@ -83,15 +83,22 @@ function recipe(write, targets) {
   const columns = [
     ["Tag", (target) => [target.tag, h("div.quiet.small", allowed(target))]],
     [startOf(write, targets[0]).label, (target) => startOf(write, target).text, "number"],
-    ["Proposed", (target) => h("b.to", exact(target.value, target.unit)), "number"],
+    [
+      targets.some(({ isDraft }) => isDraft) ? "Your values" : "Proposed",
+      (target) => h("b.to", exact(target.value, target.unit)),
+      "number",
+    ],
     write.sent && ["Read back", readBack, "number"],
   ];
   return table(columns.filter(Boolean), targets, { key: (target) => target.tag });
 }
 
-export function change(write) {
+/** While the editor is open, `draft` holds by tag what would be sent, and that is what is shown. */
+export function change(write, draft) {
+  const drafted = ({ tag, value }) =>
+    draft?.has(tag) && draft.get(tag) !== value && { value: draft.get(tag), isDraft: true };
   const targets = write.targets
-    .map((target, index) => ({ ...write.changes[index], ...target }))
+    .map((target, index) => ({ ...write.changes[index], ...target, ...drafted(target) }))
     .filter(({ tag }) => tag);
   if (targets.length > 1) return recipe(write, targets);
   if (targets.length) return single(write, targets[0]);

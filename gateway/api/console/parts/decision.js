@@ -1,87 +1,211 @@
-// What the cards share: sending a decision once, and the frame around it.
+// A person's decision on one card, a write or a review, as a state machine.
+//
+// Invariants:
+// - A decision is sent only for a card that has been on the screen and still is, while the gateway answers.
+// - Buttons that decide in one press wait a moment after anything about them has changed.
+// - Once someone else has changed the value, nothing is sent until the person has acknowledged that.
+// - One decision is in flight at a time, and what was said about it goes when it no longer holds.
 
 import { post } from "../api.js";
 import { h } from "../dom.js";
-import { duration, time } from "../format.js";
-import { badge, link } from "./widgets.js";
+import { fullStop } from "../format.js";
+import { button, problem } from "./widgets.js";
 
 const READING_TIME = 700;
-const RUNNING_OUT = 120;
+/** The header and a phone's bar of buttons cover this much of the screen. */
+const COVERED = "-70px 0px -70px 0px";
+
+const OPEN = { send: "sending", changed: "overtaken", ended: "closed" };
+const STEPS = {
+  closed: { decide: "choosing", settle: "settling" },
+  choosing: { ...OPEN, edit: "editing", reject: "rejecting" },
+  editing: { ...OPEN, cancel: "choosing" },
+  rejecting: { ...OPEN, cancel: "choosing" },
+  settling: { send: "sending", ended: "closed" },
+  overtaken: { acknowledge: "choosing", ended: "closed" },
+  sending: { accepted: "choosing" }, // a refusal goes back to where it came from
+};
+const FORMS = ["editing", "rejecting"];
+
+const region = () => document.querySelector(".decision");
+
+/** Follows whether the card's parts are on the screen. Those are marked `data-sight`, and one is the "subject". */
+function sight(changed) {
+  const visible = new Set();
+  let hasBeenSeen = false;
+  const observer = new IntersectionObserver(
+    (entries) => {
+      for (const { target, isIntersecting } of entries) {
+        visible[isIntersecting ? "add" : "delete"](target);
+        hasBeenSeen ||= isIntersecting && target.dataset.sight === "subject";
+      }
+      changed();
+    },
+    { rootMargin: COVERED },
+  );
+  return {
+    watch: () => document.querySelectorAll("[data-sight]").forEach((part) => observer.observe(part)),
+    isInView: () => hasBeenSeen && visible.size > 0,
+  };
+}
 
 export function decision(page) {
-  let subject;
+  const eyes = sight(page.render);
+  let state = "closed";
+  let sentFrom = null;
+  let seen = {};
+  let error = null;
+  let wasTooLate = false;
+  let situation, arming;
   let isArmed = false;
-  let arming;
 
-  const state = {
-    /** Which form is open. */
-    step: null,
-    error: null,
-    isSending: false,
+  function move(event) {
+    const next = STEPS[state][event];
+    if (next) [state, error] = [next, null];
+    return Boolean(next);
+  }
 
-    /** A press that was meant for what stood here a moment ago must not decide this. */
-    isReadyFor(what) {
-      if (what !== subject) {
-        [subject, isArmed] = [what, false];
-        clearTimeout(arming);
-        arming = setTimeout(() => {
-          isArmed = true;
-          page.render();
-        }, READING_TIME);
-      }
-      return isArmed && !state.isSending && !page.isCutOff();
-    },
+  function focusOn(selector) {
+    const target = region()?.querySelector(selector) ?? region();
+    target?.focus({ preventScroll: target === region() });
+    target?.select?.();
+  }
 
-    goTo(step) {
-      [state.step, state.error] = [step, null];
+  /** Take in what the gateway says of the card now. */
+  function follow(now) {
+    if (state === "sending" || now.revision < seen.revision) return;
+    const was = state;
+    if (now.task !== seen.task) {
+      wasTooLate = FORMS.includes(state) || error?.code === "CONFLICT";
+      move("ended");
+      move(now.task);
+    } else if (JSON.stringify(now.value) !== JSON.stringify(seen.value)) {
+      now.earlier = seen.value;
+      move("changed");
+    } else if (seen.obstacle && !now.obstacle) error = null;
+    seen = { earlier: seen.earlier, ...now };
+    if (state !== was && region()?.contains(document.activeElement)) queueMicrotask(focusOn);
+  }
+
+  function armAfterChange() {
+    const now = JSON.stringify([state, seen.obstacle, eyes.isInView(), page.isCutOff()]);
+    if (now === situation) return;
+    [situation, isArmed] = [now, false];
+    clearTimeout(arming);
+    arming = setTimeout(() => {
+      isArmed = true;
       page.render();
-      document.querySelector(step ? ".actions :is(input, select)" : ".card")?.focus({ preventScroll: !step });
-    },
+    }, READING_TIME);
+  }
 
-    async send(path, body) {
-      if (state.isSending) return;
-      [state.isSending, state.error] = [true, null];
-      page.render();
-      try {
-        await post(path, body);
-        state.step = null;
-      } catch (error) {
-        state.error = error.message;
-      }
-      await page.refresh();
-      state.isSending = false;
-      page.render();
-      document.querySelector(".card .note")?.scrollIntoView({ block: "nearest" });
-    },
-  };
-  return state;
-}
+  /** A form needs no wait: nothing in it can be sent before the person has typed. */
+  const isReady = () =>
+    "send" in STEPS[state] && eyes.isInView() && !page.isCutOff() && (isArmed || FORMS.includes(state));
 
-export function heading(card, title, subtitle, page) {
-  const source = card.pipeline ? `${card.pipeline} › ${card.node}` : card.proposedBy;
-  const isShort = card.secondsLeft < RUNNING_OUT;
-  return h(
-    "header",
-    h("h1", title),
-    h(
-      "div.standing",
-      card.state === "pending" &&
+  function open(form) {
+    move(form);
+    page.render();
+    focusOn("input, select");
+  }
+
+  function cancel() {
+    const opener = `[data-opens="${state}"]`;
+    if (!move("cancel")) return;
+    page.render();
+    focusOn(opener);
+  }
+
+  function acknowledge() {
+    move("acknowledge");
+    focusOn();
+    page.render();
+  }
+
+  async function send(path, body) {
+    if (!isReady()) return;
+    sentFrom = state;
+    move("send");
+    focusOn();
+    page.render();
+    const [{ value: reply, reason: refusal }] = await Promise.allSettled([post(path, body)]);
+    await page.refresh();
+    if (refusal) [state, error] = [sentFrom, refusal];
+    else {
+      move("accepted");
+      seen = { ...seen, value: reply.value, revision: reply.revision };
+    }
+    page.render();
+    if (FORMS.includes(state)) focusOn("input, select");
+  }
+
+  /** While a decision is in flight, the controls that sent it stay where they were. */
+  const shown = () => (state === "sending" ? sentFrom : state);
+
+  function notes({ obstacle, remarks }) {
+    const isRepeat = obstacle && error?.code === obstacle.code;
+    const ifApproved = obstacle?.mayPass
+      ? "Approving now leaves it pending."
+      : "Approving it as it is ends it unsent.";
+    return [
+      wasTooLate &&
+        h("p.note.warning", "This was decided before you had finished. Nothing of yours was sent."),
+      obstacle &&
         h(
-          "span.small",
-          { class: isShort ? "warning" : "quiet", title: `Until ${time(card.expires)}` },
-          `${duration(card.secondsLeft)} left`,
+          "p.note.warning",
+          { key: "obstacle", role: "status" },
+          h("strong", "Blocked. "),
+          `${fullStop(obstacle.message)} `,
+          isRepeat ? "It was not approved, and is still pending." : ifApproved,
         ),
-      badge(card.state),
-    ),
-    subtitle && h("p", subtitle),
-    h(
-      "p.quiet.small",
-      `${time(card.created)} · `,
-      card.run && page.may("run:read") ? link(source, "runs", card.run) : source,
-    ),
-  );
+      !isRepeat && problem(error && fullStop(error.message)),
+      state === "sending" && h("p.note", { key: "sending", role: "status" }, "Sending…"),
+      remarks,
+    ];
+  }
+
+  /**
+   * `card` has what the gateway says: `task` ("decide", "settle" or nothing), `value`, `revision` and `obstacle`.
+   * It also has what to show: `name`, `outcome`, `remarks`, `whatChanged(earlier)`, and `controls[state](disabled)`.
+   */
+  function view(card) {
+    const { task, value, revision, obstacle } = card;
+    follow({ task, value, revision, obstacle: obstacle?.code });
+    armAfterChange();
+    queueMicrotask(eyes.watch);
+    const controls = {
+      ...card.controls,
+      overtaken: () =>
+        h(
+          "div.actions.overtaken.row",
+          h(
+            "p.note.warning.grow",
+            { role: "alert" },
+            card.whatChanged(seen.earlier),
+            " Nothing of yours was sent.",
+          ),
+          button("Look again", acknowledge),
+        ),
+    }[shown()];
+    return h(
+      "section.decision.stack.tight",
+      { tabindex: -1, "aria-label": "Decision", "data-state": state },
+      controls &&
+        h(
+          "p.for.small",
+          { key: "for", class: !eyes.isInView() && "away" },
+          eyes.isInView() ? card.name : `Scroll up to ${card.name} to decide`,
+        ),
+      state !== "sending" && card.outcome,
+      controls?.(!isReady()),
+      h("div.notes.stack.tight", { key: "notes" }, notes(card)),
+    );
+  }
+
+  /** What was said of the last try is not about what is being typed now. */
+  function typed() {
+    error = null;
+    page.render();
+  }
+
+  return { view, open, cancel, send, typed, shown, isSending: () => state === "sending" };
 }
-
-export const nextLink = (next) => next && h("p", link("Next request ›", "approvals", next.id));
-
-export const byWhom = (name) => (name ? ` by ${name}` : "");

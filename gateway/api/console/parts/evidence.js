@@ -1,15 +1,21 @@
 // What stands beside a proposal: the trends, the interlocks and what set it off.
 
 import { h } from "../dom.js";
-import { reading, time } from "../format.js";
+import { fullStop, reading, time } from "../format.js";
 import { trend } from "./trend.js";
 import { block, data, folded, json } from "./widgets.js";
 
-function trends(write) {
+function trends(write, page) {
   const moment = new Date(write.created) / 1000;
   const level = (tag) => write.targets.find((target) => target.tag === tag)?.value;
   return [
-    write.trends.map((each) => trend(each, write.now, { level: level(each.tag), moment })),
+    write.trends.map((each) =>
+      trend(each, write.now, {
+        level: level(each.tag),
+        moment,
+        title: page.link(each.tag, "tags", each.tag),
+      }),
+    ),
     h(
       "p.quiet.small",
       "The upright line is the moment of the proposal; the dashed line is the proposed value.",
@@ -17,16 +23,24 @@ function trends(write) {
   ];
 }
 
-function interlock({ if: condition, message, ok, detail }) {
+const VERDICTS = { holds: ["Holds"], fails: ["Blocks", "alarm"], unknown: ["Cannot tell", "warning"] };
+
+const asRead = ({ tag, value, unit, quality, cause: why }) =>
+  quality === "good" ? `${tag} is ${reading(value, unit)}` : `${tag} is ${quality}${why ? ` (${why})` : ""}`;
+
+/** An interlock's message describes its failure, so it is stated as fact only when it fails. */
+function interlock({ if: condition, message, status, detail, readings }) {
+  const [verdict, tone] = VERDICTS[status];
+  const now = readings.length > 0 && fullStop(readings.map(asRead).join(", "));
+  const [first, second] = {
+    holds: [now, message && `It guards against this: “${message}”`],
+    fails: [message, now],
+    unknown: [fullStop(detail ?? "")],
+  }[status];
   return h(
     "li.interlock",
-    { class: !ok && "alarm" },
-    h("span.badge", { class: !ok && "alarm" }, ok ? "Holds" : "Blocks"),
-    h(
-      "div",
-      h("code", condition),
-      !ok && h("p.small", [message, detail !== "not true" && detail].filter(Boolean).join(": ")),
-    ),
+    h("span.badge", { class: tone }, verdict),
+    h("div", h("p", { class: tone }, first), h("p.quiet.small", second), h("code.quiet", condition)),
   );
 }
 
@@ -73,12 +87,12 @@ export function cause(trigger) {
   );
 }
 
-export function evidence(write) {
+export function evidence(write, page) {
   const interlocks = write.interlocks.length
     ? h("ul.stack.tight", write.interlocks.map(interlock))
     : h("p.quiet", "This function has none.");
   return [
     write.state === "pending" && block("Interlocks now", interlocks),
-    write.trends.length > 0 && block("Trend", h("div.stack.trends", trends(write))),
+    write.trends.length > 0 && block("Trend", h("div.stack.trends", trends(write, page))),
   ];
 }

@@ -64,6 +64,9 @@ function arrow(from, to, label, rank) {
   ];
 }
 
+/** Messages that took a branch leading nowhere. At the end of a pipeline every branch does, and that is no news. */
+export const stoppedAt = (node) => (Object.keys(node.next ?? {}).length ? node.stopped : 0);
+
 function box(name, node, { x, y }) {
   const figure = (label, number) => h("div", h("b", brief(number)), label);
   return svg(
@@ -71,13 +74,14 @@ function box(name, node, { x, y }) {
     { x, y, width: WIDTH, height: HEIGHT, key: name },
     h(
       "div.node",
-      { title: node.description ?? node.label },
+      { title: node.description ?? node.label, class: node.failing && "troubled" },
       h("strong", node.label ?? name),
       h("span.quiet", node.type),
       h(
         "div.figures",
         figure("in", node.in),
-        figure("out", node.out),
+        figure("out", node.out - stoppedAt(node)),
+        stoppedAt(node) > 0 && figure("stopped", stoppedAt(node)),
         figure("dropped", total(node.dropped)),
       ),
     ),

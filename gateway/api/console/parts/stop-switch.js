@@ -1,39 +1,74 @@
-// Stopping takes one press, since someone is in a hurry. Resuming asks again.
+// The stop switch, which the header keeps in view on every page.
 
 import { post } from "../api.js";
 import { h } from "../dom.js";
-import { button, problem } from "./widgets.js";
+import { fullStop, time } from "../format.js";
+import { button, field, form, problem } from "./widgets.js";
 
-export function stopSwitch(page) {
+const MOVES = {
+  stop: { opens: "Stop writes…", does: "Stop all writes", doing: "Stopping…", look: "danger" },
+  resume: { opens: "Resume writes…", does: "Resume writes", doing: "Resuming…", look: "primary" },
+};
+
+/** `render` redraws the header, and `refresh` asks the gateway again. */
+export function stopSwitch(render, refresh) {
+  /** The move whose form is open. */
+  let asked = null;
+  let isSending = false;
   let error = null;
 
-  async function act(path, body) {
-    error = await post(path, body).then(
-      () => null,
-      (failure) => failure.message,
-    );
-    await page.refresh();
-    page.render();
+  function ask(move) {
+    [asked, error] = [move, null];
+    render();
+    document.querySelector(move ? ".switch-form :is(input, [type=button])" : "button.switch")?.focus();
   }
 
-  const stop = () => act("writes/stop", { reason: "stopped from the console" });
-  const resume = () => confirm("Let the gateway write to the plant again?") && act("writes/resume");
+  async function send(body) {
+    if (isSending) return;
+    [isSending, error] = [true, null];
+    render();
+    const [{ reason: refusal }] = await Promise.allSettled([post(`writes/${asked}`, body)]);
+    await refresh();
+    [isSending, error] = [false, refusal?.message];
+    if (refusal) render();
+    else ask(null);
+  }
 
-  return () => {
-    const isStopped = page.session().writesStopped;
-    const [title, text] = isStopped
-      ? ["Writes are stopped", "Nothing is sent to the plant until someone resumes them."]
-      : ["The stop switch is off", "Writes go ahead where limits, interlocks and write mode allow."];
-    return h(
-      "section.panel.stack.tight",
-      { key: "switch" },
-      h(
-        "div.row.spread",
-        h("div.grow", h("h2", { class: isStopped && "warning" }, title), h("p.quiet.small", text)),
-        !isStopped && page.may("writes:stop") && button("Stop all writes", stop, { class: "danger" }),
-        isStopped && page.may("writes:resume") && button("Resume writes", resume),
-      ),
-      problem(error),
+  function question() {
+    const { does, doing, look } = MOVES[asked];
+    return form(
+      "switch-form.row.fields",
+      send,
+      asked === "stop"
+        ? field("Why? Everyone sees this. (optional)", "reason", { maxlength: 2000 })
+        : h("p.grow", "Let the gateway write to the plant again?"),
+      h("button", { class: look, disabled: isSending }, isSending ? doing : does),
+      button("Cancel", () => ask(null), { disabled: isSending }),
+      problem(error && fullStop(error)),
     );
-  };
+  }
+
+  function view({ stopped, permissions }) {
+    const move = stopped ? "resume" : "stop";
+    if (asked !== move && !isSending && !error) asked = null; // someone else has thrown it
+    const attributes = {
+      key: "switch",
+      class: `small switch ${move}`,
+      "aria-expanded": String(asked !== null),
+    };
+    return {
+      button:
+        permissions.includes(`writes:${move}`) && button(MOVES[move].opens, () => ask(move), attributes),
+      strips: [stopped && standing(stopped), asked && h("div.strip", { key: "question" }, question())],
+    };
+  }
+
+  return { view, escape: () => asked && !isSending && ask(null) };
 }
+
+const standing = ({ by, at, reason }) =>
+  h(
+    "div.strip.warning",
+    { key: "stopped", role: "status" },
+    h("p", h("strong", "Writes are stopped"), ` by ${by} since ${time(at)}${reason ? `: ${reason}` : "."}`),
+  );

@@ -2,20 +2,20 @@
 
 import { h } from "../dom.js";
 import { count, time, usd, words } from "../format.js";
-import { data, folded, json, link } from "./widgets.js";
+import { block, data, folded, json, link } from "./widgets.js";
 
 const milliseconds = (entry) => entry.durationMs != null && `${count(entry.durationMs)} ms`;
 const failure = ({ error }) => error && h("p.note.alarm", error.message ?? String(error));
 
-function said(block) {
-  if (block.type === "text") return h("blockquote.verbatim", block.text);
-  if (block.type === "thinking") return folded("Thinking", h("blockquote.verbatim", block.thinking));
-  if (block.type !== "tool_use") return folded(words(block.type), json(block));
-  const title = block.name === "answer" ? "Answers" : ["Calls ", h("code", block.name)];
+function said(part) {
+  if (part.type === "text") return h("blockquote.verbatim", part.text);
+  if (part.type === "thinking") return folded("Thinking", h("blockquote.verbatim", part.thinking));
+  if (part.type !== "tool_use") return folded(words(part.type), json(part));
+  const title = part.name === "answer" ? "Answers" : ["Calls ", h("code", part.name)];
   return h(
     "blockquote.stack.tight",
     h("p", title),
-    Object.keys(block.input ?? {}).length > 0 && data(block.input),
+    Object.keys(part.input ?? {}).length > 0 && data(part.input),
   );
 }
 
@@ -35,7 +35,7 @@ const KINDS = {
     [
       entry.system && folded("System prompt", json(entry.system)),
       entry.remembered?.length > 0 && folded("Remembered from earlier runs", json(entry.remembered)),
-      entry.user && json(entry.user),
+      entry.user && block("User message", json(entry.user)),
     ],
   ],
   reply: (entry) => [

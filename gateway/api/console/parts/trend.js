@@ -47,10 +47,13 @@ export function sparkline(points, end) {
 }
 
 /** `level` draws a proposed value across it, and `moment` marks a time. */
-export function trend({ tag, unit, points }, end, { level, moment } = {}) {
+export function trend({ tag, unit, value, quality, cause, points }, end, { level, moment, title } = {}) {
   const values = numbersOf(points);
-  const latest = points.at(-1)?.[1];
-  const caption = h("figcaption.row.spread", h("span", tag), h("strong", reading(latest, unit, 4)));
+  const headline =
+    quality === "bad"
+      ? h("strong.alarm", `Bad${cause ? `: ${cause}` : ""}`)
+      : h("strong", reading(value, unit, 4));
+  const caption = h("figcaption.row.spread", h("span", title ?? tag), headline);
   if (!values.length) return h("figure.trend", caption, h("div.plot.empty", "No numbers to draw yet."));
 
   const hasLevel = typeof level === "number";
@@ -58,18 +61,23 @@ export function trend({ tag, unit, points }, end, { level, moment } = {}) {
   const start = points[0][0];
   const [x, y] = [scale(start, end), scale(high, low)];
   const across = (kind, value) => svg(`line.${kind}`, { x2: "100%", y1: `${y(value)}%`, y2: `${y(value)}%` });
-  const label = `${tag}: ${reading(Math.min(...values), unit)} to ${reading(Math.max(...values), unit)}`;
+  const isBoolean = typeof value === "boolean";
+  const named = (number) => reading(isBoolean ? Boolean(number) : number, null, 10);
+  const marks = isBoolean ? [...new Set(values)] : ticks(low, high);
+  const label = `${tag}: ${named(Math.min(...values))} to ${named(Math.max(...values))} ${unit ?? ""}`;
+  const isWide = marks.some((mark) => named(mark).length > 6);
   return h(
     "figure.trend",
+    { class: isWide && "wide" },
     caption,
     h(
       "div.plot",
       svg(
         "svg",
         { role: "img", "aria-label": label },
-        ticks(low, high).map((tick) => [
+        marks.map((tick) => [
           across("grid", tick),
-          svg("text", { x: -8, y: `${y(tick)}%`, dy: "0.35em" }, reading(tick, null, 10)),
+          svg("text", { x: -8, y: `${y(tick)}%`, dy: "0.35em" }, named(tick)),
         ]),
         hasLevel && across("level", level),
         moment >= start && svg("line.moment", { x1: `${x(moment)}%`, x2: `${x(moment)}%`, y2: "100%" }),

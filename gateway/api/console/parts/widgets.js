@@ -1,11 +1,12 @@
 // Small pieces that several pages use.
 
+import { addressOf } from "../address.js";
 import { h } from "../dom.js";
 import { exact, words } from "../format.js";
 
 const TONES = {
   active: ["pending", "sending", "waiting", "running"],
-  warning: ["uncertain", "expired", "void", "refused", "connecting"],
+  warning: ["uncertain", "expired", "void", "refused", "connecting", "stale"],
   alarm: ["bad", "failed", "unknown", "mismatch", "partial", "down"],
 };
 
@@ -14,7 +15,7 @@ export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].i
 
 export const badge = (state, text = words(state)) => h("span.badge", { class: toneOf(state) }, text);
 
-export const link = (text, ...path) => h("a", { href: `#/${path.map(encodeURIComponent).join("/")}` }, text);
+export const link = (text, ...path) => h("a", { href: addressOf(...path) }, text);
 
 export const panel = (title, ...content) => h("section.panel.stack", { key: title }, h("h2", title), content);
 
@@ -55,16 +56,10 @@ export function table(columns, rows, { key, empty }) {
 export const field = (label, name, attributes) =>
   h("label.grow", label, h("input", { name, autocomplete: "off", ...attributes }));
 
-export function choice(label, name, options, onchange) {
-  return h(
-    "label",
-    label,
-    h(
-      "select",
-      { name, onchange },
-      options.map(([value, text]) => h("option", { value }, text)),
-    ),
-  );
+/** Each option is [value, text]. */
+export function choice(label, name, options, attributes, chosen) {
+  const option = ([value, text]) => h("option", { key: value, value, selected: value === chosen }, text);
+  return h("label", label, h("select", { name, ...attributes }, options.map(option)));
 }
 
 /** A form whose fields go to `handle` as an object. */

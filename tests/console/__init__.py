@@ -1,0 +1,1 @@
+"""The console in real browsers, judged by the simulated PLC's own record."""

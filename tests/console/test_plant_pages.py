@@ -1,0 +1,45 @@
+"""Overview, Tags and Pipelines say what is so."""
+
+import pytest
+from playwright.async_api import expect
+
+from support.browser import lacks, shows
+from support.waiting import eventually
+
+pytestmark = pytest.mark.asyncio(loop_scope="package")
+
+
+async def test_a_raised_alarm_heads_the_overview_until_it_clears(desk):
+    page = await desk.open("overview", "lead")
+    await desk.plc.set("Temp", 260.0)
+    await shows(page, "Alarm raised in Oven too hot", "oven.temp, since", within=".concerns")
+    await desk.plc.set("Temp", 180.0)
+    await lacks(page, "Alarm raised", within=".concerns")
+
+
+async def test_a_trend_is_headed_by_the_value_itself(desk):
+    page = await desk.open("tags/meter.total", "lead")
+    await expect(page.locator("figcaption strong")).to_have_text("1234570.12 kWh")
+    await page.goto("#/tags/oven.auto")
+    await expect(page.locator("figcaption strong")).to_have_text("true")
+
+
+async def test_a_device_time_is_shown_only_if_one_was_sent(desk):
+    page = await desk.open("tags/meter.flow", "lead")
+    await desk.plc.set("Flow", 1.0, time=1_700_000_000)
+    await shows(page, "Device time", "2023", within=".facts")
+    await desk.plc.set("Flow", 2.0, stamp=False)
+    await expect(page.locator("figcaption strong")).to_have_text("2")
+    await lacks(page, "Device time")
+
+
+async def test_each_branch_of_a_condition_is_counted(desk):
+    step = desk.gateway.live["surges"].steps["large"]
+    before = step.received
+    for value in range(7):
+        await desk.plc.set("Total", float(value))
+        await eventually(lambda value=value: step.received == before + value + 1)
+    page = await desk.open("pipelines?only=surges", "lead")
+    number = before + 7
+    await expect(page.locator(".figures").nth(1)).to_have_text(f"{number}in0out{number}stopped0dropped")
+    await shows(page, f"Branches: true 0, false {number} (stops here).")
