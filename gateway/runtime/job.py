@@ -13,6 +13,7 @@ from gateway.core.failure import Failure, Unavailable
 from gateway.core.identity import Identity
 from gateway.core.ids import new_id
 from gateway.core.message import TRIGGER, Message, WriteMode, plain, strictest
+from gateway.runtime.parcel import Parcel
 from gateway.store.runs import Run, WaitingFor, run_columns, run_from_row
 
 
@@ -106,7 +107,7 @@ class Job:
         self.lost_for: str | None = None
         """The model or the budget for want of which a branch failed."""
         self.size = 0
-        self.packed: bytes | None = None
+        self.packed: Parcel | None = None
         self.is_stored = self.has_begun = self.is_shed = False
         self.is_overdue = False
         """Whether it reached `maxAge` while it waited for an account."""
@@ -121,8 +122,8 @@ class Job:
         return job
 
     @classmethod
-    def from_packed(cls, number: int, pipeline: str, packed: bytes) -> "Job":
-        return cls(number, pipeline, _decode_branches(packed)[0])
+    def from_packed(cls, number: int, pipeline: str, parcel: Parcel) -> "Job":
+        return cls(number, pipeline, _decode_branches(parcel.get(number))[0])
 
     @property
     def run(self) -> Run:
@@ -152,14 +153,15 @@ class Job:
                 return branch.waits_for, now.steady - age
         return None
 
-    def pack(self) -> int:
-        """Hold a new job as bytes, which take a fraction of the memory. Returns how many."""
-        self.packed, self.branches = self._encode_branches(), []
-        return len(self.packed)
+    def pack(self, parcel: Parcel) -> int:
+        """Move a new job's branch into a parcel. Returns its size in bytes."""
+        parcel.add(self.number, encoded := self._encode_branches())
+        self.packed, self.branches = parcel, []
+        return len(encoded)
 
     def unpack(self) -> None:
         if self.packed:
-            self.branches, self.packed = _decode_branches(self.packed), None
+            self.branches, self.packed = _decode_branches(self.packed.get(self.number)), None
 
     def unload(self) -> None:
         self._run, self.branches = None, []

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gateway.runtime.group_commit import RETRY_AFTER, GroupCommit, Statement
 from gateway.runtime.job import Job
+from gateway.runtime.parcel import Parcel
 from gateway.runtime.run_queue import RunQueue
 from gateway.store.database import StoreError
 from gateway.store.runs import unfinished_rows
@@ -27,7 +28,7 @@ def _row(job: Job, wall: float) -> tuple[object, ...]:
 class _PackedRows:
     """Rows that are made one by one as SQLite takes them, so that a burst is never in memory twice."""
 
-    packed: list[tuple[int, str, bytes]]
+    packed: list[tuple[int, str, Parcel]]
     wall: float
 
     def __len__(self) -> int:
@@ -45,6 +46,7 @@ class JobStore:
         self._queues = queues
         self._changed: dict[Job, None] = {}
         self._forgotten: list[int] = []
+        self._parcel = Parcel()
         self._last_before_start = 0
 
     async def open(self) -> None:
@@ -60,6 +62,12 @@ class JobStore:
     def save(self, job: Job) -> None:
         """Have the next commit store it as it then is."""
         self._changed[job] = None
+
+    def pack(self, job: Job) -> None:
+        """Shrink a new job, which is to be stored and then unloaded."""
+        if self._parcel.sealed:
+            self._parcel = Parcel()
+        self._queues[job.pipeline].weigh(job, job.pack(self._parcel))
 
     def forget(self, job: Job) -> None:
         if job.is_stored:
@@ -78,6 +86,7 @@ class JobStore:
     def stage(self) -> Iterator[Statement]:
         jobs, self._changed = self._changed, {}
         forgotten, self._forgotten = self._forgotten, []
+        self._parcel = Parcel()  # the database's thread is about to read the last
         wall = self._store.clock.now().wall
         rows, packed = [], []
         for job in jobs:

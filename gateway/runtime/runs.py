@@ -131,7 +131,7 @@ class RunEngine:
         else:
             queue.queued.append(job)
         if queue.is_long and not queue.is_flooded(now):
-            queue.weigh(job, job.pack())
+            self._jobs.pack(job)
         self._admitted(step.pipeline, now)
 
     async def start(self, pipeline: str, variables: Mapping[str, Json], by: str, origin: Origin) -> str:

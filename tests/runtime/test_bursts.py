@@ -2,6 +2,7 @@
 
 import pytest
 
+from connectors.contract import Sample
 from gateway.core.clock import Instant
 from gateway.core.identity import OWNER
 from gateway.runtime.job import Branch, Job
@@ -134,3 +135,18 @@ async def test_of_a_tags_shed_changes_only_the_last_is_sent_again(tmp_path, brok
             model.release()
             await site.reaches(succeeded=3, shed=3)
     assert [request.user_text for request in model.requests] == ["m/a 1", "m/c 2", "m/b 2"]
+
+
+async def test_runs_that_come_in_one_batch_are_compressed_and_come_back_whole(tmp_path, broker):
+    has = {"trigger": EVERY_SAMPLE, "concurrency": 1}
+    config = alarm_config(broker, None, {"tell": TELL | {"text": "{{ trigger.value }} °C"}}, has)
+    async with site_with(tmp_path, broker, config) as site:
+        await site.send("a", value=0)
+        await site.reaches(succeeded=1)
+        gateway, now = site.gateway, site.gateway.clock.now()
+        tag = gateway.tags.get("m/a").tag
+        gateway.lane.deliver([Sample(tag, value, "good", now.wall, now.wall) for value in range(1, 250)], now)
+        assert sum(bool(job.packed and job.packed.sealed) for job in gateway.runs._queues["p"].queued) == 100
+        await site.reaches(succeeded=250)
+        told = [notice.text for notice in await gateway.notifier.feed(OWNER, limit=1000)]
+    assert told[::-1] == [f"{value} °C" for value in range(250)]

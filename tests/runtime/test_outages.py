@@ -5,6 +5,9 @@ import pytest
 from gateway.agent.outages import _Backoff
 from gateway.core.identity import OWNER
 from gateway.daemon import reload
+from gateway.runtime.lost_alarms import LostAlarms
+from gateway.store.setbacks import Setback, disarm
+from gateway.store.store import open_store
 from support.alarms import AGENT, HIGH, TELL, alarm_config, site_with
 from support.command import Command
 from support.gateway import write_config
@@ -234,3 +237,10 @@ async def test_a_spent_budget_is_a_problem_and_its_alarms_fire_again_once_it_is_
             await site.reaches(succeeded=2, failed=1)
             assert not site.problems()
     assert asked(model) == ["m/a", "m/b"]
+
+
+async def test_a_store_that_went_back_in_time_fires_no_alarm_again(tmp_path):
+    async with open_store(tmp_path) as store:
+        await store.state.execute("INSERT INTO lost_alarms VALUES ('p', 'ask', 'm/a', 'since handled')")
+        await disarm(Setback.STATE_REPLACED, store.journal, store.state, store.clock.now().wall)
+        assert not await LostAlarms.load(store.state)
