@@ -106,7 +106,7 @@ async def test_bad_samples_stay_out_of_the_statistics_and_the_model_is_told(tmp_
         p:
           trigger: {{type: sample, tags: temp}}
           nodes:
-            window: {{type: buffer, maxCount: 6, next: [tell, think]}}
+            window: {{type: buffer, maxCount: 3, next: [tell, think]}}
             tell: {{{FORWARD}, topic: out/window}}
             think: {{{AGENT}}}
         """
