@@ -54,7 +54,7 @@ class AlarmTracker:
             return [self._point.sample(event.value, 0, event.ticks, now)]
         elif self._is_news(event.alarm, event):
             sample = self._point.sample(event.value, 0, event.ticks, now)
-            sample.replayed = sample.initial = is_refreshing
+            sample.replayed = is_refreshing
             return [sample]
         return []
 
@@ -91,7 +91,7 @@ class AlarmTracker:
             if known.event["active"] and not known.is_branch:
                 found = datetime.fromtimestamp(now, UTC).isoformat().replace("+00:00", "Z")
                 value = known.event | {"active": False, "acknowledged": None, "id": None, "time": found}
-                sample = Sample(self._point.tag, value, "good", now, now, replayed=True, initial=True)
+                sample = Sample(self._point.tag, value, "good", now, now, replayed=True)
                 if not is_whole:
                     value["active"], sample.quality = None, "uncertain"
                     sample.cause = "the server does not say whether this alarm still stands"

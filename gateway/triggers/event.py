@@ -1,6 +1,6 @@
 """The `event` trigger, for OPC UA Alarms & Conditions."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 import msgspec
 from pydantic import Field
@@ -13,10 +13,11 @@ from gateway.core.names import ONE_OR_MANY
 from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
 from gateway.triggers.base import Receiver, Trigger, alarm_key
-from gateway.triggers.tagged import TagTrigger, TagTriggerSettings, is_number
+from gateway.triggers.tagged import CONNECTED_WITHIN, TagTrigger, TagTriggerSettings, is_number
 
-MOST_CONDITIONS = 20_000
-"""Past it, the one that has been quiet for longest is forgotten."""
+MOST_STANDING = 10_000
+"""Past it, the oldest is forgotten."""
+_MOST_BYTES = 4_000
 
 
 class EventSettings(TagTriggerSettings):
@@ -46,15 +47,24 @@ class EventSettings(TagTriggerSettings):
         return Event(self, host)
 
 
-def _condition_of(tag: str, event: dict[str, Json]) -> str | None:
-    """Which alarm an event tells of. None for a mere occurrence, which has no state to find again."""
-    if event.get("condition") is None and event.get("active") is None:
-        return None
+def _condition_of(tag: str, event: dict[str, Json]) -> str:
+    """Which alarm an event tells of."""
     return alarm_key(tag, *(f"{event.get(field)!s:.200}" for field in ("source", "type", "condition")))
 
 
-def _state_of(event: dict[str, Json]) -> str:
-    return " ".join(f"{event.get(field)!s:.50}" for field in ("time", "active", "acknowledged"))
+def _time_of(event: dict[str, Json]) -> str:
+    """What tells one event of an alarm from the next."""
+    return f"{event.get('time')!s:.50}"
+
+
+def _shortened(event: dict[str, Json]) -> dict[str, Json]:
+    """An event of bounded size. Only one that is too large loses anything."""
+    if len(msgspec.json.encode(event)) <= _MOST_BYTES:
+        return event
+    texts = {
+        field: f"{event.get(field)!s:.500}" for field in ("source", "type", "condition", "time", "message")
+    }
+    return texts | {"active": event.get("active") is True}
 
 
 class Event(TagTrigger):
@@ -68,18 +78,12 @@ class Event(TagTrigger):
         self._flags = {field: wanted for field, wanted in flags.items() if wanted is not None}
         self._min_severity = settings.min_severity
         self._last_refused: tuple[str, Json] | None = None
-        self._states: dict[str, str] = {}
-        """The last known state of each condition, the most recent last. Saved if it leads to runs."""
-        self._active: dict[str, Sample] = {}
-        """The event of each active alarm, as told since the link was last lost."""
-
-    def take_over(self, earlier: Self) -> None:
-        super().take_over(earlier)
-        self._states, self._active = dict(earlier._states), earlier._active
+        self._standing: dict[str, dict[str, Json]] = {}
+        """The event of each active alarm that was passed towards a run, the most recent last."""
+        self._in_doubt_until = 0.0
 
     def start(self, now: Instant) -> None:
-        for condition in self._states:
-            self._keep(condition, now)
+        self._in_doubt_until = now.steady + CONNECTED_WITHIN
 
     def expect_current(self, tag: Tag, settings: TagSettings) -> bool:
         """The last event is no state: it is over and done with."""
@@ -91,64 +95,54 @@ class Event(TagTrigger):
     def _receive(self, sample: Sample, now: Instant) -> None:
         event, name = sample.value, sample.tag.name
         if sample.quality == "bad":
-            self._active = {key: told for key, told in self._active.items() if told.tag.name != name}
+            self._in_doubt_until = now.steady + CONNECTED_WITHIN
         if event is None:
             return
         if not isinstance(event, dict):
             self.refuse(sample, "an event")
             return
         self.host.unusable.remove(name, now)
-        is_known = not sample.retained and self._note(sample, now)
-        is_old = sample.replayed or sample.initial
-        if field := self._unwanted_field(event):
-            self._last_refused = (field, event.get(field))
-        elif not (is_known and is_old):
-            self._last_refused = None
+        field, is_old = self._unwanted_field(event), sample.replayed or sample.initial
+        self._last_refused = (field, event.get(field)) if field else None
+        if self.host.leads_to_run and not sample.retained:
+            condition = _condition_of(name, event)
+            if is_old and self._standing.get(condition) == _shortened(event):
+                return  # a crash came between the run and the acknowledgement
+            self._note(condition, event if event.get("active") is True and not field else None)
+        if not field:
             self.emit(Message(TRIGGER, sample, Origin(now, is_old, sample.retained)), now)
 
-    def _note(self, sample: Sample, now: Instant) -> bool:
-        """Remember the state of the event's condition, and say whether it was known already."""
-        condition, state = _condition_of(sample.tag.name, sample.value), _state_of(sample.value)
-        if condition is None:
-            return False
-        known, self._states[condition] = self._states.pop(condition, None), state
-        if sample.value.get("active") is True:
-            self._active[condition] = sample
-        else:
-            self._active.pop(condition, None)
-        if len(self._states) > MOST_CONDITIONS:
-            del self._states[quietest := next(iter(self._states))]
-            self._active.pop(quietest, None)
-            self._keep(quietest, now)
-        if known != state:
-            self._keep(condition, now)
-        return known == state
-
-    def _keep(self, condition: str, now: Instant) -> None:
-        """Any run that the event starts brings on the commit."""
-        if self.host.leads_to_run:
-            self.host.changed_lazily(condition, now)
+    def _note(self, condition: str, standing: dict[str, Json] | None) -> None:
+        if self._standing.pop(condition, None) or standing:
+            self.host.changed(condition)
+        if standing:
+            self._standing[condition] = _shortened(standing)
+        if len(self._standing) > MOST_STANDING:
+            self._note(next(iter(self._standing)), None)
 
     def save(self, key: str) -> bytes | None:
-        return self._states[key].encode() if key in self._states and self.host.leads_to_run else None
+        return msgspec.json.encode(self._standing[key]) if key in self._standing else None
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
-        self._states[key] = saved.decode()
+        if self.host.leads_to_run:
+            self._standing[key] = msgspec.json.decode(saved)
 
     def alarm_of(self, result: Json) -> str | None:
         event = result.get("value")
         if not isinstance(event, dict) or event.get("active") is not True:
             return None
-        return alarm_key(result["tag"], _condition_of(result["tag"], event), _state_of(event))
+        return alarm_key(result["tag"], _condition_of(result["tag"], event), _time_of(event))
 
     def fire_standing_again(self, alarm: str, now: Instant) -> bool | None:
-        """One that went while the link was down is never told of, so it stays in doubt."""
-        _, condition, *state = msgspec.json.decode(alarm)
-        if [self._states.get(condition)] != state:
+        """On connecting, a source tells of the alarms that went meanwhile, and not of those that stand."""
+        name, condition, *time = msgspec.json.decode(alarm)
+        event, current = self._standing.get(condition), self.host.tag(name)
+        if event is None or [_time_of(event)] != time:
             return False
-        if condition not in self._active:
+        if current is None or (current.quality == "bad" and now.steady < self._in_doubt_until):
             return None
-        self.emit(Message(TRIGGER, self._active[condition], Origin(now, replayed=True)), now)
+        sample = Sample(current.tag, event, "good", now.wall, now.wall, replayed=True)
+        self.emit(Message.of_sample(sample, now), now)
         return True
 
     def _unwanted_field(self, event: dict[str, Json]) -> str | None:

@@ -12,10 +12,15 @@ from gateway.core.selection import Selection, is_glob
 from gateway.core.steps import StepHost
 from gateway.core.timers import Timer
 from gateway.triggers.base import Receiver, Trigger, alarm_key, tag_of
-from gateway.triggers.tagged import State, States, TagTrigger, TagTriggerSettings, same, some_of
-
-CONNECTED_WITHIN = 60.0
-"""For this long after a start, a raised tag may only be waiting for its link."""
+from gateway.triggers.tagged import (
+    CONNECTED_WITHIN,
+    State,
+    States,
+    TagTrigger,
+    TagTriggerSettings,
+    same,
+    some_of,
+)
 
 
 class SilenceSettings(TagTriggerSettings):

@@ -17,6 +17,8 @@ from gateway.core.names import ONE_OR_MANY, TagSelectors
 from gateway.core.steps import StepHost
 from gateway.triggers.base import Receiver, Trigger, TriggerSettings
 
+CONNECTED_WITHIN = 60.0
+"""For this long, a tag that says nothing may only be waiting for its link."""
 LEAD_UP_POINTS = 60
 LEAD_UP_TAGS = 50
 _LARGEST = 1e100

@@ -33,7 +33,7 @@ IMPORTED_ON_FIRST_USE = (
     "connectors.mqtt.aiomqtt_link",
     "connectors.mqtt.connector",
     "connectors.mqtt.tuned_link",
-    "connectors.opcua.link",
+    "connectors.opcua.connector",
     "gateway.agent.messages_api",
     "jsonschema",
 )

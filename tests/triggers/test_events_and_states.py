@@ -142,6 +142,16 @@ def test_a_lost_alarm_fires_again_only_while_that_very_one_stands(config, first,
     assert (again(host, lost), host.messages) == (False, [])
 
 
+def test_an_alarm_that_a_reconnect_does_not_clear_still_stands():
+    before = started(EVENT)
+    before.send("t", alarm(1) | {"message": "x" * 100_000})
+    lost = lose(before)
+    host = started(EVENT, after=before)
+    host.advance(60)
+    assert (again(host, lost), lose(host)) == (True, lost)
+    assert sum(map(len, host.disk.values())) < 4000
+
+
 def test_only_the_alarm_that_is_asked_for_fires_again():
     host = triggered(HOT | {"tags": "*"}, leads_to_run=True)
     host.send("a", 101)

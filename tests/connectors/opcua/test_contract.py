@@ -192,7 +192,7 @@ async def test_alarms_are_caught_up_on_once(gateway, server):
                 await link.write("Auto", value)
                 await link.latest("Auto", value)
             found = [each for each in link.sink.samples if each.tag.name == "alarms"]
-        assert all(each.replayed and each.initial and each.quality == "good" for each in found)
+        assert all(each.replayed and not each.initial and each.quality == "good" for each in found)
         return [(each.value["condition"], each.value["active"]) for each in found]
 
     await door(is_open=False)
