@@ -6,54 +6,17 @@ import os
 import signal
 import socket
 import sqlite3
-import textwrap
 from contextlib import closing, suppress
 
 import pytest
 
+from support.bakery import bakery
 from support.command import Command
 from support.gateway import write_config
 from support.listener import listening
-from support.model import KEY, accounts_yaml, answer, call, scripted
+from support.model import KEY, answer, call, scripted
 from support.plc import running_plc
 from support.waiting import eventually
-
-
-def bakery(plc, broker, model):
-    return accounts_yaml(model) + textwrap.dedent(f"""
-        connections:
-          plc: {{type: opcua, url: "{plc.url}", security: none}}
-          broker: {{type: mqtt, url: "{broker.url}", forwardTopics: ["alerts/#"]}}
-        tags:
-          setpoint: {{connection: plc, address: "nsu=urn:oven;s=Setpoint", unit: °C}}
-          auto: {{connection: plc, address: "nsu=urn:oven;s=Auto"}}
-          moisture: {{connection: broker, address: lab/moisture}}
-        functions:
-          look: {{type: read, tags: [setpoint]}}
-          heat:
-            type: write
-            tag: setpoint
-            limits: {{min: 150, max: 220, maxStep: 10}}
-            interlocks: ['$tags.auto.value == true']
-        roles: {{Baker: {{execute: [look, heat]}}}}
-        pipelines:
-          drift:
-            runAs: Baker
-            trigger: {{type: onChange, tags: [moisture], deadband: 0.5}}
-            nodes:
-              window: {{type: buffer, window: 1h, maxCount: 3, next: triage}}
-              triage:
-                type: ai.agent
-                model: llm-prod/claude-sonnet-5-6
-                toolFunctionIDs: [look, heat]
-                writeMode: approval
-                next: tell
-              tell: {{type: forward, connection: broker, topic: alerts/oven}}
-          sum:
-            trigger: {{type: manual}}
-            variables: {{n: {{default: 1}}}}
-            nodes: {{add: {{type: set, values: "{{{{ $vars.n + 1 }}}}"}}}}
-        """)
 
 
 @pytest.fixture

@@ -3,56 +3,20 @@
 The model is the scripted stand-in, which refuses the requests that the Claude API refuses.
 """
 
-import json
-import textwrap
-
+from support.bakery import bakery
 from support.command import Command
 from support.gateway import write_config
 from support.guarded_brokers import LOGIN
 from support.listener import listening
-from support.model import accounts_yaml, answer, call, scripted
+from support.model import answer, call, scripted
 from support.plc import NodePlc
 from support.waiting import eventually
-
-
-def bakery(plc, broker, model):
-    connection = {"type": "mqtt", "url": broker.url, "forwardTopics": ["alerts/#"], **LOGIN}
-    return accounts_yaml(model) + textwrap.dedent(f"""
-        connections:
-          plc: {{type: opcua, url: "{plc.url}", security: none}}
-          broker: {json.dumps(connection)}
-        tags:
-          setpoint: {{connection: plc, address: "nsu=urn:oven;s=Setpoint", unit: °C}}
-          auto: {{connection: plc, address: "nsu=urn:oven;s=Auto"}}
-          moisture: {{connection: broker, address: lab/moisture}}
-        functions:
-          look: {{type: read, tags: [setpoint]}}
-          heat:
-            type: write
-            tag: setpoint
-            limits: {{min: 150, max: 220, maxStep: 10}}
-            interlocks: ['$tags.auto.value == true']
-        roles: {{Baker: {{execute: [look, heat]}}}}
-        pipelines:
-          drift:
-            runAs: Baker
-            trigger: {{type: sample, tags: [moisture]}}
-            nodes:
-              window: {{type: buffer, window: 1h, maxCount: 3, next: triage}}
-              triage:
-                type: ai.agent
-                model: llm-prod/claude-sonnet-5-6
-                toolFunctionIDs: [look, heat]
-                writeMode: approval
-                next: tell
-              tell: {{type: forward, connection: broker, topic: alerts/oven}}
-        """)
 
 
 async def test_samples_become_one_approved_and_confirmed_write(tmp_path, broker):
     replies = call("look"), call("heat", value=186, reason="wet"), answer(answer="wet")
     with NodePlc() as plc, scripted(*replies) as model:
-        plantgate = Command(write_config(tmp_path, bakery(plc, broker, model)))
+        plantgate = Command(write_config(tmp_path, bakery(plc, broker, model, **LOGIN)))
         checked = await plantgate("check", "--connect")
         assert checked.status == 0, checked
         async with listening(broker.port, "alerts/#") as plant, plantgate.daemon():
