@@ -16,7 +16,7 @@ from gateway.core.identity import Identity, Permission
 from gateway.core.ids import new_id
 from gateway.notify.channel import FIRST_PAUSE, Channel, Route
 from gateway.notify.notice import LONGEST_TEXT, Kind, Notice, one_line, shortened
-from gateway.notify.settings import NotificationSettings
+from gateway.notify.settings import MqttChannel, NotificationSettings
 from gateway.store.database import StoreError, Transaction
 from gateway.store.store import Store
 
@@ -133,6 +133,11 @@ class Notifier:
     def status(self) -> dict[str, Json]:
         channels = {name: {"sent": c.sent, "problem": c.problem} for name, c in self._channels.items()}
         return {"channels": channels, "dropped": dict(self.drops.counts)}
+
+    def topics(self) -> list[str]:
+        """Those that its channels publish to."""
+        channels = (channel.route.settings for channel in self._channels.values())
+        return [channel.topic for channel in channels if isinstance(channel, MqttChannel)]
 
     def channel_problems(self) -> dict[str, str]:
         return {name: channel.problem for name, channel in self._channels.items() if channel.problem}

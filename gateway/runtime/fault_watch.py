@@ -39,6 +39,7 @@ class FaultWatch:
         self._commits = commits
         self._steps = steps
         self._subjects: set[str] = set()
+        self._refused_topics: set[str] = set()
         self._link_problems: set[tuple[str, str]] = set()
 
     def keep_looking(self, timers: Timers, now: Instant) -> None:
@@ -50,7 +51,16 @@ class FaultWatch:
         self._report_link_problems()
         for where, noun, drops in self._all_drops():
             for reason, (count, detail) in drops.take_untold().items():
-                self._losses.add(Loss("dropped", where, noun, f"dropped ({reason})"), detail, count)
+                if not self._is_own_echo(detail):
+                    self._losses.add(Loss("dropped", where, noun, f"dropped ({reason})"), detail, count)
+
+    def _is_own_echo(self, detail: str) -> bool:
+        """Whether a broker has refused a channel's topic before. Each notice of that is refused in turn."""
+        topic = next((each for each in self._notifier.topics() if detail.startswith(f"{each}: ")), None)
+        was_told = topic in self._refused_topics
+        if topic:
+            self._refused_topics.add(topic)
+        return was_told
 
     def _report_problems(self) -> None:
         budgets = {f"budget of {scope}": why for scope, why in self._agents.spent_budgets().items()}

@@ -4,6 +4,7 @@ import pytest
 
 from gateway.core.identity import OWNER
 from support.alarms import TELL, alarm_config, site_with
+from support.mosquitto import Mosquitto
 from support.programs import free_port
 from support.waiting import eventually
 
@@ -81,3 +82,22 @@ async def test_a_buffer_with_no_room_for_another_group_is_told_of(tmp_path, brok
         await site.send("a", "b")
         told = await eventually(lambda: site.told("dropped"))
     assert told == ["p.window: 1 message dropped (too many groups)"]
+
+
+async def test_notices_that_a_broker_refuses_do_not_feed_on_themselves(tmp_path, monkeypatch):
+    monkeypatch.setattr("gateway.notify.losses.PAUSES", (0.0,))
+    (tmp_path / "acl").write_text("topic m/#\n")
+    with Mosquitto(tmp_path, f"allow_anonymous true\nacl_file {tmp_path / 'acl'}") as broker:
+        sections = {
+            "connections": {"broker": {"type": "mqtt", "url": broker.url, "forwardTopics": ["alerts"]}},
+            "notifications": {
+                "channels": {"room": {"type": "mqtt", "connection": "broker", "topic": "alerts"}}
+            },
+        }
+        async with site_with(
+            tmp_path, broker, alarm_config(broker, None, {"tell": TELL}, **sections)
+        ) as site:
+            await site.send("a")
+            await eventually(lambda: site.gateway.connections.outboxes["broker"].drops.counts.total() >= 2)
+            site.gateway.faults.look()
+            assert len(await site.told("dropped")) == 1
