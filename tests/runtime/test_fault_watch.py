@@ -86,7 +86,7 @@ async def test_a_buffer_with_no_room_for_another_group_is_told_of(tmp_path, brok
 
 async def test_notices_that_a_broker_refuses_do_not_feed_on_themselves(tmp_path, monkeypatch):
     monkeypatch.setattr("gateway.notify.losses.PAUSES", (0.0,))
-    (tmp_path / "acl").write_text("topic m/#\n")
+    (tmp_path / "acl").write_text("topic m/#\ntopic plantgate/#\n")
     with Mosquitto(tmp_path, f"allow_anonymous true\nacl_file {tmp_path / 'acl'}") as broker:
         sections = {
             "connections": {"broker": {"type": "mqtt", "url": broker.url, "forwardTopics": ["alerts"]}},
