@@ -100,9 +100,11 @@ def _print_status(report: Any) -> None:
         (
             [
                 f"{pipeline['name']}.{name}",
-                *(node[column] for column in ("type", "in", "out")),
+                node["type"],
+                node["in"],
+                _counts(node["branches"]) or node["out"],
                 _counts(node["dropped"]),
-                node["lastError"] or node["explanation"],
+                " ".join(filter(None, [node["explanation"], node["failing"] or node["lastError"]])),
             ]
             for pipeline in report["pipelines"]
             for name, node in {"trigger": pipeline["trigger"], **pipeline["nodes"]}.items()
@@ -119,4 +121,4 @@ def _print_status(report: Any) -> None:
 
 
 def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+    return ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)

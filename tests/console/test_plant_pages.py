@@ -3,7 +3,8 @@
 import pytest
 from playwright.async_api import expect
 
-from support.browser import lacks, shows
+from support.browser import lacks, link, shows
+from support.command import Command
 from support.waiting import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="package")
@@ -15,6 +16,31 @@ async def test_a_raised_alarm_heads_the_overview_until_it_clears(desk):
     await shows(page, "Alarm raised in Oven too hot", "oven.temp, since", within=".concerns")
     await desk.plc.set("Temp", 180.0)
     await lacks(page, "Alarm raised", within=".concerns")
+
+
+async def test_a_bad_tag_gives_its_cause_wherever_it_shows(desk):
+    id = await desk.propose("set_fan", 100)
+    await desk.plc.set("Speed", None, "BadSensorFailure")
+    cause = await eventually(lambda: desk.gateway.tags.get("fan.speed").cause)
+    assert "sensor" in cause.lower()
+    page = await desk.open("overview", "lead")
+    await shows(page, cause, within=".concerns")
+    await link(page, "1 tag is bad").click()
+    await expect(page.locator("tbody tr")).to_contain_text([cause])
+    await expect(page.locator("tbody tr")).to_have_count(1)
+    await link(page, "fan.speed").click()
+    await shows(page, cause, within=".facts")
+    await page.goto(f"#/approvals/{id}")
+    await shows(page, cause, within=".trend")
+
+    [_, row] = (await Command(desk.gateway.config.path)("tags", "--bad")).out.splitlines()
+    assert row.startswith("fan.speed") and row.endswith(cause)
+
+
+async def test_a_trigger_whose_tag_is_bad_says_so(desk):
+    await desk.plc.set("Temp", None, "BadSensorFailure")
+    cause = await eventually(lambda: desk.gateway.tags.get("oven.temp").cause)
+    await shows(await desk.open("pipelines?only=overheating", "lead"), "oven.temp", cause, within=".facts")
 
 
 async def test_a_trend_is_headed_by_the_value_itself(desk):
@@ -43,3 +69,4 @@ async def test_each_branch_of_a_condition_is_counted(desk):
     number = before + 7
     await expect(page.locator(".figures").nth(1)).to_have_text(f"{number}in0out{number}stopped0dropped")
     await shows(page, f"Branches: true 0, false {number} (stops here).")
+    assert f"{number} false" in (await Command(desk.gateway.config.path)("status")).out

@@ -138,7 +138,7 @@ async def test_dead_and_forbidden_links_explain_themselves_and_lead_on(desk):
     for place, why in {
         "nowhere": "The console has no such page.",
         "audit": "Audit needs the permission audit:read",
-        "approvals/w-gone": "there is no write 'w-gone'",
+        "approvals/w-gone": "There is no write 'w-gone'",
         f"approvals/{id}": "this request is for Engineer",
     }.items():
         await page.goto(f"#/{place}")

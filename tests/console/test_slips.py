@@ -114,8 +114,23 @@ async def test_a_form_that_someone_else_decides_first_says_so(desk):
     await button(page, "Edit…").click()
     await page.keyboard.type("186")
     await desk.gateway.writes.approve(id, desk.second, 214)
-    await shows(page, "second changed the value from 184 °C to 214 °C.", "Nothing of yours was sent.")
+    await shows(page, "last by second: the value from 184 °C to 214 °C.", "Nothing of yours was sent.")
     assert desk.plc.written("Setpoint") == [214]
+
+
+async def test_an_edit_whose_answer_is_lost_is_not_said_to_be_unsent(desk):
+    async def lose_the_answer(route):
+        await route.fetch()
+        await route.abort()
+
+    await desk.propose("set_fan", 55)
+    page = await desk.open()
+    await page.route("**/approve", lose_the_answer)
+    await button(page, "Edit…").click()
+    await page.keyboard.type("56\n")
+    await shows(page, "The PLC reads back 56 rpm.")
+    assert "Nothing of yours" not in await page.locator(".card").inner_text()
+    assert desk.plc.written("Speed") == [56]
 
 
 async def test_what_blocks_a_write_stands_by_the_button_and_approving_leaves_it_pending(desk):

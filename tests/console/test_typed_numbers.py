@@ -120,5 +120,5 @@ async def test_a_recipe_is_edited_by_member_and_an_untouched_one_stays_as_propos
     await page.get_by_role("combobox").select_option("hold")
     await expect(page.locator("b.to")).to_have_text(["1.125 l/h", "hold"])
     await button(page, "Approve 2 values").tap()
-    await shows(page, "Every value has been read back.", "first changed oven.mode from cool to hold.")
+    await shows(page, "Every value has been read back.", "last by first: oven.mode from cool to hold.")
     assert (desk.plc.written("Dose"), desk.plc.written("Mode")) == ([1.125], ["hold"])

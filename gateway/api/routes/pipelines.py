@@ -80,7 +80,7 @@ async def follow(name: str, id: str, gateway: Served, who: Who) -> JsonReply:
         return JsonReply(run)
     if run and (run.pipeline, run.started_by) == (name, who.name):
         return JsonReply(msgspec.convert(run, RunSummary, from_attributes=True))
-    raise Failure("NOT_FOUND", f"{who.name} started no run {id!r:.80} of {name}")
+    raise Failure("NOT_FOUND", f"there is no run {id!r:.80} of {name} that {who.name} started")
 
 
 @router.post("/{name}/relearn", dependencies=needs("admin"))

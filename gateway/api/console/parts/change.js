@@ -63,7 +63,7 @@ function single(write, target) {
   const { label, from, text, tone } = startOf(write, target);
   const hasScale = target.limits?.max > target.limits?.min && !target.limits.values;
   const by = isNumber(from) && isNumber(target.value) && `, ${step(from, target.value, target.unit)}`;
-  const whose = target.isDraft ? "Your value" : write.editedFrom == null ? "Proposed" : "Edited";
+  const whose = target.isDraft ? "Yours" : write.editedFrom == null ? "Proposed" : "Edited";
   const proposed = exact(target.value, target.unit);
   return [
     h(

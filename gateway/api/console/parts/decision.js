@@ -6,7 +6,7 @@
 // - Once someone else has changed the value, nothing is sent until the person has acknowledged that.
 // - One decision is in flight at a time, and what was said about it goes when it no longer holds.
 
-import { post } from "../api.js";
+import { NoAnswer, post } from "../api.js";
 import { h } from "../dom.js";
 import { fullStop } from "../format.js";
 import { button, problem } from "./widgets.js";
@@ -56,6 +56,8 @@ export function decision(page) {
   let seen = {};
   let error = null;
   let wasTooLate = false;
+  /** A decision of this person's got no answer, so it may be what has changed the card. */
+  let isInDoubt = false;
   let situation, arming;
   let isArmed = false;
 
@@ -76,7 +78,7 @@ export function decision(page) {
     if (state === "sending" || now.revision < seen.revision) return;
     const was = state;
     if (now.task !== seen.task) {
-      wasTooLate = FORMS.includes(state) || error?.code === "CONFLICT";
+      wasTooLate = !isInDoubt && (FORMS.includes(state) || error?.code === "CONFLICT");
       move("ended");
       move(now.task);
     } else if (JSON.stringify(now.value) !== JSON.stringify(seen.value)) {
@@ -87,8 +89,10 @@ export function decision(page) {
     if (state !== was && region()?.contains(document.activeElement)) queueMicrotask(focusOn);
   }
 
+  /** The strips for the stop switch and for lost contact count too, since they move the page. */
   function armAfterChange() {
-    const now = JSON.stringify([state, seen.obstacle, eyes.isInView(), page.isCutOff()]);
+    const strips = [page.session().writesStopped, page.isCutOff()];
+    const now = JSON.stringify([state, seen.obstacle, eyes.isInView(), strips]);
     if (now === situation) return;
     [situation, isArmed] = [now, false];
     clearTimeout(arming);
@@ -129,6 +133,7 @@ export function decision(page) {
     page.render();
     const [{ value: reply, reason: refusal }] = await Promise.allSettled([post(path, body)]);
     await page.refresh();
+    isInDoubt ||= refusal instanceof NoAnswer;
     if (refusal) [state, error] = [sentFrom, refusal];
     else {
       move("accepted");
@@ -147,8 +152,7 @@ export function decision(page) {
       ? "Approving now leaves it pending."
       : "Approving it as it is ends it unsent.";
     return [
-      wasTooLate &&
-        h("p.note.warning", "This was decided before you had finished. Nothing of yours was sent."),
+      wasTooLate && h("p.note.warning", "This ended before you had finished. Nothing of yours was sent."),
       obstacle &&
         h(
           "p.note.warning",
@@ -181,7 +185,7 @@ export function decision(page) {
             "p.note.warning.grow",
             { role: "alert" },
             card.whatChanged(seen.earlier),
-            " Nothing of yours was sent.",
+            !isInDoubt && " Nothing of yours was sent.",
           ),
           button("Look again", acknowledge),
         ),

@@ -26,7 +26,7 @@ export function draftOf(write, typed) {
   const values = new Map(parts.map(({ target, value }) => [target.tag, value]));
   return {
     values,
-    value: write.value?.constructor === Object ? Object.fromEntries(values) : parts[0].value,
+    value: write.value?.constructor === Object ? Object.fromEntries(values) : parts[0]?.value,
     isChanged: parts.some(({ target, value }) => value !== target.value),
     problem: wrong && (parts.length > 1 ? `${wrong.target.tag}: ${wrong.problem}` : wrong.problem),
   };

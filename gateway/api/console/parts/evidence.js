@@ -33,7 +33,7 @@ function interlock({ if: condition, message, status, detail, readings }) {
   const [verdict, tone] = VERDICTS[status];
   const now = readings.length > 0 && fullStop(readings.map(asRead).join(", "));
   const [first, second] = {
-    holds: [now, message && `It guards against this: “${message}”`],
+    holds: [now, message && `Otherwise it blocks with: “${message}”`],
     fails: [message, now],
     unknown: [fullStop(detail ?? "")],
   }[status];
@@ -70,7 +70,7 @@ function inWords(trigger) {
       h("strong", tag),
       " read ",
       h("span.clipped.inline", reading(value, unit, 4)),
-      quality !== "good" && ` (${quality})`,
+      quality !== "good" && ` (${[quality, trigger.cause].filter(Boolean).join(": ")})`,
       past,
       ` at ${time(received)}.`,
     );

@@ -77,7 +77,7 @@ export function deadEnd(code, why, wayOn) {
     "section.panel.idle.stack.tight",
     { role: "alert" },
     h("h1", title),
-    h("p", why),
+    h("p", code === "NOT_FOUND" ? sentence(why) : why),
     h("p.quiet", advice),
     h("p", link(`Go to ${sentence(wayOn)}`, wayOn)),
   );

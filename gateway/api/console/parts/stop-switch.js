@@ -50,15 +50,16 @@ export function stopSwitch(render, refresh) {
 
   function view({ stopped, permissions }) {
     const move = stopped ? "resume" : "stop";
-    if (asked !== move && !isSending && !error) asked = null; // someone else has thrown it
+    const isAllowed = permissions.includes(`writes:${move}`);
+    // Someone else may have thrown it meanwhile, or have signed in here.
+    if (!(asked === move && isAllowed) && !isSending && !error) asked = null;
     const attributes = {
       key: "switch",
       class: `small switch ${move}`,
       "aria-expanded": String(asked !== null),
     };
     return {
-      button:
-        permissions.includes(`writes:${move}`) && button(MOVES[move].opens, () => ask(move), attributes),
+      button: isAllowed && button(MOVES[move].opens, () => ask(move), attributes),
       strips: [stopped && standing(stopped), asked && h("div.strip", { key: "question" }, question())],
     };
   }

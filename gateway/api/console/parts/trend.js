@@ -2,6 +2,7 @@
 
 import { h, svg } from "../dom.js";
 import { reading, time } from "../format.js";
+import { toneOf } from "./widgets.js";
 
 const STRETCHED = { viewBox: "0 0 100 100", preserveAspectRatio: "none" };
 
@@ -49,10 +50,9 @@ export function sparkline(points, end) {
 /** `level` draws a proposed value across it, and `moment` marks a time. */
 export function trend({ tag, unit, value, quality, cause, points }, end, { level, moment, title } = {}) {
   const values = numbersOf(points);
-  const headline =
-    quality === "bad"
-      ? h("strong.alarm", `Bad${cause ? `: ${cause}` : ""}`)
-      : h("strong", reading(value, unit, 4));
+  const doubt = quality !== "good" && [quality, cause].filter(Boolean).join(": ");
+  const shown = quality === "bad" ? doubt : [reading(value, unit, 4), doubt && ` (${doubt})`];
+  const headline = h("strong", { class: toneOf(quality) }, shown);
   const caption = h("figcaption.row.spread", h("span", title ?? tag), headline);
   if (!values.length) return h("figure.trend", caption, h("div.plot.empty", "No numbers to draw yet."));
 

@@ -24,15 +24,17 @@ function approveLabel(write, value) {
   return values ? `Approve ${values} ${values > 1 ? "values" : "value"}` : `Approve ${write.function}`;
 }
 
-function whatChanged(write, earlier) {
-  const who = write.editedBy ?? "Someone";
+function differences(write, earlier) {
   if (earlier?.constructor !== Object)
-    return `${who} changed the value from ${exact(earlier, write.unit)} to ${exact(write.value, write.unit)}.`;
-  const changes = write.targets
+    return `the value from ${exact(earlier, write.unit)} to ${exact(write.value, write.unit)}`;
+  return write.targets
     .filter(({ tag }) => tag in earlier && earlier[tag] !== write.value[tag])
-    .map(({ tag, unit }) => `${tag} from ${exact(earlier[tag], unit)} to ${exact(write.value[tag], unit)}`);
-  return `${who} changed ${changes.join(", and ")}.`;
+    .map(({ tag, unit }) => `${tag} from ${exact(earlier[tag], unit)} to ${exact(write.value[tag], unit)}`)
+    .join(", and ");
 }
+
+const edits = (write) =>
+  `Edited${write.editedBy ? `, last by ${write.editedBy}` : ""}: ${differences(write, write.editedFrom) || "nothing now differs"}.`;
 
 function approvalsSoFar({ approvedBy, approvalsNeeded }, me) {
   const names = approvedBy.map((name) => (name === me ? "you" : name)).join(" and ");
@@ -122,7 +124,7 @@ export function writeCard(page) {
       revision: write.revision,
       obstacle: write.blockedBy,
       name: write.tag ?? write.function,
-      whatChanged: (earlier) => whatChanged(write, earlier),
+      whatChanged: (earlier) => `${write.editedBy} changed ${differences(write, earlier)}.`,
       controls: controls(write, hasApproved),
       outcome: !isPending && outcome(write),
       remarks: [
@@ -145,7 +147,7 @@ export function writeCard(page) {
         "div.proposal.stack",
         { "data-sight": "body" },
         h("div.stack", { "data-sight": "subject" }, change(write, draft?.values)),
-        write.editedFrom != null && h("p.small", whatChanged(write, write.editedFrom)),
+        write.editedFrom != null && h("p.small", edits(write)),
         write.isPushbutton && h("p.small", "This is a pushbutton: it is set, and then cleared."),
         write.revertAfter &&
           h("p.small", `The earlier value is put back after ${duration(write.revertAfter)}.`),
