@@ -1,13 +1,20 @@
 """A step is a trigger or a stream node. Steps are synchronous, and read no clock and no socket."""
 
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
 
 from connectors.contract import Sample
 from gateway.core.clock import Instant
 from gateway.core.message import Message
 from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timer
+
+
+class LogEntry(NamedTuple):
+    data: bytes | None
+    """None only in the snapshot of a step that holds nothing."""
+    is_snapshot: bool
+    """It replaces all the step's earlier entries. The first entry of a step is always one."""
 
 
 class StepHost(Protocol):
@@ -51,14 +58,21 @@ class StepHost(Protocol):
         """What `save(key)` returns must be on disk before the input that caused it is acknowledged."""
 
     def changed_lazily(self, key: str, now: Instant) -> None:
-        """As `changed`, but nothing waits for it: it goes with the next commit, or within a minute."""
+        """As `changed`, but nothing waits for it: it goes with the next run, or within a minute."""
+
+    def logged(self) -> None:
+        """What `log_entry` returns must be on disk before the input that caused it is acknowledged."""
 
     def downtime(self, now: Instant) -> float:
         """Seconds so far in which a link that feeds this pipeline was down. Only differences count."""
 
 
 class Step:
-    """The behaviour of a trigger or a stream node. Its state is saved by key, so only what changed is."""
+    """The behaviour of a trigger or a stream node.
+
+    Its state is saved by key if a change rewrites little, and as a log if the state is much larger than
+    a change to it.
+    """
 
     def start(self, now: Instant) -> None:
         """Called once, after every `restore` and before the first input."""
@@ -69,6 +83,13 @@ class Step:
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
         """Take up what `save` gave. The settings may have been edited since."""
+
+    def log_entry(self, as_snapshot: bool) -> LogEntry | None:
+        """What has happened since the last call, or a snapshot, which it may also choose by itself."""
+        return None
+
+    def replay(self, entries: Iterator[bytes], now: Instant) -> None:
+        """Take up a snapshot and the entries after it. The settings may have been edited since."""
 
     def explain(self, now: Instant) -> str | None:
         """One sentence on what it is waiting for, for someone asking why nothing has fired."""

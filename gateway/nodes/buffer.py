@@ -1,6 +1,6 @@
 """The `buffer` node: many messages in, one out."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Literal, Self
@@ -9,17 +9,18 @@ from zoneinfo import ZoneInfo
 import msgspec
 from pydantic import Field, model_validator
 
-from connectors.contract import Json, Sample
+from connectors.contract import Json
 from connectors.settings import Period
 from connectors.values import as_text
 from gateway.core.clock import Instant, iso
 from gateway.core.expressions import MessageExpression
 from gateway.core.failure import Failure
-from gateway.core.message import Message, plain
-from gateway.core.steps import StepHost
+from gateway.core.message import Message
+from gateway.core.steps import LogEntry, StepHost
 from gateway.core.timers import Timer
 from gateway.nodes.base import NodeSettings, StreamNode
-from gateway.nodes.window import Pane, Window
+from gateway.nodes.window import NextPane, Window
+from gateway.nodes.window_log import SavedWindow, WindowLog, replay
 
 if TYPE_CHECKING:
     from gateway.nodes.services import Services
@@ -97,12 +98,6 @@ class BufferSettings(NodeSettings):
         return Buffer(self, host)
 
 
-class _Saved(msgspec.Struct):
-    window: Window
-    downtime: float
-    layout: str
-
-
 class _Boundaries:
     """The current clock-aligned stretch. It is followed even while nothing comes, to know its downtime."""
 
@@ -149,6 +144,9 @@ class Buffer(StreamNode):
         """Restored groups that were filled under another `by` or `emit`."""
         self._boundaries: _Boundaries | None = None
         self._size = 0
+        self._log = WindowLog(self._layout, self._summarises)
+        self._changed_at: Instant | None = None
+        """None if the log has all that it holds."""
 
     def start(self, now: Instant) -> None:
         settings = self._settings
@@ -176,36 +174,30 @@ class Buffer(StreamNode):
             window = self._current(name, key, now)
             if window is None:
                 return None
-        pane, origin, sample = window.panes[-1], message.origin, message.result
-        if not self._summarises:
-            encoded = msgspec.json.encode(plain(sample))
-            pane.samples.append(msgspec.Raw(encoded))
-            grown = len(encoded) + 1
-        elif type(sample) is Sample and type(sample.value) is not dict and sample.tag.name in pane.tags:
-            grown = pane.tags[sample.tag.name].add(sample.value, sample.quality, now)
-        else:
-            grown = pane.summarise(message, now)
-        if origin.replayed or origin.retained or origin.depth or origin.ceiling != "allow":
-            pane.note(origin)
-        pane.count += 1
-        window.count += 1
-        window.last, window.touched = message, now
-        self._host.changed(name)
+        grown = window.add(message, now, self._summarises)
+        self._size += grown
+        if self._log.is_open:
+            self._log.add(name, message, now)
+        if now is not self._changed_at:
+            self._changed(now)
         if self._max_count is not None and window.count >= self._max_count and self._is_full(window):
             return self._close_early(name, "maxCount", now)
-        return self._grow(name, grown, now) if grown else None
+        return self._close_if_too_large(name, now) if grown else None
+
+    def _changed(self, now: Instant) -> None:
+        """The samples of one socket read share an instant, so only the first pays for this."""
+        self._changed_at = now
+        self._host.logged()
+        if self._log.is_open:
+            self._log.weigh(self._size, len(self._windows))
 
     def _is_full(self, window: Window) -> bool:
         """Towards a run only events count, or a link that dropped twice could bring a decision on."""
         others = sum(pane.retained for pane in window.panes) if self._host.leads_to_run else 0
         return window.count - others >= (self._max_count or 0)
 
-    def _grow(self, name: str, grown: int, now: Instant) -> Message | None:
-        window = self._windows[name]
-        window.panes[-1].size += grown
-        window.size += grown
-        self._size += grown
-        if window.size >= self._settings.max_bytes:
+    def _close_if_too_large(self, name: str, now: Instant) -> Message | None:
+        if self._windows[name].size >= self._settings.max_bytes:
             return self._close_early(name, "maxBytes", now)
         if self._size > MOST_BYTES_IN_ALL:
             oldest = next(name for name, window in self._windows.items() if window.count)
@@ -225,19 +217,21 @@ class Buffer(StreamNode):
         return self._open(name, key, now)
 
     def _open(self, name: str, key: Json, now: Instant) -> Window:
-        pane, due = self._next_pane(now, now)
-        window = self._windows[name] = Window(key, [pane], due, now)
-        self._set_due(name, due)
+        pane = self._next_pane(now, now)
+        pane.key = key
+        window = self._windows[name] = Window(key, [], None, now)
+        self._turn(name, pane, now)
+        self._set_due(name, pane.due)
         return window
 
-    def _next_pane(self, opened: Instant, now: Instant) -> tuple[Pane, float | None]:
+    def _next_pane(self, opened: Instant, now: Instant) -> NextPane:
         if boundaries := self._boundaries:
             boundaries.advance(now)
-            return Pane(boundaries.opened, boundaries.downtime), boundaries.due
+            return NextPane(boundaries.opened, boundaries.downtime, boundaries.due)
         step = self._settings.step
         if step and opened.steady + step <= now.steady:
             opened = now
-        return Pane(opened, self._host.downtime(now)), opened.steady + step if step else None
+        return NextPane(opened, self._host.downtime(now), opened.steady + step if step else None)
 
     def _set_due(self, name: str, due: float | None) -> None:
         if timer := self._timers.pop(name, None):
@@ -251,7 +245,7 @@ class Buffer(StreamNode):
         settings, window = self._settings, self._windows[name]
         if name in self._outdated:
             self._outdated.remove(name)
-            self._forget(name)
+            self._forget(name, now)
             self._open_if_always_open(now)
             self._host.emit(self._output(window, "reload", now, now), now)
             return
@@ -260,39 +254,39 @@ class Buffer(StreamNode):
         output = self._output(window, "window", end, now) if window.count or settings.emit_empty else None
         stays_open = settings.emit_empty and (window.count or not self._by)
         if settings.slide or stays_open:
-            pane, due = self._next_pane(end, now)
+            pane = self._next_pane(end, now)
             horizon = pane.opened.steady - settings.window + settings.step / 2
-            kept = [old for old in window.panes if settings.slide and old.opened.steady > horizon]
-            for old in kept:
-                old.downtime -= window.overdue
-            window.overdue = 0.0
-            self._keep(name, [*kept, pane], now)
-            self._set_due(name, due)
+            pane.kept = sum(old.opened.steady > horizon for old in window.panes) if settings.slide else 0
+            self._turn(name, pane, now)
+            self._set_due(name, pane.due)
         if not stays_open and not (settings.slide and window.count):
-            self._forget(name)
+            self._forget(name, now)
         if output:
             self._host.emit(output, now)
 
     def _close_early(self, name: str, reason: str, now: Instant) -> Message:
         output = self._output(self._windows[name], reason, now, now)
         if self._settings.align or self._settings.emit_empty:
-            self._keep(name, [Pane(now, self._host.downtime(now))], now)
+            self._turn(name, NextPane(now, self._host.downtime(now), self._windows[name].due), now)
         else:
-            self._forget(name)
+            self._forget(name, now)
         return output
 
-    def _keep(self, name: str, panes: list[Pane], now: Instant) -> None:
+    def _turn(self, name: str, pane: NextPane, now: Instant) -> None:
         window = self._windows[name]
         self._size -= window.size
-        window.keep(panes)
+        window.turn(pane, now)
         self._size += window.size
-        window.touched = now
-        self._host.changed(name)
+        self._log.turn(name, pane, now)
+        if now is not self._changed_at:
+            self._changed(now)
 
-    def _forget(self, name: str) -> None:
+    def _forget(self, name: str, now: Instant) -> None:
         self._set_due(name, None)
         self._size -= self._windows.pop(name).size
-        self._host.changed(name)
+        self._log.turn(name, None, now)
+        if now is not self._changed_at:
+            self._changed(now)
 
     def _output(self, window: Window, reason: str, end: Instant, now: Instant) -> Message:
         first, last = window.panes[0], window.last
@@ -314,17 +308,34 @@ class Buffer(StreamNode):
             origin = msgspec.structs.replace(origin, retained=False)
         return Message(self._host.name, result, origin, last, last.variables if last else None)
 
-    def save(self, key: str) -> bytes | None:
-        window = self._windows.get(key)
-        if window is None or not window.count:
-            return None
-        storable = replace(window, last=window.last and window.last.storable())
-        return msgspec.json.encode(_Saved(storable, self._host.downtime(window.touched), self._layout))
+    def log_entry(self, as_snapshot: bool) -> LogEntry | None:
+        changed_at, self._changed_at = self._changed_at, None
+        self._log.weigh(self._size, len(self._windows))
+        if self._log.is_open and self._size and not as_snapshot:
+            return self._log.news(self._host.downtime(changed_at)) if changed_at else None
+        return self._log.snapshot({name: self._saved(name) for name in self._windows})
+
+    def _saved(self, name: str) -> SavedWindow:
+        window, layout = self._windows[name], "" if name in self._outdated else self._layout
+        return SavedWindow(window, self._host.downtime(window.touched), layout)
+
+    def replay(self, entries: Iterator[bytes], now: Instant) -> None:
+        windows: dict[str, SavedWindow] = {}
+        try:
+            replay(entries, windows)
+        finally:  # an entry that cannot be read costs only what came from then on
+            for name, state in windows.items():
+                if state.window.count:
+                    self._take_up(name, state, now)
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
+        """Format 1 has a row for each window."""
+        self._take_up(key, msgspec.json.decode(saved, type=SavedWindow), now)
+        self._changed(now)
+
+    def _take_up(self, key: str, state: SavedWindow, now: Instant) -> None:
         """The time for which the gateway was away counts as time with the link down."""
-        state, step = msgspec.json.decode(saved, type=_Saved), self._settings.step
-        window = state.window
+        window, step = state.window, self._settings.step
         counted = now.least_since(window.touched)
         away = min(now.most_since(window.touched), max(counted, now.wall - window.touched.wall))
         down = away if window.due is None else min(away, max(window.due - window.touched.steady, 0.0))

@@ -1,4 +1,7 @@
+"""The `throttle` node: a limit on messages in a span of time."""
+
 from collections import OrderedDict, deque
+from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
@@ -9,13 +12,17 @@ from connectors.values import as_text
 from gateway.core.clock import Instant
 from gateway.core.expressions import MessageExpression
 from gateway.core.message import Message
-from gateway.core.steps import StepHost
+from gateway.core.steps import LogEntry, StepHost
 from gateway.nodes.base import NodeSettings, StreamNode
 from gateway.nodes.services import Services
 
 MOST_GROUPS = 100_000
 # A shorter interval is over by the time the gateway has restarted, so it is not worth a disk write.
 WORTH_KEEPING = 60.0
+SHORTEST_LOG = 10_000
+"""In passes."""
+
+_decode = msgspec.msgpack.Decoder(list[tuple[str, float]]).decode
 
 
 class ThrottleSettings(NodeSettings):
@@ -45,6 +52,8 @@ class Throttle(StreamNode):
         self._host = host
         self._passed: OrderedDict[str, deque[float]] = OrderedDict()
         """Steady times by group, the group that passed longest ago first."""
+        self._news: list[tuple[str, float]] = []
+        self._room_in_log = 0
 
     def process(self, message: Message, now: Instant) -> Message | None:
         key = as_text(self._by.value(message, self._host.tag)) if self._by else ""
@@ -58,11 +67,26 @@ class Throttle(StreamNode):
         self._host.lose("too many groups", "`by` gives more different values than it can follow")
         return None
 
-    def save(self, key: str) -> bytes | None:
-        return msgspec.json.encode(list(self._passed[key])) if key in self._passed else None
+    def log_entry(self, as_snapshot: bool) -> LogEntry:
+        """A list of passes: the new ones, or all that it remembers."""
+        news, self._news = self._news, []
+        self._room_in_log -= len(news)
+        if self._room_in_log > 0 and not as_snapshot:
+            return LogEntry(msgspec.msgpack.encode(news), is_snapshot=False)
+        passes = [(key, steady) for key, passed in self._passed.items() for steady in passed]
+        self._room_in_log = max(SHORTEST_LOG, 4 * len(passes)) if passes else 0
+        return LogEntry(msgspec.msgpack.encode(passes) if passes else None, is_snapshot=True)
+
+    def replay(self, entries: Iterator[bytes], now: Instant) -> None:
+        for entry in entries:
+            for key, steady in _decode(entry):
+                self._note(key, steady)
+            self._forget_lapsed(now)
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
+        """Format 1 has a row for each group."""
         self._passed[key] = deque(msgspec.json.decode(saved, type=list[float]), self._count)
+        self._host.logged()
 
     def explain(self, now: Instant) -> str | None:
         wait = self._wait(self._passed[""], now) if "" in self._passed else 0
@@ -76,16 +100,18 @@ class Throttle(StreamNode):
             self._forget_lapsed(now)
             if len(self._passed) >= MOST_GROUPS:
                 return False
-            self._passed[key] = deque(maxlen=self._count)
-        self._passed[key].append(now.steady)
-        self._passed.move_to_end(key)
-        self._changed(key)
+        self._note(key, now.steady)
+        if self._interval >= WORTH_KEEPING:
+            self._news.append((key, now.steady))
+            self._host.logged()
         return True
+
+    def _note(self, key: str, steady: float) -> None:
+        if key not in self._passed:
+            self._passed[key] = deque(maxlen=self._count)
+        self._passed[key].append(steady)
+        self._passed.move_to_end(key)
 
     def _forget_lapsed(self, now: Instant) -> None:
         while self._passed and next(iter(self._passed.values()))[-1] + self._interval <= now.steady:
-            self._changed(self._passed.popitem(last=False)[0])
-
-    def _changed(self, key: str) -> None:
-        if self._interval >= WORTH_KEEPING:
-            self._host.changed(key)
+            self._passed.popitem(last=False)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from connectors.contract import Json
+from connectors.contract import Json, Sample
 from gateway.core.clock import Instant
-from gateway.core.message import Message, Origin, WriteMode, strictest
+from gateway.core.message import Message, Origin, WriteMode, plain, strictest
 from gateway.nodes.summary import TAG_BYTES, TagSummary, readings
 
 
@@ -46,6 +46,18 @@ class Pane:
         return grown
 
 
+class NextPane(msgspec.Struct, array_like=True, gc=False):
+    """How a window moves on."""
+
+    opened: Instant
+    downtime: float
+    due: float | None
+    kept: int = 0
+    """How many of the newest panes stay."""
+    key: Json = None
+    """The window's, if this is its first pane."""
+
+
 @dataclass(slots=True)
 class Window:
     """The open buffer for one value of `by`."""
@@ -60,6 +72,27 @@ class Window:
     size: int = 0
     overdue: float = 0.0
     """How long the gateway was away after `due`: downtime for the windows that overlap this one."""
+
+    def add(self, message: Message, now: Instant, summarises: bool) -> int:
+        """Returns the bytes by which the window grew."""
+        pane, origin, sample = self.panes[-1], message.origin, message.result
+        if not summarises:
+            encoded = msgspec.json.encode(plain(sample))
+            pane.samples.append(msgspec.Raw(encoded))
+            grown = len(encoded) + 1
+        elif type(sample) is Sample and type(sample.value) is not dict and sample.tag.name in pane.tags:
+            grown = pane.tags[sample.tag.name].add(sample.value, sample.quality, now)
+        else:
+            grown = pane.summarise(message, now)
+        if origin.replayed or origin.retained or origin.depth or origin.ceiling != "allow":
+            pane.note(origin)
+        pane.count += 1
+        self.count += 1
+        self.last, self.touched = message, now
+        if grown:
+            pane.size += grown
+            self.size += grown
+        return grown
 
     def origin(self, now: Instant) -> Origin:
         panes = self.panes
@@ -86,8 +119,13 @@ class Window:
     def samples(self) -> list[Json]:
         return [msgspec.json.decode(sample) for pane in self.panes for sample in pane.samples]
 
-    def keep(self, panes: list[Pane]) -> None:
-        self.panes = panes
-        self.count, self.size = sum(pane.count for pane in panes), sum(pane.size for pane in panes)
+    def turn(self, pane: NextPane, now: Instant) -> None:
+        """Begin a new pane, and drop all but the newest of the others."""
+        kept = self.panes[len(self.panes) - pane.kept :]
+        for old in kept:
+            old.downtime -= self.overdue
+        self.panes = [*kept, Pane(pane.opened, pane.downtime)]
+        self.count, self.size = sum(old.count for old in kept), sum(old.size for old in kept)
+        self.due, self.touched, self.overdue = pane.due, now, 0.0
         if not self.count:
             self.last = None

@@ -290,7 +290,7 @@ class Gateway:
         self.lane.catch_up(edited, now)
 
     def _downtime(self, pipeline: str, now: Instant) -> float:
-        feeding = self.live[pipeline].connections
+        feeding = self.live[pipeline].connections if pipeline in self.live else ()
         links = self.connections.links
         return max((links[name].downtime(now) for name in feeding if name in links), default=0.0)
 

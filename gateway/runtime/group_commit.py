@@ -6,9 +6,11 @@ turned into a run. Messages are acknowledged only after it.
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Protocol, TypeAlias
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
 
 import structlog
 
@@ -19,6 +21,8 @@ WITHOUT_DISK = 0.05
 """The longest wait while no commit is needed. Forwards queue behind a long burst of acknowledgements."""
 RETRY_AFTER = 1.0
 FLUSH_WITHIN = 10.0
+_LARGE = 1 << 20
+"""Bytes past which compression goes for speed, since runs wait behind it."""
 
 
 class Rows(Protocol):
@@ -26,6 +30,19 @@ class Rows(Protocol):
 
     def __iter__(self) -> Iterator[Parameters]:
         """Called again for each try, on the database's thread."""
+
+
+@dataclass(frozen=True)
+class CompressedRows:
+    """Rows whose last column is put through zlib, off the event loop."""
+
+    rows: Sequence[Sequence[Any]]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Parameters]:
+        return ((*rest, zlib.compress(data, 1 if len(data) > _LARGE else 6)) for *rest, data in self.rows)
 
 
 Statement: TypeAlias = tuple[str, Rows]
@@ -78,6 +95,10 @@ class GroupCommit:
             )
         else:
             callback()
+
+    def hurry(self) -> None:
+        """Let the acknowledgements that wait go as soon as they may."""
+        self._commit_within(0)
 
     async def commit(self) -> None:
         """Return once everything so far is on disk, however long the disk is full."""

@@ -11,6 +11,7 @@ from connectors.contract import Batch, Connector, ConnectorError, Json
 from connectors.settings import ConnectionSettings, TagSettings
 from gateway.core.clock import Clock, Instant, iso
 from gateway.core.drops import Drops
+from gateway.runtime.ack_pacer import PROMPT, AckPacer
 from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.lane import Lane
 from gateway.runtime.live_gate import Deliver, LiveGate
@@ -19,10 +20,6 @@ FIRST_RETRY = 0.2
 LONGEST_RETRY = 3.0
 """Short, since data should flow again within 5 s of a server's return."""
 STABLE_AFTER = 10.0
-ACKNOWLEDGE_WITHIN = 0.25
-PROBE_FOR = 0.01
-"""How long to wait and see whether the far end will leave still more messages open."""
-SMALLEST_WINDOW = 10
 MOST_PROBLEMS = 200
 
 
@@ -60,9 +57,7 @@ class Link:
         self.problems: dict[str, str] = {}
         self._is_open = True
         self._has_delivered = False
-        self._unacknowledged = 0
-        self._window = SMALLEST_WINDOW
-        """The most messages that the far end has yet left open. At that many it may be waiting for us."""
+        self._pacer = AckPacer(commits.hurry)
 
     async def run(self) -> None:
         delay = FIRST_RETRY
@@ -112,12 +107,17 @@ class Link:
         if acknowledge is None:
             return
 
+        pacer = self._pacer
+
         def kept() -> None:
-            self._unacknowledged -= messages
+            pacer.settled(messages)
             acknowledge()
 
-        self._unacknowledged += messages
-        self._commits.acknowledge(kept, self._commits.changes != changes, self._patience())
+        within = pacer.received(messages)
+        # A session's backlog ends only as it is acknowledged, and until then all news counts as old.
+        if not self.is_up:
+            within = min(within, PROMPT)
+        self._commits.acknowledge(kept, self._commits.changes != changes, within)
 
     def dropped(self, reason: str, detail: str, count: int = 1) -> None:
         self.drops.add(reason, detail, count)
@@ -139,21 +139,15 @@ class Link:
             "dropped": dict(self.drops.counts),
         }
 
-    def _patience(self) -> float:
-        """Seconds that acknowledgements may wait. Waiting spares the disk, but must not stall the broker."""
-        if self._unacknowledged < self._window:
-            return ACKNOWLEDGE_WITHIN
-        has_grown, self._window = self._unacknowledged > self._window, self._unacknowledged
-        return PROBE_FOR if has_grown else 0.0
-
     def _went_down(self, cause: str) -> None:
         is_news = self.error is None
         if cause != self.error:
             self._log.warning("link down; retrying", cause=cause)
         self.error = cause
         now = self._clock.now()
+        self._pacer = AckPacer(self._commits.hurry)
         if self.is_up:
-            self.is_up, self._since, self._window = False, now, SMALLEST_WINDOW
+            self.is_up, self._since = False, now
         if self.gate:
             self.gate.link_lost()
         if self._is_open and (self._has_delivered or self._lane.link_faults.get(self.name) != cause):

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import shutil
+import zlib
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,11 +14,12 @@ import msgspec
 from connectors.broker import BrokerSettings
 from connectors.contract import LinkDown, Report, Telemetry
 from gateway.core.drops import Drops
-from gateway.runtime.group_commit import GroupCommit, Statement
+from gateway.runtime.group_commit import CompressedRows, GroupCommit, Statement
 from gateway.store.database import Database, StoreError
 from gateway.store.retention import JOURNAL_RESERVE
 
-STORE_WITHIN = 1.0
+STORE_WITHIN = 3.0
+"""As long as acknowledgements wait. Any shorter, and each forward would bring a buffer's commit on."""
 RETRY_AFTER = 0.25
 CHUNK_REPORTS = 1000
 CHUNK_BYTES = 1 << 20
@@ -79,7 +81,8 @@ class Outbox:
 
     async def recover(self) -> None:
         rows = await self._state.all(
-            "SELECT position, count, length(reports) FROM outbox WHERE connection = ? ORDER BY position",
+            "SELECT position, count, ifnull(size, length(reports)) FROM outbox"
+            " WHERE connection = ? ORDER BY position",
             (self._name,),
         )
         self._chunks.extend(_Chunk(at, count, size + ROW_OVERHEAD, None, True) for at, count, size in rows)
@@ -122,9 +125,13 @@ class Outbox:
         self._staged, self._unstored = list(self._unstored), deque()
         for chunk in self._staged:
             chunk.is_stored = True
+        rows = [
+            (self._name, c.position, c.count, c.size - ROW_OVERHEAD, msgspec.msgpack.encode(c.reports))
+            for c in self._staged
+        ]
         yield (
-            "INSERT INTO outbox VALUES (?, ?, ?, ?)",
-            [(self._name, c.position, c.count, msgspec.msgpack.encode(c.reports)) for c in self._staged],
+            "INSERT INTO outbox (connection, position, count, size, reports) VALUES (?, ?, ?, ?, ?)",
+            CompressedRows(rows),
         )
 
     def forget_delivered(self) -> Statement:
@@ -154,10 +161,12 @@ class Outbox:
         found = {chunk.position: chunk.reports for chunk in chunks}
         if None in found.values():
             rows = await self._state.all(
-                "SELECT position, reports FROM outbox WHERE connection = ? AND position BETWEEN ? AND ?",
+                "SELECT position, size, reports FROM outbox"
+                " WHERE connection = ? AND position BETWEEN ? AND ?",
                 (self._name, chunks[0].position, chunks[-1].position),
             )
-            found.update((position, _decode(blob)) for position, blob in rows)
+            for position, size, blob in rows:
+                found[position] = _decode(blob if size is None else zlib.decompress(blob))
         return [report for reports in found.values() for report in reports or ()]
 
     def _seal(self) -> None:

@@ -11,7 +11,7 @@ from gateway.core.clock import Instant
 from gateway.core.drops import Drops
 from gateway.core.failure import Failure
 from gateway.core.message import Message
-from gateway.core.steps import Step
+from gateway.core.steps import LogEntry, Step
 from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timer, Timers
 from gateway.nodes.base import failed
@@ -62,7 +62,10 @@ class RunningStep:
         self._wiring = wiring
         self._saved_keys: set[str] = set()
         self._changed_keys: set[str] = set()
+        self._lazy_keys: set[str] = set()
         self._lazy_save: Timer | None = None
+        self._runs_saved = 0
+        self._has_logged = self._wants_snapshot = False
         self._last_failure: tuple[int, str] | None = None
         """How many messages it had received then, and the error."""
 
@@ -139,14 +142,23 @@ class RunningStep:
         self._wiring.commits.changed(self.save_within)
 
     def changed_lazily(self, key: str, now: Instant) -> None:
-        self._changed_keys.add(key)
+        self._lazy_keys.add(key)
         if self._lazy_save is None:
             self._lazy_save = self.at(now.steady + SAVE_WITHIN, self._save_lazy_changes)
 
     def _save_lazy_changes(self, now: Instant) -> None:
         self._lazy_save = None
-        if self._changed_keys:
+        if self._lazy_keys:
+            self._hasten_lazy_changes()
             self._wiring.commits.changed(within=0)
+
+    def _hasten_lazy_changes(self) -> None:
+        self._changed_keys |= self._lazy_keys
+        self._lazy_keys = set()
+
+    def logged(self) -> None:
+        self._has_logged = True
+        self._wiring.commits.changed(self.save_within)
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
         self._saved_keys.add(key)
@@ -156,11 +168,35 @@ class RunningStep:
         except Exception as error:
             self.count_failure(error)
 
+    def replay(self, entries: Iterator[bytes], now: Instant) -> None:
+        self.logged()  # its log begins anew, since times have moved on
+        try:
+            self.behaviour.replay(entries, now)
+        except Exception as error:
+            self.count_failure(error)
+
     def change_all(self) -> None:
-        """Have every key saved, as before stopping: a step may put off small changes to spare the disk."""
+        """Have everything saved afresh, as before stopping: a step may put that off to spare the disk."""
         self._changed_keys |= self._saved_keys
+        self._hasten_lazy_changes()
+        self._has_logged = self._wants_snapshot = True
+
+    def take_log_entry(self) -> LogEntry | None:
+        if not self._has_logged:
+            return None
+        try:
+            entry = self.behaviour.log_entry(self._wants_snapshot)
+        except Exception as error:
+            self.count_failure(error)
+            self._wants_snapshot = True  # later news would follow a gap
+            return None
+        self._has_logged = self._wants_snapshot = False
+        return entry
 
     def take_changes(self) -> Iterator[tuple[str, bytes | None]]:
+        if self._runs_saved != self.runs_started:
+            self._runs_saved = self.runs_started
+            self._hasten_lazy_changes()
         keys, self._changed_keys = self._changed_keys, set()
         for key in keys:
             try:

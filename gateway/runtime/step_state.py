@@ -1,14 +1,18 @@
 """Saves the state of triggers and stream nodes, and hands it back after a restart or a reload."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import structlog
 
 from gateway.core.clock import Instant
-from gateway.runtime.group_commit import Statement
+from gateway.runtime.group_commit import CompressedRows, Statement
 from gateway.runtime.running_step import RunningStep
 from gateway.store.database import Database
+
+_StepName: TypeAlias = tuple[str, str, str]
+"""Pipeline, step and kind."""
 
 
 class _Key(NamedTuple):
@@ -18,15 +22,28 @@ class _Key(NamedTuple):
     key: str
 
 
+def _name(step: RunningStep) -> _StepName:
+    return step.pipeline, step.name, step.kind
+
+
 class StepState:
     def __init__(self, steps: Callable[[], Iterable[RunningStep]]) -> None:
         self._steps = steps
         self._unclaimed: dict[_Key, bytes] = {}
         self._unwritten: dict[_Key, bytes | None] = {}
+        self._unclaimed_logs: dict[_StepName, Iterator[bytes]] = {}
+        self._with_logs: set[_StepName] = set()
+        """Those that have entries on the disk."""
+        self._orphaned_logs: set[_StepName] = set()
 
     async def load(self, state: Database) -> None:
         rows = await state.all("SELECT pipeline, step, kind, key, saved FROM step_state")
         self._unclaimed = {_Key(*row[:4]): row["saved"] for row in rows}
+        logs: dict[_StepName, list[bytes]] = {}
+        for row in await state.all("SELECT pipeline, step, kind, entry FROM step_log ORDER BY number"):
+            logs.setdefault(row[:3], []).append(row["entry"])
+        self._unclaimed_logs = {name: map(zlib.decompress, entries) for name, entries in logs.items()}
+        self._with_logs = set(logs)
 
     def retire(self, step: RunningStep) -> None:
         """Hold its state for a successor of the same name and type."""
@@ -36,9 +53,12 @@ class StepState:
                 self._unwritten[key] = None
             else:
                 self._unclaimed[key] = saved
+        self._orphaned_logs.add(_name(step))
+        if (snapshot := step.take_log_entry()) and snapshot.data:
+            self._unclaimed_logs[_name(step)] = iter([snapshot.data])
 
     def hand_over(self, new_steps: Iterable[RunningStep], now: Instant) -> None:
-        successors = {(step.pipeline, step.name, step.kind): step for step in new_steps}
+        successors = {_name(step): step for step in new_steps}
         orphans = set()
         for key, saved in self._unclaimed.items():
             if step := successors.get(key[:3]):
@@ -46,7 +66,13 @@ class StepState:
             else:
                 self._unwritten[key] = None
                 orphans.add(f"{key.pipeline}.{key.step}")
-        self._unclaimed = {}
+        for name, entries in self._unclaimed_logs.items():
+            self._orphaned_logs.add(name)
+            if step := successors.get(name):
+                step.replay(entries, now)
+            else:
+                orphans.add(f"{name[0]}.{name[1]}")
+        self._unclaimed, self._unclaimed_logs = {}, {}
         if orphans:
             structlog.get_logger().warning("discarded the state of removed steps", steps=sorted(orphans))
 
@@ -63,6 +89,17 @@ class StepState:
             "ON CONFLICT (pipeline, step, kind, key) DO UPDATE SET saved = excluded.saved",
             [(*key, saved) for key, saved in changes.items() if saved is not None],
         )
+        yield from self._stage_logs()
+
+    def _stage_logs(self) -> Iterator[Statement]:
+        entries = {_name(step): entry for step in self._steps() if (entry := step.take_log_entry())}
+        ended, self._orphaned_logs = self._orphaned_logs, set()
+        ended |= {name for name, entry in entries.items() if entry.is_snapshot}
+        rows = [(*name, entry.data) for name, entry in entries.items() if entry.data]
+        yield "DELETE FROM step_log WHERE pipeline = ? AND step = ? AND kind = ?", [*ended & self._with_logs]
+        self._with_logs -= ended
+        self._with_logs.update(row[:3] for row in rows)
+        yield "INSERT INTO step_log (pipeline, step, kind, entry) VALUES (?, ?, ?, ?)", CompressedRows(rows)
 
     def _changes(self, step: RunningStep) -> Iterator[tuple[_Key, bytes | None]]:
         for key, saved in step.take_changes():

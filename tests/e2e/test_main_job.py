@@ -80,7 +80,7 @@ async def test_an_acknowledged_sample_in_a_buffer_survives_a_crash(site):
 
     def is_kept():
         with closing(sqlite3.connect(state)) as database:
-            return database.execute("SELECT 1 FROM step_state").fetchone()
+            return database.execute("SELECT 1 FROM step_log").fetchone()
 
     async with plantgate.daemon() as daemon:
         await plant.publish("lab/moisture", 1)

@@ -301,7 +301,7 @@ def test_an_open_buffer_survives_a_restart_as_old_news(emit):
     else:
         assert [sample["value"] for sample in result["samples"]] == [1, 2, 3]
     host.commit()
-    assert not host.disk
+    assert not host.log
 
 
 def test_a_window_that_ended_during_a_power_cut_closes_at_once():
@@ -332,13 +332,15 @@ def test_an_edit_that_changes_the_layout_sends_what_was_held(edit):
     assert [(result["closedBy"], result["tags"]["t"]["last"]) for result in host.take()] == [("reload", 1)]
 
 
-def test_a_commit_touches_only_the_groups_that_changed():
+def test_a_commit_holds_only_what_came():
     host = Buffered(window="1m", by="trigger.tag")
     for number in range(100):
         host.send(f"t{number}", 1)
     host.commit()
     host.send("t7", 2)
-    assert host.commit() == {"t7"}
+    host.commit()
+    snapshot, news = host.log
+    assert len(news) < 200 < len(snapshot) / 100
 
 
 @pytest.mark.parametrize(

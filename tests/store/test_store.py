@@ -37,7 +37,7 @@ async def test_a_failed_transaction_keeps_nothing(tmp_path):
     async with open_store(tmp_path) as store:
         with pytest.raises(ZeroDivisionError):
             async with store.state.transaction() as transaction:
-                await transaction.execute("INSERT INTO outbox VALUES ('b', 1, 1, '')")
+                await transaction.execute("INSERT INTO outbox VALUES ('b', 1, 1, '', NULL)")
                 raise ZeroDivisionError
         assert await store.state.all("SELECT * FROM outbox") == []
 

@@ -30,6 +30,8 @@ class VirtualHost:
         self.drops = Counter()
         self.dirty = set()
         self.disk = {}
+        self.log = []
+        self._has_logged = False
         self.is_link_down = False
         self.tags = {}
         self._down = 0.0
@@ -57,6 +59,9 @@ class VirtualHost:
 
     def changed_lazily(self, key, now):
         self.dirty.add(key)
+
+    def logged(self):
+        self._has_logged = True
 
     def downtime(self, now):
         return self._down
@@ -87,6 +92,9 @@ class VirtualHost:
         keys, self.dirty = self.dirty, set()
         self.disk |= {key: self.step.save(key) for key in keys}
         self.disk = {key: saved for key, saved in self.disk.items() if saved is not None}
+        if self._has_logged and (entry := self.step.log_entry(as_snapshot=False)):
+            self.log = [*([] if entry.is_snapshot else self.log), *filter(None, [entry.data])]
+        self._has_logged = False
         return keys
 
     def host(self, step, tags=(), after=None, away=0.0):
@@ -99,6 +107,9 @@ class VirtualHost:
             self.now, self.disk = after.now.after(away), dict(after.disk)
             for key, saved in self.disk.items():
                 step.restore(key, saved, self.now)
+            if after.log:
+                self.logged()
+                step.replay(iter(after.log), self.now)
         step.start(self.now)
         return self
 

@@ -1,0 +1,64 @@
+"""Acknowledgements against a broker that sends nothing while its window is full, on a virtual clock."""
+
+import asyncio
+from collections import deque
+
+import pytest
+
+from gateway.backtest.virtual_loop import VirtualLoop
+from gateway.runtime.ack_pacer import PATIENT, AckPacer
+
+SECONDS = 60
+
+
+class Session:
+    def __init__(self, window):
+        self.loop = asyncio.get_running_loop()
+        self.pacer = AckPacer(self.commit)
+        self.window, self.open, self.queue = window, 0, deque()
+        self.commits, self.delays, self.timer = 0, [], None
+
+    def publish(self, count):
+        self.queue += [self.loop.time()] * count
+        if count := min(len(self.queue), self.window - self.open):
+            self.delays += [self.loop.time() - self.queue.popleft() for _ in range(count)]
+            self.open += count
+            due = self.loop.time() + self.pacer.received(count)
+            if self.timer and due < self.timer.when():
+                self.timer.cancel()
+            if not self.timer or self.timer.cancelled():
+                self.timer = self.loop.call_at(due, self.commit)
+
+    def commit(self):
+        self.timer.cancel()
+        self.commits += 1
+        self.pacer.settled(self.open)
+        self.open = 0
+        self.loop.call_later(0.001, self.publish, 0)
+
+
+def played(window, burst, every):
+    async def play():
+        sessions.append(session := Session(window))
+        for number in range(round(SECONDS / every)):
+            session.loop.call_later(number * every, session.publish, burst)
+        await loop.advance_to(loop.steady + SECONDS + PATIENT)
+
+    loop, sessions = VirtualLoop(0), []
+    loop.run(play())
+    return sessions[0]
+
+
+@pytest.mark.parametrize(("burst", "every"), [(1, 0.05), (20, 1), (10, 0.01), (1000, 1)])
+def test_a_wide_window_is_found_and_used(burst, every):
+    session = played(65_534, burst, every)
+    assert session.commits <= SECONDS / PATIENT + 8
+    assert max(session.delays) == 0
+
+
+@pytest.mark.parametrize(("burst", "every"), [(1, 0.05), (15, 1), (10, 0.01), (1000, 1)])
+def test_a_window_of_twenty_is_filled_and_hardly_holds_a_message_up(burst, every):
+    session = played(20, burst, every)
+    assert not session.queue
+    assert session.commits <= len(session.delays) / 20 + 8
+    assert sum(delay > 0.1 for delay in session.delays) <= 25
