@@ -12,6 +12,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from connectors.contract import Json
 from connectors.values import as_text
+from gateway.core.bounded_jinja import with_checks
 from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message
 from gateway.core.names import check_name
@@ -34,6 +35,16 @@ def _assignment_of(expression: nodes.Expr) -> nodes.Template:
     return nodes.Template([nodes.Assign(nodes.Name("_", "store"), expression, lineno=1)], lineno=1)
 
 
+def _single_expression(tree: nodes.Template) -> nodes.Expr | None:
+    match tree.body:
+        case [nodes.Output(nodes=parts)]:
+            # A YAML block ends in a newline, which should not turn a number into text.
+            parts = [p for p in parts if not (isinstance(p, nodes.TemplateData) and p.data == "\n")]
+            if len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData):
+                return parts[0]
+    return None
+
+
 class _Program:
     """One syntax tree, compiled."""
 
@@ -50,8 +61,9 @@ class Template:
         self.source = source
         try:
             self._tree = SANDBOX.parse(self._jinja(source))
-            self._program = _Program(self._tree)
-            single = self._single_expression()
+            checked = with_checks(SANDBOX.parse(self._jinja(source)))
+            self._program = _Program(checked)
+            single = _single_expression(checked)
             self._single = _Program(_assignment_of(single)) if single else None
         except jinja2.TemplateSyntaxError as error:
             raise ValueError(f"cannot read {source!r:.120}: {_for_people(error)}") from None
@@ -75,6 +87,7 @@ class Template:
             return self.text(message, tags, extra)
         scope = self._single.scope
         scope.message, scope.tags, scope.extra = message, tags, extra
+        scope.budget = None
         try:
             for _ in self._single.render(scope):
                 pass
@@ -91,7 +104,8 @@ class Template:
     ) -> str:
         """`insert` turns each expression's value into text, so it is the place to escape it."""
         scope = self._program.scope
-        scope.message, scope.tags, scope.extra, scope.insert = message, tags, extra, insert
+        scope.message, scope.tags, scope.extra = message, tags, extra
+        scope.insert, scope.budget = insert, None
         try:
             return "".join(self._program.render(scope))
         except Exception as error:
@@ -135,15 +149,6 @@ class Template:
 
     def _jinja(self, source: str) -> str:
         return _CODE.sub(lambda match: _without_dollars(match[0]), source)
-
-    def _single_expression(self) -> nodes.Expr | None:
-        match self._tree.body:
-            case [nodes.Output(nodes=parts)]:
-                # A YAML block ends in a newline, which should not turn a number into text.
-                parts = [p for p in parts if not (isinstance(p, nodes.TemplateData) and p.data == "\n")]
-                if len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData):
-                    return parts[0]
-        return None
 
     def _failure(self, error: Exception) -> Failure:
         if isinstance(error, Failure):

@@ -6,16 +6,17 @@ from typing import Any, TypeAlias
 
 import msgspec
 from jinja2 import StrictUndefined, Undefined, pass_context
-from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import missing
 
 from connectors.contract import Json, Sample, Unsuitable
 from connectors.values import as_number, as_text
+from gateway.core.bounded_jinja import BoundedContext, BoundedSandbox
+from gateway.core.costs import SMALL
 from gateway.core.message import SAMPLE_FIELDS, Message, plain
 
 DOLLAR = "dollar__"
 """Jinja allows no `$` in a name, so `$tags` is compiled as this prefix and `tags`."""
+_TAGS = f"{DOLLAR}tags"
 
 TagLookup: TypeAlias = Callable[[str], Sample | None]
 
@@ -30,7 +31,7 @@ class _Lookup:
         self.find = find
 
 
-class Scope(Context):
+class Scope(BoundedContext):
     """One per compiled source and pointed at each message in turn, since a new context costs 4 µs."""
 
     message: Message | None = None
@@ -40,13 +41,15 @@ class Scope(Context):
 
     def resolve_or_missing(self, key: str) -> Any:
         message = self.message
+        if message is not None and message.node == key:
+            return message.result
+        if key == _TAGS:
+            return _Lookup("tag", self.tags)
         if not key.startswith(DOLLAR):
             if message is not None and (found := message.find(key)) is not None:
                 return found.result
             return super().resolve_or_missing(key)
         name = key[len(DOLLAR) :]
-        if name == "tags":
-            return _Lookup("tag", self.tags)
         if self.extra is not None and name in self.extra:
             return self.extra[name]
         if message is None:
@@ -82,14 +85,19 @@ def to_json(value: Any) -> Json:
 
 @pass_context
 def _finalize(scope: Scope, value: Any) -> str:
-    return scope.insert(value if type(value) is str else to_json(value))
+    text = scope.insert(value if type(value) is str else to_json(value))
+    if len(text) > SMALL and scope.budget:  # in a loop, it may be written many times
+        scope.budget.spend(len(text), "the template")
+    return text
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
+class _Sandbox(BoundedSandbox):
     def getattr(self, obj: Any, attribute: Any) -> Any:
         """Keys come before methods, so that `order.items` is the field."""
         kind = type(obj)
         if kind is Sample:
+            if attribute == "value":
+                return obj.value
             if field := SAMPLE_FIELDS.get(attribute):
                 return field(obj)
             if attribute in ("replayed", "cause"):

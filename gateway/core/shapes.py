@@ -26,14 +26,7 @@ class Shape:
     def value(
         self, message: Message | None, tags: TagLookup, extra: Mapping[str, Json] | None = None
     ) -> Json:
-        def fill(part: Any) -> Json:
-            if isinstance(part, Template):
-                return part.value(message, tags, extra)
-            if isinstance(part, dict):
-                return {key: fill(item) for key, item in part.items()}
-            return [fill(item) for item in part] if isinstance(part, list) else part
-
-        return fill(self._compiled)
+        return _fill(self._compiled, message, tags, extra)
 
     def templates(self) -> Iterator[Template]:
         parts = [self._compiled]
@@ -43,6 +36,15 @@ class Shape:
                 yield part
             elif isinstance(part, dict | list):
                 parts.extend(part.values() if isinstance(part, dict) else part)
+
+
+def _fill(part: Any, message: Message | None, tags: TagLookup, extra: Mapping[str, Json] | None) -> Json:
+    """Not a closure: one that calls itself is a cycle, and would hold the message until a collection."""
+    if isinstance(part, Template):
+        return part.value(message, tags, extra)
+    if isinstance(part, dict):
+        return {key: _fill(item, message, tags, extra) for key, item in part.items()}
+    return [_fill(item, message, tags, extra) for item in part] if isinstance(part, list) else part
 
 
 def _compile(source: Json) -> Any:
