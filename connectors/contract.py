@@ -95,6 +95,9 @@ class Sink(Protocol):
         that they caused is kept, in the order of delivery, and perhaps after the link has gone.
         """
 
+    def holds(self, tag: Tag) -> bool:
+        """Whether the gateway knows a member of a family. It forgets the longest-silent, and so may you."""
+
     def dropped(self, reason: str, detail: str, count: int = 1) -> None:
         """Count lost input under a short fixed `reason`. The detail is logged at a limited rate."""
 

@@ -317,6 +317,11 @@ class ConnectionSettings(Settings):
     def endpoint(self) -> str:
         """The server as a URL without credentials, as a `Target` spells it."""
 
+    @property
+    def family_limit(self) -> int | None:
+        """The most members that the gateway keeps of each family. None for a protocol without families."""
+        return None
+
     def is_one_server(self, other: "ConnectionSettings") -> bool:
         """Whether the config shows that both connections reach the same server."""
         ours, theirs = urlsplit(self.endpoint), urlsplit(other.endpoint)

@@ -8,7 +8,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 from itertools import islice
 
-from connectors.contract import Batch, ConnectorError, Finding, Found, Json, LinkDown, Sample
+from connectors.contract import Batch, ConnectorError, Finding, Found, Json, LinkDown, Sample, Tag
 from connectors.json_paths import format_path, leaves
 from connectors.mqtt import topics
 from connectors.mqtt.commands import write_objection
@@ -116,6 +116,9 @@ class _Prober:
             acknowledge()
         if len(self.samples) == self._entries:
             self.done.set()
+
+    def holds(self, tag: Tag) -> bool:
+        return tag.entry in self.samples and self.samples[tag.entry].tag is tag
 
     def dropped(self, reason: str, detail: str, count: int = 1) -> None:
         if reason not in ("own topic", "no such tag", "Sparkplug birth missing"):

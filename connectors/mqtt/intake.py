@@ -42,6 +42,8 @@ class Intake:
             if item:
                 batch.append(item)
         self._deliver(link, batch, [packet_id for message in messages if (packet_id := message.packet_id)])
+        if self._router.directory.is_due_a_sweep:
+            self._router.sweep(self._sink.holds)
 
     def unreadable(self, link: BrokerLink, packet_id: int | None, why: str, detail: str) -> None:
         self._sink.dropped(why, detail)

@@ -1,9 +1,9 @@
 """Knows which topics a connection subscribes to, and finds the decoder for each, once."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from connectors.contract import Sample
+from connectors.contract import Sample, Tag
 from connectors.mqtt import payloads, topics
 from connectors.mqtt.link import MqttMessage
 from connectors.mqtt.payloads import Decoder, Dropped
@@ -34,9 +34,9 @@ def _together(decoders: list[Decoder]) -> Decoder:
                 item = each(message, now)
                 samples += item if isinstance(item, list) else [item]
             except Dropped as failure:
-                failures.append(failure)
+                failures.append((failure.reason, failure.detail))  # not itself: it holds this frame
         if failures and not samples:
-            raise failures[0]
+            raise Dropped(*failures[0])
         return samples
 
     return decode
@@ -61,7 +61,7 @@ class TopicRouter:
             self.sparkplug = tracker.NodeTracker(settings, self.directory)
 
     def route(self, topic: str) -> Decoder:
-        """Find and remember a topic's decoder: for good if it has tags, as families are bounded."""
+        """Find and remember a topic's decoder: for as long as its tags are known, if it has any."""
         if topic == self._host_state:
             return self._remember_briefly(topic, self._host_state_decoder(topic))
         if self.sparkplug and topics.is_sparkplug(topic):
@@ -72,6 +72,10 @@ class TopicRouter:
             return self._remember_briefly(topic, _dropping(refusal.reason, refusal.detail))
         self.decoders[topic] = decode
         return decode
+
+    def sweep(self, is_held: Callable[[Tag], bool]) -> None:
+        for topic in self.directory.sweep(is_held):
+            self.decoders.pop(topic, None)
 
     def _host_state_decoder(self, topic: str) -> Decoder:
         try:
@@ -89,7 +93,7 @@ class TopicRouter:
     def _remember_briefly(self, topic: str, decode: Decoder) -> Decoder:
         if len(self._tagless) >= _MAX_TAGLESS_TOPICS:
             while self._tagless:
-                del self.decoders[self._tagless.pop()]
+                self.decoders.pop(self._tagless.pop(), None)
         if len(topic) <= MAX_NAME_LENGTH:
             self._tagless.append(topic)
             self.decoders[topic] = decode

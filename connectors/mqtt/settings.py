@@ -318,7 +318,7 @@ class MqttConnection(BrokerSettings):
     max_payload_bytes: int = Field(default=4_194_304, gt=0)
     """A larger message is dropped and counted."""
     max_tags_per_family: int = Field(default=200_000, gt=0)
-    """Messages that would add more tags to one family are dropped and counted."""
+    """When a family is this full, its longest-silent members are forgotten to make room for new ones."""
     sparkplug: SparkplugOptions = Field(default_factory=SparkplugOptions)
     """How the gateway acts towards Sparkplug B nodes."""
 
@@ -367,6 +367,10 @@ class MqttConnection(BrokerSettings):
     def port(self) -> int:
         parts = urlsplit(self.url)
         return parts.port or _PORTS[parts.scheme]
+
+    @property
+    def family_limit(self) -> int:
+        return self.max_tags_per_family
 
     @property
     def endpoint(self) -> str:

@@ -1,7 +1,7 @@
 """Which entries a topic belongs to, and the one Tag object of each tag."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 
 import msgspec
 
@@ -16,8 +16,9 @@ MAX_NAME_LENGTH = 1024
 class TagDirectory:
     def __init__(self, entries: Mapping[str, MqttTag], family_limit: int) -> None:
         self.entries = entries
-        self._family_limit = family_limit
-        self._members: Counter[str] = Counter()
+        self.is_due_a_sweep = False
+        self._sweep_every = max(1, family_limit // 10)
+        self._new_members = 0
         self._tags: dict[str, Tag] = {}
         self._member_addresses: dict[str, str] = {}
         """For members named ADDRESS.FIELD, since either half may hold dots."""
@@ -38,7 +39,7 @@ class TagDirectory:
         ]
 
     def tag(self, entry: str, address: str, field: str | None, unit: str | None = None) -> Tag | None:
-        """Find or make a tag. None if another entry has the name. Raises Dropped past a family's limits."""
+        """Find or make a tag. None if another entry has the name. Raises Dropped if the name is too long."""
         settings = self.entries[entry]
         tag = settings.tag(entry, address, field)
         if known := self._tags.get(tag.name):
@@ -48,15 +49,22 @@ class TagDirectory:
                 return None
             if len(tag.name) > MAX_NAME_LENGTH:
                 raise Dropped("name too long", f"a tag's name has at most {MAX_NAME_LENGTH} characters")
-            if self._members[entry] >= self._family_limit:
-                raise Dropped("family full", f"{entry} has reached maxTagsPerFamily, {self._family_limit:,}")
-            self._members[entry] += 1
+            self._new_members += 1
+            self.is_due_a_sweep = self._new_members >= self._sweep_every
             if field is not None:
                 self._member_addresses[tag.name] = address
         if unit and not tag.unit:
             tag = msgspec.structs.replace(tag, unit=unit)
         self._tags[tag.name] = tag
         return tag
+
+    def sweep(self, is_held: Callable[[Tag], bool]) -> set[str]:
+        """Drop the members that the gateway has forgotten or never heard, and return their addresses."""
+        self._new_members, self.is_due_a_sweep = 0, False
+        gone = [name for name, tag in self._tags.items() if name not in self._declared and not is_held(tag)]
+        for name in gone:
+            del self._tags[name]
+        return {self._member_addresses.pop(name, name) for name in gone}
 
     def origin(self, name: str) -> tuple[MqttTag, str, str | None] | None:
         """A tag's entry, its topic or Sparkplug address, and its field or metric. None if never seen."""

@@ -11,15 +11,14 @@ SEARCHES_KEPT = 16
 class TagIndex:
     def __init__(self, tags: TagTable) -> None:
         self._tags = tags
-        self._settings: object = None
+        self._revision = -1
         self._names: list[str] = []
         self._matches = lru_cache(SEARCHES_KEPT)(self._search)
 
     def find(self, search: str) -> list[str]:
         """In order: the names that hold every word of `search` in any case, or that it matches as a glob."""
-        # Under one config, tags are only ever added.
-        if self._settings is not self._tags.settings or len(self._names) != len(self._tags):
-            self._settings = self._tags.settings
+        if self._revision != self._tags.revision:
+            self._revision = self._tags.revision
             self._names = sorted(sample.tag.name for sample in self._tags)
             self._matches.cache_clear()
         return self._matches(search.strip().lower())

@@ -149,6 +149,13 @@ class Config(GeneralSettings):
     def tags_of(self, connection: str) -> dict[str, TagSettings]:
         return {entry: tag for entry, tag in self.tags.items() if tag.connection == connection}
 
+    def family_limits(self) -> dict[str, int]:
+        """The most members of each entry that is a family."""
+        families = {entry: tag.connection for entry, tag in self.tags.items() if not tag.names(entry)}
+        return {
+            entry: limit for entry, by in families.items() if (limit := self.connections[by].family_limit)
+        }
+
     def methods_of(self, connection: str) -> list[str]:
         """The addresses of the methods that functions call on this connection."""
         calls = (each for each in self.functions.values() if isinstance(each, InvokeSettings))

@@ -197,8 +197,9 @@ class BoundedSandbox(ImmutableSandboxedEnvironment):
             self.filters[_UNCHECKED + name] = self.filters[name]
             self.filters[name] = pass_context(partial(_checked_filter, name))
         self.filters.update({"*": _multiply, "**": _power, "%": _modulo, "for": _loop})
+        tests: dict[str, Any] = self.tests
         for name in ("odd", "even", "divisibleby"):
-            self.tests[name] = partial(_of_numbers, self.tests[name])
+            tests[name] = partial(_of_numbers, tests[name])
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         return not attr.startswith("_") if type(obj) is str else super().is_safe_attribute(obj, attr, value)
@@ -209,7 +210,7 @@ class BoundedSandbox(ImmutableSandboxedEnvironment):
             return _FormatMethod(value.__self__, value.__name__ == "format_map")
         return None
 
-    def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if kwargs:
             kwargs = {name: value for name, value in kwargs.items() if name not in _JINJA_ARGUMENTS}
         if type(function) is _FormatMethod:

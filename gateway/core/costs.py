@@ -8,7 +8,7 @@ than their input. A cost is in bytes made or searched. Each estimate takes its o
 import codecs
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping, MappingView
+from collections.abc import Callable, ItemsView, Iterable, KeysView, Mapping, ValuesView
 from typing import Any
 
 from connectors.contract import Sample
@@ -60,7 +60,7 @@ def size_of(value: Any) -> int:
             size += len(part)
         elif isinstance(part, int):
             size += part.bit_length() // 3
-        elif isinstance(part, list | tuple | set | range | MappingView):
+        elif isinstance(part, list | tuple | set | range | KeysView | ValuesView | ItemsView):
             size += _ITEM * len(part)
             waiting += part
         elif isinstance(part, dict):
@@ -143,16 +143,15 @@ def _from_bytes(_: Any, *args: Any, **kwargs: Any) -> int:
 
 
 def _translating(text: Any, table: Any, *_: Any, **__: Any) -> int:
-    return len(text) * max(
-        map(size_of, table.values() if isinstance(table, dict) else table or ()), default=0
-    )
+    replacements = table.values() if isinstance(table, dict) else table or ()
+    return size_of(text) * max([0, *map(size_of, replacements)])
 
 
 def percent_format(text: Any, *args: Any, **kwargs: Any) -> int:
-    text = _text(text)
-    widths = sum(_width(digits) for match in _PERCENT_WIDTHS.finditer(text) for digits in match.groups(""))
-    stars = text.count("*") and text.count("*") * _widest(args)
-    return widths + stars + text.count("%(") * size_of([args, kwargs])
+    form = _text(text)
+    widths = sum(_width(digits) for match in _PERCENT_WIDTHS.finditer(form) for digits in match.groups(""))
+    stars = form.count("*") and form.count("*") * _widest(args)
+    return widths + stars + form.count("%(") * size_of([args, kwargs])
 
 
 def brace_field(value: Any, spec: str) -> int:

@@ -3,16 +3,17 @@
 import heapq
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from gateway.core.clock import Instant
 
 
 class Timer:
-    __slots__ = ("callback",)
+    __slots__ = ("callback", "owner")
 
-    def __init__(self, callback: Callable[[Instant], None]) -> None:
+    def __init__(self, callback: Callable[[Instant], None], owner: object) -> None:
         self.callback: Callable[[Instant], None] | None = callback
+        self.owner = owner
 
     def cancel(self) -> None:
         self.callback = None
@@ -27,15 +28,22 @@ class Timers:
         self._order = itertools.count()
         self._sweep_at = 1024
 
-    def at(self, steady: float, callback: Callable[[Instant], None]) -> Timer:
+    def at(self, steady: float, callback: Callable[[Instant], None], owner: object = None) -> Timer:
         if len(self._heap) >= self._sweep_at:
             self._sweep_cancelled()
-        timer = Timer(callback)
+        timer = Timer(callback, owner)
         heapq.heappush(self._heap, (steady, next(self._order), timer))
         if steady < self.next_due:
             self.next_due = steady
             self._on_sooner()
         return timer
+
+    def cancel_those_of(self, owners: Container[object]) -> None:
+        """Drop their timers now: until it is due, a timer holds all that its callback reaches."""
+        for _, _, timer in self._heap:
+            if timer.owner in owners:
+                timer.cancel()
+        self._sweep_cancelled()
 
     def run_due(self, now: Instant) -> None:
         heap = self._heap

@@ -25,6 +25,7 @@ from gateway.notify.standing import StandingProblems
 from gateway.runtime.alarm_clock import AlarmClock
 from gateway.runtime.announcements import Announcements
 from gateway.runtime.connections import Connect, Connections, connect_for_real
+from gateway.runtime.families import Families
 from gateway.runtime.fault_watch import FaultWatch
 from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.journal_care import answer_setbacks
@@ -78,7 +79,9 @@ class Gateway:
 
         self._alarm_clock = AlarmClock(self.clock)
         self.timers = self._alarm_clock.timers
-        self.lane = Lane(self.tags, self.timers, self.writes.observe, self.problems.report)
+        self._losses = LossReports(self.notifier, self.timers, self.clock)
+        self._families = Families(self.tags, self._losses)
+        self.lane = Lane(self.tags, self._families, self.timers, self.writes.observe, self.problems.report)
         self._commits = GroupCommit(store.state)
         self.runs = RunEngine(
             store, self._commits, self.timers, self.writes.proposed_by, self.agents.is_available
@@ -87,7 +90,6 @@ class Gateway:
         self._step_state = StepState(self._steps)
         self._commits.parts = [self._step_state, self.runs]
 
-        self._losses = LossReports(self.notifier, self.timers, self.clock)
         announce = Announcements(self.notifier, self._losses)
         self.connections = Connections(
             store,
@@ -280,14 +282,17 @@ class Gateway:
                 self.live[name] = Pipeline(settings, wiring, services, self.runs.enqueue, old.get(name))
                 edited.add(self.live[name])
         new = [step for step in self._steps() if step not in old_steps]
-        for step in old_steps.difference(self._steps()):
+        retired = old_steps.difference(self._steps())
+        for step in retired:
             self._step_state.retire(step)
+        self.timers.cancel_those_of(retired)
         self.runs.configure(self.live, config.roles)
         self._step_state.hand_over(new, now)
-        self.lane.configure(list(self.live.values()), self.writes.watched_tags(), now)
+        self.lane.configure(list(self.live.values()), self.writes.watched_tags(), config.family_limits(), now)
         for step in new:
             step.behaviour.start(now)
         self.lane.catch_up(edited, now)
+        self._families.forget_excess_state(now)
 
     def _downtime(self, pipeline: str, now: Instant) -> float:
         feeding = self.live[pipeline].connections if pipeline in self.live else ()

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 
 import structlog
@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from connectors.contract import Batch, Sample, Tag
 from gateway.core.clock import Instant
 from gateway.core.tag_problem import TagProblem
-from gateway.core.timers import Timers
+from gateway.core.timers import Timer, Timers
+from gateway.runtime.families import Families
 from gateway.runtime.pipeline import Pipeline
 from gateway.runtime.sample_age import age_check, age_limit
 from gateway.tags.table import NEVER_HEARD, TagState, TagTable
@@ -40,31 +41,39 @@ class _Route:
         self.state = state
         self.audience = audience
         self.receivers = receivers
-        self.receive = receivers[0] if len(receivers) == 1 else self._fan_out
-
-    def _fan_out(self, sample: Sample, now: Instant, /) -> None:
-        for receive in self.receivers:
-            try:
-                receive(sample, now)
-            except Exception as error:
-                self.blame(receive, error)
+        # Not a method: a route that held its own would be a cycle, and linger with all that it reaches.
+        self.receive = receivers[0] if len(receivers) == 1 else partial(_fan_out, audience, receivers)
 
     def triggers(self) -> Iterable[tuple[Pipeline, Receiver]]:
-        """Each pipeline and its receiver. Paired from the end, since observers come first and have none."""
-        return zip(self.audience.pipelines[::-1], self.receivers[::-1], strict=False)
+        return _triggers(self.audience, self.receivers)
 
-    def blame(self, receive: Receiver, error: Exception) -> None:
-        for pipeline, receiver in self.triggers():
-            if receiver is receive:
-                pipeline.entrance.count_failure(error)
-                return
-        structlog.get_logger().error("could not watch a write target", exc_info=error)
+
+def _triggers(audience: _Audience, receivers: tuple[Receiver, ...]) -> Iterable[tuple[Pipeline, Receiver]]:
+    """Each pipeline and its receiver. Paired from the end, since observers come first and have none."""
+    return zip(audience.pipelines[::-1], receivers[::-1], strict=False)
+
+
+def _fan_out(audience: _Audience, receivers: tuple[Receiver, ...], sample: Sample, now: Instant, /) -> None:
+    for receive in receivers:
+        try:
+            receive(sample, now)
+        except Exception as error:
+            _blame(_triggers(audience, receivers), receive, error)
+
+
+def _blame(triggers: Iterable[tuple[Pipeline, Receiver]], receive: Receiver, error: Exception) -> None:
+    for pipeline, receiver in triggers:
+        if receiver is receive:
+            pipeline.entrance.count_failure(error)
+            return
+    structlog.get_logger().error("could not watch a write target", exc_info=error)
 
 
 class Lane:
     def __init__(
         self,
         tags: TagTable,
+        families: Families,
         timers: Timers,
         observe: Receiver,
         report_problem: Callable[[str, str | None], None],
@@ -74,6 +83,7 @@ class Lane:
         """Why each connection that is down is so."""
         self._mistimed = TagProblem(partial(report_problem, "sample times"), timers.at)
         self._tags = tags
+        self._families = families
         self._timers = timers
         self._observe = observe
         self._watched: frozenset[str] = frozenset()
@@ -82,10 +92,16 @@ class Lane:
         self._by_name: dict[str, list[Pipeline]] = {}
         self._with_globs: list[Pipeline] = []
         self._order: dict[Pipeline, int] = {}
-        self._ageing: set[TagState] = set()
+        self._ageing: dict[TagState, Timer] = {}
         self._samples = 0
 
-    def configure(self, pipelines: Sequence[Pipeline], watched: Iterable[str], now: Instant) -> None:
+    def configure(
+        self,
+        pipelines: Sequence[Pipeline],
+        watched: Iterable[str],
+        family_limits: Mapping[str, int],
+        now: Instant,
+    ) -> None:
         self.tally()
         self._watched = frozenset(watched)
         self._order = {pipeline: place for place, pipeline in enumerate(pipelines)}
@@ -98,6 +114,8 @@ class Lane:
                 if entry := self._tags.settings.get(name):
                     pipeline.connections.add(entry.connection)  # a family may have no member yet
         self._mistimed.keep_only(self._is_age_checked)
+        self._families.configure(family_limits, pipelines, [*self._watched, *self._by_name])
+        self._stop_ageing([state for state in self._ageing if not self._tags.holds(state)])
         self._routes, self._audiences = {}, {}
         for state in list(self._tags.states()):
             self._route(state.sample.tag, now)  # a trigger must know of a tag that never speaks
@@ -134,7 +152,7 @@ class Lane:
             try:
                 receive(sample, now)
             except Exception as error:
-                route.blame(receive, error)
+                _blame(route.triggers(), receive, error)
 
     def link_down(self, connection: str, why: str, now: Instant) -> None:
         """Make a connection's tags bad, or if they are already, give them this cause."""
@@ -148,6 +166,19 @@ class Lane:
             for state in self._states_on(connection):
                 if state.sample.cause == cause:
                     state.sample = replace(state.sample, cause=_NOT_HEARD_AGAIN)
+
+    def state_of(self, tag: Tag, now: Instant) -> TagState:
+        """Find a tag in the table, or add it, making room first if its family is full."""
+        if self._families.is_full(tag.entry) and not self.holds(tag):
+            forgotten = set(self._families.make_room(tag.entry, now))
+            self._stop_ageing(forgotten)
+            self._mistimed.keep_only(self._tags.get)
+            for gone in [each for each, route in self._routes.items() if route.state in forgotten]:
+                del self._routes[gone]
+        return self._tags.state_of(tag, now)
+
+    def holds(self, tag: Tag) -> bool:
+        return self._tags.find(tag) is not None
 
     def backdate(self, state: TagState, seen: Instant, now: Instant) -> None:
         """The tag's sample was held back since `seen`, and its maxAge counts from then."""
@@ -190,7 +221,7 @@ class Lane:
         return route
 
     def _route(self, tag: Tag, now: Instant) -> _Route:
-        state = self._tags.state_of(tag, now)
+        state = self.state_of(tag, now)
         # Of two tags with one name, only the one in the table answers to it.
         has_name = self._tags.get(tag.name) is state.sample
         key, settings = self._wanting(tag, has_name), self._tags.settings[tag.entry]
@@ -222,16 +253,21 @@ class Lane:
         if state not in self._ageing:
             self._check_age(state, now)
 
+    def _stop_ageing(self, states: Iterable[TagState]) -> None:
+        for state in states:
+            if timer := self._ageing.pop(state, None):
+                timer.cancel()
+
     def _check_age(self, state: TagState, now: Instant) -> None:
-        self._ageing.discard(state)
+        if timer := self._ageing.pop(state, None):
+            timer.cancel()
         max_age = self._tags.max_age(state)
         if max_age is None:
             return
         if state.sample.quality == "bad":
             state.history_due = min(state.history_due, now.steady)  # the next good sample starts a timer
         elif (due := state.seen.steady + max_age) > now.steady:
-            self._ageing.add(state)
-            self._timers.at(due, partial(self._check_age, state))
+            self._ageing[state] = self._timers.at(due, partial(self._check_age, state))
         else:
             self._spoil([state], f"no sample within its maxAge of {max_age:g} s", now)
 
@@ -245,9 +281,10 @@ class Lane:
                 state.history_due = -math.inf
                 turning.append(state)
         bad = [Sample(state.sample.tag, None, "bad", now.wall, now.wall, cause=cause) for state in turning]
+        heard = [state.seen for state in turning]
         self._deliver_together(bad, now)
-        for state in turning:
-            state.history_due = -math.inf
+        for state, seen in zip(turning, heard, strict=True):
+            state.seen, state.history_due = seen, -math.inf  # turning bad does not end a silence
 
 
 def _link_cause(connection: str, why: str) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 
 import structlog
 
-from connectors.contract import Batch, Connector, ConnectorError, Json
+from connectors.contract import Batch, Connector, ConnectorError, Json, Tag
 from connectors.settings import ConnectionSettings, TagSettings
 from gateway.core.clock import Clock, Instant, iso
 from gateway.core.drops import Drops
@@ -118,6 +118,9 @@ class Link:
         if not self.is_up:
             within = min(within, PROMPT)
         self._commits.acknowledge(kept, self._commits.changes != changes, within)
+
+    def holds(self, tag: Tag) -> bool:
+        return self._lane.holds(tag)
 
     def dropped(self, reason: str, detail: str, count: int = 1) -> None:
         self.drops.add(reason, detail, count)

@@ -89,10 +89,16 @@ class LiveGate:
         return self.signs.entries.get(sample.tag.name) == sample.tag.entry and not sample.historical
 
     def _hold(self, sample: Sample, now: Instant) -> None:
-        state = self._table.state_of(sample.tag, now)
+        state = self._lane.state_of(sample.tag, now)
         if self._cause and state not in self._held:
             state.sample = _bad(sample, self._cause, now)  # a new member of a family
         self._held[state] = (sample, now)
+        if len(self._held) > 2 * len(self._table):
+            self._held = self._still_held()
+
+    def _still_held(self) -> dict[TagState, tuple[Sample, Instant]]:
+        """Less the members that their family has forgotten."""
+        return {state: held for state, held in self._held.items() if self._table.holds(state)}
 
     def _judge(self, now: Instant) -> None:
         why = self.signs.objection(now)
@@ -115,7 +121,7 @@ class LiveGate:
         self._set({state: _bad(state.sample, cause, now) for state in states}, now)
 
     def _release(self, now: Instant) -> None:
-        held, self._held = self._held, {}
+        held, self._held = self._still_held(), {}
         found = {}
         for state, (sample, seen) in held.items():
             max_age = self._gated[sample.tag.entry].max_age

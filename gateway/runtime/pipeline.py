@@ -1,6 +1,6 @@
 """One running pipeline: its trigger and nodes, built and joined up."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 
 from connectors.contract import Json, Tag
@@ -66,6 +66,21 @@ class Pipeline:
         if key not in self._receivers:
             self._receivers[key] = self.trigger.receiver(tag)
         return self._receivers[key]
+
+    def watched_among(self, tags: Iterable[Tag]) -> list[Tag]:
+        return [tag for tag in tags if (tag.entry, tag.name) in self._receivers]
+
+    def forget(self, tags: list[Tag], now: Instant) -> list[str]:
+        """Drop all that it holds for these members of a family, and return those with an open alarm."""
+        alarmed = []
+        for tag in tags:
+            self._receivers.pop((tag.entry, tag.name), None)
+            if self.trigger.forget(tag):
+                alarmed.append(tag.name)
+            self.entrance.changed_lazily(tag.name, now)
+        names = {tag.name for tag in tags}
+        self.entrance.unusable.keep_only(lambda name: name not in names)
+        return alarmed
 
     def has_lost_tags(self) -> bool:
         """Whether a reload has taken away a tag that its trigger watches, which would seem to fall silent."""

@@ -129,7 +129,7 @@ class RunningStep:
                 except Exception as error:
                     self.count_failure(error)
 
-        return self._wiring.timers.at(steady, ring)
+        return self._wiring.timers.at(steady, ring, owner=self)
 
     def drop(self, reason: str, count: int = 1) -> None:
         self.drops.counts[reason] += count

@@ -1,7 +1,8 @@
 """The current value of every tag."""
 
+import heapq
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from connectors.contract import Sample, Tag
 from connectors.settings import TagSettings
@@ -33,6 +34,8 @@ class TagTable:
         self.settings: Mapping[str, TagSettings] = {}
         """By entry."""
         self.liveness = Liveness()
+        self.revision = 0
+        """Grows whenever a tag may have been added or removed."""
         self._by_name: dict[str, TagState] = {}
         self._by_entry: dict[str, dict[str, TagState]] = {}
 
@@ -48,7 +51,7 @@ class TagTable:
         return state.sample if state else None
 
     def seen(self, name: str) -> Instant | None:
-        """When the current sample arrived."""
+        """When the tag's last sample arrived."""
         state = self._by_name.get(name)
         return state.seen if state else None
 
@@ -70,6 +73,7 @@ class TagTable:
         """Take up a config. Entries that it has not changed keep their values and history."""
         kept = {e: states for e, states in self._by_entry.items() if settings.get(e) == self.settings[e]}
         self.settings, self._by_entry, self._by_name = settings, kept, {}
+        self.revision += 1
         for entry, tag in settings.items():
             for name in tag.names(entry):
                 self.state_of(Tag(name, entry, tag.unit, tag.labels, tag.range), now)
@@ -82,14 +86,44 @@ class TagTable:
         state = states.get(tag.name)
         if state is None:
             state = states[tag.name] = TagState(tag, now)
+            self.revision += 1
         self._by_name.setdefault(tag.name, state)
         return state
 
+    def find(self, tag: Tag) -> TagState | None:
+        return self._by_entry.get(tag.entry, {}).get(tag.name)
+
+    def holds(self, state: TagState) -> bool:
+        """False for a tag that has been forgotten, or that a reload has removed or replaced."""
+        return self.find(state.sample.tag) is state
+
     def max_age(self, state: TagState) -> float | None:
-        """The tag's maxAge. None also for a tag that a reload has removed or replaced."""
-        tag = state.sample.tag
-        is_current = self._by_entry.get(tag.entry, {}).get(tag.name) is state
-        return self.settings[tag.entry].max_age if is_current else None
+        return self.settings[state.sample.tag.entry].max_age if self.holds(state) else None
+
+    def count(self, entry: str) -> int:
+        return len(self._by_entry.get(entry, ()))
+
+    def forget_longest_silent(self, entry: str, count: int, sparing: Collection[str]) -> list[TagState]:
+        """Remove so many of a family's members, and return them, the longest-silent first.
+
+        Triggers know a tag by its name, so namesakes in other families count as one and go together.
+        """
+        members = self._by_entry[entry]
+        heard = {name: state.seen.steady for name, state in members.items() if name not in sparing}
+        sharing = [members]
+        for other, states in self._by_entry.items():
+            if states is not members and (shared := heard.keys() & states.keys()):
+                if self.settings[other].names(other):
+                    heard = {name: steady for name, steady in heard.items() if name not in shared}
+                else:
+                    heard |= {name: max(heard[name], states[name].seen.steady) for name in shared}
+                    sharing.append(states)
+        forgotten = []
+        for name in heapq.nsmallest(count, heard, key=heard.__getitem__):
+            del self._by_name[name]
+            forgotten += [states.pop(name) for states in sharing if name in states]
+        self.revision += 1
+        return forgotten
 
     def states(self) -> Iterator[TagState]:
         return (state for states in self._by_entry.values() for state in states.values())

@@ -160,6 +160,16 @@ class Anomaly(TagTrigger):
         """Only a chart that has yet to begin, since any other has counted that sample."""
         return not self._members[tag.name].chart.seen
 
+    def forget(self, tag: Tag) -> bool:
+        super().forget(tag)
+        member = self._members.pop(tag.name, None) or self._restored.pop(tag.name, None)
+        self._speaking.discard(tag.name)
+        self._out.discard(tag.name)
+        return bool(member and (member.chart.excursion or member.unreported))
+
+    def unheard(self) -> list[str]:
+        return sorted(self._restored, key=lambda name: self._restored[name].began)
+
     def _enrol(self, name: str, member: _Member) -> None:
         self._members[name] = member
         if member.chart.excursion:
@@ -224,10 +234,10 @@ class Anomaly(TagTrigger):
         self.host.at(now.steady + wait, partial(self._fire, name))
 
     def _fire(self, name: str, now: Instant) -> None:
-        cause = self._members[name]
-        signal, cause.unreported = cause.unreported, None
-        if signal is None:
+        cause = self._members.get(name)
+        if cause is None or cause.unreported is None:
             return
+        signal, cause.unreported = cause.unreported, None
         self.host.changed(name)
         others = [(n, m) for n, m in self._members.items() if m is not cause and m.chart.has_moved]
         others.sort(key=lambda other: -other[1].chart.size)

@@ -44,6 +44,17 @@ class Trigger(Step):
         """Whether it wants a tag's current sample, as `initial`, now that a reload edited its pipeline."""
         return True
 
+    def forget(self, tag: Tag) -> bool:
+        """Drop the state and timers of a family's member, and say whether it had an alarm raised or timed.
+
+        From now on `save` gives None for its name. If it speaks again, `receiver` is asked again.
+        """
+        return False
+
+    def unheard(self) -> list[str]:
+        """The tags that it has saved state for and has not been asked a `receiver` for, the oldest first."""
+        return []
+
     def raised(self) -> list[tuple[str | None, float | None]]:
         """The tag of each alarm that stands, and the wall time at which it began."""
         return []

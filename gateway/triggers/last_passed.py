@@ -22,9 +22,6 @@ from gateway.core.steps import StepHost
 from gateway.triggers.base import alarm_key
 from gateway.triggers.tagged import is_number, same
 
-MOST_RESTORED = 200_000
-"""Members of a family come and go, and nothing says that one has gone for good."""
-
 Fingerprint: TypeAlias = bool | int | float | str
 
 
@@ -114,6 +111,14 @@ class LastPassed:
         return msgspec.json.encode(self._passed[tag]) if tag in self._passed else None
 
     def restore(self, tag: str, saved: bytes) -> None:
-        if len(self._passed) < MOST_RESTORED:
-            self._passed[tag] = msgspec.json.decode(saved, type=_Passed)
-            self._decided.add(tag)
+        self._passed[tag] = msgspec.json.decode(saved, type=_Passed)
+        self._decided.add(tag)
+
+    def forget(self, tag: str) -> None:
+        self._passed.pop(tag, None)
+        self._retained.pop(tag, None)
+        self._decided.discard(tag)
+
+    def unheard(self) -> list[str]:
+        unheard = [tag for tag in self._passed if self._host.tag(tag) is None]
+        return sorted(unheard, key=lambda tag: self._passed[tag].received)

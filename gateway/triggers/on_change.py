@@ -13,6 +13,7 @@ from connectors.settings import Period, Settings, TagSettings
 from gateway.core.clock import Instant
 from gateway.core.message import TRIGGER, Message, Origin
 from gateway.core.steps import StepHost
+from gateway.core.timers import Timer
 from gateway.triggers.base import Receiver, Trigger, tag_of
 from gateway.triggers.last_passed import LastPassed
 from gateway.triggers.tagged import TagTrigger, TagTriggerSettings, is_number, same, slack, some_of
@@ -116,6 +117,7 @@ class _Watch:
         "quality",
         "swing",
         "tag",
+        "timer",
     )
 
     def __init__(self, owner: "OnChange", tag: Tag) -> None:
@@ -131,6 +133,7 @@ class _Watch:
         self.low = self.high = 0.0
         self.passed_at: float | None = None
         """When the heartbeat's quiet time began."""
+        self.timer: Timer | None = None
 
     def receive(self, sample: Sample, now: Instant) -> None:
         if sample.quality == self.quality and not sample.retained:
@@ -198,7 +201,7 @@ class _Watch:
     def _begin(self, steady: float) -> None:
         self.passed_at = steady
         if heartbeat := self.owner.settings.heartbeat:
-            self.owner.host.at(steady + heartbeat, self._beat)
+            self.timer = self.owner.host.at(steady + heartbeat, self._beat)
 
     def _review_range(self, now: Instant) -> None:
         name, unusable = self.tag.name, self.owner.host.unusable
@@ -215,7 +218,7 @@ class _Watch:
         host, heartbeat = self.owner.host, self.owner.settings.heartbeat
         assert heartbeat and self.passed_at is not None
         is_due = self.passed_at + heartbeat <= now.steady
-        host.at((now.steady if is_due else self.passed_at) + heartbeat, self._beat)
+        self.timer = host.at((now.steady if is_due else self.passed_at) + heartbeat, self._beat)
         if is_due and (sample := host.tag(self.tag.name)):
             self.send(sample, now, is_beat=True)
 
@@ -244,6 +247,16 @@ class OnChange(TagTrigger):
         if earlier := self._earlier.get((tag.entry, tag.name)):
             watch.take_over(earlier)
         return watch.receive_with_rate if watch.swing else watch.receive
+
+    def forget(self, tag: Tag) -> bool:
+        if (watch := self._watches.pop((tag.entry, tag.name), None)) and watch.timer:
+            watch.timer.cancel()
+        if self.last_passed:
+            self.last_passed.forget(tag.name)
+        return super().forget(tag)
+
+    def unheard(self) -> list[str]:
+        return self.last_passed.unheard() if self.last_passed else []
 
     def expect_current(self, tag: Tag, settings: TagSettings) -> bool:
         """The nodes may be new, so the value passes as a first one does."""

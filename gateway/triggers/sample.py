@@ -65,6 +65,13 @@ class EverySampleTowardsRuns(EverySample):
             self._bad.add(sample.tag.name)
             self._last_passed.send(sample, False, now)
 
+    def forget(self, tag: Tag) -> bool:
+        self._last_passed.forget(tag.name)
+        return super().forget(tag)
+
+    def unheard(self) -> list[str]:
+        return self._last_passed.unheard()
+
     def save(self, key: str) -> bytes | None:
         return self._last_passed.save(key)
 

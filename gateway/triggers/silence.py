@@ -126,7 +126,7 @@ class Silence(TagTrigger):
         self.settings = settings
         self._watches: dict[str, _Watch] = {}
         self._restored: dict[str, _Saved] = {}
-        self._unheard = set(settings.tags)
+        self._unmatched = set(settings.tags)
         """Selectors that no tag has matched. Each is watched in its tags' stead."""
         self._globs = {name: Selection([name]) for name in settings.tags if is_glob(name)}
         self._earlier: dict[str, _Watch] = {}
@@ -138,7 +138,7 @@ class Silence(TagTrigger):
 
     def start(self, now: Instant) -> None:
         self._started = now.steady
-        for name in sorted(self._unheard):
+        for name in sorted(self._unmatched):
             self._watch_of(name)
         for watch in self._watches.values():
             self._take_up(watch)
@@ -147,8 +147,8 @@ class Silence(TagTrigger):
 
     def watch(self, tag: Tag) -> Receiver:
         matched = {tag.name, tag.entry, *(name for name, glob in self._globs.items() if tag in glob)}
-        stand_ins = [self._watches.get(name) for name in sorted(matched & self._unheard - {tag.name})]
-        self._unheard -= matched
+        stand_ins = [self._watches.get(name) for name in sorted(matched & self._unmatched - {tag.name})]
+        self._unmatched -= matched
         watch = self._watch_of(tag.name)
         self._take_up(watch)
         raised = [stand_in for stand_in in stand_ins if stand_in and not self._retire(stand_in)]
@@ -162,6 +162,17 @@ class Silence(TagTrigger):
             watch.receive(sample, now)
 
         return receive
+
+    def forget(self, tag: Tag) -> bool:
+        """A silent tag's alarm is always either raised or being timed."""
+        super().forget(tag)
+        saved, watch = self._restored.pop(tag.name, None), self._watches.pop(tag.name, None)
+        if watch and watch.timer:
+            watch.timer.cancel()
+        return bool(saved or watch)
+
+    def unheard(self) -> list[str]:
+        return sorted(self._restored, key=lambda name: self._restored[name].since.wall)
 
     def _watch_of(self, name: str) -> _Watch:
         if name not in self._watches:

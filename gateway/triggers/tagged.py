@@ -121,7 +121,12 @@ class TagTrigger(Trigger, ABC):
 
     def take_over(self, earlier: Self) -> None:
         if self._lead_up and earlier._lead_up:
-            self._lead_up.points = earlier._lead_up.points
+            self._lead_up.points = {n: p for n, p in earlier._lead_up.points.items() if self.host.tag(n)}
+
+    def forget(self, tag: Tag) -> bool:
+        if self._lead_up:
+            self._lead_up.points.pop(tag.name, None)
+        return False
 
     def refuse(self, sample: Sample, wanted: str) -> None:
         """Count a value that it cannot use, and make that a problem until `host.unusable.remove`."""

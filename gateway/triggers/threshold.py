@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self, TypeAlias, cast
+from typing import Annotated, Literal, NamedTuple, Self, TypeAlias, cast
 
 import msgspec
 from pydantic import Field, model_validator
@@ -128,6 +128,15 @@ class _Saved(msgspec.Struct):
     since: float
 
 
+class _Timing(NamedTuple):
+    """What an alarm hands on over a reload. The alarm itself would keep its whole trigger alive."""
+
+    seen: Side | None
+    seen_since: float
+    began_replayed: bool
+    reminded: float | None
+
+
 class _Alarm:
     """`side` is what has been announced. It follows `seen` once that has held for the delay."""
 
@@ -163,7 +172,7 @@ class _Alarm:
             return
         settings = self.owner.settings
         if seen == self.side:
-            self._remind_after(earlier.reminded if earlier and earlier.reminder else now.steady)
+            self._remind_after(earlier.reminded if earlier and earlier.reminded is not None else now.steady)
         elif delay := settings.off_delay if seen == "normal" else settings.on_delay:
             self.delay = self.owner.host.at(self.seen_since + delay, self._switch)
         else:
@@ -202,12 +211,29 @@ class Threshold(TagTrigger):
         self._alarms: dict[str, _Alarm] = {}
         self._restored: dict[str, _Saved] = {}
         self._takes_booleans = settings.takes_booleans
-        self.earlier: dict[str, _Alarm] = {}
-        """The alarms of the trigger that this one replaced, until each has been carried on."""
+        self.earlier: dict[str, _Timing] = {}
+        """From the trigger that this one replaced, until each alarm has been carried on."""
 
     def take_over(self, earlier: Self) -> None:
         super().take_over(earlier)
-        self.earlier = earlier._alarms
+        self.earlier = {
+            key: _Timing(old.seen, old.seen_since, old.began_replayed, old.reminded if old.reminder else None)
+            for key, old in earlier._alarms.items()
+            if old.delay or old.side != "normal"
+        }
+
+    def forget(self, tag: Tag) -> bool:
+        super().forget(tag)
+        self.earlier.pop(tag.name, None)
+        was_raised = self._restored.pop(tag.name, None) is not None
+        if (alarm := self._alarms.pop(tag.name, None)) is None:
+            return was_raised
+        for timer in filter(None, (alarm.delay, alarm.reminder)):
+            timer.cancel()
+        return alarm.side != "normal" or alarm.delay is not None
+
+    def unheard(self) -> list[str]:
+        return sorted(self._restored, key=lambda key: self._restored[key].since)
 
     def can_compare(self, value: Json) -> bool:
         return type(value) is float or type(value) is int or (type(value) is bool and self._takes_booleans)

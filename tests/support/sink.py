@@ -23,6 +23,9 @@ class RecordingSink:
         elif acknowledge:
             self.unacknowledged.append(acknowledge)
 
+    def holds(self, tag):
+        return True
+
     def dropped(self, reason, detail, count=1):
         self.drops[reason] += count
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import TypeAlias
 
 from connectors.contract import Report, Sample, Sink
@@ -83,6 +84,7 @@ class NodeTracker:
             _, group, _, node, _ = topic_filter.split("/")
             if "+" not in (group, node):
                 self._nodes[SparkplugAddress(group, node)] = _Node()
+        self._named_nodes = len(self._nodes)
 
     def start(self, sink: Sink) -> None:
         self._sink = sink
@@ -164,9 +166,17 @@ class NodeTracker:
     def _node(self, edge: SparkplugAddress) -> _Node:
         if edge not in self._nodes:
             if len(self._nodes) >= MAX_NODES:
+                self._forget_a_dead_node()
+            if len(self._nodes) >= MAX_NODES:
                 raise Dropped("too many Sparkplug nodes", f"the limit is {MAX_NODES:,}")
             self._nodes[edge] = _Node()
         return self._nodes[edge]
+
+    def _forget_a_dead_node(self) -> None:
+        """The first that was found. Those that the config names come before it, and stay."""
+        found = islice(self._nodes.items(), self._named_nodes, None)
+        if dead := next((edge for edge, node in found if not node.births), None):
+            self._nodes.pop(dead).cancel_request()
 
     def _node_died(self, edge: SparkplugAddress, node: _Node, payload: bytes, now: float) -> list[Sample]:
         """Believe any death but one that is clearly older than the birth: a will can come that late."""

@@ -150,15 +150,24 @@ def test_fields_of_a_family_carry_labels_and_may_be_absent():
     assert volts.tag is both[1].tag
 
 
-def test_a_full_family_keeps_its_members_and_remembers_few_others():
-    routes = router({"all": {"address": "#"}}, maxTagsPerFamily=1)
-    read(routes, "a", b"1")
+def test_a_family_keeps_only_the_members_that_the_gateway_holds():
+    routes = router({"all": {"address": "#", "fields": {"v": "v"}}}, maxTagsPerFamily=100)
+    [kept] = read(routes, "a", b'{"v": 1}')
+    for number in range(1000):
+        routes.route(f"b/{number}")
+        if routes.directory.is_due_a_sweep:
+            routes.sweep(lambda tag: tag is kept.tag)
+    assert len(routes.decoders) <= 11
+    assert routes.directory.origin("b/1.v") is None
+    assert read(routes, "a", b'{"v": 2}')[0].tag is kept.tag
+    assert read(routes, "b/1", b'{"v": 3}')[0].value == 3
+
+
+def test_few_topics_without_a_tag_are_remembered():
+    routes = router({"all": {"address": "a/#"}})
     for number in range(21_000):
         routes.route(f"b/{number}")
     assert len(routes.decoders) < 20_000
-    assert read(routes, "a", b"2")[0].value == 2
-    with pytest.raises(Dropped, match="family full"):
-        read(routes, "b/1", b"1")
 
 
 def test_a_family_member_cannot_pose_as_a_declared_tag():
