@@ -46,8 +46,12 @@ class _Sighting(NamedTuple):
 
 
 def can_be_renumbered(node: ua.NodeId) -> bool:
-    """The standard's own ids, in namespace 0, are fixed."""
-    return bool(node.NamespaceIndex) and not isinstance(node.Identifier, str)
+    return not isinstance(node.Identifier, str) and _standard_name(node) is None
+
+
+def _standard_name(node: ua.NodeId) -> str | None:
+    """Not all of namespace 0 is the standard's: open62541 numbers a program's own nodes there."""
+    return None if node.NamespaceIndex else ua.ObjectIdNames.get(node.Identifier)
 
 
 class Resolver:
@@ -192,10 +196,10 @@ class Resolver:
     async def _type_names(self, types: set[str]) -> dict[str, str]:
         """By name, since a download renumbers a program's own types too."""
         nodes = {text: self.model.namespaces.resolve(Address.parse(text)) for text in types}
-        own = [text for text, node in nodes.items() if node.NamespaceIndex]
+        names = {text: name for text, node in nodes.items() if (name := _standard_name(node))}
+        own = [text for text in nodes if text not in names]
         asked = await self.model.attributes([nodes[text] for text in own], _Attribute.BrowseName)
-        names = {text: ua.ObjectIdNames.get(node.Identifier, text) for text, node in nodes.items()}
-        return {**names, **{text: name.value or text for text, name in zip(own, asked, strict=True)}}
+        return names | {text: name.value or text for text, name in zip(own, asked, strict=True)}
 
 
 @asynccontextmanager

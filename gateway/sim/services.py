@@ -119,7 +119,7 @@ class PlcServices(InternalServer):
     def create_session(self, name: str, user: User = _NOBODY, external: bool = False) -> InternalSession:
         if self.profile.max_sessions is not None and len(self.sessions) >= self.profile.max_sessions:
             raise ServiceError(ua.StatusCodes.BadTooManySessions)
-        session = _Session(self, self.aspace, self.subscription_service, name, user, external)
+        session = PlcSession(self, self.aspace, self.subscription_service, name, user, external)
         self.sessions.add(session)
         self.most_sessions = max(self.most_sessions, len(self.sessions))
         return session
@@ -138,7 +138,7 @@ def _names_alarm_fields(filter: object) -> bool:
     )
 
 
-class _Session(InternalSession):
+class PlcSession(InternalSession):
     iserver: PlcServices
 
     def _limit(self, operations: Sized) -> None:

@@ -7,7 +7,11 @@ from connectors.opcua.alarms import OVERFLOW, AlarmTracker
 from connectors.opcua.events import Event
 from connectors.opcua.points import Point
 from connectors.opcua.settings import OpcUaTag
+from gateway.config.load import load
+from gateway.core.identity import OWNER
 from gateway.sim.profiles import Profile
+from support.gateway import running, write_config
+from support.waiting import eventually
 
 ALARMS = {"alarms": {"address": "i=2253", "events": True}}
 
@@ -31,6 +35,44 @@ async def test_only_what_changed_while_the_link_was_down_is_announced(gateway, p
     await plc.alarm("Comes", "text")
     async with gateway.running(connector) as link:
         assert await heard(link, plc) == [("Comes", True, True), ("Clears", False, True)]
+
+
+async def test_a_pipeline_hears_of_each_alarm_once_through_restarts_and_a_reload(tmp_path, plc):
+    config = f"""
+        connections:
+          plc: {{type: opcua, url: "{plc.url}", security: none, publishingInterval: 20ms}}
+        tags:
+          alarms: {{connection: plc, address: "i=2253", events: true}}
+        pipelines:
+          tell:
+            trigger: {{type: event, tags: [alarms]}}
+            nodes:
+              say:
+                type: notify
+                title: "Alarm {{{{ trigger.value.condition }}}} {{{{ trigger.value.active }}}}"
+                text: See to it.
+    """
+
+    async def told_before(gateway, marker):
+        async def titles():
+            notices = reversed(await gateway.notifier.feed(OWNER))
+            found = [each.title.lower().split()[1:] for each in notices if each.title.startswith("Alarm")]
+            return [marker, "false"] in found and [" ".join(each) for each in found if len(each[0]) > 1]
+
+        await plc.alarm(marker, "text", active=False)
+        return await eventually(titles)
+
+    await plc.alarm("jam", "text")
+    async with running(tmp_path, config) as gateway:
+        assert await told_before(gateway, "a") == ["jam true"]
+    async with running(tmp_path, config) as gateway:
+        assert await told_before(gateway, "b") == ["jam true"]
+        await gateway.reload(load(write_config(tmp_path, config.replace("20ms", "21ms"))))
+        await eventually(lambda: gateway.status()["ready"])
+        assert await told_before(gateway, "c") == ["jam true"]
+    await plc.alarm("jam", "text", active=False)
+    async with running(tmp_path, config) as gateway:
+        assert await told_before(gateway, "d") == ["jam true", "jam false"]
 
 
 async def test_an_alarm_that_the_gateway_had_not_yet_kept_is_news_after_a_crash(gateway, plc):

@@ -6,7 +6,7 @@ from asyncua import ua
 from connectors.contract import LinkDown, NotSent, Unsuitable
 from connectors.opcua.certificates import Keystore
 from connectors.opcua.node_memory import NodeMemory
-from connectors.opcua.resolver import find_changes
+from connectors.opcua.resolver import can_be_renumbered, find_changes
 from connectors.opcua.settings import OpcUaConnection
 from support.waiting import eventually
 
@@ -94,6 +94,12 @@ async def test_a_new_type_is_a_change_too(gateway, plc, tags):
     await plc.add("Heat", 1800, "Int16", numbered=True)
     async with gateway.connected(plc.url, tags) as link:
         assert "is now /Oven/Heat (Int16)" in (await link.latest("heat", None)).cause
+
+
+def test_only_the_standards_own_numbers_are_fixed():
+    """open62541 gives a program's nodes ids from 50000 in namespace 0."""
+    nodes = (ua.NodeId(2258), ua.NodeId(50021), ua.NodeId(2258, 2), ua.NodeId(b"x", 2), ua.NodeId("Temp", 2))
+    assert [can_be_renumbered(node) for node in nodes] == [False, True, True, True, False]
 
 
 async def test_another_spelling_or_tag_name_does_not_forget(gateway, plc, tags):

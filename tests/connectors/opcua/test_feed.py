@@ -1,6 +1,7 @@
 import math
 import struct
 import time
+from collections import Counter
 from datetime import UTC, datetime
 from uuid import UUID
 
@@ -8,9 +9,11 @@ import msgspec
 import pytest
 from asyncua import ua
 from asyncua.common.structures104 import new_struct, new_struct_field
+from asyncua.common.utils import ServiceError
 
 from connectors.contract import LinkDown
 from gateway.sim.profiles import Profile
+from gateway.sim.services import PlcSession
 from support.waiting import eventually
 
 BOTH_MODES = pytest.mark.parametrize("mode", [{}, {"polling": "20ms"}], ids=["subscribed", "polled"])
@@ -146,6 +149,22 @@ async def test_tags_are_spread_over_subscriptions_up_to_the_servers_total(gatewa
             await link.latest(name, 2)
         assert list(link.sink.problems) == names[30:]
         assert len(plc.services.subscription_service.subscriptions) == 3
+
+
+async def test_a_call_that_is_refused_whole_for_lack_of_room_is_split(gateway, plc, monkeypatch):
+    create, held = PlcSession.create_monitored_items, Counter()
+
+    async def all_or_nothing(session, call):
+        if held[call.SubscriptionId] + len(call.ItemsToCreate) > 5:
+            raise ServiceError(ua.StatusCodes.BadTooManyMonitoredItems)
+        held[call.SubscriptionId] += len(call.ItemsToCreate)
+        return await create(session, call)
+
+    monkeypatch.setattr(PlcSession, "create_monitored_items", all_or_nothing)
+    tags = {f"T{i}": {"address": "nsu=urn:oven;s=Temp"} for i in range(12)}
+    async with gateway.connected(plc.url, tags) as link:
+        await link.until(lambda: len(link.sink.samples) == 12)
+    assert list(held.values()) == [5, 5, 2]
 
 
 async def test_one_subscription_that_dies_among_several_is_noticed(gateway, plc):
