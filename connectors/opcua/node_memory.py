@@ -1,10 +1,8 @@
 """What each numbered node was when a config first used it, kept across restarts. A download renumbers."""
 
 import hashlib
-import os
 import shlex
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -65,18 +63,19 @@ class NodeMemory:
         servers = (self._servers or {}) | {self._url: {**known, **meanings}}
         if self._keep:
             save(self._path, msgspec.json.encode(servers))
-            for address in meanings.keys() & known.keys():
-                with suppress(OSError):
-                    self._acceptance(address, known[address], meanings[address]).unlink()
         self._servers = servers
 
     def accept(self, change: NodeChanged) -> None:
-        save(self._acceptance(change.address, change.before, change.now), b"")
+        save(*self._acceptance(change))
 
     def is_accepted(self, change: NodeChanged) -> bool:
-        return os.path.exists(self._acceptance(change.address, change.before, change.now))  # noqa: PTH110
+        path, content = self._acceptance(change)
+        try:
+            return path.read_bytes() == content
+        except OSError:
+            return False
 
-    def _acceptance(self, address: str, before: Meaning, now: Meaning) -> Path:
-        """Named after the whole change, so that it stands for no other."""
-        change = msgspec.json.encode([self._url, address, before, now])
-        return self._accepted / hashlib.sha256(change).hexdigest()
+    def _acceptance(self, change: NodeChanged) -> tuple[Path, bytes]:
+        """One file a node, which holds the one change of it that was last accepted."""
+        name = hashlib.sha256(f"{self._url} {change.address}".encode()).hexdigest()
+        return self._accepted / name, msgspec.json.encode([change.address, change.before, change.now])
