@@ -4,11 +4,11 @@ A snapshot is taken when it is smaller than the news, or when the log has grown 
 settings, since they may have been edited by then.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import accumulate
-from operator import sub
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate, chain, repeat
+from operator import add, sub
+from typing import TypeAlias, TypeVar
 
 import msgspec
 
@@ -24,13 +24,14 @@ SHORTEST_LOG = 2_000_000
 LONGEST_LOG = 40_000_000
 """Some two million samples, which bounds the time to start after a crash."""
 LOG_PER_BYTE_HELD = 16
-_RECORD_BYTES = 12
+_RECORD_BYTES = 18
 _SERIES_BYTES = 100
 _WINDOW_BYTES = 400
 _ENTRY_BYTES = 200
 _PAGE_BYTES = 4096
 
-_encode_into = msgspec.json.Encoder().encode_into
+_Item = TypeVar("_Item")
+_encode = msgspec.json.Encoder().encode
 
 
 class SavedWindow(msgspec.Struct):
@@ -46,12 +47,12 @@ class _Samples(msgspec.Struct, frozen=True, gc=False, array_like=True, tag="samp
 
     group: str
     tag: Tag
-    quality: Quality
-    cause: str | None
-    is_replayed: bool
-    origin_replayed: bool
-    origin_retained: bool
-    has_outputs: bool
+    quality: Quality = "good"
+    cause: str | None = None
+    is_replayed: bool = False
+    origin_replayed: bool = False
+    origin_retained: bool = False
+    has_outputs: bool = False
     """The value is a pair instead, with an `_Output` for the trigger and each node since."""
 
 
@@ -85,6 +86,8 @@ class _News(msgspec.Struct, array_like=True):
     """The whole second from which wall times count. All times are in microseconds."""
     new_series: list[_Series]
     series_steps: list[int]
+    batch_counts: list[int]
+    """How many records share each instant, which the next two columns give."""
     steady_steps: list[int]
     wall_less_steady_steps: list[int]
     received_less_wall: list[int]
@@ -93,28 +96,47 @@ class _News(msgspec.Struct, array_like=True):
     """A JSON list."""
 
 
-@dataclass(slots=True)
-class _Pending:
-    new_series: list[_Series] = field(default_factory=list)
-    records: list[Json] = field(default_factory=list)
-    """Series number, instant, time received and device time of each, without a tuple to collect."""
-    values: bytearray = field(default_factory=bytearray)
-
-    @property
-    def size(self) -> int:
-        return len(self.values) + len(self.records) // 4 * _RECORD_BYTES
-
-
 class WindowLog:
     def __init__(self, layout: str, summarises: bool) -> None:
-        self.is_open = False
-        """False once the next entry is sure to be a snapshot. Nothing need be recorded until then."""
         self._layout, self._summarises = layout, summarises
-        self._numbers: dict[object, int] = {}
-        self._pending = _Pending()
+        self.close()
+
+    def close(self) -> None:
+        """Record nothing more, and have the next entry be a snapshot."""
+        self.is_open = False
+        self._numbers: dict[_Series, int] = {}
+        self._usual: dict[Tag, tuple[str, int]] = {}
+        """The group and series of each tag's good, live samples."""
         self._length = self._entries = 0
+        self._begin_entry()
+
+    def _begin_entry(self) -> None:
+        self._new_series: list[_Series] = []
+        self._records: list[Json] = []
+        """Series number, value, time received and device time of each, with no tuple to collect."""
+        self._batches: list[tuple[int, Instant]] = []
+        self._now: Instant | None = None
+        self._value_bytes = 0
 
     def add(self, group: str, message: Message, now: Instant) -> None:
+        sample, origin = message.result, message.origin
+        if (
+            type(sample) is Sample
+            and (type(sample.value) is float or type(sample.value) is int)
+            and sample.quality == "good"
+            and not (message.previous or message.variables or message.metadata)
+            and not (origin.replayed or origin.retained or sample.replayed)
+        ):
+            usual = self._usual.get(sample.tag)
+            if usual is None or usual[0] != group:
+                usual = self._usual[sample.tag] = group, self._number(_Samples(group, sample.tag))
+            if now is not self._now:
+                self._begin_batch(now)
+            self._records += (usual[1], sample.value, sample.received, sample.time)
+        else:
+            self._add_unusual(group, message, now)
+
+    def _add_unusual(self, group: str, message: Message, now: Instant) -> None:
         first, origin = message, message.origin
         while first.previous is not None and first.previous.origin is origin:
             first = first.previous
@@ -141,28 +163,35 @@ class WindowLog:
             self._record(_Turns(group), pane, now, now.wall, now.wall)
 
     def _record(self, series: _Series, value: object, now: Instant, received: float, time: float) -> None:
-        pending = self._pending
         self.is_open = False  # so that a value which cannot be encoded leaves no gap
-        _encode_into(value, pending.values, -1)
-        pending.values += b","
+        encoded = _encode(value)
+        self.is_open = True
+        if now is not self._now:
+            self._begin_batch(now)
+        self._records += (self._number(series), msgspec.Raw(encoded), received, time)
+        self._value_bytes += len(encoded)
+
+    def _begin_batch(self, now: Instant) -> None:
+        self._now = now
+        self._batches.append((len(self._records) // 4, now))
+
+    def _number(self, series: _Series) -> int:
         number = self._numbers.get(series)
         if number is None:
             number = self._numbers[series] = len(self._numbers)
-            pending.new_series.append(series)
+            self._new_series.append(series)
             self._length += _SERIES_BYTES
-        pending.records += (number, now, received, time)
-        self.is_open = True
+        return number
+
+    def _news_bytes(self) -> int:
+        return len(self._records) // 4 * _RECORD_BYTES + self._value_bytes
 
     def weigh(self, bytes_held: int, windows: int) -> None:
         """Close it if a snapshot would now be the better entry."""
-        snapshot, news = _PAGE_BYTES + bytes_held + windows * _WINDOW_BYTES, self._pending.size
+        snapshot, news = _PAGE_BYTES + bytes_held + windows * _WINDOW_BYTES, self._news_bytes()
         longest = min(max(SHORTEST_LOG, LOG_PER_BYTE_HELD * snapshot), LONGEST_LOG)
         if news > snapshot or self._length + news > longest:
             self.close()
-
-    def close(self) -> None:
-        self.is_open, self._numbers, self._pending = False, {}, _Pending()
-        self._length = self._entries = 0
 
     def snapshot(self, windows: Mapping[str, SavedWindow]) -> LogEntry:
         self.close()
@@ -175,16 +204,17 @@ class WindowLog:
         return entry
 
     def news(self, downtime: float) -> LogEntry | None:
-        pending, self._pending = self._pending, _Pending()
-        if not pending.records:
+        if not self._records:
             return None
-        self._length += pending.size + _ENTRY_BYTES
+        self._length += self._news_bytes() + _ENTRY_BYTES
         self._entries += 1
-        numbers, instants, received, times = (pending.records[column::4] for column in range(4))
+        numbers, values, received, times = (self._records[column::4] for column in range(4))
+        starts, instants = zip(*self._batches, strict=True)
         epoch = int(instants[0].wall)
-        steady = [round(now.steady * 1e6) for now in instants]
-        wall = [round((now.wall - epoch) * 1e6) for now in instants]
-        received, times = ([round((each - epoch) * 1e6) for each in column] for column in (received, times))
+        steady = _microseconds([now.steady for now in instants], 0)
+        wall = _microseconds([now.wall for now in instants], epoch)
+        counts = _steps([*starts[1:], len(numbers)])
+        is_dated, received = times != received, _microseconds(received, epoch)
         news = _News(
             self._entries,
             self._layout,
@@ -192,15 +222,27 @@ class WindowLog:
             downtime,
             instants[0].boot,
             epoch,
-            pending.new_series,
+            self._new_series,
             _steps(numbers),
+            counts,
             _steps(steady),
             _steps(list(map(sub, wall, steady))),
-            list(map(sub, received, wall)),
-            list(map(sub, times, received)),
-            b"[" + pending.values[:-1] + b"]",
+            list(map(sub, received, _each_repeated(wall, counts))),
+            list(map(sub, _microseconds(times, epoch), received)) if is_dated else [0] * len(times),
+            _encode(values),
         )
+        self._begin_entry()
         return LogEntry(msgspec.msgpack.encode(news), is_snapshot=False)
+
+
+def _microseconds(times: Sequence[float], epoch: int) -> list[int]:
+    """Rounded as `iso` rounds them. The samples of one socket read share a time, so few differ."""
+    rounded = {time: round((time - epoch) * 1e6) for time in set(times)}
+    return list(map(rounded.__getitem__, times))
+
+
+def _each_repeated(items: Iterable[_Item], counts: Iterable[int]) -> Iterator[_Item]:
+    return chain.from_iterable(map(repeat, items, counts))
 
 
 def _steps(numbers: Sequence[int]) -> list[int]:
@@ -243,19 +285,21 @@ def replay(entries: Iterator[bytes], windows: dict[str, SavedWindow]) -> None:
 
 
 def _records(news: _News, known: list[_Series]) -> Iterator[tuple[_Series, Json, Instant, float, float]]:
-    epoch, boot = news.epoch, news.boot
-    for number, value, steady, wall, received, time in zip(
+    epoch, steadies = news.epoch, list(accumulate(news.steady_steps))
+    walls = map(add, steadies, accumulate(news.wall_less_steady_steps))
+    batches = (
+        (wall, Instant(epoch + wall / 1e6, steady / 1e6, news.boot))
+        for wall, steady in zip(walls, steadies, strict=True)
+    )
+    for number, value, (wall, now), received, time in zip(
         accumulate(news.series_steps),
         msgspec.json.decode(news.values),
-        accumulate(news.steady_steps),
-        accumulate(news.wall_less_steady_steps),
+        _each_repeated(batches, news.batch_counts),
         news.received_less_wall,
         news.time_less_received,
         strict=True,
     ):
-        wall += steady
         received += wall
-        now = Instant(epoch + wall / 1e6, steady / 1e6, boot)
         yield known[number], value, now, epoch + received / 1e6, epoch + (received + time) / 1e6
 
 

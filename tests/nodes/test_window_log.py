@@ -33,7 +33,9 @@ def buffered(shape, after=None):
 
 def any_message(chance, now):
     value = chance.choice(VALUES) if chance.random() < 0.3 else chance.gauss(50, 5)
-    quality, cause = ("bad", "broken") if value is None else (chance.choice(["good", "uncertain"]), None)
+    quality, cause = (
+        ("bad", "broken") if value is None else (chance.choice(["good", "good", "uncertain"]), None)
+    )
     time, is_old = now.wall - chance.random(), chance.random() < 0.1
     sample = Sample(chance.choice(TAGS), value, quality, time, now.wall - 1e-4 / 3, is_old, cause=cause)
     message = Message("trigger", sample, Origin(now, is_old, chance.random() < 0.1))
@@ -78,6 +80,8 @@ def test_a_crash_after_any_commit_changes_no_output(shape, longest, monkeypatch)
     for seed in range(12):
         chance, before = random.Random(seed), buffered(shape)
         play(before, chance, chance.randrange(20, 300))
+        while before.explain().startswith("Empty"):  # an empty window is not kept
+            play(before, chance, 1)
         after = buffered(shape, after=before)
         logs.append(len(before.log))
         before.messages.clear()
