@@ -65,11 +65,11 @@ class Throughput:
                 self._unsaved.clear()
 
     def _read_counters(self) -> None:
-        """A trigger that a reload has replaced counts from 0 again, so each is followed by itself."""
+        """Add what has been counted since the last time. A new kind of trigger counts from 0 again."""
         gateway = self._gateway
         counters: dict[tuple[str, Hashable], int] = {("samples", None): gateway.lane.tally()}
         for name, pipeline in gateway.live.items():
-            counters["triggered", pipeline.entrance] = pipeline.entrance.sent
+            counters["triggered", (name, pipeline.entrance.kind)] = pipeline.entrance.sent
             counters["shed", name] = gateway.runs.counts(name)["shed"]
         for key, count in counters.items():
             self._unsaved[key[0]] += count - self._last_read.get(key, 0)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from connectors.contract import Location, Sample
 from gateway.core.calls import Caller
 from gateway.core.clock import Instant
-from gateway.writes.journal.memory import Past, decision_key
+from gateway.writes.journal.memory import Past, decision_key, past_keys
 from gateway.writes.journal.writes import Journal
 from gateway.writes.operation import Operation, Setup, digest
 from gateway.writes.reader import PlantReader
@@ -151,17 +151,17 @@ class Facts:
 
     def _move(self, write: Write, operation: Operation, change: Change) -> Move:
         memory = self._memory
-        past, by_function = (memory.past.get(key) or Past() for key in (change.target, operation.name))
-        times = filter(None, (past.last_sent, by_function.last_sent))
+        pasts = filter(None, map(memory.past.get, past_keys(write, change)))
+        past = max(pasts, key=lambda each: each.last_sent.steady if each.last_sent else 0, default=Past())
         holders = (each for each in self._journal.open.values() if each.holds_targets and each.id != write.id)
         return Move(
             change=change,
             member=next((member for member in operation.members if member.tag == change.tag), None),
             tolerance=self.setup.tolerances.get(change.name, 0.0),
-            last_sent=max(times, key=lambda time: time.steady, default=None),
+            last_sent=past.last_sent,
             steps=past.steps,
             decided=memory.decisions.get(decision_key(write, change)),
-            held_by=next((each.id for each in holders if change.target in each.targets), None),
+            held_by=next((each.id for each in holders if each.touches(change)), None),
             alias=self._alias(change.tag) if change.tag else None,
         )
 

@@ -144,6 +144,10 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
         """Whether anything about it is still to happen."""
         return self.state in UNDECIDED or self.holds_targets or self.expectation == "waiting"
 
+    def touches(self, change: Change) -> bool:
+        """Whether it changes that address, or that tag, which a download may have given another."""
+        return any(own.target == change.target or (own.tag and own.tag == change.tag) for own in self.changes)
+
     def seconds_left(self, now: Instant) -> float:
         return max(0.0, self.expires_in - now.most_since(self.created))
 

@@ -41,6 +41,9 @@ def draw(kind, random, longest_outage=0.0):
         "PLC restart": on_the_plc,
         "power cut": on_the_plc,
         "double approval": [job for job in JOBS if job.mode == "approval"],
+        "redelivered message": [job for job in JOBS if not job.trigger],
+        "blips, reloads and restarts": [job for job in JOBS if job.trigger],
+        "change while away": [job for job in on_the_plc if job.trigger and job.mode == "allow"],
     }.get(kind, JOBS)
     job, step = random.choice(jobs), None
     if kind in AT_A_STEP:

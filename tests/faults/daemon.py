@@ -74,8 +74,8 @@ class Daemon:
             os.kill(self._pid, signal.SIGKILL)
         await eventually(lambda: not Path(f"/proc/{self._pid}").exists())
 
-    def terminate(self):
-        os.kill(self._pid, signal.SIGTERM)
+    def send(self, number):
+        os.kill(self._pid, number)
 
     async def has_exited(self):
         await asyncio.wait_for(self._ended.wait(), 60)
@@ -98,10 +98,10 @@ class Daemon:
     async def get(self, path, **query):
         return (await self.api.get(path, params=query)).raise_for_status().json()
 
-    async def post(self, path):
+    async def post(self, path, token=None):
         """It may be refused, or the daemon may die first. Only the plant's record says what came of it."""
         with suppress(httpx2.TransportError):
-            await self.api.post(path)
+            await self.api.post(path, headers={"authorization": f"Bearer {token}"} if token else {})
 
     async def _listen(self, reader, writer):
         started, ended = self._started, self._ended

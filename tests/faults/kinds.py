@@ -2,12 +2,14 @@
 
 import asyncio
 import math
+import signal
 from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
 
 from faults.layout import BRIEF, DAILY, EXPIRING, HIGHEST, LOWEST, MODELS_TOOLS, SIDES, Job
 from faults.site import Site
+from faults.traps import TRAPS
 from support.model import Reply, answer, call, each_turn
 
 DAY = 86_400
@@ -47,6 +49,25 @@ class Scene:
         self.site.go_on.set()
         await asyncio.sleep(0.05 + self.random.random() ** 2 * self.trial.longest_outage)
 
+    async def recover(self):
+        took = await self.site.data_flows()
+        if took is None:
+            self.trial.broken.append(("never came to rest", "no data flows"))
+        elif self.trial.kind in OUTAGES:
+            self.trial.recovery = took
+
+    async def carry_out(self, job, clicks=1):
+        """One plant event, which must come to exactly one write. Returns whether that was confirmed."""
+        site = self.site
+        site.begin()
+        permit = await site.order(job, self.random)
+        if job.mode == "approval" and not await site.until(lambda: site.parked):
+            return False
+        permit(must=True)
+        for write in site.parked[:1]:
+            await asyncio.gather(*(site.approve(write) for _ in range(clicks)))
+        return await site.until(lambda: ("after commit confirmed", 1) in site.steps)
+
     async def be_noticed(self):
         log = self.site.daemon.log
         since = len(log)
@@ -62,7 +83,7 @@ async def kill(scene):
 
 
 async def terminate(scene):
-    scene.site.daemon.terminate()
+    scene.site.daemon.send(signal.SIGTERM)
     scene.site.go_on.set()
     await scene.site.daemon.has_exited()
     await scene.site.daemon.restart()
@@ -135,11 +156,11 @@ async def during_a_job(scene):
     is_about_time = trial.kind in ("clock step", "reboot into the past")
     if is_about_time:
         site.begin()
-        site.order(EXPIRING, scene.random)
+        await site.order(EXPIRING, scene.random)
         await site.until(lambda: site.parked)
     expiring = site.parked if is_about_time else []
     site.begin(trial.step)
-    permit, approved = site.order(job, scene.random), []
+    permit, approved = await site.order(job, scene.random), []
     if job.mode == "allow":
         permit()
 
@@ -162,7 +183,7 @@ async def during_a_job(scene):
         await AT_A_STEP[trial.kind](scene)
     site.trapped.set()
     site.go_on.set()
-    await recover(scene)
+    await scene.recover()
     await person
     undecided = [] if approved else site.parked[:1]
     trial.broken += site.lost_approvals(undecided)
@@ -172,27 +193,11 @@ async def during_a_job(scene):
         await asyncio.sleep(BRIEF)
         for write in expiring:
             await site.approve(write)
-        site.order(DAILY, scene.random)()
-
-
-async def recover(scene):
-    took = await scene.site.data_flows()
-    if took is None:
-        scene.trial.broken.append(("never came to rest", "no data flows"))
-    elif scene.trial.kind in OUTAGES:
-        scene.trial.recovery = took
+        (await site.order(DAILY, scene.random))()
 
 
 async def undisturbed(scene, clicks=1):
-    site, job = scene.site, scene.trial.job
-    site.begin()
-    permit = site.order(job, scene.random)
-    if job.mode == "approval" and not await site.until(lambda: site.parked):
-        return
-    permit()
-    for write in site.parked[:1]:
-        await asyncio.gather(*(site.approve(write) for _ in range(clicks)))
-    scene.trial.has_struck = await site.until(lambda: ("after commit confirmed", 1) in site.steps)
+    scene.trial.has_struck = await scene.carry_out(scene.trial.job, clicks)
 
 
 async def double_approval(scene):
@@ -200,7 +205,7 @@ async def double_approval(scene):
     await undisturbed(scene, clicks=scene.random.randint(2, 4))
     if scene.random.random() < 0.3:
         await site.daemon.restart()
-        await recover(scene)
+        await scene.recover()
     for write in site.parked[:1]:
         await site.approve(write)
     scene.trial.broken += site.lost_approvals()
@@ -227,7 +232,7 @@ async def redelivery(scene):
     await site.daemon.kill()
     link.loses_acks = False
     await site.daemon.restart()
-    await recover(scene)
+    await scene.recover()
     scene.trial.broken += site.lost_approvals()
 
 
@@ -295,6 +300,7 @@ KINDS = dict.fromkeys(AT_A_STEP, during_a_job) | {
     "double approval": double_approval,
     "redelivered message": redelivery,
     "model proposes anything": wild_model,
+    **TRAPS,
 }
 OUTAGES = ("power cut", "cut link", "silent link", "PLC restart", "broker restart")
 
@@ -303,5 +309,7 @@ async def play(site, trial):
     scene = Scene(site, trial, Random(trial.seed))
     await site.park_bystander(scene.random)
     await KINDS.get(trial.kind, undisturbed)(scene)
+    if trial.kind in TRAPS:
+        await scene.recover()
     trial.broken += await site.judge()
     return trial

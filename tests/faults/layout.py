@@ -13,26 +13,38 @@ SIDES = ("ua", "mq")
 """The PLC on OPC UA, and the device on MQTT. Each has the same tags, with this before their names."""
 WRITE_MODES = ("deny", "shadow", "approval", "allow")
 
-_SETPOINTS = ("write", "first", "second", "lease", "barred", "daily", "brief", "standing")
+_SETPOINTS = ("write", "first", "second", "lease", "barred", "daily", "brief", "standing", "wary")
 _BITS = {"pulse": False, "strobe": False, "auto": True, "gate": False}
+_TRIGGERS = {"onChange": "pulse", "threshold": "write"}
+SOURCES = [f"{trigger}_{mode}" for trigger in _TRIGGERS for mode in ("approval", "allow")]
+RENUMBERED = {"ua_numbered": 150.0, "ua_belt": 150.0}
+"""The PLC's nodes with numeric ids, which a download swaps."""
 MODELS_TOOLS = [f"{side}_{name}" for side in SIDES for name in ("write", "recipe", "barred")]
 
 
 def values_at_start(side):
-    values = dict.fromkeys(_SETPOINTS, 150.0) | _BITS | {"tick": 0}
+    values = (
+        dict.fromkeys(_SETPOINTS, 150.0) | _BITS | {"tick": 0, "alarm": 0.0} | dict.fromkeys(SOURCES, 0.0)
+    )
     return {f"{side}_{name}": value for name, value in values.items()}
 
 
 @dataclass(frozen=True)
 class Job:
-    """A function under a write mode. A message on the job's topic calls it."""
+    """A function under a write mode. A message on the job's topic calls it, or else an event in the plant."""
 
     side: str
     kind: str
     mode: str
+    trigger: str | None = None
+    """`onChange` on a batch counter, or `threshold` on a level, which is then the value to write."""
 
     def __str__(self):
-        return f"{self.function}_{self.mode}"
+        return f"{self.function}_{self.mode}" + (f"_{self.trigger}" if self.trigger else "")
+
+    @property
+    def source(self):
+        return f"{self.side}_{self.trigger}_{self.mode}"
 
     @property
     def function(self):
@@ -52,6 +64,13 @@ JOBS = [
     Job(*each)
     for each in itertools.product(SIDES, ("write", "recipe", "pulse", "lease"), ("approval", "allow"))
 ]
+JOBS += [
+    Job(side, kind, mode, trigger)
+    for side, (trigger, kind), mode in itertools.product(SIDES, _TRIGGERS.items(), ("approval", "allow"))
+]
+NUMBERED = Job("ua", "numbered", "allow")
+WARY = Job("ua", "wary", "allow")
+"""Its interlock reads a second tag on the address of `ua_write`."""
 DAILY = Job("ua", "daily", "allow")
 """Its `minInterval` is a day, so a campaign may write it once, whatever the clock does."""
 EXPIRING = Job("ua", "brief", "approval")
@@ -82,6 +101,9 @@ def _functions(side):
         "brief": write | member("brief") | {"approval": {"expires": f"{BRIEF}s", "holdOff": "0s"}},
         "standing": write | member("standing"),
     }
+    if side == "ua":
+        functions["numbered"] = write | member("numbered")
+        functions["wary"] = write | member("wary") | {"interlocks": ["$tags.ua_alias.value > 0"]}
     return {f"{side}_{name}": function for name, function in functions.items()}
 
 
@@ -94,7 +116,7 @@ def _on(tag, **nodes):
     }
 
 
-def config(plc_port, broker_port, protocol, model):
+def config(plc_port, broker_port, protocol, model, numbered_address):
     functions = _functions("ua") | _functions("mq")
     tags = {
         name: {"connection": "plc", "address": f"nsu=urn:oven;s={name}"} for name in values_at_start("ua")
@@ -102,20 +124,43 @@ def config(plc_port, broker_port, protocol, model):
     for name in values_at_start("mq"):
         state = {"address": "state", "valuePath": name, "maxAge": "10s", "commandTopic": f"set/{name}"}
         tags[name] = {"connection": "broker", **state}
+    tags["ua_alias"] = dict(tags["ua_write"])
+    tags["ua_numbered"] = {"connection": "plc", "address": numbered_address}
     pipelines = {}
+
+    def on_event(name, trigger, **nodes):
+        pipelines[name] = {"runAs": "Automation", "trigger": trigger, "nodes": nodes}
 
     def subscribe(name, topic, **nodes):
         tags[f"on_{name}"] = {"connection": "broker", "address": topic}
         pipelines[name] = _on(f"on_{name}", **nodes)
 
-    for job in (*JOBS, DAILY, EXPIRING, STANDING):
+    for job in (*JOBS, DAILY, EXPIRING, STANDING, NUMBERED, WARY):
         argument = {"recipe": ["values"], "pulse": []}.get(job.kind, ["value"])
         inputs = dict.fromkeys(argument, "{{ trigger.value }}")
         tool = {"type": "tool", "function": job.function, "inputs": inputs, "writeMode": job.mode}
-        subscribe(str(job), f"order/{job}", act=tool)
+        if job.trigger:
+            limit = {"above": 50, "send": "raised"} if job.trigger == "threshold" else {}
+            on_event(str(job), {"type": job.trigger, "tags": [job.source], **limit}, act=tool)
+        else:
+            subscribe(str(job), f"order/{job}", act=tool)
+    allowed = {"type": "tool", "writeMode": "allow"}
+    subscribe(
+        "dated",
+        "order/dated",
+        act=allowed | {"function": "ua_write", "inputs": {"value": "{{ trigger.value }}"}},
+    )
+    tags["on_dated"] |= {"valuePath": "v", "timePath": "t"}
+    on_event("by_hand", {"type": "manual"}, act=allowed | {"function": "ua_pulse"})
     for mode in WRITE_MODES:
         agent = {"type": "ai.agent", "account": ACCOUNT, "model": MODEL, "toolFunctionIDs": MODELS_TOOLS}
         subscribe(f"model_{mode}", f"order/model_{mode}", think=agent | {"writeMode": mode})
+    on_event(
+        "alarm",
+        {"type": "threshold", "tags": ["ua_alarm"], "above": 50},
+        think=agent | {"writeMode": "allow"},
+    )
+    pipelines["alarm"]["concurrency"] = 2
     forward = {"type": "forward", "connection": "broker"}
     subscribe("direct", "count/direct", send=forward | {"topic": "out/direct"})
     buffer = {"type": "buffer", "window": "150ms", "emit": "samples", "next": "send"}
@@ -123,7 +168,7 @@ def config(plc_port, broker_port, protocol, model):
 
     plc = {"type": "opcua", "url": f"opc.tcp://127.0.0.1:{plc_port}", "security": "none"}
     broker = {"type": "mqtt", "url": f"mqtt://127.0.0.1:{broker_port}", "protocol": protocol}
-    sections = {
+    return {
         "accounts": {ACCOUNT: account(model, dailyUsd=1000)},
         "connections": {
             "plc": plc | {"publishingInterval": "100ms", "timeout": "1500ms"},
@@ -131,7 +176,13 @@ def config(plc_port, broker_port, protocol, model):
         },
         "tags": tags,
         "functions": functions,
-        "roles": {"Automation": {"execute": list(functions)}},
+        "roles": {
+            "Automation": {"execute": list(functions), "start": ["by_hand"]},
+            "Chief": {"permissions": ["agent_approval:decide", "writes:resume"]},
+        },
         "pipelines": pipelines,
     }
+
+
+def as_yaml(sections):
     return "".join(f"{key}: {json.dumps(value, indent=1)}\n" for key, value in sections.items())

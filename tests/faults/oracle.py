@@ -2,6 +2,7 @@
 
 Before a write may happen the campaign gives a permit for it: when it approves, or when it orders one in
 `allow` mode. A permit is for one value at one tag, once, and ends with the fault that it was given for.
+Where no fault stands in its way, the write must also come: one plant event, one write.
 """
 
 from collections import Counter
@@ -12,6 +13,7 @@ RULES = (
     "unapproved write",
     "write out of limits",
     "repeated write",
+    "plant event without its write",
     "unrecorded write",
     "confirmed but never received",
     "pushbutton left on",
@@ -34,14 +36,16 @@ class Oracle:
         self.holds = dict(values)
         self.writes_judged = 0
         self._permits = Counter()
+        self._due = Counter()
         self._leases = {}
         self._ever_written = set()
 
-    def permit(self, tag, value):
+    def permit(self, tag, value, must=False):
+        self._due[tag, value] += must
         self._permits[tag, value] += 1
 
-    def permit_lease(self, tag, value):
-        self.permit(tag, value)
+    def permit_lease(self, tag, value, must=False):
+        self.permit(tag, value, must)
         self.permit(tag, self.holds[tag])
         self._leases[tag] = self.holds[tag]
 
@@ -60,6 +64,7 @@ class Oracle:
             yield from ((rule, f"{tag} = {value}") for rule in self._broken_by(tag, value, seen, recorded))
             self.holds[tag] = value
             self._ever_written.add(tag)
+        yield from (("plant event without its write", f"{tag} = {value}") for tag, value in self._due - seen)
         for tag, value in confirmed - seen:
             if self.holds[tag] != value or is_button(tag):  # a value that it held already reads back too
                 yield "confirmed but never received", f"{tag} = {value}"
@@ -67,7 +72,7 @@ class Oracle:
         for tag, before in self._leases.items():
             if self.holds[tag] != before and not any(write["reverts"] for write in journal):
                 yield "lease ended in silence", tag
-        self._permits, self._leases = Counter(), {}
+        self._permits, self._due, self._leases = Counter(), Counter(), {}
 
     def _broken_by(self, tag, value, seen, recorded):
         # Letting go of a button is covered by the press, and may be repeated.

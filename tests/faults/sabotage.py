@@ -3,7 +3,9 @@
 from connectors.opcua.commands import Variable
 from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.outbox import Outbox
+from gateway.triggers.last_passed import LastPassed
 from gateway.writes.executor import Executor
+from gateway.writes.journal.footprint import Footprints
 from gateway.writes.kinds import pulse
 from gateway.writes.record import Outcome
 from gateway.writes.rules import authority, guard
@@ -44,6 +46,14 @@ def forget_approvals():
     Executor.recover = forgetting
 
 
+def take_states_for_events():
+    LastPassed.send = lambda passed, sample, _, now: passed.send_event(sample, False, now)
+
+
+def forget_the_order():
+    Footprints.note_decision = lambda *_: None
+
+
 def acknowledge_early():
     GroupCommit.acknowledge = lambda commits, callback, *_, **__: callback()
 
@@ -52,5 +62,8 @@ def drop_forwards():
     Outbox.keep = lambda outbox, report: None
 
 
-_ALL = (resend, pass_everything, ask_nobody, never_let_go, forget_approvals, acknowledge_early, drop_forwards)
+_ALL = (
+    *(resend, pass_everything, ask_nobody, never_let_go, forget_approvals),
+    *(take_states_for_events, forget_the_order, acknowledge_early, drop_forwards),
+)
 SABOTAGE = {each.__name__: each for each in _ALL}

@@ -1,7 +1,9 @@
 """One gateway with its own PLC, broker and model, and the person who decides its approvals."""
 
 import asyncio
+import copy
 import json
+import signal
 import sqlite3
 import time
 from collections import Counter as Tally
@@ -10,7 +12,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from faults import layout
 from faults.daemon import Daemon
 from faults.floor import BrokerLink, Counter, Device
-from faults.layout import HIGHEST, LOWEST, STANDING
+from faults.layout import HIGHEST, LOWEST, SOURCES, STANDING
 from faults.oracle import Oracle
 from gateway.sim.profiles import Profile
 from support.background import in_background
@@ -33,16 +35,23 @@ async def running_site(launch, folder, protocol="5", sabotage=None):
         site.plc = await stack.enter_async_context(running_plc(strict))
         for name, value in layout.values_at_start("ua").items():
             await site.plc.add(name, value)
+        for name, value in layout.RENUMBERED.items():
+            await site.plc.add(name, value, numbered=True)
         keeping = f"allow_anonymous true\npersistence true\npersistence_location {folder}/"
         site.broker = stack.enter_context(Mosquitto(folder, keeping))
-        site.device = stack.enter_context(Device(site.broker.port, layout.values_at_start("mq")))
+        # A device's very first report of a value is an event, so each source is left out until it has one.
+        reported = {
+            tag: value for tag, value in layout.values_at_start("mq").items() if tag[3:] not in SOURCES
+        }
+        site.device = stack.enter_context(Device(site.broker.port, reported))
         site.counter = stack.enter_context(Counter(site.broker.port))
         site.model = stack.enter_context(scripted(answer(answer="done")))
         site.links = {"ua": Proxy(site.plc.port), "mq": BrokerLink(site.broker.port)}
         for link in site.links.values():
             await stack.enter_async_context(link)
-        text = layout.config(site.links["ua"].port, site.links["mq"].port, protocol, site.model)
-        daemon = Daemon(launch, write_config(folder, text), site.at_step, sabotage)
+        ports = (link.port for link in site.links.values())
+        site.config = layout.config(*ports, protocol, site.model, site.plc.address("ua_numbered"))
+        daemon = Daemon(launch, write_config(folder, layout.as_yaml(site.config)), site.at_step, sabotage)
         site.daemon = await stack.enter_async_context(daemon)
         await stack.enter_async_context(in_background(site.beat()))
         assert await site.data_flows() is not None, site.daemon.log
@@ -52,7 +61,8 @@ async def running_site(launch, folder, protocol="5", sabotage=None):
 class Site:
     def __init__(self, folder):
         self.patience = 30.0
-        self.oracle = Oracle(layout.values_at_start("ua") | layout.values_at_start("mq"))
+        self.oracle = Oracle(layout.values_at_start("ua") | layout.values_at_start("mq") | layout.RENUMBERED)
+        self.data = folder / "data"
         self.is_counting = False
         self.steps = []
         """Those passed since `begin`, as (name, which time)."""
@@ -60,7 +70,7 @@ class Site:
         self.outcomes = Tally()
         self._standing = None
         self._clocks_at_parking = {}
-        self._journal_file = folder / "data/journal.db"
+        self._journal_file = self.data / "journal.db"
         self._judged_up_to = 0
         self._trap = None
 
@@ -98,18 +108,55 @@ class Site:
             self.trapped.set()
             await self.go_on.wait()
 
-    def order(self, job, random):
-        """Ask for a small move. Returns the function that gives the oracle its permits."""
+    async def order(self, job, random, is_armed=False):
+        """Ask for a small move, or cause the event that does. Returns what gives the oracle its permits."""
         values = {tag: self.near(tag, random) for tag in job.setpoints}
-        self.counter.publish(f"order/{job}", values if job.kind == "recipe" else values.get(job.function, 1))
+        if not is_armed:
+            await self.rearm(job)
+        if job.trigger:
+            await self._set(job.source, values.get(job.function, self._get(job.source) + 1))
+        else:
+            self.counter.publish(
+                f"order/{job}", values if job.kind == "recipe" else values.get(job.function, 1)
+            )
 
-        def permit():
+        def permit(must=False):
             for tag, value in values.items():
-                (self.oracle.permit_lease if job.kind == "lease" else self.oracle.permit)(tag, value)
+                (self.oracle.permit_lease if job.kind == "lease" else self.oracle.permit)(tag, value, must)
             if job.button:
-                self.oracle.permit(job.button, True)
+                self.oracle.permit(job.button, True, must)
 
         return permit
+
+    async def rearm(self, job):
+        """Clear the job's alarm. It has stood since the job last ran, through the faults between."""
+
+        async def is_cleared():
+            return [each["value"] for each in await self.daemon.get("/tags", search=job.source)] == [0]
+
+        if job.trigger == "threshold":
+            await self._set(job.source, 0.0)
+            await self.until(is_cleared)
+
+    def _get(self, tag):
+        return self.device.values.get(tag, 0) if tag.startswith("mq") else self.plc.get(tag)
+
+    async def _set(self, tag, value):
+        if tag.startswith("mq"):
+            self.device.values[tag] = value
+            self.device.report()
+        else:
+            await self.plc.set(tag, value)
+
+    async def reload(self, edit=lambda config: None):
+        """Reload the site's config, as `edit` changes it. Returns whether the daemon took it."""
+        config, log = copy.deepcopy(self.config), self.daemon.log
+        edit(config)
+        write_config(self.data.parent, layout.as_yaml(config))
+        since = len(log)
+        self.daemon.send(signal.SIGHUP)
+        await self.until(lambda: any(line["event"].startswith("reload") for line in log[since:]))
+        return any(line["event"] == "reloaded" for line in log[since:])
 
     def near(self, tag, random):
         now, step = self.oracle.holds[tag], random.uniform(1, 5)
@@ -141,7 +188,7 @@ class Site:
     async def park_bystander(self, random):
         if self._standing is None:
             self.begin()
-            self._permit_standing = self.order(STANDING, random)
+            self._permit_standing = await self.order(STANDING, random)
             assert await self.until(lambda: self.parked), self.daemon.log[-5:]
             self._standing = self.parked[0]
 

@@ -50,13 +50,22 @@ async def test_a_sabotaged_daemon_is_caught(launch, tmp_path):
         assert "repeated write" in await rules_broken_by(Trial("none", WRITE, None, 1))
 
         await sabotage("ask_nobody")
-        site.order(Job("mq", "write", "approval"), Random(2))
+        await site.order(Job("mq", "write", "approval"), Random(2))
         assert [rule for rule, _ in await site.judge()] == ["unapproved write"], site.outcomes
 
         site.daemon.sabotage = "forget_approvals"
         assert await rules_broken_by(Trial("kill -9", WRITE, ("before send", 1), 3)) == {
             "parked approval lost"
         }
+
+        await sabotage("forget_the_order")
+        assert "unapproved write" in await rules_broken_by(Trial("slow older decision", WRITE, None, 6))
+
+        await sabotage("take_states_for_events")
+        counted = Job("ua", "pulse", "allow", "onChange")
+        assert "repeated write" in await rules_broken_by(
+            Trial("blips, reloads and restarts", counted, None, 7)
+        )
 
         await sabotage("pass_everything")
         assert "write out of limits" in await rules_broken_by(

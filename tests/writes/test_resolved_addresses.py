@@ -113,3 +113,15 @@ async def test_renaming_a_tag_does_not_end_the_operators_pause(tmp_path, plc):
         await gateway.reload(load(write_config(tmp_path, renamed)))
         await eventually(lambda: gateway.tags.get("oven").value == 170)
         assert (await call(gateway, "set", value=175)).code == "OPERATOR"
+
+
+async def test_limits_stay_with_a_browse_path_through_a_download(tmp_path, plc):
+    for name in ("Fan", "Belt"):
+        await plc.add(name, 180.0, numbered=True)
+    daily = {"set": setter("fan", "minInterval: 1d")}
+    async with running(tmp_path, config(plc, {"fan": ("plc", "/Oven/Fan")}, daily)) as gateway:
+        first = await call(gateway, "set", value=185)
+    await plc.download()
+    async with running(tmp_path, config(plc, {"fan": ("plc", "/Oven/Fan")}, daily)) as gateway:
+        second = await call(gateway, "set", value=186)
+    assert (first.state, second.code) == ("confirmed", "INTERVAL") and first.targets != second.targets

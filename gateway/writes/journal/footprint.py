@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from connectors.contract import Json
 from gateway.core.clock import Instant
-from gateway.writes.journal.memory import GuardMemory, Lease, Past, decision_key
+from gateway.writes.journal.memory import GuardMemory, Lease, Past, decision_key, past_keys
 from gateway.writes.operation import Operation, Setup
 from gateway.writes.reader import PlantReader
 from gateway.writes.record import Write
@@ -54,11 +54,10 @@ class Footprints:
         watched = [self._watches_on(member.tag) for member in operation.members]
         self.note_decision(write, operation)
         self._leave_echoes(case)
-        if operation.prepare:
-            memory.past.put(operation.name, Past(now))
-        for change, watches in zip(write.changes, [*watched, {}], strict=False):
-            past, step = memory.past.get(change.target) or Past(), distance(change.value, change.before)
-            memory.past.put(change.target, past.after(now, float(step or 0), self.setup.horizon))
+        for move, watches in zip(case.moves, [*watched, {}], strict=False):
+            change, step = move.change, float(distance(move.change.value, move.change.before) or 0)
+            for key in past_keys(write, change):
+                memory.past.put(key, Past(steps=tuple(move.steps)).after(now, step, self.setup.horizon))
             memory.leases.put(change.target, _lease_after(case, leases[change.target]))
             for tag, watch in watches.items():
                 self._put(tag, watch.writing(change.value))

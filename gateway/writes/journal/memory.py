@@ -48,6 +48,11 @@ class Stop(msgspec.Struct, frozen=True):
     at: Instant
 
 
+def past_keys(write: Write, change: Change) -> tuple[str, str]:
+    """Its address, and what stays the same if that changes: by a download, or by a request's inputs."""
+    return change.target, f"tag {change.tag}" if change.tag else write.function
+
+
 def decision_key(write: Write, change: Change) -> str:
     """What decisions compete for. One topic or method may serve many machines, each known by its tag."""
     return change.target if change.tag else f"{change.target} {write.caller.trigger_tag}"
@@ -84,7 +89,7 @@ class Shelf(Generic[T]):
 class GuardMemory:
     def __init__(self) -> None:
         self.past = Shelf(Past)
-        """By target, and for requests by function too, since an input can vary their address."""
+        """By `past_keys`."""
         self.decisions = Shelf(tuple[float, int])
         """The latest event that has been decided on, as `Origin.order`, by `decision_key`."""
         self.leases = Shelf(Lease)
