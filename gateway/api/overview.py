@@ -50,7 +50,7 @@ async def _failing(gateway: Gateway, pipelines: list[dict[str, Json]], start: fl
 
 
 def _bad_tags(gateway: Gateway) -> dict[str, Json]:
-    causes = Counter(sample.cause or "no cause given" for sample in gateway.tags if sample.quality == "bad")
+    causes = Counter(sample.cause or "no cause given" for sample in gateway.tags.of_quality("bad"))
     return {"total": causes.total(), "causes": dict(causes.most_common(MOST_CAUSES))}
 
 

@@ -15,11 +15,9 @@ from gateway.core.timers import Timer, Timers
 from gateway.runtime.families import Families
 from gateway.runtime.pipeline import Pipeline
 from gateway.runtime.sample_age import age_check, age_limit
-from gateway.tags.table import NEVER_HEARD, TagState, TagTable
+from gateway.tags.table import NEVER_HEARD, NOT_HEARD_AGAIN, TagState, TagTable
 from gateway.triggers.base import Receiver
 from gateway.triggers.sample import EverySample
-
-_NOT_HEARD_AGAIN = "no sample has come since the link came up"
 
 
 class _Audience:
@@ -165,7 +163,7 @@ class Lane:
             cause = _link_cause(connection, why)
             for state in self._states_on(connection):
                 if state.sample.cause == cause:
-                    state.sample = replace(state.sample, cause=_NOT_HEARD_AGAIN)
+                    state.sample = replace(state.sample, cause=NOT_HEARD_AGAIN)
 
     def state_of(self, tag: Tag, now: Instant) -> TagState:
         """Find a tag in the table, or add it, making room first if its family is full."""

@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Collection, Iterator, Mapping
 
-from connectors.contract import Sample, Tag
+from connectors.contract import Quality, Sample, Tag
 from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.tags.history import SPACING, History
@@ -15,6 +15,7 @@ HISTORY_POINTS = 1_000_000
 MOST_POINTS_A_TAG = 1_800
 FEWEST_POINTS_A_TAG = 8
 NEVER_HEARD = "no sample has come yet"
+NOT_HEARD_AGAIN = "no sample has come since the link came up"
 
 
 class TagState:
@@ -49,6 +50,15 @@ class TagTable:
         """The current sample. Until its first, a fixed tag is bad and a member of a family is unknown."""
         state = self._by_name.get(name)
         return state.sample if state else None
+
+    def of_quality(self, quality: Quality) -> Iterator[Sample]:
+        """The current samples of that quality. A tag of events is not bad for having had none."""
+        for sample in self:
+            is_quiet = sample.cause in (NEVER_HEARD, NOT_HEARD_AGAIN)
+            if sample.quality == quality and not (
+                is_quiet and self.settings[sample.tag.entry].carries_events
+            ):
+                yield sample
 
     def seen(self, name: str) -> Instant | None:
         """When the tag's last sample arrived."""

@@ -1,5 +1,6 @@
 from connectors.contract import Sample, Tag
 from connectors.mqtt.settings import MqttTag
+from connectors.opcua.settings import OpcUaTag
 from gateway.core.clock import Instant
 from gateway.tags.table import MOST_POINTS_A_TAG, TagTable
 
@@ -29,3 +30,10 @@ def test_history_is_bounded_and_keeps_recent_points_whole():
     assert len(values) <= MOST_POINTS_A_TAG
     assert values[-900:] == list(range(19_100, 20_000))
     assert values[0] < 20_000 - 2 * MOST_POINTS_A_TAG
+
+
+def test_a_tag_of_events_is_not_listed_as_bad_for_having_had_none():
+    table = TagTable()
+    given = {"alarms": {"address": "i=2253", "events": True}, "temp": {"address": "ns=2;s=Temp"}}
+    table.configure({name: OpcUaTag(connection="plc", **each) for name, each in given.items()}, Instant(0, 0))
+    assert [sample.tag.name for sample in table.of_quality("bad")] == ["temp"]

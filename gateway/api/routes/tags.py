@@ -69,7 +69,7 @@ def _find(request: Request, gateway: Gateway, search: str, quality: Quality | No
     index: TagIndex = request.app.state.tag_index
     if quality is None:
         return index.find(search)
-    wanted = {sample.tag.name for sample in gateway.tags if sample.quality == quality}
+    wanted = {sample.tag.name for sample in gateway.tags.of_quality(quality)}
     return [name for name in index.find(search) if name in wanted]
 
 

@@ -92,7 +92,9 @@ class Journal:
             async with self.memory.saving(self._database) as transaction:
                 rivals = [await self._store(transaction, rival, actor, None) for rival in rivals]
                 if (was, write.state) == ("pending", "sending"):
-                    approval = {"function": write.function, "value": abridged(write.value)}
+                    approval = {
+                        key: abridged(write.as_json()[key]) for key in ("function", "tag", "value", "unit")
+                    }
                     await self.audit.append(transaction, actor, "write.approved", approval, write.id)
                 write = await self._store(transaction, write, actor, event)
                 if old is None:
