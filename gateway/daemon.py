@@ -1,29 +1,32 @@
-"""The daemon: start, reload on SIGHUP, and stop on SIGTERM."""
+"""The daemon: start, reload on SIGHUP, stop on SIGTERM, and start afresh to repair a damaged database."""
 
 import asyncio
 import gc
 import signal
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import zlib
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+import msgspec
 import structlog
 
-from connectors.contract import ConnectorError
 from gateway.api.server import serving
 from gateway.api.tokens import warn_of_unscoped_tokens
-from gateway.config.load import load
 from gateway.config.model import Config
-from gateway.config.problems import ConfigError, FileLine, Problem
-from gateway.config.secrets import unavailable_secrets
-from gateway.core.failure import Failure
 from gateway.runtime import systemd
-from gateway.runtime.gateway import Gateway
-from gateway.runtime.journal_care import watch_journal
-from gateway.runtime.upkeep import prune_for_ever, take_pulse
-from gateway.store.database import StoreError
-from gateway.store.store import open_store
+from gateway.runtime.gateway import Gateway, without_group
+from gateway.runtime.journal_care import LOOK_EVERY, watch_for_stop_requests, watch_journal
+from gateway.runtime.reloading import record_config, reload
+from gateway.runtime.upkeep import PULSE, prune_for_ever, take_pulse, tend_disk, tend_disk_for_ever
+from gateway.store.database import Damaged, request_repair
+from gateway.store.room import hold_reserve, release_reserve
+from gateway.store.salvage import find_damage
+from gateway.store.store import JOURNAL_FILE, STATE_FILE, open_store
+
+MOST_FAILED_STARTS = 3
+"""In a row, because of damage. Each file may need one repair; a disk that needs more is beyond it."""
 
 log = structlog.get_logger()
 
@@ -34,71 +37,105 @@ async def started(config: Config) -> AsyncIterator[Gateway]:
         gateway = Gateway(store)
         async with gateway.running(config), serving(gateway):
             gateway.faults.keep_looking(gateway.timers, gateway.clock.now())
-            await _record_config(gateway)
+            await record_config(gateway)
             await warn_of_unscoped_tokens(store)
-            watching = asyncio.create_task(watch_journal(store.journal, gateway.writes, gateway.problems))
-            try:
+            async with _meanwhile(
+                watch_journal(store.journal, gateway.writes, gateway.problems),
+                watch_for_stop_requests(config.data_dir, gateway.writes),
+            ):
                 yield gateway
-            finally:
-                watching.cancel()
 
 
 async def serve(config: Config) -> None:
-    signals: asyncio.Queue[signal.Signals] = asyncio.Queue()
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
-    async with started(config) as gateway, asyncio.TaskGroup() as tasks:
-        chores = [
-            tasks.create_task(take_pulse(gateway, lambda: systemd.notify("WATCHDOG=1"))),
-            tasks.create_task(prune_for_ever(gateway)),
-        ]
-        _spare_the_collector()
-        log.info("started", config=str(config.path), console=config.http.console_url)
-        systemd.notify("READY=1")
-        while await signals.get() == signal.SIGHUP:
-            systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
-            await reload(gateway)
-            systemd.notify(
-                "READY=1", f"STATUS={'Reload refused' if 'reload' in gateway.problems else 'Running'}"
-            )
-        systemd.notify("STOPPING=1")
-        for chore in chores:
-            chore.cancel()
+    await _Daemon(config).run()
     log.info("stopped")
 
 
-async def reload(gateway: Gateway) -> None:
-    """A config that cannot be used leaves the old one running, and says so in `status`."""
-    try:
-        config = await asyncio.to_thread(load_to_run, gateway.config.path)
-        if (config.data_dir, config.http) != (gateway.config.data_dir, gateway.config.http):
-            raise Failure("RESTART_NEEDED", "dataDir and http change only with a restart")
-        await gateway.reload(config)
-    except (ConfigError, ConnectorError, Failure) as error:
-        gateway.problems.report("reload", f"the old config is still running:\n{error}")
-        log.error("reload refused; the old config is still running", cause=str(error))
-    else:
-        gateway.problems.report("reload", None)
-        await _record_config(gateway)
-        log.info("reloaded", digest=config.digest)
+class _Daemon:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._signals: asyncio.Queue[signal.Signals] = asyncio.Queue()
+        self._is_stopping = False
+        self._failed_starts = 0
+
+    async def run(self) -> None:
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self._signals.put_nowait, number)
+        async with _meanwhile(_feed_watchdog()):
+            while not self._is_stopping:
+                try:
+                    await self._run_gateway()
+                except* (Damaged, msgspec.DecodeError, zlib.error) as group:
+                    self._failed_starts += 1
+                    if self._failed_starts > MOST_FAILED_STARTS:
+                        raise
+                    if not group.subgroup(Damaged) and not await _ask_for_repairs(self._config.data_dir):
+                        raise
+                if not self._is_stopping:
+                    log.error("a database is damaged; starting afresh to repair it")
+                    gc.unfreeze()
+
+    async def _run_gateway(self) -> None:
+        """Run until told to stop, or until a database is found damaged."""
+        release_reserve(self._config.data_dir)
+        try:
+            async with started(self._config) as gateway:
+                await tend_disk(gateway)
+                async with _meanwhile(
+                    take_pulse(gateway), prune_for_ever(gateway), tend_disk_for_ever(gateway)
+                ):
+                    _spare_the_collector()
+                    log.info("started", config=str(self._config.path), console=self._config.http.console_url)
+                    systemd.notify("READY=1")
+                    await self._obey_signals(gateway)
+        finally:
+            with suppress(OSError):
+                hold_reserve(self._config.data_dir)
+
+    async def _obey_signals(self, gateway: Gateway) -> None:
+        while not (gateway.store.journal.is_damaged or gateway.store.state.is_damaged):
+            try:
+                async with asyncio.timeout(LOOK_EVERY):
+                    number = await self._signals.get()
+            except TimeoutError:
+                self._config, self._failed_starts = gateway.config, 0
+                continue
+            if number != signal.SIGHUP:
+                self._is_stopping = True
+                systemd.notify("STOPPING=1")
+                return
+            systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+            refusal = await reload(gateway)
+            systemd.notify("READY=1", f"STATUS={'Reload refused' if refusal else 'Running'}")
+        self._config = gateway.config
 
 
-def load_to_run(path: Path) -> Config:
-    """`check` only warns of a missing secret, since people run it on their laptops."""
-    config = load(path)
-    if missing := unavailable_secrets(config):
-        raise ConfigError(Problem(FileLine(path, 0), key, cause) for key, cause in missing.items())
-    return config
+@asynccontextmanager
+async def _meanwhile(*chores: Coroutine[None, None, None]) -> AsyncIterator[None]:
+    """Run chores for as long as the block lasts. If one fails, so does the block."""
+    with without_group():
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(chore) for chore in chores]
+            yield
+            for task in tasks:
+                task.cancel()
 
 
-async def _record_config(gateway: Gateway) -> None:
-    config = gateway.config
-    try:
-        await gateway.writes.audit.record(
-            "plantgate", "config.loaded", {"path": str(config.path), "digest": config.digest}
-        )
-    except StoreError as error:
-        log.error("the journal cannot be written, so no write will be sent", cause=error.message)
+async def _feed_watchdog() -> None:
+    """It goes on during a repair, which may take minutes."""
+    while True:
+        await asyncio.sleep(PULSE)
+        systemd.notify("WATCHDOG=1")
+
+
+async def _ask_for_repairs(data_dir: Path) -> bool:
+    """A stored value could not be decoded. Returns whether damage to a database explains that."""
+    is_found = False
+    for path in data_dir / JOURNAL_FILE, data_dir / STATE_FILE:
+        if why := await asyncio.to_thread(find_damage, path):
+            request_repair(path, why)
+            is_found = True
+    return is_found
 
 
 def _spare_the_collector() -> None:

@@ -8,6 +8,7 @@ from gateway.core.calls import Caller
 from gateway.core.clock import Clock, iso
 from gateway.core.failure import Failure
 from gateway.store.database import Database, Transaction
+from gateway.store.packing import pack, unpack
 
 MOST_ENTRY_BYTES = 128 << 10
 MOST_NODE_BYTES = 2 << 20
@@ -64,7 +65,7 @@ class Transcript:
         rows, self._unsaved = self._unsaved, []
         await transaction.executemany(
             "INSERT INTO transcripts (run, entry, value_id, value) SELECT id, ?, ?, ? FROM runs WHERE id = ?",
-            [(*row, self._caller.run) for row in rows],
+            [(pack(entry), id, value and pack(value), self._caller.run) for entry, id, value in rows],
         )
 
     def metadata(self) -> dict[str, Json]:
@@ -84,14 +85,16 @@ class Transcript:
 
 async def read_transcript(state: Database, run: str) -> list[Json]:
     rows = await state.all("SELECT entry FROM transcripts WHERE run = ? ORDER BY number", (run,))
-    return [msgspec.json.decode(row["entry"]) for row in rows]
+    with state.decoding():
+        return [msgspec.json.decode(unpack(row["entry"])) for row in rows]
 
 
 async def read_stored_value(state: Database, run: str, value_id: str) -> Json:
     row = await state.one("SELECT value FROM transcripts WHERE run = ? AND value_id = ?", (run, value_id))
     if row is None:
         raise Failure("NOT_FOUND", f"run {run} has no stored value {value_id}")
-    return msgspec.json.decode(row["value"])
+    with state.decoding():
+        return msgspec.json.decode(unpack(row["value"]))
 
 
 async def prune_transcripts(state: Database, most_bytes: int = MOST_TABLE_BYTES) -> None:

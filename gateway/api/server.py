@@ -24,6 +24,7 @@ from gateway.runtime.gateway import Gateway
 
 MOST_CONNECTIONS = 256
 """On each listener, so that a crowd on TCP cannot keep the command line from the stop switch."""
+LOOK_EVERY = 0.5
 GRACE = 2.0
 """Seconds that requests in progress get to finish at shutdown."""
 
@@ -33,13 +34,30 @@ async def serving(gateway: Gateway) -> AsyncIterator[None]:
     """Raises Failure if either listener cannot be opened."""
     http = gateway.config.http
     tls, app = _tls_context(http), create_app(gateway)
-    with _tcp_socket(http) as tcp, _unix_socket(gateway.config.data_dir / SOCKET_FILE) as unix:
-        async with (
-            app.state.throughput.counting(),
-            _listening(app, unix, None),
-            _listening(app, tcp, tls),
-        ):
-            yield
+    path = gateway.config.data_dir / SOCKET_FILE
+    with _tcp_socket(http) as tcp, _unix_socket(path) as unix:
+        async with app.state.throughput.counting(), _listening(app, unix, None), _listening(app, tcp, tls):
+            mending = asyncio.create_task(_replace_when_deleted(app, path))
+            try:
+                yield
+            finally:
+                mending.cancel()
+                await asyncio.wait([mending])
+
+
+async def _replace_when_deleted(app: ASGIApp, path: Path) -> None:
+    while True:
+        await _until_deleted(path)
+        with suppress(Failure), _unix_socket(path) as unix:
+            async with _listening(app, unix, None):
+                await _until_deleted(path)
+
+
+async def _until_deleted(path: Path) -> None:
+    while True:
+        await asyncio.sleep(LOOK_EVERY)
+        if not path.exists():
+            return
 
 
 class _Connection(H11Protocol):

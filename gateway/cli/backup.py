@@ -17,7 +17,7 @@ def backup(
     config: ConfigOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Copy the state and the certificates. The daemon may be running."""
+    """Copy the state and the certificates, and check the copy. The daemon may be running."""
     from gateway.store.backup import back_up
 
     folder = folder or Path(f"plantgate-backup-{_stamp()}")
@@ -32,17 +32,24 @@ def restore(
     folder: Annotated[
         Path, typer.Argument(help="One that `plantgate backup` made, or a copy of a data directory.")
     ],
+    new_client_id: Annotated[
+        bool, typer.Option("--new-client-id", help="For a spare that will run beside the original.")
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
-    """Put a backup in place of the state. Stop the daemon first."""
+    """Check a backup, and put it in place of the state. Stop the daemon first."""
     from gateway.store import backup
 
-    replaced = backup.restore(folder, data_dir(config), _stamp())
+    replaced = backup.restore(folder, data_dir(config), _stamp(), keeps_client_ids=not new_client_id)
     print(f"Restored. The state that it replaced is in {replaced}.")
     print("The gateway will start with writes stopped, until: plantgate writes resume")
     print("Runs, reviews, proposals and leases that were open will be ended.")
     print("Users and tokens are suspended, since some may have been removed after the backup was taken.")
     print("Take back those you want with: plantgate users reinstate, and plantgate tokens reinstate")
+    if new_client_id:
+        print("It will make a new client id. A clientId that is set in the config must be changed there.")
+    else:
+        print(backup.SAME_CLIENT_ID)
 
 
 def _stamp() -> str:

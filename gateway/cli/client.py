@@ -7,7 +7,7 @@ import re
 import socket
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, NoReturn, TypeAlias
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -62,9 +62,9 @@ class Client:
         with self._request("GET", path, query, None, patience) as response:
             return msgspec.json.decode(response.read())
 
-    def post(self, path: str, body: Mapping[str, object] | None = None) -> Any:
-        """No time limit: an approval answers only when the write's outcome is known."""
-        with self._request("POST", path, {}, msgspec.json.encode(body or {}), None) as response:
+    def post(self, path: str, body: Mapping[str, object] | None = None, patience: float | None = None) -> Any:
+        """No time limit by default: an approval answers only when the write's outcome is known."""
+        with self._request("POST", path, {}, msgspec.json.encode(body or {}), patience) as response:
             return msgspec.json.decode(response.read())
 
     def lines(self, path: str, **query: object) -> Iterator[Any]:
@@ -87,7 +87,10 @@ class Client:
                     yield response
             except (OSError, http.client.HTTPException) as error:
                 unsure = "" if method == "GET" else " It may have acted: look before you try again."
-                fail(f"The daemon stopped answering ({error}).{unsure}")
+                self._no_answer(f"The daemon stopped answering ({error}).{unsure}")
+
+    def _no_answer(self, message: str) -> NoReturn:
+        fail(message)
 
     def _connect(self, timeout: float | None) -> socket.socket:
         link = socket.socket(socket.AF_UNIX)
@@ -99,7 +102,9 @@ class Client:
             link.close()
             if isinstance(error, PermissionError):
                 fail(f"Only the owner of {self._folder} may do this. Run it as that user, or with sudo.")
-            fail(f"No plantgate is running on {self._folder}. Start it, or name its config with -c.")
+            self._no_answer(
+                f"No plantgate is running on {self._folder}. Start it, or name its config with -c."
+            )
         return link
 
 

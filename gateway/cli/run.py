@@ -1,4 +1,7 @@
-from gateway.cli.shared import WRONG_USAGE, ConfigOption, config_path, fail
+"""`plantgate run` and `plantgate reload`."""
+
+from gateway.cli.client import Client, TokenOption
+from gateway.cli.shared import WRONG_USAGE, ConfigOption, JsonOption, config_path, fail, print_json
 
 
 def run(config: ConfigOption = None) -> None:
@@ -7,10 +10,20 @@ def run(config: ConfigOption = None) -> None:
 
     from gateway.cli.logs import configure_logging
     from gateway.config.problems import ConfigError
-    from gateway.daemon import load_to_run, serve
+    from gateway.daemon import serve
+    from gateway.runtime.reloading import load_to_run
 
     configure_logging()
     try:
         uvloop.run(serve(load_to_run(config_path(config))))
     except ConfigError as error:
         fail(str(error), WRONG_USAGE)
+
+
+def reload(config: ConfigOption = None, json: JsonOption = False, token: TokenOption = None) -> None:
+    """Have the running gateway take up its config. Exit 2 if that is invalid, and 1 on any other refusal."""
+    running = Client(config, token).post("/api/reload")
+    if json:
+        print_json(running)
+    else:
+        print(f"Reloaded {running['path']}.")

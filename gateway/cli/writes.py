@@ -16,6 +16,7 @@ from gateway.cli.shared import (
     print_table,
     typed_value,
 )
+from gateway.cli.stop_switch import StopSwitch
 
 approvals = typer.Typer(help="List, approve and reject writes that wait for a person.", no_args_is_help=True)
 reviews = typer.Typer(help="List, approve and reject runs held by a review node.", no_args_is_help=True)
@@ -151,7 +152,7 @@ def stop(
     reason: Reason = "", config: ConfigOption = None, json: JsonOption = False, token: TokenOption = None
 ) -> None:
     """Halt every write at once. It stays so across restarts."""
-    Client(config, token).post("/api/writes/stop", {"reason": reason})
+    StopSwitch(config, token).stop(reason)
     _print_switch(True, json)
 
 

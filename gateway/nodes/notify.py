@@ -1,5 +1,6 @@
 """Sends a text to roles."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,7 @@ from gateway.nodes.base import NodeSettings, SlowNode, Task
 from gateway.nodes.services import Services
 from gateway.notify.notice import run_link
 from gateway.notify.notifier import Notifier
+from gateway.store.database import StoreError
 
 
 class NotifySettings(NodeSettings):
@@ -42,5 +44,6 @@ class NotifyNode(SlowNode):
         title = settings.title.text(message, host.tag) if settings.title else settings.label or host.pipeline
         text = settings.text.text(message, host.tag)
         self.notifier.post("message", title, text, settings.roles, run_link(task.run), task.run)
-        await self.notifier.flush()
+        with suppress(StoreError):  # it is then sent from memory
+            await self.notifier.flush()
         return message.then(host.name, {"title": title, "text": text, "roles": settings.roles})

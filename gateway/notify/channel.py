@@ -1,8 +1,9 @@
 """One channel's work: sending what is stored for it, at a limited rate, until it gets through."""
 
 import asyncio
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from heapq import nlargest
 
@@ -42,6 +43,11 @@ class Route:
             await send_through_apprise(self.settings, notice)
 
 
+def _roles_of(audiences: Sequence[Sequence[str]]) -> set[str]:
+    """Whom a summary is for. Empty means everyone."""
+    return {role for audience in audiences for role in audience} if all(audiences) else set()
+
+
 class Channel:
     def __init__(self, name: str, route: Route, store: Store) -> None:
         self.name = name
@@ -50,7 +56,13 @@ class Channel:
         self.problem: str | None = None
         """Why the last attempt failed, if it did."""
         self.has_work = asyncio.Event()
+        self.may_send = asyncio.Event()
+        self.may_send.set()
+        self.unstored: dict[str, Notice] = {}
+        """Notices to send that the disk has refused, by id."""
         self._store = store
+        self._sent_up_to = 0
+        """The last stored notice that was sent, since the disk may refuse to note that too."""
         self._sent_at: deque[Instant] = deque()
 
     async def run(self) -> None:
@@ -74,9 +86,12 @@ class Channel:
     async def _send_next(self) -> bool:
         """Send the oldest notice, or a summary of all that are due. False if there is nothing to send."""
         allowance = await self._allowance()
+        if self.unstored:
+            await self._send_unstored(allowance)
+            return True
         oldest = await self._store.state.all(
-            "SELECT notice FROM unsent_notices WHERE channel = ? ORDER BY notice LIMIT ?",
-            (self.name, allowance + 1),
+            "SELECT notice FROM unsent_notices WHERE channel = ? AND notice > ? ORDER BY notice LIMIT ?",
+            (self.name, self._sent_up_to, allowance + 1),
         )
         if not oldest:
             return False
@@ -86,29 +101,49 @@ class Channel:
         else:
             last, notices = await self._summary()
         for notice in notices:
-            await self.route.send(notice)
+            await self._send(notice)
+        self._sent_up_to = max(self._sent_up_to, last)
+        with suppress(StoreError):
+            await self._store.state.execute(
+                "DELETE FROM unsent_notices WHERE channel = ? AND notice <= ?", (self.name, last)
+            )
+        return True
+
+    async def _send_unstored(self, allowance: int) -> None:
+        due = [self._with_full_link(notice) for notice in self.unstored.values()]
+        if len(due) <= allowance:
+            due = due[:1]
+            await self._send(due[0])
+        else:
+            roles = _roles_of([notice.roles for notice in due])
+            await self._send(summary_of(due, Counter(n.kind for n in due), roles, self.route.url("/")))
+        for notice in due:
+            self.unstored.pop(notice.id, None)
+
+    async def _send(self, notice: Notice) -> None:
+        await self.may_send.wait()
+        await self.route.send(notice)
         self._sent_at.append(self._store.clock.now())
         self.sent += 1
-        await self._store.state.execute(
-            "DELETE FROM unsent_notices WHERE channel = ? AND notice <= ?", (self.name, last)
-        )
-        return True
+
+    def _with_full_link(self, notice: Notice) -> Notice:
+        return msgspec.structs.replace(notice, link=self.route.url(notice.link))
 
     async def _read(self, numbers: Sequence[int]) -> list[Notice]:
         rows = await self._store.state.all(
             "SELECT notice FROM notices WHERE number IN (SELECT value FROM json_each(?)) ORDER BY number",
             (msgspec.json.encode(numbers).decode(),),
         )
-        stored = [msgspec.json.decode(row["notice"], type=Notice) for row in rows]
-        return [msgspec.structs.replace(notice, link=self.route.url(notice.link)) for notice in stored]
+        with self._store.state.decoding():
+            return [self._with_full_link(msgspec.json.decode(row["notice"], type=Notice)) for row in rows]
 
     async def _summary(self) -> tuple[int, list[Notice]]:
         """The number of the last notice that is due, and one notice for them all. Few of them are read."""
         groups = await self._store.state.all(
             "SELECT kind, json_extract(notices.notice, '$.roles'), json_group_array(number)"
             " FROM unsent_notices JOIN notices ON number = unsent_notices.notice"
-            " WHERE channel = ? GROUP BY 1, 2",
-            (self.name,),
+            " WHERE channel = ? AND number > ? GROUP BY 1, 2",
+            (self.name, self._sent_up_to),
         )
         by_kind: defaultdict[str, list[int]] = defaultdict(list)
         for kind, _, numbers in groups:
@@ -116,8 +151,7 @@ class Channel:
         shown = [number for numbers in by_kind.values() for number in nlargest(MOST_IN_A_SUMMARY, numbers)]
         if not (latest := await self._read(shown)):
             return 0, []  # pruned meanwhile
-        audiences = [msgspec.json.decode(roles) for _, roles, _ in groups]
-        roles = {role for audience in audiences for role in audience} if all(audiences) else ()
+        roles = _roles_of([msgspec.json.decode(roles) for _, roles, _ in groups])
         counts = {kind: len(numbers) for kind, numbers in by_kind.items()}
         return max(shown), [summary_of(latest, counts, roles, self.route.url("/"))]
 

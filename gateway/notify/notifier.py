@@ -14,7 +14,7 @@ from gateway.core.clock import Instant, iso
 from gateway.core.drops import Drops
 from gateway.core.identity import Identity, Permission
 from gateway.core.ids import new_id
-from gateway.notify.channel import FIRST_PAUSE, Channel, Route
+from gateway.notify.channel import Channel, Route
 from gateway.notify.notice import LONGEST_TEXT, Kind, Notice, one_line, shortened
 from gateway.notify.settings import MqttChannel, NotificationSettings
 from gateway.store.database import StoreError, Transaction
@@ -22,6 +22,7 @@ from gateway.store.store import Store
 
 MOST_OF_A_KIND = 25_000
 """Each kind has a limit of its own, so that a talkative pipeline cannot push out an approval."""
+RETRY_AFTER = 1.0
 TRIM_EVERY = 250
 """Notices of a kind. Finding the oldest takes too long to do for each."""
 
@@ -48,6 +49,8 @@ class Notifier:
         self._channels: dict[str, Channel] = {}
         self._unstored: deque[tuple[float, Notice]] = deque()
         self._unstored_of: defaultdict[str, int] = defaultdict(int)
+        self._refused: set[str] = set()
+        """Those that the disk has refused, and that channels have been given to send from memory."""
         self._untrimmed = Counter(dict.fromkeys(get_args(Kind), TRIM_EVERY))
         self._storing = asyncio.Lock()
         self._has_work = asyncio.Event()
@@ -65,6 +68,11 @@ class Notifier:
             self._channels[name] = before.get(name) or Channel(name, route, self._store)
             self._channels[name].route = route
         self._has_work.set()
+
+    def hold(self) -> None:
+        """Leave what is unsent for the next start. An outbox would lose it after its last commit."""
+        for channel in self._channels.values():
+            channel.may_send.clear()
 
     def post(
         self,
@@ -103,8 +111,12 @@ class Notifier:
                         (kind, MOST_OF_A_KIND),
                         "backlog full",
                     )
-            for _ in batch:
-                self._unstored_of[self._unstored.popleft()[1].kind] -= 1
+            for _, notice in batch:
+                self._unstored.popleft()
+                self._unstored_of[notice.kind] -= 1
+                self._refused.discard(notice.id)
+                for channel in self._channels.values():
+                    channel.unstored.pop(notice.id, None)
         for channel in self._channels.values():
             channel.has_work.set()
 
@@ -128,7 +140,8 @@ class Notifier:
                 "limit": limit,
             },
         )
-        return [msgspec.json.decode(row["notice"], type=Notice) for row in rows]
+        with self._store.state.decoding():
+            return [msgspec.json.decode(row["notice"], type=Notice) for row in rows]
 
     def status(self) -> dict[str, Json]:
         channels = {name: {"sent": c.sent, "problem": c.problem} for name, c in self._channels.items()}
@@ -155,8 +168,10 @@ class Notifier:
                     try:
                         await self.flush()
                     except StoreError as error:
-                        log.warning("notifications cannot be stored yet", reason=error.message)
-                        await asyncio.sleep(FIRST_PAUSE)
+                        if not self._refused:
+                            log.warning("notifications are sent without being stored", reason=error.message)
+                        self._send_from_memory()
+                        await asyncio.sleep(RETRY_AFTER)
                     else:
                         await self._has_work.wait()
         finally:
@@ -169,14 +184,26 @@ class Notifier:
                 old = "SELECT number FROM notices WHERE kind = ? AND created < ?"
                 await self._delete(transaction, old, (kind, now.wall - keep), "never delivered")
 
+    def _send_from_memory(self) -> None:
+        for _, notice in self._unstored:
+            for name in self._channels_due(notice):
+                self._channels[name].unstored[notice.id] = notice
+                self._channels[name].has_work.set()
+            self._refused.add(notice.id)
+
+    def _channels_due(self, notice: Notice) -> list[str]:
+        """The channels that have still to send a notice that is not yet stored."""
+        if notice.id in self._refused:
+            return [name for name, channel in self._channels.items() if notice.id in channel.unstored]
+        return [name for name, channel in self._channels.items() if channel.route.settings.carries(notice)]
+
     async def _insert(self, transaction: Transaction, wall: float, notice: Notice) -> None:
         # A flush that was cancelled as it committed is made again, and must add nothing.
         inserted = await transaction.execute(
             "INSERT OR IGNORE INTO notices (id, kind, created, notice) VALUES (?, ?, ?, ?)",
             (notice.id, notice.kind, wall, msgspec.json.encode(notice).decode()),
         )
-        names = [name for name, channel in self._channels.items() if channel.route.settings.carries(notice)]
-        if inserted.rowcount and names:
+        if inserted.rowcount and (names := self._channels_due(notice)):
             await transaction.executemany(
                 "INSERT INTO unsent_notices VALUES (?, ?)", [(inserted.lastrowid, name) for name in names]
             )

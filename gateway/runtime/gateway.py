@@ -28,7 +28,7 @@ from gateway.runtime.connections import Connect, Connections, connect_for_real
 from gateway.runtime.families import Families
 from gateway.runtime.fault_watch import FaultWatch
 from gateway.runtime.group_commit import GroupCommit
-from gateway.runtime.journal_care import answer_setbacks
+from gateway.runtime.journal_care import answer_setbacks, answer_stop_request
 from gateway.runtime.lane import Lane
 from gateway.runtime.pipeline import Pipeline
 from gateway.runtime.running_step import RunningStep, StepWiring
@@ -43,6 +43,8 @@ from gateway.writes.executor import Executor
 from gateway.writes.operation import Authority, Setup
 
 MakeAgents: TypeAlias = Callable[[Store, TagTable, Executor], Agents]
+DISK_FULL = "disk full"
+"""The subject of that standing problem."""
 
 
 class DemoControls(Protocol):
@@ -65,6 +67,7 @@ class Gateway:
         self.clock = store.clock
         self.started = self.clock.now()
         self.demo: DemoControls | None = None
+        self.reloading = asyncio.Lock()
         self.loop_lag: deque[float] = deque([0.0], maxlen=60)
 
         self.notifier = Notifier(store)
@@ -122,7 +125,7 @@ class Gateway:
     @asynccontextmanager
     async def running(self, config: Config) -> AsyncIterator[None]:
         """Leaving it finishes the writes in flight and saves every buffer."""
-        with _without_group():
+        with without_group():
             async with self._tasks:
                 services = [self._tasks.create_task(self._commits.run())]
                 try:
@@ -130,6 +133,7 @@ class Gateway:
                     await self.runs.load()
                     await self._configure(config)
                     await self.writes.recover()
+                    await answer_stop_request(self.store.journal.path.parent, self.writes)
                     await answer_setbacks(self.store.journal, self.writes, self.notifier)
                     services += [
                         self._tasks.create_task(s.run()) for s in (self.writes, self.notifier, self.reviews)
@@ -152,10 +156,11 @@ class Gateway:
     def status(self) -> dict[str, Json]:
         connections = self.connections.as_json()
         store_error = {"store": self._commits.error.message} if self._commits.error else {}
+        can_store = not (store_error or DISK_FULL in self.problems or self.store.journal.displacement())
         return {
             "version": version("plantgate"),
             "started": iso(self.started.wall),
-            "ready": all(link.is_up for link in self.connections.links.values()),
+            "ready": can_store and all(link.is_up for link in self.connections.links.values()),
             "config": {"path": str(self.config.path), "digest": self.config.digest},
             "writesStopped": self.writes.is_stopped,
             "problems": self.problems.as_json() | store_error,
@@ -308,6 +313,7 @@ class Gateway:
         with suppress(StoreError):
             await self.notifier.flush()
         await self.connections.close()
+        self.notifier.hold()
         for step in self._steps():
             step.change_all()
         await self._commits.flush()
@@ -315,7 +321,7 @@ class Gateway:
 
 
 @contextmanager
-def _without_group() -> Iterator[None]:
+def without_group() -> Iterator[None]:
     """A task group wraps even a lone error, which callers should be able to catch as itself."""
     try:
         yield

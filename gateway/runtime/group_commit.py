@@ -114,6 +114,8 @@ class GroupCommit:
 
     async def flush(self) -> None:
         """Commit before stopping something. A full disk must not make that impossible."""
+        if self.error and self._state.is_damaged:
+            return  # it cannot succeed before the repair, which waits for this
         with suppress(TimeoutError):
             async with asyncio.timeout(FLUSH_WITHIN):
                 await self.commit()

@@ -14,6 +14,7 @@ from gateway.core.identity import Identity
 from gateway.core.ids import new_id
 from gateway.core.message import TRIGGER, Message, WriteMode, plain, strictest
 from gateway.runtime.parcel import Parcel
+from gateway.store.packing import pack, unpack
 from gateway.store.runs import Run, WaitingFor, run_columns, run_from_row
 
 
@@ -115,7 +116,7 @@ class Job:
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "Job":
-        run, branches = run_from_row(row), _decode_branches(row["progress"])
+        run, branches = run_from_row(row), _decode_branches(unpack(row["progress"]))
         job = cls(row["number"], run.pipeline, branches[0], run.started_by)
         job._run, job.branches = run, branches
         job.is_stored, job.has_begun = True, run.status != "queued"
@@ -167,7 +168,7 @@ class Job:
         self._run, self.branches = None, []
 
     def load(self, row: sqlite3.Row) -> None:
-        self._run, self.branches = run_from_row(row), _decode_branches(row["progress"])
+        self._run, self.branches = run_from_row(row), _decode_branches(unpack(row["progress"]))
 
     def next_branch(self) -> Branch | None:
         return next((branch for branch in self.branches if branch.is_ready), None)
@@ -186,7 +187,7 @@ class Job:
         """Its summary, its detail, and what is left to do."""
         waits = filter(None, (branch.waiting_for() for branch in self.branches))
         self.run.waiting_for = next(waits, None) if self.run.status == "waiting" else None
-        return *run_columns(self.run), self._encode_branches() if self.branches else None
+        return *run_columns(self.run), pack(self._encode_branches()) if self.branches else None
 
     def _encode_branches(self) -> bytes:
         left = [msgspec.structs.replace(b, message=b.message.storable()) for b in self.branches]

@@ -78,10 +78,10 @@ class JobStore:
             await self._commits.staged_is_stored()
             try:
                 [row] = await self._store.state.all("SELECT * FROM runs WHERE number = ?", (job.number,))
+                with self._store.state.decoding():
+                    job.load(row)
             except StoreError:
                 await asyncio.sleep(RETRY_AFTER)
-            else:
-                job.load(row)
 
     def stage(self) -> Iterator[Statement]:
         jobs, self._changed = self._changed, {}

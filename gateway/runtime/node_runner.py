@@ -21,7 +21,7 @@ class NodeRunner:
     def __init__(
         self,
         clock: Clock,
-        checkpoint: Callable[[Job], Awaitable[None]],
+        checkpoint: Callable[[Job, Branch], Awaitable[None]],
         has_proposed: Callable[[str, str], Awaitable[bool]],
     ) -> None:
         self.pipelines: Mapping[str, Pipeline] = {}
@@ -78,7 +78,7 @@ class NodeRunner:
         if branch.attempts >= MOST_ATTEMPTS:
             raise Failure("INTERRUPTED", "the gateway stopped twice while this node was running")
         branch.attempts += 1
-        await self._checkpoint(job)
+        await self._checkpoint(job, branch)
         try:
             return await node.run(branch.message, task)
         except Unavailable as failure:

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import shutil
 import zlib
 from collections import deque
 from collections.abc import Iterator
@@ -16,7 +15,6 @@ from connectors.contract import LinkDown, Report, Telemetry
 from gateway.core.drops import Drops
 from gateway.runtime.group_commit import CompressedRows, GroupCommit, Statement
 from gateway.store.database import Database, StoreError
-from gateway.store.retention import JOURNAL_RESERVE
 
 STORE_WITHIN = 3.0
 """As long as acknowledgements wait. Any shorter, and each forward would bring a buffer's commit on."""
@@ -189,8 +187,8 @@ class Outbox:
 
     def _leave_room_for_journal(self) -> None:
         """Near a full disk the backlog stops growing: each new row takes the pages of an old one."""
-        if shutil.disk_usage(self._state.path).free < JOURNAL_RESERVE:
-            target = self._size - sum(chunk.size for chunk in self._unstored)
+        if self._state.is_short_of_room:
+            target = max(self._size - self._unstored_bytes(), CHUNK_BYTES)  # notifications still get out
             while self._size > target:
                 self._shed(self._chunks[0], "the disk is nearly full")
 

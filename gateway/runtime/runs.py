@@ -1,7 +1,6 @@
 """The decision lane: a bounded queue of durable runs for each pipeline."""
 
 import asyncio
-import shutil
 from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import cache, partial
@@ -15,7 +14,7 @@ from gateway.core.failure import Failure
 from gateway.core.identity import Identity, RoleSettings
 from gateway.core.message import TRIGGER, Message, Origin
 from gateway.core.timers import Timers
-from gateway.runtime.group_commit import GroupCommit, Statement
+from gateway.runtime.group_commit import RETRY_AFTER, GroupCommit, Statement
 from gateway.runtime.job import Branch, Job, require_storable
 from gateway.runtime.job_store import JobStore
 from gateway.runtime.lost_alarms import LostAlarms, alarm_behind
@@ -24,7 +23,6 @@ from gateway.runtime.pipeline import Pipeline
 from gateway.runtime.run_queue import RunQueue
 from gateway.runtime.running_step import SAVE_WITHIN, RunningStep
 from gateway.store.database import StoreError
-from gateway.store.retention import JOURNAL_RESERVE
 from gateway.store.runs import Run
 from gateway.store.store import Store
 
@@ -47,7 +45,7 @@ class RunEngine:
     ):
         """`is_available` is asked about the `needs` of an Unavailable."""
         self.on_ended: list[Callable[[Run], None]] = []
-        """Called once the run's end is on disk."""
+        """Called once the run's end is on disk, or the disk has refused it."""
         self.on_shed: list[Callable[[str, str, int], None]] = []
         """Called with the pipeline, the cause and how many, at most once a second for each."""
         self._store = store
@@ -62,7 +60,7 @@ class RunEngine:
         self._unreported: Counter[tuple[str, str]] = Counter()
         self._shed_jobs: deque[tuple[Job, str]] = deque()
         self._closing_shed: asyncio.Task[None] | None = None
-        self._is_open = self._is_tending = self._is_disk_short = False
+        self._is_open = self._is_tending = False
 
     def configure(self, pipelines: Mapping[str, Pipeline], roles: Mapping[str, RoleSettings]) -> None:
         self._runner.pipelines = pipelines
@@ -179,8 +177,6 @@ class RunEngine:
                     self._jobs.save(job)
                 queue.unsaved = {}
                 yield from self._alarms[name].stage(name)
-        if self._is_disk_short or any(queue.is_long for queue in self._queues.values()):
-            self._is_disk_short = shutil.disk_usage(self._store.state.path).free < JOURNAL_RESERVE
         yield from self._jobs.stage()
 
     def _note_alarm(self, job: Job) -> None:
@@ -191,8 +187,9 @@ class RunEngine:
     def _admitted(self, pipeline: str, now: Instant) -> None:
         queue = self._queues[pipeline]
         self._dispatch(pipeline)
-        while surplus := queue.take_surplus(self._is_disk_short, now):
-            self._shed(surplus, _DISK_FULL if self._is_disk_short else _QUEUE_FULL)
+        is_disk_short = self._store.state.is_short_of_room
+        while surplus := queue.take_surplus(is_disk_short, now):
+            self._shed(surplus, _DISK_FULL if is_disk_short else _QUEUE_FULL)
         self._commits.changed(SAVE_WITHIN if queue.is_flooded(now) else SHOW_WITHIN)
 
     def _dispatch(self, name: str) -> None:
@@ -222,15 +219,26 @@ class RunEngine:
                 return
             await self._end(job, is_lost=job.lost_for is not None)
             queue.ended[job.run.status] += 1
-            await self._commits.commit()
+            await self._commit_if_possible()
             self._announce(job.run)
         finally:
             del queue.running[job]
             self._dispatch(job.pipeline)
 
-    async def _checkpoint(self, job: Job) -> None:
+    async def _checkpoint(self, job: Job, branch: Branch) -> None:
+        """A notification that is sent twice does less harm than one that waits for the disk."""
         self._jobs.save(job)
-        await self._commits.commit()
+        await (self._commit_if_possible() if branch.kind == "notify" else self._commits.commit())
+
+    async def _commit_if_possible(self) -> None:
+        """Wait for a commit, unless commits are failing. Those are tried again in any case."""
+        self._commits.changed(within=0)
+        committing = asyncio.create_task(self._commits.commit())
+        try:
+            while not (committing.done() or self._commits.error):
+                await asyncio.wait([committing], timeout=RETRY_AFTER)
+        finally:
+            committing.cancel()
 
     def _park(self, job: Job) -> None:
         queue = self._queues[job.pipeline]

@@ -2,14 +2,17 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
+import msgspec
 import structlog
 
 from gateway.core.clock import Instant
 from gateway.runtime.group_commit import CompressedRows, Statement
 from gateway.runtime.running_step import RunningStep
 from gateway.store.database import Database
+from gateway.store.packing import unpack
 
 _StepName: TypeAlias = tuple[str, str, str]
 """Pipeline, step and kind."""
@@ -44,6 +47,11 @@ class StepState:
             logs.setdefault(row[:3], []).append(row["entry"])
         self._unclaimed_logs = {name: map(zlib.decompress, entries) for name, entries in logs.items()}
         self._with_logs = set(logs)
+        with state.decoding():  # a step that met damage would only start afresh, and writes would go on
+            for saved in self._unclaimed.values():
+                msgspec.json.decode(saved, type=msgspec.Raw)
+            for entry in chain.from_iterable(logs.values()):
+                unpack(entry)
 
     def retire(self, step: RunningStep) -> None:
         """Hold its state for a successor of the same name and type."""

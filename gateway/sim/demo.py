@@ -11,8 +11,9 @@ from pathlib import Path
 
 from connectors.contract import Json
 from gateway.api.users import Users
-from gateway.daemon import load_to_run, started
+from gateway.daemon import started
 from gateway.runtime.gateway import Gateway
+from gateway.runtime.reloading import load_to_run
 from gateway.sim.broker import claim_port
 from gateway.sim.faults import FAULTS
 from gateway.sim.plant import SimulatedPlant, running_plant

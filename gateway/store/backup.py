@@ -6,12 +6,16 @@ import sqlite3
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.core.failure import Failure
 from gateway.core.local_socket import SOCKET_FILE
-from gateway.store.database import StoreError
+from gateway.core.stop_request import STOP_FILE
+from gateway.store.database import StoreError, is_damage, request_repair
 from gateway.store.marks import mark_file
+from gateway.store.room import RESERVE_FILE
+from gateway.store.salvage import SET_ASIDE, find_damage
 from gateway.store.setbacks import Setback, disarm
 from gateway.store.store import (
     JOURNAL_FILE,
@@ -24,16 +28,33 @@ from gateway.store.store import (
     open_store,
 )
 
+SAME_CLIENT_ID = (
+    "A restored gateway has the MQTT client id of the one that was backed up, unless it was restored with "
+    "--new-client-id and its config sets no clientId. Two that share an id keep throwing each other off the "
+    "broker, so make sure that the original is not running."
+)
+
 _DATABASES = (STATE_FILE, JOURNAL_FILE)
 """The journal last, so that it knows of every write that a copied run has proposed."""
 _REPLACED = "replaced-"
 _NOT_PLAIN_FILES = shutil.ignore_patterns(
-    *(f"{n}*" for n in (*_DATABASES, _REPLACED)), *MARK_FILES, LOCK_FILE, SOCKET_FILE
+    *(f"{n}*" for n in (*_DATABASES, _REPLACED, SET_ASIDE)),
+    *MARK_FILES,
+    LOCK_FILE,
+    SOCKET_FILE,
+    RESERVE_FILE,
+    STOP_FILE,
 )
 
 
+@dataclass
+class _DamagedSource(Exception):
+    path: Path
+    why: str
+
+
 def back_up(data_dir: Path, destination: Path) -> None:
-    """Copy the state. The copy knows that it is a backup, however it is put back."""
+    """Copy the state, and check the copy. It knows that it is a backup, however it is put back."""
     _require_state(data_dir)
     if destination.exists() and not (destination.is_dir() and not any(destination.iterdir())):
         raise Failure("INVALID_INPUT", f"{destination} exists; name a new folder")
@@ -46,12 +67,15 @@ def back_up(data_dir: Path, destination: Path) -> None:
             _copy(data_dir, unfinished)
             unfinished.replace(destination)
         os.sync()
+    except _DamagedSource as damaged:
+        cause = request_repair(damaged.path, damaged.why).message
+        raise Failure("STORE_ERROR", f"no backup was made: {cause}. Then back up again") from None
     except (OSError, sqlite3.Error) as error:
         raise Failure("STORE_ERROR", f"cannot back up to {destination}: {error}") from None
 
 
-def restore(backup: Path, data_dir: Path, label: str) -> Path:
-    """Put a backup in place. Returns the folder to which the state that it replaced was moved."""
+def restore(backup: Path, data_dir: Path, label: str, keeps_client_ids: bool = True) -> Path:
+    """Check a backup and put it in place. Returns the folder that holds the state that it replaced."""
     _require_state(backup)
     if backup.resolve() == data_dir.resolve():
         raise Failure("INVALID_INPUT", f"{backup} is the data directory itself")
@@ -60,6 +84,8 @@ def restore(backup: Path, data_dir: Path, label: str) -> Path:
         with hold_directory(data_dir), tempfile.TemporaryDirectory(prefix=_REPLACED, dir=data_dir) as scratch:
             incoming, owner = Path(scratch) / "state", data_dir.stat()
             _copy(backup, incoming)
+            for path in () if keeps_client_ids else list(incoming.glob("*/*.client-id")):
+                path.unlink()
             for path in incoming.rglob("*"):
                 os.chown(path, owner.st_uid, -1)
             replaced.mkdir()
@@ -70,6 +96,9 @@ def restore(backup: Path, data_dir: Path, label: str) -> Path:
                 path.rename(data_dir / path.name)
             os.chown(data_dir / LOCK_FILE, owner.st_uid, -1)
         os.sync()
+    except _DamagedSource as damaged:
+        cause = f"{damaged.path} is damaged ({damaged.why})"
+        raise Failure("STORE_ERROR", f"{cause}, so nothing was changed; try another backup") from None
     except (OSError, sqlite3.Error) as error:
         raise Failure("STORE_ERROR", f"cannot restore {backup}: {error}") from None
     return replaced
@@ -110,9 +139,21 @@ def _copy(source: Path, destination: Path) -> None:
     shutil.copytree(source, destination, ignore=_NOT_PLAIN_FILES)
     destination.chmod(0o700)
     for name in _DATABASES:
-        _copy_database(source / name, destination / name)
+        _copy_and_check(source / name, destination / name)
     with closing(sqlite3.connect(destination / JOURNAL_FILE)) as journal, journal:
         journal.execute("UPDATE clock SET is_backup = 1")
+
+
+def _copy_and_check(source: Path, destination: Path) -> None:
+    try:
+        _copy_database(source, destination)
+        why = find_damage(destination)
+    except sqlite3.Error as error:
+        if not is_damage(error):
+            raise
+        why = str(error)
+    if why:
+        raise _DamagedSource(source, why) if find_damage(source) else OSError(f"the copy is damaged ({why})")
 
 
 def _copy_database(source: Path, destination: Path) -> None:

@@ -3,17 +3,22 @@
 import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import aiosqlite
+import msgspec
 
 from gateway.core.failure import Failure
 
 Parameters: TypeAlias = Sequence[Any] | Mapping[str, Any]
 Transaction: TypeAlias = aiosqlite.Connection
+
+LOG_BYTES = 8 << 20
+"""The size that a write-ahead log is cut back to."""
+_PAGE = 4096
 
 
 class StoreError(Failure):
@@ -23,17 +28,53 @@ class StoreError(Failure):
         super().__init__("STORE_ERROR", f"cannot use {path}: {cause}")
 
 
+class Damaged(StoreError):
+    """Part of the file is not as it was written. A repair has been asked for."""
+
+
+class Size(NamedTuple):
+    """A database's pages, in bytes."""
+
+    whole: int
+    unused: int
+
+    @property
+    def used(self) -> int:
+        return self.whole - self.unused
+
+
+def log_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}-wal")
+
+
+def repair_request(path: Path) -> Path:
+    """An empty file by which any process that meets damage has the daemon salvage the database."""
+    return path.with_name(f"{path.name}-repair")
+
+
+def request_repair(path: Path, cause: object) -> Damaged:
+    with suppress(OSError):
+        repair_request(path).touch()
+    return Damaged(path, f"it is damaged ({cause}). The gateway repairs it now, or when it next starts")
+
+
+def is_damage(error: Exception) -> bool:
+    """SQLite reports a bad page as a bare DatabaseError. Bad bytes in a value show when it is decoded."""
+    is_bad_text = str(error).startswith(("Could not decode to UTF-8", "malformed JSON"))
+    return type(error) is sqlite3.DatabaseError or isinstance(error, msgspec.DecodeError) or is_bad_text
+
+
 @contextmanager
 def _disk_errors(path: Path) -> Iterator[None]:
     """Turn trouble with the disk or the file into a StoreError. A mistake in the SQL stays what it is."""
     try:
         yield
-    except sqlite3.OperationalError as error:
-        raise StoreError(path, error) from error
     except sqlite3.DatabaseError as error:
-        if type(error) is not sqlite3.DatabaseError:
-            raise
-        raise StoreError(path, f"{error}; restore a backup, or move it away to go on without it") from error
+        if is_damage(error):
+            raise request_repair(path, error) from error
+        if isinstance(error, sqlite3.OperationalError):
+            raise StoreError(path, error) from error
+        raise
 
 
 class Database:
@@ -43,6 +84,8 @@ class Database:
         self.path = path
         self.before_commit: Callable[[Transaction], Awaitable[object]] | None = None
         self.after_commit: Callable[[], None] | None = None
+        self.is_short_of_room = False
+        """Whether queues that are kept here should stop growing."""
         self._writer = writer
         self._reader = reader
         self._turn = asyncio.Lock()
@@ -64,10 +107,22 @@ class Database:
 
     def _present_inodes(self) -> tuple[int, int] | None:
         try:
-            main, log = self.path.stat(), self.path.with_name(f"{self.path.name}-wal").stat()
+            main, log = self.path.stat(), log_file(self.path).stat()
         except OSError:
             return None
         return (main.st_ino, log.st_ino) if main.st_size else None
+
+    @property
+    def is_damaged(self) -> bool:
+        return repair_request(self.path).exists()
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """Around the decoding of stored values. One that cannot be decoded is damage."""
+        try:
+            yield
+        except msgspec.DecodeError as error:
+            raise request_repair(self.path, error) from error
 
     async def all(self, sql: str, parameters: Parameters = ()) -> list[sqlite3.Row]:
         with _disk_errors(self.path):
@@ -82,12 +137,29 @@ class Database:
         async with self.transaction() as transaction:
             return (await transaction.execute(sql, parameters)).rowcount
 
-    async def release_free_pages(self) -> None:
-        """Give the space of deleted rows back to the disk, up to 16 MB at a time."""
+    async def size(self) -> Size:
+        [(whole, unused)] = await self.all("SELECT * FROM pragma_page_count, pragma_freelist_count")
+        return Size(whole * _PAGE, unused * _PAGE)
+
+    async def limit_to(self, size: int) -> None:
+        """Have a transaction fail if it would make the file grow beyond so many bytes."""
+        await self._maintain(f"PRAGMA max_page_count = {max(1, size // _PAGE)}")
+
+    async def release(self, size: int) -> None:
+        """Give so many bytes of unused pages back to the disk."""
+        await self._maintain(f"PRAGMA incremental_vacuum({size // _PAGE}); PRAGMA wal_checkpoint")
+
+    async def keep_log_within(self, size: int) -> None:
+        await self._maintain(f"PRAGMA wal_autocheckpoint = {size // 2 // _PAGE}")
+
+    async def checkpoint(self) -> None:
+        await self._maintain("PRAGMA wal_checkpoint")
+
+    async def _maintain(self, script: str) -> None:
         async with self._turn:
             self.require_in_place()
             with _disk_errors(self.path):
-                await self._writer.executescript("PRAGMA incremental_vacuum(4096); PRAGMA wal_checkpoint;")
+                await self._writer.executescript(script)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
@@ -103,8 +175,11 @@ class Database:
                     await self._writer.commit()
                     if self.after_commit:
                         self.after_commit()
-                except BaseException:
+                except BaseException as error:
                     await self._writer.rollback()
+                    if isinstance(error, sqlite3.OperationalError):
+                        # If the log had no room to grow, this lets the next try begin it afresh.
+                        await self._writer.execute_fetchall("PRAGMA wal_checkpoint")
                     raise
 
 
@@ -137,9 +212,10 @@ async def _migrate(connection: aiosqlite.Connection, path: Path, schema: str, du
         )
     await connection.executescript(
         f"""
+        PRAGMA secure_delete = FAST;  -- ON, the default of some builds, logs every page that it frees
         PRAGMA auto_vacuum = INCREMENTAL;
         PRAGMA journal_mode = WAL;
-        PRAGMA journal_size_limit = 8388608;
+        PRAGMA journal_size_limit = {LOG_BYTES};
         PRAGMA synchronous = {"FULL" if durable else "OFF"};
         PRAGMA foreign_keys = ON;
         """

@@ -1,6 +1,6 @@
 """A small file beside each database that says how far it has got, so that an older copy is noticed.
 
-A mark is written a moment after a commit, and never waits for the disk. So it may be behind its
+A mark is written some time after a commit, and never waits for the disk. So it may be behind its
 database, which only means that a very recent copy passes, but it is never ahead.
 """
 
@@ -19,7 +19,6 @@ DISPLACED: list[Json] = []
 """The mark of a database that went missing while in use, and so lacks whatever came after."""
 _SIZE = 128
 """Always the same, and less than a sector, so that it is overwritten whole or not at all."""
-_PAUSE = 0.25
 
 
 def mark_file(database_file: Path) -> Path:
@@ -36,8 +35,8 @@ def read_mark(database_file: Path) -> list[Json] | None:
 
 
 @asynccontextmanager
-async def marking(database: Database, query: str) -> AsyncIterator[None]:
-    """Keep the one row that `query` gives in the database's mark."""
+async def marking(database: Database, query: str, pause: float) -> AsyncIterator[None]:
+    """Keep the one row that `query` gives in the database's mark, writing it at most once a `pause`."""
     committed = asyncio.Event()
 
     async def update() -> None:
@@ -50,7 +49,7 @@ async def marking(database: Database, query: str) -> AsyncIterator[None]:
     async def follow() -> None:
         while True:
             await committed.wait()
-            await asyncio.sleep(_PAUSE)
+            await asyncio.sleep(pause)
             committed.clear()
             await update()
 

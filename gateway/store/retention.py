@@ -1,13 +1,12 @@
-"""Bounds on the run log. Each other service prunes its own tables."""
-
-import shutil
+"""Bounds on the run log, and on the size of state.db. Each other service prunes its own tables by age."""
 
 from gateway.core.clock import Instant
 from gateway.store.database import Database
+from gateway.store.room import Disk, hold_spare, release_surplus
 
-JOURNAL_RESERVE = 100_000_000
-"""Bytes of disk that runs and stored forwards leave free, so that writes can still be journalled."""
-_BATCH = 500
+_BATCH = 50
+_NEWEST = 500
+"""These runs are not deleted merely to give space back to the disk."""
 
 
 async def prune_runs(state: Database, now: Instant, keep: float, most: int) -> None:
@@ -16,21 +15,53 @@ async def prune_runs(state: Database, now: Instant, keep: float, most: int) -> N
     young = await state.one(
         "SELECT number FROM runs WHERE created >= ? ORDER BY number LIMIT 1", (now.wall - keep,)
     )
-    newest = await state.one("SELECT number FROM runs ORDER BY number DESC LIMIT 1")
-    if newest is None:
-        return
-    last = max(beyond[0] if beyond else 0, young[0] - 1 if young else newest[0])
+    last = max(beyond[0] if beyond else 0, young[0] - 1 if young else await _newest_run(state))
     while await _delete_ended(state, last):
         pass
-    while shutil.disk_usage(state.path).free < JOURNAL_RESERVE and await _delete_ended(
-        state, newest[0] - _BATCH
-    ):
-        await state.release_free_pages()
+
+
+async def fit_state(state: Database, share: int) -> None:
+    """Keep state.db within its share, and out of the journal's part of the disk. The oldest records go."""
+    while True:
+        disk, size = Disk.holding(state.path), await state.size()
+        on_disk = size.whole + disk.free - disk.for_journal
+        is_over_share = size.used > share - max(share // 10, disk.spare)
+        is_short = is_over_share or size.used + disk.spare > on_disk
+        if is_over_share or (is_short and size.unused < disk.spare // 2):
+            has_deleted = await _delete_ended(state, await _newest_run(state)) or await _delete_sent(state)
+        else:
+            has_deleted = await _delete_ended(state, await _newest_run(state) - _NEWEST) if is_short else 0
+        if not has_deleted:
+            break
+    state.is_short_of_room = is_short
+    # A burst between two calls may take half of the journal's part.
+    most = min(share, on_disk + disk.for_journal // 2)
+    if size.whole > min(share, on_disk):
+        await release_surplus(state, disk)
+    await state.limit_to(most)
+    await hold_spare(state, disk, most)
+
+
+async def _newest_run(state: Database) -> int:
+    [(number,)] = await state.all("SELECT ifnull(max(number), 0) FROM runs")
+    return int(number)
 
 
 async def _delete_ended(state: Database, up_to: int) -> int:
-    return await state.execute(
-        "DELETE FROM runs WHERE number IN"
-        " (SELECT number FROM runs WHERE number <= ? AND progress IS NULL ORDER BY number LIMIT ?)",
-        (up_to, _BATCH),
+    ended = "SELECT number FROM runs WHERE number <= ? AND progress IS NULL ORDER BY number"
+    return await _delete_first(state, "runs", ended, up_to)
+
+
+async def _delete_sent(state: Database) -> int:
+    sent = (
+        "SELECT number FROM notices WHERE number <= (SELECT max(number) FROM notices) - ?"
+        " AND number NOT IN (SELECT notice FROM unsent_notices) ORDER BY number"
     )
+    return await _delete_first(state, "notices", sent, _NEWEST)
+
+
+async def _delete_first(state: Database, table: str, selection: str, bound: int) -> int:
+    """It looks first, since even a transaction that deletes nothing writes to the disk."""
+    if not await state.one(f"{selection} LIMIT 1", (bound,)):
+        return 0
+    return await state.execute(f"DELETE FROM {table} WHERE number IN ({selection} LIMIT {_BATCH})", (bound,))

@@ -8,6 +8,7 @@ import msgspec
 
 from connectors.contract import Json
 from gateway.store.database import Database
+from gateway.store.packing import pack, unpack
 
 RunStatus: TypeAlias = Literal["queued", "running", "waiting", "succeeded", "failed"]
 _PAGE = 100
@@ -44,13 +45,15 @@ class Run(RunSummary, rename="camel", kw_only=True):
 
 
 def run_from_row(row: sqlite3.Row) -> Run:
-    return msgspec.convert(msgspec.json.decode(row["summary"]) | msgspec.json.decode(row["detail"]), Run)
+    detail = msgspec.json.decode(unpack(row["detail"]))
+    return msgspec.convert(msgspec.json.decode(row["summary"]) | detail, Run)
 
 
 def run_columns(run: Run) -> tuple[bytes, bytes]:
     """The summary is stored apart, so that a list of runs never reads their outputs."""
     summary = RunSummary(**{name: getattr(run, name) for name in RunSummary.__struct_fields__})
-    return msgspec.json.encode(summary), msgspec.json.encode({"nodes": run.nodes, "variables": run.variables})
+    detail = msgspec.json.encode({"nodes": run.nodes, "variables": run.variables})
+    return msgspec.json.encode(summary), pack(detail)
 
 
 async def unfinished_rows(state: Database, up_to: int) -> AsyncIterator[sqlite3.Row]:
@@ -73,7 +76,8 @@ class RunLog:
 
     async def get(self, run_id: str) -> Run | None:
         row = await self._state.one("SELECT summary, detail FROM runs WHERE id = ?", (run_id,))
-        return run_from_row(row) if row else None
+        with self._state.decoding():
+            return run_from_row(row) if row else None
 
     async def counts(self, since: float) -> dict[str, int]:
         """By status, of those that began since then."""
@@ -92,7 +96,8 @@ class RunLog:
             f" WHERE created >= ? AND number > coalesce({newest.format('succeeded')}, 0)",
             (msgspec.json.encode(pipelines).decode(), since),
         )
-        return [msgspec.json.decode(row["summary"], type=RunSummary) for row in rows]
+        with self._state.decoding():
+            return [msgspec.json.decode(row["summary"], type=RunSummary) for row in rows]
 
     async def list(
         self,

@@ -15,9 +15,20 @@ from gateway.core.failure import Failure
 from gateway.store.database import Database
 from gateway.store.marks import DISPLACED, read_mark
 from gateway.store.runs import RunSummary
+from gateway.store.salvage import ENDED_RUNS, forget_losses, losses, set_aside_file
 
 JOURNAL_MARK = "SELECT number, hash FROM audit_head"
 STATE_MARK = "SELECT steady FROM clock"
+_RECORD = "REPLACE INTO setbacks VALUES (?, ?)"
+_NO_WRITE_RESTS_ON = {
+    ENDED_RUNS,
+    "throughput",
+    "transcripts",
+    "conversations",
+    "notices",
+    "unsent_notices",
+    "outbox",
+}
 
 
 class Setback(Enum):
@@ -27,6 +38,11 @@ class Setback(Enum):
     JOURNAL_LOST = "journal.lost", "journal.db was deleted or emptied"
     JOURNAL_REPLACED = "journal.replaced", "journal.db was replaced by an older copy, or another gateway's"
     STATE_REPLACED = "state.replaced", "state.db was deleted, or replaced by an older copy"
+    JOURNAL_DAMAGED = "journal.damaged", "journal.db was damaged, and part of the audit trail is lost"
+    JOURNAL_REPAIRED = "journal.repaired", "journal.db was damaged, and has been rebuilt"
+    STATE_DAMAGED = "state.damaged", "state.db was damaged, and runs or pipelines have lost their memory"
+    STATE_REPAIRED = "state.repaired", "state.db was damaged, and has been repaired"
+    """The one that is only reported: nothing that a write rests on was lost."""
 
     def __init__(self, event: str, reason: str) -> None:
         self.event = event
@@ -54,6 +70,8 @@ async def find_setback(journal: Database, state: Database) -> Setback | None:
     head, time = read_mark(journal.path), read_mark(state.path)
     if head == DISPLACED:
         return Setback.JOURNAL_LOST
+    if "audit" in (await losses(journal) or ()):
+        head = None  # the entry that it names may be among those lost
     if head and head[0] and not await journal.one("SELECT 1 FROM audit WHERE number = ? AND hash = ?", head):
         return Setback.JOURNAL_REPLACED
     if time and await state.one("SELECT 1 FROM clock WHERE steady < ?", time):
@@ -61,8 +79,25 @@ async def find_setback(journal: Database, state: Database) -> Setback | None:
     return None
 
 
-async def disarm(setback: Setback, journal: Database, state: Database, wall: float) -> None:
-    """End every open run, and with it its review; end every session; suspend every user and token."""
+async def disarm_salvaged(journal: Database, state: Database, wall: float) -> None:
+    """Make a setback of each salvage that has just been done."""
+    for database in journal, state:
+        if (lost := await losses(database)) is None:
+            continue
+        detail = f"Rows were lost from: {', '.join(lost)}." if lost else "No rows were lost."
+        detail += f" The damaged file is kept as {set_aside_file(database.path)}. The disk may be failing."
+        if database is journal:
+            setback = Setback.JOURNAL_DAMAGED if "audit" in lost else Setback.JOURNAL_REPAIRED
+            await disarm(setback, journal, state, wall, detail)
+        elif _NO_WRITE_RESTS_ON.issuperset(lost):
+            await journal.execute(_RECORD, (Setback.STATE_REPAIRED.name, detail))
+        else:
+            await disarm(Setback.STATE_DAMAGED, journal, state, wall, detail)
+        await forget_losses(database)
+
+
+async def disarm(setback: Setback, journal: Database, state: Database, wall: float, detail: str = "") -> None:
+    """End every open run, and with it its review. If the journal is an old one, suspend all who are in it."""
     error = Failure("SETBACK", f"{setback.reason}, so this run may have finished already").as_json()
     async with state.transaction() as transaction:
         for (summary,) in await transaction.execute_fetchall(
@@ -75,11 +110,11 @@ async def disarm(setback: Setback, journal: Database, state: Database, wall: flo
             )
         await transaction.execute("DELETE FROM lost_alarms")  # they may have been handled since
     async with journal.transaction() as transaction:
-        if setback is not Setback.STATE_REPLACED:
+        if setback in (Setback.RESTORED, Setback.JOURNAL_LOST, Setback.JOURNAL_REPLACED):
             await transaction.execute("DELETE FROM sessions")
             await transaction.execute("UPDATE users SET is_suspended = 1")
             await transaction.execute("UPDATE tokens SET is_suspended = 1")
-        await transaction.execute("INSERT OR IGNORE INTO setbacks VALUES (?)", (setback.name,))
+        await transaction.execute(_RECORD, (setback.name, detail))
         await transaction.execute("UPDATE clock SET is_backup = 0")
 
 
@@ -96,9 +131,9 @@ def _ended(run: RunSummary, error: dict[str, str], wall: float) -> RunSummary:
     )
 
 
-async def unanswered_setbacks(journal: Database) -> list[Setback]:
-    """Those for which the gateway has yet to stop writes."""
-    return [Setback[kind] for (kind,) in await journal.all("SELECT kind FROM setbacks")]
+async def unanswered_setbacks(journal: Database) -> dict[Setback, str]:
+    """Those for which the gateway has yet to stop writes and tell people, each with its detail."""
+    return {Setback[kind]: detail for kind, detail in await journal.all("SELECT kind, detail FROM setbacks")}
 
 
 async def forget_setback(journal: Database, setback: Setback) -> None:
@@ -115,18 +150,18 @@ class Gap:
 
 
 async def latest_gap(journal: Database) -> Gap | None:
-    losses = {each.event: each for each in (Setback.JOURNAL_LOST, Setback.JOURNAL_REPLACED)}
+    gaps = {s.event: s for s in (Setback.JOURNAL_LOST, Setback.JOURNAL_REPLACED, Setback.JOURNAL_DAMAGED)}
     if why := journal.displacement():
         return Gap(f"{journal.path.name}: {why}", is_accepted=False)
     for setback in await unanswered_setbacks(journal):
-        if setback.event in losses:
+        if setback.event in gaps:
             return Gap(f"entries are missing: {setback.reason}", is_accepted=False)
     entry = await journal.one(
         "SELECT number, event, number < (SELECT max(number) FROM audit WHERE event = 'writes.resumed')"
-        " FROM audit WHERE event IN (?, ?) ORDER BY number DESC LIMIT 1",
-        list(losses),
+        " FROM audit WHERE event IN (?, ?, ?) ORDER BY number DESC LIMIT 1",
+        list(gaps),
     )
     if entry is None:
         return None
     number, event, is_resumed = entry
-    return Gap(f"entries are missing before entry {number}: {losses[event].reason}", bool(is_resumed))
+    return Gap(f"entries are missing before entry {number}: {gaps[event].reason}", bool(is_resumed))

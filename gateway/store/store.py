@@ -1,5 +1,6 @@
 """The data directory: who holds it, its two databases, and the clock that they carry across reboots."""
 
+import asyncio
 import fcntl
 import time
 from collections.abc import AsyncIterator, Iterator
@@ -10,9 +11,18 @@ from pathlib import Path
 from gateway.core.clock import Clock, SystemClock, uptime
 from gateway.core.failure import Failure
 from gateway.core.ids import new_id
-from gateway.store.database import Database, StoreError, Transaction, open_database
+from gateway.store.database import Database, StoreError, Transaction, open_database, repair_request
 from gateway.store.marks import mark_file, marking
-from gateway.store.setbacks import JOURNAL_MARK, STATE_MARK, Setback, disarm, find_setback, is_journal_lost
+from gateway.store.salvage import salvage
+from gateway.store.setbacks import (
+    JOURNAL_MARK,
+    STATE_MARK,
+    Setback,
+    disarm,
+    disarm_salvaged,
+    find_setback,
+    is_journal_lost,
+)
 
 JOURNAL_FILE = "journal.db"
 STATE_FILE = "state.db"
@@ -34,6 +44,10 @@ class Store:
 async def open_store(data_dir: Path, virtual_clock: Clock | None = None) -> AsyncIterator[Store]:
     """Hold a data directory and open it. Given a clock, as in a test, it does not wait for the disk."""
     with hold_directory(data_dir):
+        for path in data_dir / JOURNAL_FILE, data_dir / STATE_FILE:
+            if repair_request(path).exists() and path.stat().st_size:
+                await asyncio.to_thread(salvage, path, path.stem)
+            repair_request(path).unlink(missing_ok=True)
         async with open_databases(data_dir, virtual_clock is None, accepts_loss=True) as (journal, state):
             yield Store(journal, state, virtual_clock or await _continue_clock(journal, state))
 
@@ -54,7 +68,9 @@ async def open_databases(
             if not (accepts_loss or setback is Setback.RESTORED):
                 raise setback.refusal(data_dir)
             await disarm(setback, journal, state, time.time())
-        async with marking(journal, JOURNAL_MARK), marking(state, STATE_MARK):
+        if accepts_loss:
+            await disarm_salvaged(journal, state, time.time())
+        async with marking(journal, JOURNAL_MARK, 0.25), marking(state, STATE_MARK, 60.0):
             yield journal, state
 
 

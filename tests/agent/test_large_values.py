@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gateway.agent.large_values import MOST_INLINE_BYTES, LargeValues
+from gateway.agent.large_values import LargeValues
 from gateway.agent.searching import search
 from gateway.agent.transcript import prune_transcripts
 from gateway.core.failure import Failure
@@ -30,7 +30,9 @@ async def test_a_large_value_becomes_a_manifest_with_tools_and_is_stored_with_th
         manifest = json.loads(bench.requests[0].user_text)
         agents = bench.gateway.agents
         assert await agents.stored_value(asked.run.id, manifest["storedValue"]) == ROWS
-        await prune_transcripts(bench.gateway.store.state, most_bytes=MOST_INLINE_BYTES)
+        state = bench.gateway.store.state
+        [(entries,)] = await state.all("SELECT sum(length(entry)) FROM transcripts")
+        await prune_transcripts(state, most_bytes=entries)
         assert [entry["kind"] for entry in await agents.transcript(asked.run.id)][:1] == ["prompt"]
     assert (manifest["count"], manifest["fields"]) == (600, ["order", "line", "oven.temp"])
     assert manifest["bytes"] == len(json.dumps(ROWS, separators=(",", ":")))

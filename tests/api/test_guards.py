@@ -57,6 +57,7 @@ NEEDS = {
     "GET /api/audit/export.csv": {"audit:read"},
     "GET /api/audit/verify": {"audit:read"},
     "GET /api/status": {"status:read"},
+    "POST /api/reload": {"admin"},
     "GET /api/overview": {"status:read"},
     "GET /metrics": {"status:read"},
 }

@@ -23,7 +23,8 @@ from connectors.mqtt.commands import _TopicTarget
 from connectors.opcua.commands import Variable
 from faults.sabotage import SABOTAGE
 from gateway.cli.logs import configure_logging
-from gateway.daemon import load_to_run, serve
+from gateway.daemon import serve
+from gateway.runtime.reloading import load_to_run
 from gateway.store import store
 from gateway.writes.journal.writes import Journal
 from gateway.writes.reader import PlantReader

@@ -5,7 +5,7 @@ import asyncio
 from gateway.core.calls import Caller
 from gateway.core.identity import OWNER
 from gateway.core.message import Origin
-from gateway.daemon import reload
+from gateway.runtime.reloading import reload
 from support.gateway import running, write_config
 from support.listener import listening
 from support.plc import plc as plc

@@ -4,8 +4,8 @@ import pytest
 
 from gateway.agent.outages import _Backoff
 from gateway.core.identity import OWNER
-from gateway.daemon import reload
 from gateway.runtime.lost_alarms import LostAlarms
+from gateway.runtime.reloading import reload
 from gateway.store.setbacks import Setback, disarm
 from gateway.store.store import open_store
 from support.alarms import AGENT, HIGH, TELL, alarm_config, site_with

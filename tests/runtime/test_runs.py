@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 from gateway.core.failure import Failure
-from gateway.daemon import reload
+from gateway.runtime.reloading import reload
 from support.gateway import finished, running, start, write_config
 from support.listener import listening
 from support.model import accounts_yaml, answer, call, error, in_order, scripted, stall

@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.core.failure import Failure
-from gateway.daemon import reload
+from gateway.runtime.reloading import reload
 from support.gateway import running, start, write_config
 from support.listener import listening
 from support.proxy import Proxy

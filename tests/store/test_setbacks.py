@@ -231,8 +231,8 @@ async def test_an_older_or_missing_state_stops_writes_and_revives_no_review(site
         assert [user.suspended for user in await Users(gateway.store).list()] == [False]
 
 
-async def test_a_deleted_state_or_mark_is_no_setback(site):
-    for lost in "state.db", "journal.mark", "state.mark", "lock":
+async def test_a_deleted_mark_is_no_setback(site):
+    for lost in "journal.mark", "state.mark", "lock":
         async with site.running() as gateway:
             assert not gateway.writes.is_stopped
         (site.data / lost).unlink()

@@ -6,6 +6,7 @@ import pytest
 from gateway.core.failure import Failure
 from gateway.store import store as store_module
 from gateway.store.retention import prune_runs
+from gateway.store.setbacks import Setback, unanswered_setbacks
 from gateway.store.store import open_store
 
 
@@ -74,11 +75,13 @@ async def test_pruning_bounds_ended_runs_by_age_and_number_and_spares_open_ones(
         assert await left() == [1, 1999, 2000]
 
 
-async def test_a_damaged_database_is_refused_with_a_way_forward(tmp_path):
+async def test_a_damaged_database_is_refused_and_then_repaired(tmp_path):
     async with open_store(tmp_path):
         pass
     whole = (tmp_path / "journal.db").read_bytes()
     (tmp_path / "journal.db").write_bytes(whole[:4096].ljust(len(whole), b"\0"))
-    with pytest.raises(Failure, match=r"malformed.*restore a backup"):
+    with pytest.raises(Failure, match=r"malformed.*repairs it"):
         async with open_store(tmp_path):
             pass
+    async with open_store(tmp_path) as store:
+        assert list(await unanswered_setbacks(store.journal)) == [Setback.JOURNAL_DAMAGED]

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from gateway.api.access import Served, needs
 from gateway.api.overview import overview_of
 from gateway.api.replies import JsonReply
+from gateway.runtime.reloading import reload
 
 router = APIRouter(tags=["health"])
 
@@ -21,7 +22,7 @@ async def is_alive() -> JsonReply:
 
 @router.get("/readyz")
 async def is_ready(gateway: Served) -> JsonReply:
-    """200 while every connection is subscribed, otherwise 503. Needs no credentials."""
+    """200 while every connection is subscribed and the disk has room, otherwise 503. Needs no credentials."""
     ready = gateway.status()["ready"]
     return JsonReply({"ready": ready}, 200 if ready else 503)
 
@@ -29,6 +30,14 @@ async def is_ready(gateway: Served) -> JsonReply:
 @router.get("/api/status", dependencies=needs("status:read"))
 async def status(gateway: Served) -> JsonReply:
     return JsonReply(gateway.status() | {"pid": os.getpid()})
+
+
+@router.post("/api/reload", dependencies=needs("admin"))
+async def reload_config(gateway: Served) -> JsonReply:
+    """Read the config file again. If it is refused, the old config goes on running."""
+    if refusal := await reload(gateway):
+        raise refusal
+    return JsonReply(gateway.status()["config"])
 
 
 @router.get("/api/overview", dependencies=needs("status:read"))

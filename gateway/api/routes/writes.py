@@ -1,5 +1,6 @@
 """The journal of writes, and the stop switch."""
 
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query
@@ -8,7 +9,9 @@ from pydantic import Field
 from gateway.api.access import Served, Who, needs
 from gateway.api.replies import JsonReply
 from gateway.api.routes.shared import NO_REASON, Limit, Moment, WithReason, epoch_seconds
+from gateway.core.stop_request import request_stop
 from gateway.functions.base import GuardedSettings
+from gateway.store.database import StoreError
 from gateway.writes.rules.states import State
 
 router = APIRouter(prefix="/api/writes", tags=["writes"])
@@ -68,7 +71,12 @@ async def list_functions(gateway: Served) -> JsonReply:
 @router.post("/stop", dependencies=needs("writes:stop"))
 async def stop(gateway: Served, who: Who, body: WithReason = NO_REASON) -> JsonReply:
     """Halt every write, at once and across restarts."""
-    await gateway.writes.stop(who, body.reason)
+    try:
+        await gateway.writes.stop(who, body.reason)
+    except StoreError:  # it holds already, and the file makes it outlast a restart
+        with suppress(OSError):
+            request_stop(gateway.config.data_dir, f"{body.reason} (by {who.name})".lstrip())
+        raise
     return JsonReply({"writesStopped": gateway.writes.is_stopped})
 
 

@@ -1,0 +1,54 @@
+"""Reads the config file again, and has the running gateway take it up."""
+
+import asyncio
+from pathlib import Path
+
+import structlog
+
+from connectors.contract import ConnectorError
+from gateway.config.load import load
+from gateway.config.model import Config
+from gateway.config.problems import ConfigError, FileLine, Problem
+from gateway.config.secrets import unavailable_secrets
+from gateway.core.failure import Failure
+from gateway.runtime.gateway import Gateway
+from gateway.store.database import StoreError
+
+log = structlog.get_logger()
+
+
+async def reload(gateway: Gateway) -> Failure | None:
+    """A config that cannot be used leaves the old one running. Returns why, and says so in `status`."""
+    async with gateway.reloading:
+        try:
+            config = await asyncio.to_thread(load_to_run, gateway.config.path)
+            if (config.data_dir, config.http) != (gateway.config.data_dir, gateway.config.http):
+                raise Failure("RESTART_NEEDED", "dataDir and http change only with a restart")
+            await gateway.reload(config)
+        except (ConfigError, ConnectorError, Failure) as error:
+            text = f"the old config is still running:\n{error}"
+            gateway.problems.report("reload", text)
+            log.error("reload refused; the old config is still running", cause=str(error))
+            return Failure("INVALID_INPUT" if isinstance(error, ConfigError) else "RELOAD_REFUSED", text)
+        gateway.problems.report("reload", None)
+        await record_config(gateway)
+        log.info("reloaded", digest=config.digest)
+        return None
+
+
+def load_to_run(path: Path) -> Config:
+    """`check` only warns of a missing secret, since people run it on their laptops."""
+    config = load(path)
+    if missing := unavailable_secrets(config):
+        raise ConfigError(Problem(FileLine(path, 0), key, cause) for key, cause in missing.items())
+    return config
+
+
+async def record_config(gateway: Gateway) -> None:
+    config = gateway.config
+    try:
+        await gateway.writes.audit.record(
+            "plantgate", "config.loaded", {"path": str(config.path), "digest": config.digest}
+        )
+    except StoreError as error:
+        log.error("the journal cannot be written, so no write will be sent", cause=error.message)
