@@ -16,8 +16,10 @@ from gateway.api.server import serving
 from gateway.api.tokens import warn_of_unscoped_tokens
 from gateway.config.model import Config
 from gateway.runtime import systemd
+from gateway.runtime.collector import spare_the_collector
 from gateway.runtime.gateway import Gateway, without_group
 from gateway.runtime.journal_care import LOOK_EVERY, watch_for_stop_requests, watch_journal
+from gateway.runtime.quarantine import quarantined
 from gateway.runtime.reloading import record_config, reload
 from gateway.runtime.upkeep import PULSE, prune_for_ever, take_pulse, tend_disk, tend_disk_for_ever
 from gateway.store.database import Damaged, request_repair
@@ -35,7 +37,7 @@ log = structlog.get_logger()
 async def started(config: Config) -> AsyncIterator[Gateway]:
     async with open_store(config.data_dir) as store:
         gateway = Gateway(store)
-        async with gateway.running(config), serving(gateway):
+        async with quarantined(gateway, config.data_dir), gateway.running(config), serving(gateway):
             gateway.faults.keep_looking(gateway.timers, gateway.clock.now())
             await record_config(gateway)
             await warn_of_unscoped_tokens(store)
@@ -84,7 +86,7 @@ class _Daemon:
                 async with _meanwhile(
                     take_pulse(gateway), prune_for_ever(gateway), tend_disk_for_ever(gateway)
                 ):
-                    _spare_the_collector()
+                    spare_the_collector()
                     log.info("started", config=str(self._config.path), console=self._config.http.console_url)
                     systemd.notify("READY=1")
                     await self._obey_signals(gateway)
@@ -136,10 +138,3 @@ async def _ask_for_repairs(data_dir: Path) -> bool:
             request_repair(path, why)
             is_found = True
     return is_found
-
-
-def _spare_the_collector() -> None:
-    """Modules and settings live as long as the process, so full collections need not walk them."""
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(20_000)

@@ -79,6 +79,8 @@ class Lane:
         """`observe` sees the samples of watched tags before any trigger does."""
         self.link_faults: dict[str, str] = {}
         """Why each connection that is down is so."""
+        self.screen: Callable[[Batch, Instant], Iterable[Sample | list[Sample]]] | None = None
+        """What each batch must go through first, while there is cause: see `quarantine`."""
         self._mistimed = TagProblem(partial(report_problem, "sample times"), timers.at)
         self._tags = tags
         self._families = families
@@ -131,26 +133,7 @@ class Lane:
                     _offer(pipeline, receive, found, now)
 
     def deliver(self, batch: Batch, now: Instant) -> None:
-        routes, steady = self._routes, now.steady
-        for sample in batch:
-            if not isinstance(sample, Sample):
-                self._deliver_together(sample, now)
-                continue
-            try:
-                route = routes[sample.tag]
-            except KeyError:
-                route = self._admit(sample.tag, now)
-            state = route.state
-            state.sample = sample
-            state.seen = now
-            route.audience.samples += 1
-            if steady >= state.history_due:
-                self._tend(state, now)
-            receive = route.receive
-            try:
-                receive(sample, now)
-            except Exception as error:
-                _blame(route.triggers(), receive, error)
+        self._deliver(self.screen(batch, now) if self.screen else batch, now)
 
     def link_down(self, connection: str, why: str, now: Instant) -> None:
         """Make a connection's tags bad, or if they are already, give them this cause."""
@@ -192,6 +175,28 @@ class Lane:
             audience.samples = 0
         return self._samples
 
+    def _deliver(self, batch: Iterable[Sample | list[Sample]], now: Instant) -> None:
+        routes, steady = self._routes, now.steady
+        for sample in batch:
+            if not isinstance(sample, Sample):
+                self._deliver_together(sample, now)
+                continue
+            try:
+                route = routes[sample.tag]
+            except KeyError:
+                route = self._admit(sample.tag, now)
+            state = route.state
+            state.sample = sample
+            state.seen = now
+            route.audience.samples += 1
+            if steady >= state.history_due:
+                self._tend(state, now)
+            receive = route.receive
+            try:
+                receive(sample, now)
+            except Exception as error:
+                _blame(route.triggers(), receive, error)
+
     def _deliver_together(self, fields: list[Sample], now: Instant) -> None:
         current = []
         for sample in fields:
@@ -201,7 +206,7 @@ class Lane:
             else:
                 route.state.sample = sample
                 current.append(sample)
-        self.deliver(current, now)
+        self._deliver(current, now)
 
     def _deliver_history(self, route: _Route, sample: Sample, now: Instant) -> None:
         """Give an archived sample to `sample` triggers. Any other would take it for the present."""

@@ -11,6 +11,7 @@ from gateway.config.model import Config
 from gateway.config.problems import ConfigError, FileLine, Problem
 from gateway.config.secrets import unavailable_secrets
 from gateway.core.failure import Failure
+from gateway.runtime.collector import collect_after_reload
 from gateway.runtime.gateway import Gateway
 from gateway.store.database import StoreError
 
@@ -30,6 +31,7 @@ async def reload(gateway: Gateway) -> Failure | None:
             gateway.problems.report("reload", text)
             log.error("reload refused; the old config is still running", cause=str(error))
             return Failure("INVALID_INPUT" if isinstance(error, ConfigError) else "RELOAD_REFUSED", text)
+        collect_after_reload()
         gateway.problems.report("reload", None)
         await record_config(gateway)
         log.info("reloaded", digest=config.digest)
