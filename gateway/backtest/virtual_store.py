@@ -25,7 +25,7 @@ class _Inline(aiosqlite.Connection):
 
 
 @contextmanager
-def _connected(path: Path, script: str = "") -> Iterator[_Inline]:
+def inline_connection(path: Path, script: str = "") -> Iterator[_Inline]:
     connection = sqlite3.connect(path, isolation_level=None)
     inline = _Inline(connection)
     try:
@@ -40,7 +40,7 @@ def _connected(path: Path, script: str = "") -> Iterator[_Inline]:
 @contextmanager
 def _database(path: Path, schema: str) -> Iterator[Database]:
     script = ";".join(["PRAGMA journal_mode = WAL", "BEGIN", *migrations(schema), "COMMIT"])
-    with _connected(path, script) as writer, _connected(path) as reader:
+    with inline_connection(path, script) as writer, inline_connection(path) as reader:
         yield Database(path, writer, reader)
 
 
