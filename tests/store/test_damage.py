@@ -13,7 +13,7 @@ from gateway.core.failure import Failure
 from gateway.core.identity import OWNER
 from gateway.runtime.upkeep import prune
 from gateway.store.backup import back_up, restore
-from gateway.store.database import StoreError, migrations
+from gateway.store.database import StoreError, migrations, request_repair
 from gateway.store.salvage import find_damage, salvage
 from support.api import over_socket
 from support.gateway import finished, running, start
@@ -89,6 +89,14 @@ async def test_a_zeroed_page_in_an_old_run_costs_only_that_run(tmp_path, config,
         await finished(site.gateway, await start(site.gateway, "write"))
     assert plc.written("Setpoint") == [185]
     assert find_damage(tmp_path / "data/damaged-state.db") and not find_damage(tmp_path / "data/state.db")
+
+
+async def test_a_damaged_file_that_is_deleted_before_its_repair_counts_as_lost(tmp_path, config, past):
+    request_repair(tmp_path / "data/state.db", "a bad page")
+    (tmp_path / "data/state.db").unlink()
+    async with served(tmp_path, config) as site:
+        await site.told("state.db was deleted")
+        assert site.gateway.writes.is_stopped
 
 
 async def test_damage_that_the_clean_up_meets_is_repaired(tmp_path, config, past):

@@ -45,7 +45,7 @@ async def served(folder, text):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(daemon, "take_pulse", take_pulse)
-        patch.setattr(daemon, "_spare_the_collector", lambda: None)
+        patch.setattr(daemon, "spare_the_collector", lambda: None)
         patch.setattr(daemon, "LOOK_EVERY", 0.02)
         patch.setattr(upkeep, "TEND_DISK_EVERY", 0.05)
         serving = asyncio.create_task(daemon.serve(load(write_config(folder, text))))
