@@ -56,10 +56,10 @@ class Setback(Enum):
 
 def is_journal_lost(journal_file: Path, state_file: Path) -> bool:
     """To be asked before the journal is opened. It is made first, so anything else shows that it existed."""
-    return is_blank(journal_file) and not (is_blank(state_file) and read_mark(journal_file) is None)
+    return _is_blank(journal_file) and not (_is_blank(state_file) and read_mark(journal_file) is None)
 
 
-def is_blank(path: Path) -> bool:
+def _is_blank(path: Path) -> bool:
     return not path.exists() or path.stat().st_size == 0
 
 

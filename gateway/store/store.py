@@ -21,7 +21,6 @@ from gateway.store.setbacks import (
     disarm,
     disarm_salvaged,
     find_setback,
-    is_blank,
     is_journal_lost,
 )
 
@@ -46,7 +45,7 @@ async def open_store(data_dir: Path, virtual_clock: Clock | None = None) -> Asyn
     """Hold a data directory and open it. Given a clock, as in a test, it does not wait for the disk."""
     with hold_directory(data_dir):
         for path in data_dir / JOURNAL_FILE, data_dir / STATE_FILE:
-            if repair_request(path).exists() and not is_blank(path):
+            if repair_request(path).exists() and path.stat().st_size:
                 await asyncio.to_thread(salvage, path, path.stem)
             repair_request(path).unlink(missing_ok=True)
         async with open_databases(data_dir, virtual_clock is None, accepts_loss=True) as (journal, state):
