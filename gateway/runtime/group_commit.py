@@ -33,8 +33,8 @@ class Rows(Protocol):
 
 
 @dataclass(frozen=True)
-class CompressedRows:
-    """Rows whose last column is put through zlib, off the event loop."""
+class TelemetryRows:
+    """Rows of samples or forwards. Their last column is put through zlib, off the event loop."""
 
     rows: Sequence[Sequence[Any]]
 
@@ -160,9 +160,10 @@ class GroupCommit:
 
     async def _store(self, statements: list[Statement]) -> None:
         statements = [(sql, rows) for sql, rows in statements if rows]
+        only_telemetry = all(isinstance(rows, TelemetryRows) for _, rows in statements)
         while statements:
             try:
-                async with self._state.transaction() as transaction:
+                async with self._state.transaction(only_telemetry) as transaction:
                     for sql, rows in statements:
                         await transaction.executemany(sql, rows)
             except StoreError as error:

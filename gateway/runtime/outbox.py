@@ -13,7 +13,7 @@ import msgspec
 from connectors.broker import BrokerSettings
 from connectors.contract import LinkDown, Report, Telemetry
 from gateway.core.drops import Drops
-from gateway.runtime.group_commit import CompressedRows, GroupCommit, Statement
+from gateway.runtime.group_commit import GroupCommit, Statement, TelemetryRows
 from gateway.store.database import Database, StoreError
 
 STORE_WITHIN = 3.0
@@ -129,7 +129,7 @@ class Outbox:
         ]
         yield (
             "INSERT INTO outbox (connection, position, count, size, reports) VALUES (?, ?, ?, ?, ?)",
-            CompressedRows(rows),
+            TelemetryRows(rows),
         )
 
     def forget_delivered(self) -> Statement:

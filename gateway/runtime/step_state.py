@@ -9,7 +9,7 @@ import msgspec
 import structlog
 
 from gateway.core.clock import Instant
-from gateway.runtime.group_commit import CompressedRows, Statement
+from gateway.runtime.group_commit import Statement, TelemetryRows
 from gateway.runtime.running_step import RunningStep
 from gateway.store.database import Database
 from gateway.store.packing import unpack
@@ -107,7 +107,7 @@ class StepState:
         yield "DELETE FROM step_log WHERE pipeline = ? AND step = ? AND kind = ?", [*ended & self._with_logs]
         self._with_logs -= ended
         self._with_logs.update(row[:3] for row in rows)
-        yield "INSERT INTO step_log (pipeline, step, kind, entry) VALUES (?, ?, ?, ?)", CompressedRows(rows)
+        yield "INSERT INTO step_log (pipeline, step, kind, entry) VALUES (?, ?, ?, ?)", TelemetryRows(rows)
 
     def _changes(self, step: RunningStep) -> Iterator[tuple[_Key, bytes | None]]:
         for key, saved in step.take_changes():

@@ -82,7 +82,7 @@ class Database:
 
     def __init__(self, path: Path, writer: aiosqlite.Connection, reader: aiosqlite.Connection) -> None:
         self.path = path
-        self.before_commit: Callable[[Transaction], Awaitable[object]] | None = None
+        self.before_commit: Callable[[Transaction, bool], Awaitable[object]] | None = None
         self.after_commit: Callable[[], None] | None = None
         self.is_short_of_room = False
         """Whether queues that are kept here should stop growing."""
@@ -162,7 +162,7 @@ class Database:
                 await self._writer.executescript(script)
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Transaction]:
+    async def transaction(self, only_telemetry: bool = False) -> AsyncIterator[Transaction]:
         """A transaction, which is on the disk when it ends. Raises StoreError. Do not nest."""
         async with self._turn:
             with _disk_errors(self.path):
@@ -170,7 +170,7 @@ class Database:
                     await self._writer.execute("BEGIN IMMEDIATE")
                     yield self._writer
                     if self.before_commit:
-                        await self.before_commit(self._writer)
+                        await self.before_commit(self._writer, only_telemetry)
                     self.require_in_place()
                     await self._writer.commit()
                     if self.after_commit:

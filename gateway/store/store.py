@@ -28,6 +28,11 @@ JOURNAL_FILE = "journal.db"
 STATE_FILE = "state.db"
 LOCK_FILE = "lock"
 MARK_FILES = tuple(mark_file(Path(name)).name for name in (JOURNAL_FILE, STATE_FILE))
+TELEMETRY_CLOCK_LAG = 10.0
+"""How far the stored clock may trail commits of telemetry alone, which spares each of them a page.
+
+Steady time counts the uptime of a new boot, and that makes up for it.
+"""
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
@@ -107,10 +112,18 @@ async def _continue_clock(*databases: Database) -> SystemClock:
     else:
         clock = SystemClock(last["steady"], last["boot"] + 1)
 
-    async def mark_time(transaction: Transaction) -> None:
+    async def mark_time(transaction: Transaction, only_telemetry: bool) -> None:
         await transaction.execute(
-            "UPDATE clock SET boot_id = ?, boot = ?, steady_at_boot = ?, steady = ?",
-            (boot_id, clock.boot, clock.steady_at_boot, clock.now().steady),
+            "UPDATE clock SET boot_id = ?1, boot = ?2, steady_at_boot = ?3, steady = ?4"
+            " WHERE NOT ?5 OR boot_id != ?1 OR steady < ?4 - ?6",
+            (
+                boot_id,
+                clock.boot,
+                clock.steady_at_boot,
+                clock.now().steady,
+                only_telemetry,
+                TELEMETRY_CLOCK_LAG,
+            ),
         )
 
     for database in databases:

@@ -164,8 +164,8 @@ async def test_no_commit_holds_a_run_without_its_value_or_a_value_without_its_ru
     transaction = state.transaction
 
     @asynccontextmanager
-    async def inspected():
-        async with transaction() as opened:
+    async def inspected(*args):
+        async with transaction(*args) as opened:
             yield opened
         value, _ = json.loads((await saved(site)).get("word", "[0, 0]"))
         seen.add((value, len(await state.all("SELECT 1 FROM runs"))))

@@ -57,6 +57,19 @@ async def test_steady_time_carries_on_across_a_reboot(tmp_path, monkeypatch):
     assert first.steady < same_boot.steady < rebooted.steady
 
 
+async def test_telemetry_moves_the_stored_clock_only_once_it_lags(tmp_path):
+    async with open_store(tmp_path) as store:
+
+        async def stored_after(only_telemetry, sql="DELETE FROM outbox"):
+            async with store.state.transaction(only_telemetry) as transaction:
+                await transaction.execute(sql)
+            return (await store.state.one("SELECT steady FROM clock"))["steady"]
+
+        first = await stored_after(True)
+        assert 0 < first == await stored_after(True) < await stored_after(False)
+        assert await stored_after(True, "UPDATE clock SET steady = steady - 11") > first
+
+
 async def test_pruning_bounds_ended_runs_by_age_and_number_and_spares_open_ones(tmp_path):
     async with open_store(tmp_path) as store:
         now = store.clock.now()
