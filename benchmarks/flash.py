@@ -1,11 +1,13 @@
 """Bytes written to disk for each shape of buffer, on default settings, with every tag at 1 Hz and QoS 1.
 
 The gateways for one number of tags run side by side on one Mosquitto with its stock limits. At the end
-each is killed and started again, which shows how long recovery takes.
+each is killed and started again, which shows how long recovery takes. For a shorter run that still
+sees windows close, set WINDOW=5m in the environment and give `--seconds 300`.
 """
 
 import argparse
 import itertools
+import os
 import random
 import threading
 import time
@@ -21,7 +23,7 @@ SAMPLE = {"type": "sample", "tags": ["field"]}
 ON_CHANGE = {"type": "onChange", "tags": ["field"]}
 RUN = {"type": "notify", "text": "Look at this."}
 FORWARD = {"type": "forward", "connection": "broker", "topic": "out/all"}
-QUARTER = {"window": "15m"}
+WINDOW = {"window": os.environ.get("WINDOW", "15m")}
 EACH_TAG = {"by": "trigger.tag"}
 ROOMY = {"maxBytes": 16_000_000}
 """A summary of 5,000 tags is over the default, and would never stay open."""
@@ -40,15 +42,15 @@ def buffered(buffer, end, trigger=SAMPLE, **before):
 
 
 SHAPES = {
-    "summary": buffered(QUARTER | ROOMY, RUN),
-    "onChange": buffered(QUARTER | ROOMY, RUN, ON_CHANGE),
-    "condition": buffered(QUARTER | ROOMY, FORWARD, positive=POSITIVE),
-    "by": buffered(QUARTER | EACH_TAG, FORWARD),
-    "by-run": buffered(QUARTER | EACH_TAG, RUN),
-    "sliding": buffered(QUARTER | EACH_TAG | {"slide": "1m"}, FORWARD),
+    "summary": buffered(WINDOW | ROOMY, RUN),
+    "onChange": buffered(WINDOW | ROOMY, RUN, ON_CHANGE),
+    "condition": buffered(WINDOW | ROOMY, FORWARD, positive=POSITIVE),
+    "by": buffered(WINDOW | EACH_TAG, FORWARD),
+    "by-run": buffered(WINDOW | EACH_TAG, RUN),
+    "sliding": buffered(WINDOW | EACH_TAG | {"slide": "1m"}, FORWARD),
     "maxCount": buffered(EACH_TAG | {"maxCount": 60}, FORWARD),
-    "samples": buffered(QUARTER | {"emit": "samples"}, FORWARD),
-    "samples-run": buffered(QUARTER | {"emit": "samples"}, RUN),
+    "samples": buffered(WINDOW | {"emit": "samples"}, FORWARD),
+    "samples-run": buffered(WINDOW | {"emit": "samples"}, RUN),
     "samples-by": buffered(EACH_TAG | {"emit": "samples", "window": "1m"}, FORWARD),
     "throttle": {"trigger": SAMPLE, "nodes": {"few": THROTTLE, "out": FORWARD}},
     "anomaly": {"trigger": {"type": "anomaly", "tags": ["field"]}, "nodes": {"out": FORWARD}},

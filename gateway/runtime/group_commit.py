@@ -87,14 +87,15 @@ class GroupCommit:
         if within < self._due:
             self._commit_within(within)
 
-    def acknowledge(self, callback: Callable[[], object], caused_changes: bool, within: float) -> None:
-        if caused_changes or self._waiting or self._committing:
-            self._waiting.append(callback)
-            self._commit_within(
-                within if self._must_store or self._stored_last else min(within, WITHOUT_DISK)
-            )
-        else:
-            callback()
+    @property
+    def holds_acknowledgements(self) -> bool:
+        """If so, later ones must wait their turn, even for messages that changed nothing."""
+        return bool(self._waiting or self._committing)
+
+    def acknowledge(self, callback: Callable[[], object], within: float) -> None:
+        """Call back once everything so far is kept."""
+        self._waiting.append(callback)
+        self._commit_within(within if self._must_store or self._stored_last else min(within, WITHOUT_DISK))
 
     def hurry(self) -> None:
         """Let the acknowledgements that wait go as soon as they may."""

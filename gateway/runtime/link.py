@@ -107,6 +107,9 @@ class Link:
         if acknowledge is None:
             return
 
+        if self._commits.changes == changes and not self._commits.holds_acknowledgements:
+            acknowledge()
+            return
         pacer = self._pacer
 
         def kept() -> None:
@@ -117,7 +120,7 @@ class Link:
         # A session's backlog ends only as it is acknowledged, and until then all news counts as old.
         if not self.is_up:
             within = min(within, PROMPT)
-        self._commits.acknowledge(kept, self._commits.changes != changes, within)
+        self._commits.acknowledge(kept, within)
 
     def holds(self, tag: Tag) -> bool:
         return self._lane.holds(tag)

@@ -12,15 +12,16 @@ SECONDS = 60
 
 
 class Session:
-    def __init__(self, window):
+    def __init__(self, window, overfills):
         self.loop = asyncio.get_running_loop()
         self.pacer = AckPacer(self.commit)
         self.window, self.open, self.queue = window, 0, deque()
+        self.overfills = overfills
         self.commits, self.delays, self.timer = 0, [], None
 
-    def publish(self, count):
+    def publish(self, count, extra=0):
         self.queue += [self.loop.time()] * count
-        if count := min(len(self.queue), self.window - self.open):
+        if count := max(0, min(len(self.queue), self.window + extra - self.open)):
             self.delays += [self.loop.time() - self.queue.popleft() for _ in range(count)]
             self.open += count
             due = self.loop.time() + self.pacer.received(count)
@@ -34,12 +35,12 @@ class Session:
         self.commits += 1
         self.pacer.settled(self.open)
         self.open = 0
-        self.loop.call_later(0.001, self.publish, 0)
+        self.loop.call_later(0.001, self.publish, 0, 380 * self.overfills)
 
 
-def played(window, burst, every):
+def played(window, burst, every, overfills=False):
     async def play():
-        sessions.append(session := Session(window))
+        sessions.append(session := Session(window, overfills))
         for number in range(round(SECONDS / every)):
             session.loop.call_later(number * every, session.publish, burst)
         await loop.advance_to(loop.steady + SECONDS + PATIENT)
@@ -57,8 +58,16 @@ def test_a_wide_window_is_found_and_used(burst, every):
 
 
 @pytest.mark.parametrize(("burst", "every"), [(1, 0.05), (15, 1), (10, 0.01), (1000, 1)])
-def test_a_window_of_twenty_is_filled_and_hardly_holds_a_message_up(burst, every):
-    session = played(20, burst, every)
+@pytest.mark.parametrize("overfills", [False, True])
+def test_a_window_of_twenty_is_filled_and_hardly_holds_a_message_up(burst, every, overfills):
+    """Mosquitto 2.0.11 answers acknowledgements with much more of its queue than the window."""
+    session = played(20, burst, every, overfills)
     assert not session.queue
-    assert session.commits <= len(session.delays) / 20 + 8
+    assert session.commits <= max(len(session.delays) / 20, SECONDS) + 8
     assert sum(delay > 0.1 for delay in session.delays) <= 25
+
+
+def test_a_smaller_window_is_learned_from_one_short_stall():
+    session = played(10, 1, 0.005)
+    assert max(session.delays) < 0.3
+    assert max(session.delays[200:]) < 0.02
