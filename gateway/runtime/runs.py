@@ -311,7 +311,7 @@ class RunEngine:
             await self._jobs.load(job)
             job.run.error = Failure("SHED", cause).as_json()
             await self._end(job, is_lost=not job.waits_for_people)
-            self._commits.acknowledge(partial(self._announce, job.run), True, SHOW_WITHIN)
+            self._commits.acknowledge(partial(self._announce, job.run), SHOW_WITHIN)
         self._closing_shed = None
 
     async def _end(self, job: Job, is_lost: bool) -> None:
