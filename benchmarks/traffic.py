@@ -50,8 +50,8 @@ class Wire:
             if not (burst := b"".join(itertools.islice(packets, size))):
                 return
             self._socket.sendall(burst)
-            if rate:
-                time.sleep(max(0, start + sent / rate - time.monotonic()))
+            if rate and (ahead := start + sent / rate - time.monotonic()) > 0:
+                time.sleep(ahead)
 
     def messages(self):
         """Arrival time, topic and payload of everything so far."""
