@@ -100,7 +100,7 @@ def account_for(gateway, seconds):
         return next(each for each in gateway.api.get("/api/pipelines") if each["name"] == name)
 
     wait_until(lambda: pipeline("agent")["trigger"]["in"] >= seconds * RATE, timeout=30)
-    agent, parts = pipeline("agent"), pipeline("bad-part")
+    agent = pipeline("agent")
     assert agent["trigger"]["in"] == seconds * RATE
     assert agent["trigger"]["out"] == sum(agent["runs"].values()), "a message is unaccounted for"
     print(f"{seconds * RATE:,} samples sent and seen; at the agent: {agent['runs']}")
@@ -108,7 +108,9 @@ def account_for(gateway, seconds):
     for _ in range(seconds * PARTS_A_SECOND):
         bad += chance.random() > 0.99
         chance.randbytes(500)
-    assert parts["runs"]["succeeded"] == bad, f"{bad} parts were bad, and their runs are {parts['runs']}"
+    wait_until(lambda: pipeline("bad-part")["runs"]["succeeded"] >= bad, timeout=60)
+    runs = pipeline("bad-part")["runs"]
+    assert sum(runs.values()) == bad, f"{bad} parts were bad, and their runs are {runs}"
     print(f"{seconds * PARTS_A_SECOND:,} parts; each of the {bad:,} bad ones raised its alarm")
 
 
