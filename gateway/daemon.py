@@ -22,10 +22,9 @@ from gateway.runtime.journal_care import LOOK_EVERY, watch_for_stop_requests, wa
 from gateway.runtime.quarantine import quarantined
 from gateway.runtime.reloading import record_config, reload
 from gateway.runtime.upkeep import PULSE, prune_for_ever, take_pulse, tend_disk, tend_disk_for_ever
-from gateway.store.database import Damaged, request_repair
+from gateway.store.database import Damaged
 from gateway.store.room import hold_reserve, release_reserve
-from gateway.store.salvage import find_damage
-from gateway.store.store import JOURNAL_FILE, STATE_FILE, open_store
+from gateway.store.store import ask_for_repairs, is_under_repair, open_store
 
 MOST_FAILED_STARTS = 3
 """In a row, because of damage. Each file may need one repair; a disk that needs more is beyond it."""
@@ -63,7 +62,7 @@ class _Daemon:
     async def run(self) -> None:
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, self._signals.put_nowait, number)
-        async with _meanwhile(_feed_watchdog()):
+        async with _meanwhile(_feed_watchdog(self._config.data_dir)):
             while not self._is_stopping:
                 try:
                     await self._run_gateway()
@@ -71,7 +70,7 @@ class _Daemon:
                     self._failed_starts += 1
                     if self._failed_starts > MOST_FAILED_STARTS:
                         raise
-                    if not group.subgroup(Damaged) and not await _ask_for_repairs(self._config.data_dir):
+                    if not group.subgroup(Damaged) and not await ask_for_repairs(self._config.data_dir):
                         raise
                 if not self._is_stopping:
                     log.error("a database is damaged; starting afresh to repair it")
@@ -95,7 +94,7 @@ class _Daemon:
                 hold_reserve(self._config.data_dir)
 
     async def _obey_signals(self, gateway: Gateway) -> None:
-        while not (gateway.store.journal.is_damaged or gateway.store.state.is_damaged):
+        while not is_under_repair(self._config.data_dir):
             try:
                 async with asyncio.timeout(LOOK_EVERY):
                     number = await self._signals.get()
@@ -123,18 +122,10 @@ async def _meanwhile(*chores: Coroutine[None, None, None]) -> AsyncIterator[None
                 task.cancel()
 
 
-async def _feed_watchdog() -> None:
+async def _feed_watchdog(data_dir: Path) -> None:
     """It goes on during a repair, which may take minutes."""
     while True:
         await asyncio.sleep(PULSE)
         systemd.notify("WATCHDOG=1")
-
-
-async def _ask_for_repairs(data_dir: Path) -> bool:
-    """A stored value could not be decoded. Returns whether damage to a database explains that."""
-    is_found = False
-    for path in data_dir / JOURNAL_FILE, data_dir / STATE_FILE:
-        if why := await asyncio.to_thread(find_damage, path):
-            request_repair(path, why)
-            is_found = True
-    return is_found
+        if is_under_repair(data_dir):
+            systemd.notify("EXTEND_TIMEOUT_USEC=60000000")

@@ -8,6 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from gateway.core.failure import Failure
+from gateway.store.store import ask_for_repairs
 
 _STATUS = {
     "UNKNOWN_HOST": 400,
@@ -48,6 +49,12 @@ def explain_errors(app: FastAPI) -> None:
     @app.exception_handler(Failure)
     async def refused(_: Request, failure: Failure) -> JsonReply:
         return refusal(failure)
+
+    @app.exception_handler(msgspec.DecodeError)
+    async def undecodable(_: Request, error: msgspec.DecodeError) -> JsonReply:
+        if not await ask_for_repairs(app.state.gateway.config.data_dir):
+            raise error
+        return refusal(Failure("STORE_ERROR", "a database is damaged. The gateway repairs it now"))
 
     @app.exception_handler(HTTPException)
     async def not_routed(_: Request, error: HTTPException) -> JsonReply:

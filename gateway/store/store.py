@@ -11,9 +11,16 @@ from pathlib import Path
 from gateway.core.clock import Clock, SystemClock, uptime
 from gateway.core.failure import Failure
 from gateway.core.ids import new_id
-from gateway.store.database import Database, StoreError, Transaction, open_database, repair_request
+from gateway.store.database import (
+    Database,
+    StoreError,
+    Transaction,
+    open_database,
+    repair_request,
+    request_repair,
+)
 from gateway.store.marks import mark_file, marking
-from gateway.store.salvage import salvage
+from gateway.store.salvage import find_damage, salvage
 from gateway.store.setbacks import (
     JOURNAL_MARK,
     STATE_MARK,
@@ -77,6 +84,18 @@ async def open_databases(
             await disarm_salvaged(journal, state, time.time())
         async with marking(journal, JOURNAL_MARK, 0.25), marking(state, STATE_MARK, 60.0):
             yield journal, state
+
+
+def is_under_repair(data_dir: Path) -> bool:
+    return any(repair_request(data_dir / name).exists() for name in (JOURNAL_FILE, STATE_FILE))
+
+
+async def ask_for_repairs(data_dir: Path) -> bool:
+    """A stored value could not be decoded. Returns whether damage to a database explains that."""
+    for path in data_dir / JOURNAL_FILE, data_dir / STATE_FILE:
+        if why := await asyncio.to_thread(find_damage, path):
+            request_repair(path, why)
+    return is_under_repair(data_dir)
 
 
 def has_lost_journal(data_dir: Path) -> bool:

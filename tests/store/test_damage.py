@@ -152,6 +152,16 @@ async def test_a_triggers_memory_that_cannot_be_decoded_stops_writes(tmp_path, c
         assert site.gateway.writes.is_stopped
 
 
+async def test_a_write_that_the_api_cannot_decode_has_the_journal_repaired(tmp_path, config):
+    async with served(tmp_path, config) as site, over_socket(before := site.gateway) as client:
+        await finished(before, await start(before, "write"))
+        await before.store.journal.execute("UPDATE writes SET record = CAST(record || zeroblob(9) AS BLOB)")
+        assert (await client.get("/api/writes")).status_code == 503
+        await site.started_afresh(before)
+        assert "from: writes" in (await site.told("Writes are stopped: journal.db was damaged")).text
+        assert await site.gateway.writes.list() == []
+
+
 def test_whichever_page_is_zeroed_the_rest_is_kept_and_no_loss_is_silent(tmp_path):
     whole, path = tmp_path / "whole.db", tmp_path / "state.db"
     with closing(sqlite3.connect(whole)) as database, database:
