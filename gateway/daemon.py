@@ -23,7 +23,7 @@ from gateway.runtime.quarantine import quarantined
 from gateway.runtime.reloading import record_config, reload
 from gateway.runtime.upkeep import PULSE, prune_for_ever, take_pulse, tend_disk, tend_disk_for_ever
 from gateway.store.database import Damaged
-from gateway.store.room import hold_reserve, release_reserve
+from gateway.store.room import hold_reserve, release_reserve, start_from_reserve
 from gateway.store.store import ask_for_repairs, is_under_repair, open_store
 
 MOST_FAILED_STARTS = 3
@@ -78,7 +78,9 @@ class _Daemon:
 
     async def _run_gateway(self) -> None:
         """Run until told to stop, or until a database is found damaged."""
-        release_reserve(self._config.data_dir)
+        if is_under_repair(self._config.data_dir):
+            release_reserve(self._config.data_dir)
+        start_from_reserve(self._config.data_dir)
         try:
             async with started(self._config) as gateway:
                 await tend_disk(gateway)

@@ -62,7 +62,8 @@ class Memories:
         row = await self._state.one(
             "SELECT conversation FROM conversations WHERE (pipeline, node, key) = (?, ?, ?)", memory.address
         )
-        conversation = msgspec.json.decode(row["conversation"], type=Conversation) if row else None
+        with self._state.decoding():
+            conversation = msgspec.json.decode(row["conversation"], type=Conversation) if row else None
         if conversation is None or now.most_since(conversation.last_run) >= memory.seconds:
             return Conversation(now)
         conversation.trim(memory.most_entries)

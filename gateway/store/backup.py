@@ -14,7 +14,6 @@ from gateway.core.local_socket import SOCKET_FILE
 from gateway.core.stop_request import STOP_FILE
 from gateway.store.database import StoreError, is_damage, request_repair
 from gateway.store.marks import mark_file
-from gateway.store.room import RESERVE_FILE
 from gateway.store.salvage import SET_ASIDE, find_damage
 from gateway.store.setbacks import Setback, disarm
 from gateway.store.store import (
@@ -42,7 +41,6 @@ _NOT_PLAIN_FILES = shutil.ignore_patterns(
     *MARK_FILES,
     LOCK_FILE,
     SOCKET_FILE,
-    RESERVE_FILE,
     STOP_FILE,
 )
 

@@ -1,7 +1,7 @@
 """Room on the disk: how much there is, and how the databases keep some for themselves.
 
 Each database holds unused pages and a write-ahead log of full size. SQLite reuses both, so it goes on
-working when something else fills the disk. The logs are deleted at a stop, and the reserve file holds
+working when something else fills the disk. The logs are deleted at a stop, and reserve files hold
 their place until the next start.
 """
 
@@ -12,10 +12,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gateway.store.database import LOG_BYTES, Database, log_file
+from gateway.store.store import JOURNAL_FILE, STATE_FILE
 
-RESERVE_FILE = "reserve"
+_RESERVE = "-reserve"
+_PASSING_FILES = [f"{name}-{part}" for part in ("shm", "wal") for name in (JOURNAL_FILE, STATE_FILE)]
+"""Those that SQLite deletes at a stop."""
 _OVERHEAD = 5 * LOG_BYTES
-"""Two logs, the reserve file, and the small files."""
+"""Two logs, their reserves, and the small files."""
 _PIECE = 512 << 10
 """The most that is claimed or released in one transaction, so that no other waits long."""
 _STEP = 64 << 10
@@ -87,12 +90,26 @@ async def release_surplus(database: Database, disk: Disk) -> None:
 
 
 def hold_reserve(data_dir: Path) -> None:
-    _allocate(data_dir / RESERVE_FILE, 2 * Disk.holding(data_dir).spare, os.O_CREAT)
+    spare = Disk.holding(data_dir).spare
+    for name in _PASSING_FILES:
+        _allocate(data_dir / f"{name}{_RESERVE}", spare if name.endswith("-wal") else _STEP, os.O_CREAT)
 
 
 def release_reserve(data_dir: Path) -> None:
-    with suppress(OSError):
-        (data_dir / RESERVE_FILE).unlink()
+    for name in _PASSING_FILES:
+        with suppress(OSError):
+            (data_dir / f"{name}{_RESERVE}").unlink()
+
+
+def start_from_reserve(data_dir: Path) -> None:
+    """Turn the reserve into SQLite's files. Were it deleted, what is filling the disk would take its room."""
+    for name in _PASSING_FILES:
+        with suppress(OSError):
+            if not (data_dir / name).exists():
+                # A link never replaces a log that has just appeared, and what was a log is never a reserve.
+                taken = (data_dir / f"{name}{_RESERVE}").replace(data_dir / f"{name}-taken")
+                (data_dir / name).hardlink_to(taken)
+                taken.unlink()
 
 
 def _allocate(path: Path, size: int, flags: int = 0) -> None:

@@ -72,6 +72,8 @@ async def find_setback(journal: Database, state: Database) -> Setback | None:
         return Setback.JOURNAL_LOST
     if "audit" in (await losses(journal) or ()):
         head = None  # the entry that it names may be among those lost
+    if "clock" in (await losses(state) or ()):
+        time = None
     if head and head[0] and not await journal.one("SELECT 1 FROM audit WHERE number = ? AND hash = ?", head):
         return Setback.JOURNAL_REPLACED
     if time and await state.one("SELECT 1 FROM clock WHERE steady < ?", time):

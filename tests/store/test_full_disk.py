@@ -11,7 +11,7 @@ import pytest
 
 from gateway.core.identity import OWNER
 from gateway.runtime.upkeep import prune
-from gateway.store.room import bytes_in
+from gateway.store.room import bytes_in, start_from_reserve
 from support.api import over_tcp
 from support.gateway import finished, running, start
 from support.listener import listening
@@ -76,6 +76,8 @@ async def test_it_warns_works_and_restarts_on_a_disk_that_something_else_fills(
             await eventually(lambda: "High: m/a" in titles(plant))
         fill(disk)
         assert shutil.disk_usage(disk).free == 0
+        start_from_reserve(disk / "data")
+        assert shutil.disk_usage(disk).free < MB // 2, "a filler that never rests would take what is let go"
         async with served(tmp_path, config) as site:
             fill(disk)
             await plant.publish("m/b", 150)
