@@ -126,11 +126,13 @@ async def test_damage_is_survived_and_told(tmp_path, config, past, broker, plc, 
     path = tmp_path / "data" / file
     zero_root(path, part) if part else zero(path, 1)
     async with listening(broker.port, "told") as plant, served(tmp_path, config) as site:
-        await plant.publish("m/c", 150)
 
         def heard(words):
             return any(words in notice["title"] for notice in plant.payloads())
 
+        if stops_writes:  # a run that is open at such a repair is ended
+            await eventually(lambda: heard(f"{file} was damaged"))
+        await plant.publish("m/c", 150)
         await eventually(lambda: heard(f"{file} was damaged") and heard("High: m/c"))
         gateway = await eventually(lambda: site.gateway.status()["ready"] and site.gateway)
         assert bool(await gateway.reviews.awaiting(OWNER)) != stops_writes
