@@ -62,9 +62,8 @@ class MqttSource:
 
     async def run(self, sink: Sink) -> None:
         self._session.start(sink)
-        self._status_refusal = None
         try:
-            await self._retry_denied_filters()
+            await self._retry_denied()
             try:
                 await self._serve(sink)
             except _HungUpOnSetUp:
@@ -169,17 +168,26 @@ class MqttSource:
         """Try the set-up piece by piece, and set aside what the broker hangs up on."""
         async with aclosing(self._session.trial_links()) as links:
             await self._subscriptions.find_offenders(links)
-            if (presence := self._new_presence()) and await hangs_up_on(
-                lambda link: link.publish_alone(presence.will, qos=1), links
-            ):
-                self._status_refusal = HANGS_UP
+            await self._try_status_topic(links)
 
-    async def _retry_denied_filters(self) -> None:
-        """Try alone each filter that was set aside before a restart, which spares a search for it."""
+    async def _try_status_topic(self, links: LinkOnDemand) -> None:
+        if (presence := self._new_presence()) and await hangs_up_on(
+            lambda link: link.publish_alone(presence.will, qos=1), links
+        ):
+            self._status_refusal = HANGS_UP
+
+    async def _retry_denied(self) -> None:
+        """Try alone what the broker has hung up on before: the status topic, and filters after a restart.
+
+        Met again in the set-up, they would pass for an outage and void the search for a denied forward.
+        """
+        status_refusal, self._status_refusal = self._status_refusal, None
         unknown = set(self._router.filters) - self._subscriptions.set_aside
         async with aclosing(self._session.trial_links()) as links:
             for topic_filter in unknown.intersection(self._files.read("denied-filters")):
                 await self._subscriptions.try_out(links, [topic_filter])
+            if status_refusal == HANGS_UP:
+                await self._try_status_topic(links)
 
     async def _catch_up(self, link: BrokerLink, intake: Intake, sink: Sink) -> None:
         """Report the link as up once what follows is live, but do not wait long for a deep backlog."""

@@ -101,3 +101,16 @@ async def test_notices_that_a_broker_refuses_do_not_feed_on_themselves(tmp_path,
             await eventually(lambda: site.gateway.connections.outboxes["broker"].drops.counts.total() >= 2)
             site.gateway.faults.look()
             assert len(await site.told("dropped")) == 1
+
+
+async def test_a_denied_status_topic_does_not_hide_a_denied_forward(tmp_path):
+    """With no queue limit, as here, some versions of Mosquitto hang up on what they deny."""
+    (tmp_path / "acl").write_text("topic m/#\n")
+    with Mosquitto(tmp_path, f"allow_anonymous true\nacl_file {tmp_path / 'acl'}") as broker:
+        connections = {"broker": {"type": "mqtt", "url": broker.url, "forwardTopics": ["alerts"]}}
+        nodes = {"out": {"type": "forward", "connection": "broker", "topic": "alerts"}}
+        config = alarm_config(broker, None, nodes, connections=connections)
+        async with site_with(tmp_path, broker, config) as site:
+            await site.send("a", "b")
+            await eventually(lambda: site.gateway.connections.outboxes["broker"].drops.counts.total() == 2)
+            assert site.gateway.status()["ready"]
