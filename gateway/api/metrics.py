@@ -74,7 +74,8 @@ def _of_gateway(status: Mapping[str, Json]) -> Iterator[Metric]:
         "loop_lag_seconds", "The event loop's worst lag in the last minute.", "", [[status["loopLagSeconds"]]]
     )
     yield _gauge("writes_stopped", "1 while the stop switch is on.", "", [[status["writesStopped"]]])
-    yield _gauge("problems", "Standing problems, such as a refused reload.", "", [[len(status["problems"])]])
+    problems = sum(len(each["problems"]) for each in (status, *status["connections"].values()))
+    yield _gauge("problems", "Standing problems, such as a refused reload or subscription.", "", [[problems]])
 
 
 def _of_connections(connections: Mapping[str, Json]) -> Iterator[Metric]:

@@ -30,7 +30,7 @@ def status(config: ConfigOption = None, json: JsonOption = False, token: TokenOp
         print_json(report)
     else:
         _print_status(report)
-    raise typer.Exit(0 if report["ready"] and not report["problems"] else FAILED)
+    raise typer.Exit(0 if report["ready"] and not _problems(report) else FAILED)
 
 
 def tags(
@@ -104,20 +104,32 @@ def _print_status(report: Any) -> None:
                 node["in"],
                 _counts(node["branches"]) or node["out"],
                 _counts(node["dropped"]),
-                " ".join(filter(None, [node["explanation"], node["failing"] or node["lastError"]])),
+                _note(node),
             ]
             for pipeline in report["pipelines"]
             for name, node in {"trigger": pipeline["trigger"], **pipeline["nodes"]}.items()
         ),
         "No pipelines.",
     )
-    problems = report["problems"] | {
-        f"{name}, {subject}": text
-        for name, c in connections.items()
-        for subject, text in c["problems"].items()
-    }
-    for subject, text in problems.items():
+    for pipeline in report["pipelines"]:
+        if unfinished := _counts({s: pipeline["runs"][s] for s in ("queued", "running", "waiting")}):
+            print(f"\nRuns of {pipeline['name']}: {unfinished}.")
+    for subject, text in _problems(report).items():
         print(printable(f"\nWarning ({subject}): {text}", keep="\n"))
+
+
+def _problems(report: Any) -> dict[str, str]:
+    """The gateway's own, and those of its connections."""
+    return dict(report["problems"]) | {
+        f"{name}, {subject}": text
+        for name, connection in report["connections"].items()
+        for subject, text in connection["problems"].items()
+    }
+
+
+def _note(node: Any) -> str:
+    explanation, fault = node["explanation"] or "", node["failing"] or node["lastError"] or ""
+    return explanation if fault in explanation else f"{explanation} {fault}".strip()
 
 
 def _counts(counts: dict[str, int]) -> str:

@@ -49,7 +49,9 @@ class Command:
 
         async def is_ready():
             assert process.returncode is None, self.log.read_text()
-            return '"started"' in self.log.read_text() and (await self("status")).status == 0
+            if '"started"' not in self.log.read_text():
+                return False
+            return json.loads((await self("status", "--json")).out or "{}").get("ready")
 
         try:
             await eventually(is_ready, timeout=60)
