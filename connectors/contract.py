@@ -237,3 +237,5 @@ class Connector:
     locator: Locator | None = None
     expect_methods: Callable[[Sequence[str]], None] | None = None
     """Tells it the addresses of the methods that the config may call, so that it can watch over them."""
+    standing_alarms: Callable[[], Sequence[Sample]] | None = None
+    """Gives the latest event of each alarm that is active now, as old news."""

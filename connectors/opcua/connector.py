@@ -46,8 +46,8 @@ class OpcUaSource:
         self._points = points
         self._methods = methods
         self._keystore = keystore
-        keys = [memory_key(settings.url, point) for point in points if point.settings.events]
-        self._alarms = AlarmMemory(keystore.folder / "alarms.jsonl", keys)
+        self._event_points = {memory_key(settings.url, p): p for p in points if p.settings.events}
+        self._alarms = AlarmMemory(keystore.folder / "alarms.jsonl", self._event_points)
         self._is_up = False
 
     @property
@@ -55,6 +55,18 @@ class OpcUaSource:
         if not self._is_up or self.last_subscribed is None:
             raise LinkDown(f"{self._settings.url} is not connected")
         return self.last_subscribed
+
+    def standing_alarms(self) -> list[Sample]:
+        """None while the link is down, since any of them may have cleared."""
+        if not self._is_up:
+            return []
+        now = time.time()
+        return [
+            Sample(point.tag, known.event, "good", now, now, replayed=True)
+            for key, point in self._event_points.items()
+            for known in self._alarms.of(key).values()
+            if known.event["active"] and not known.is_branch
+        ]
 
     async def run(self, sink: Sink) -> None:
         problems, task = Problems(sink), asyncio.current_task()
@@ -197,4 +209,5 @@ def build_connector(
         OpcUaReader(source, points),
         locator=OpcUaLocator(source, tags),
         expect_methods=expect_methods,
+        standing_alarms=source.standing_alarms,
     )

@@ -175,7 +175,7 @@ class Gateway:
         self.lane.tally()
         now = self.clock.now()
         return [
-            {**p.as_json(now, self.lane.link_faults), "runs": self.runs.counts(name)}
+            {**p.as_json(now, self.lane.link_faults, self.tags), "runs": self.runs.counts(name)}
             for name, p in self.live.items()
         ]
 
@@ -297,6 +297,9 @@ class Gateway:
         for step in new:
             step.behaviour.start(now)
         self.lane.catch_up(edited, now)
+        for link in self.connections.links.values():
+            if link.connector.standing_alarms:
+                self.lane.offer_alarms(edited, link.connector.standing_alarms(), now)
         self._families.forget_excess_state(now)
 
     def _downtime(self, pipeline: str, now: Instant) -> float:

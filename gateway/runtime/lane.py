@@ -132,6 +132,14 @@ class Lane:
                     pipeline.entrance.received += 1
                     _offer(pipeline, receive, found, now)
 
+    def offer_alarms(self, pipelines: Collection[Pipeline], alarms: Iterable[Sample], now: Instant) -> None:
+        """Give new and edited pipelines the standing alarms that they missed, which are sent only once."""
+        for alarm in alarms:
+            for pipeline, receive in self._route(alarm.tag, now).triggers():
+                if pipeline in pipelines and pipeline.trigger.has_missed(alarm):
+                    pipeline.entrance.received += 1
+                    _offer(pipeline, receive, alarm, now)
+
     def deliver(self, batch: Batch, now: Instant) -> None:
         self._deliver(self.screen(batch, now) if self.screen else batch, now)
 

@@ -12,6 +12,7 @@ from gateway.core.selection import Selection
 from gateway.nodes.base import SlowNode
 from gateway.nodes.services import Services
 from gateway.runtime.running_step import SAVE_TRIGGER_WITHIN, RunningStep, StepWiring
+from gateway.tags.table import TagTable
 from gateway.triggers.base import Receiver, Trigger
 
 MOST_RAISED_SHOWN = 20
@@ -95,7 +96,7 @@ class Pipeline:
             raise Failure("INVALID_INPUT", f"{self.name} needs a value for: {', '.join(missing)}")
         return variables
 
-    def as_json(self, now: Instant, link_faults: Mapping[str, str]) -> dict[str, Json]:
+    def as_json(self, now: Instant, link_faults: Mapping[str, str], tags: TagTable) -> dict[str, Json]:
         nodes = {
             name: {
                 **self.steps[name].as_json(now),
@@ -111,13 +112,13 @@ class Pipeline:
             "name": self.name,
             "label": self.settings.label,
             "description": self.settings.description,
-            "trigger": self._trigger_as_json(now, link_faults),
+            "trigger": self._trigger_as_json(now, self._lack_of_data(link_faults, tags)),
             "nodes": nodes,
         }
 
-    def _trigger_as_json(self, now: Instant, link_faults: Mapping[str, str]) -> dict[str, Json]:
+    def _trigger_as_json(self, now: Instant, lack_of_data: str | None) -> dict[str, Json]:
         step = self.entrance.as_json(now)
-        sentences = [self._lack_of_data(link_faults), step["explanation"]]
+        sentences = [lack_of_data, step["explanation"]]
         return step | {
             "explanation": " ".join(filter(None, sentences)) or None,
             "raised": [
@@ -126,11 +127,11 @@ class Pipeline:
             ],
         }
 
-    def _lack_of_data(self, link_faults: Mapping[str, str]) -> str | None:
+    def _lack_of_data(self, link_faults: Mapping[str, str], tags: TagTable) -> str | None:
         if down := sorted(self.connections & link_faults.keys()):
             return f"The link to {down[0]} is down ({link_faults[down[0]]})."
-        samples = (self._wiring.tag(name) for _, name in self._receivers)
-        if bad := [sample for sample in samples if sample and sample.quality == "bad"]:
+        samples = (tags.get(name) for _, name in self._receivers)
+        if bad := [sample for sample in samples if sample and tags.has_quality(sample, "bad")]:
             others = f", and so are {len(bad) - 1:,} more" if len(bad) > 1 else ""
             return f"{bad[0].tag.name} is bad ({bad[0].cause or 'no cause was given'}){others}."
         return self.entrance.unusable.text

@@ -52,13 +52,12 @@ class TagTable:
         return state.sample if state else None
 
     def of_quality(self, quality: Quality) -> Iterator[Sample]:
-        """The current samples of that quality. A tag of events is not bad for having had none."""
-        for sample in self:
-            is_quiet = sample.cause in (NEVER_HEARD, NOT_HEARD_AGAIN)
-            if sample.quality == quality and not (
-                is_quiet and self.settings[sample.tag.entry].carries_events
-            ):
-                yield sample
+        return (sample for sample in self if self.has_quality(sample, quality))
+
+    def has_quality(self, sample: Sample, quality: Quality) -> bool:
+        """Whether a current sample is of that quality. A tag of events is not bad for having had none."""
+        is_quiet = sample.cause in (NEVER_HEARD, NOT_HEARD_AGAIN)
+        return sample.quality == quality and not (is_quiet and self.settings[sample.tag.entry].carries_events)
 
     def seen(self, name: str) -> Instant | None:
         """When the tag's last sample arrived."""

@@ -44,6 +44,10 @@ class Trigger(Step):
         """Whether it wants a tag's current sample, as `initial`, now that a reload edited its pipeline."""
         return True
 
+    def has_missed(self, alarm: Sample) -> bool:
+        """Whether it wants the event of a standing alarm, now that a reload edited its pipeline."""
+        return False
+
     def forget(self, tag: Tag) -> bool:
         """Drop the state and timers of a family's member, and say whether it had an alarm raised or timed.
 

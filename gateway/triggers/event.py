@@ -89,6 +89,10 @@ class Event(TagTrigger):
         """The last event is no state: it is over and done with."""
         return False
 
+    def has_missed(self, alarm: Sample) -> bool:
+        """Only towards a run does it remember what it has passed."""
+        return self.host.leads_to_run and _condition_of(alarm.tag.name, alarm.value) not in self._standing
+
     def watch(self, tag: Tag) -> Receiver:
         return self._receive
 

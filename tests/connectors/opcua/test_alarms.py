@@ -1,5 +1,7 @@
 """Catching up on alarms. test_contract.py has the same against node-opcua."""
 
+import json
+
 import pytest
 
 from connectors.opcua.alarm_memory import AlarmMemory, KnownAlarm
@@ -73,6 +75,42 @@ async def test_a_pipeline_hears_of_each_alarm_once_through_restarts_and_a_reload
     await plc.alarm("jam", "text", active=False)
     async with running(tmp_path, config) as gateway:
         assert await told_before(gateway, "d") == ["jam true", "jam false"]
+
+
+async def test_a_reload_gives_a_pipeline_the_standing_alarms_that_it_has_not_had(tmp_path, plc):
+    def config(**least_severities):
+        pipelines = {
+            name: {
+                "trigger": {"type": "event", "tags": ["alarms"], "minSeverity": least},
+                "nodes": {"say": {"type": "notify", "text": "See to it."}},
+            }
+            for name, least in least_severities.items()
+        }
+        return (
+            f"connections: {{plc: {{type: opcua, url: '{plc.url}', security: none}}}}\n"
+            "tags: {alarms: {connection: plc, address: i=2253, events: true}}\n"
+            f"pipelines: {json.dumps(pipelines)}"
+        )
+
+    await plc.alarm("Minor", "text", 300)
+    await plc.alarm("Major", "text", 900)
+    async with running(tmp_path, config(old=500)) as gateway:
+        await eventually(lambda: gateway.pipelines()[0]["trigger"]["in"] == 2)
+        for edit in ({"old": 200, "new": 500}, {"old": 100, "new": 400}):
+            await gateway.reload(load(write_config(tmp_path, config(**edit))))
+            assert [each["trigger"]["out"] for each in gateway.pipelines()] == [2, 1]
+        await eventually(lambda: gateway.runs.counts("new")["succeeded"] == 1)
+
+
+async def test_a_tag_of_events_is_not_called_bad_for_having_had_none(tmp_path, plc):
+    config = f"""
+        connections: {{plc: {{type: opcua, url: "{plc.url}", security: none}}}}
+        tags: {{alarms: {{connection: plc, address: "i=2253", events: true}}}}
+        pipelines:
+          p: {{trigger: {{type: event, tags: [alarms]}}, nodes: {{say: {{type: notify, text: Look.}}}}}}
+    """
+    async with running(tmp_path, config) as gateway:
+        assert gateway.pipelines()[0]["trigger"]["explanation"] == "Waiting for the next event."
 
 
 async def test_an_alarm_that_the_gateway_had_not_yet_kept_is_news_after_a_crash(gateway, plc):
