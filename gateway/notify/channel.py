@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from heapq import nlargest
+from typing import TypeAlias
 
 import msgspec
 import structlog
@@ -22,6 +23,9 @@ MINUTE = 60.0
 FIRST_PAUSE = 5.0
 LONGEST_PAUSE = 300.0
 
+Outboxes: TypeAlias = Mapping[str, Callable[[Report], Awaitable[None]]]
+"""By connection, what takes over a report for good."""
+
 log = structlog.get_logger()
 
 
@@ -30,7 +34,7 @@ class Route:
     """All of a channel that a reload may change."""
 
     settings: ChannelSettings
-    keep: Mapping[str, Callable[[Report], None]]
+    outboxes: Outboxes
     console_url: str | None
 
     def url(self, link: str | None) -> str | None:
@@ -38,7 +42,8 @@ class Route:
 
     async def send(self, notice: Notice) -> None:
         if isinstance(self.settings, MqttChannel):
-            self.keep[self.settings.connection](Report(self.settings.topic, msgspec.json.encode(notice)))
+            report = Report(self.settings.topic, msgspec.json.encode(notice))
+            await self.outboxes[self.settings.connection](report)
         else:
             await send_through_apprise(self.settings, notice)
 
@@ -56,8 +61,6 @@ class Channel:
         self.problem: str | None = None
         """Why the last attempt failed, if it did."""
         self.has_work = asyncio.Event()
-        self.may_send = asyncio.Event()
-        self.may_send.set()
         self.unstored: dict[str, Notice] = {}
         """Notices to send that the disk has refused, by id."""
         self._store = store
@@ -121,7 +124,6 @@ class Channel:
             self.unstored.pop(notice.id, None)
 
     async def _send(self, notice: Notice) -> None:
-        await self.may_send.wait()
         await self.route.send(notice)
         self._sent_at.append(self._store.clock.now())
         self.sent += 1

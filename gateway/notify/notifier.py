@@ -2,19 +2,19 @@
 
 import asyncio
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import get_args
 
 import msgspec
 import structlog
 
-from connectors.contract import Json, Report
+from connectors.contract import Json
 from gateway.core.clock import Instant, iso
 from gateway.core.drops import Drops
 from gateway.core.identity import Identity, Permission
 from gateway.core.ids import new_id
-from gateway.notify.channel import Channel, Route
+from gateway.notify.channel import Channel, Outboxes, Route
 from gateway.notify.notice import LONGEST_TEXT, Kind, Notice, one_line, shortened
 from gateway.notify.settings import MqttChannel, NotificationSettings
 from gateway.store.database import StoreError, Transaction
@@ -55,24 +55,14 @@ class Notifier:
         self._storing = asyncio.Lock()
         self._has_work = asyncio.Event()
 
-    def configure(
-        self,
-        settings: NotificationSettings,
-        keep: Mapping[str, Callable[[Report], None]],
-        console_url: str | None,
-    ) -> None:
+    def configure(self, settings: NotificationSettings, outboxes: Outboxes, console_url: str | None) -> None:
         """A channel that keeps its name keeps its backlog and its rate."""
         before, self._channels = self._channels, {}
         for name, channel in settings.channels.items():
-            route = Route(channel, keep, console_url)
+            route = Route(channel, outboxes, console_url)
             self._channels[name] = before.get(name) or Channel(name, route, self._store)
             self._channels[name].route = route
         self._has_work.set()
-
-    def hold(self) -> None:
-        """Leave what is unsent for the next start. An outbox would lose it after its last commit."""
-        for channel in self._channels.values():
-            channel.may_send.clear()
 
     def post(
         self,

@@ -246,8 +246,8 @@ class Gateway:
         self.writes.configure(
             self._write_setup(config), {name: link.connector for name, link in plan.links.items()}
         )
-        keep = {name: outbox.keep for name, outbox in plan.outboxes.items()}
-        self.notifier.configure(config.notifications, keep, config.http.console_url)
+        outboxes = {name: outbox.store for name, outbox in plan.outboxes.items()}
+        self.notifier.configure(config.notifications, outboxes, config.http.console_url)
         self._replace_pipelines(config, now)
 
     def _write_setup(self, config: Config) -> Setup:
@@ -316,7 +316,6 @@ class Gateway:
         with suppress(StoreError):
             await self.notifier.flush()
         await self.connections.close()
-        self.notifier.hold()
         for step in self._steps():
             step.change_all()
         await self._commits.flush()

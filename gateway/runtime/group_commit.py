@@ -108,6 +108,16 @@ class GroupCommit:
         self.changed(within=0)
         await done.wait()
 
+    async def commit_if_possible(self) -> None:
+        """Wait for a commit, unless commits are failing. Those are tried again in any case."""
+        self.changed(within=0)
+        committing = asyncio.create_task(self.commit())
+        try:
+            while not (committing.done() or self.error):
+                await asyncio.wait([committing], timeout=RETRY_AFTER)
+        finally:
+            committing.cancel()
+
     async def staged_is_stored(self) -> None:
         """Return once all that the parts have staged so far can be read back."""
         async with self._storing:

@@ -77,6 +77,11 @@ class Outbox:
         self._commits.changed(STORE_WITHIN, or_delivered=True)
         self._has_work.set()
 
+    async def store(self, report: Report) -> None:
+        """Keep a report, and return once a crash could not lose it, or the disk has refused it."""
+        self.keep(report)
+        await self._commits.commit_if_possible()
+
     async def recover(self) -> None:
         rows = await self._state.all(
             "SELECT position, count, ifnull(size, length(reports)) FROM outbox"

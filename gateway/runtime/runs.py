@@ -14,7 +14,7 @@ from gateway.core.failure import Failure
 from gateway.core.identity import Identity, RoleSettings
 from gateway.core.message import TRIGGER, Message, Origin
 from gateway.core.timers import Timers
-from gateway.runtime.group_commit import RETRY_AFTER, GroupCommit, Statement
+from gateway.runtime.group_commit import GroupCommit, Statement
 from gateway.runtime.job import Branch, Job, require_storable
 from gateway.runtime.job_store import JobStore
 from gateway.runtime.lost_alarms import LostAlarms, alarm_behind
@@ -219,7 +219,7 @@ class RunEngine:
                 return
             await self._end(job, is_lost=job.lost_for is not None)
             queue.ended[job.run.status] += 1
-            await self._commit_if_possible()
+            await self._commits.commit_if_possible()
             self._announce(job.run)
         finally:
             del queue.running[job]
@@ -228,17 +228,7 @@ class RunEngine:
     async def _checkpoint(self, job: Job, branch: Branch) -> None:
         """A notification that is sent twice does less harm than one that waits for the disk."""
         self._jobs.save(job)
-        await (self._commit_if_possible() if branch.kind == "notify" else self._commits.commit())
-
-    async def _commit_if_possible(self) -> None:
-        """Wait for a commit, unless commits are failing. Those are tried again in any case."""
-        self._commits.changed(within=0)
-        committing = asyncio.create_task(self._commits.commit())
-        try:
-            while not (committing.done() or self._commits.error):
-                await asyncio.wait([committing], timeout=RETRY_AFTER)
-        finally:
-            committing.cancel()
+        await (self._commits.commit_if_possible() if branch.kind == "notify" else self._commits.commit())
 
     def _park(self, job: Job) -> None:
         queue = self._queues[job.pipeline]

@@ -29,6 +29,9 @@ class Broker:
     def __init__(self):
         self.reports = []
 
+    async def store(self, report):
+        self.reports.append(report)
+
     def on(self, channel):
         return [json.loads(r.payload) for r in self.reports if r.topic == f"alerts/{channel}"]
 
@@ -40,7 +43,7 @@ class Broker:
 async def notifier_in(folder, settings, clock=None):
     async with open_store(folder, clock or HandClock()) as store:
         notifier, broker = Notifier(store), Broker()
-        notifier.configure(settings, {"broker": broker.reports.append}, CONSOLE)
+        notifier.configure(settings, {"broker": broker.store}, CONSOLE)
         yield notifier, broker
 
 
@@ -129,7 +132,7 @@ async def test_a_reload_starts_and_stops_channels(tmp_path):
     async with notifier_in(tmp_path, channels(old={})) as (notifier, broker), in_background(notifier.run()):
         notifier.post("message", "first", "")
         await eventually(lambda: broker.reports)
-        notifier.configure(channels(new={}), {"broker": broker.reports.append}, None)
+        notifier.configure(channels(new={}), {"broker": broker.store}, None)
         notifier.post("message", "second", "", link="/#/runs")
         [second] = await eventually(lambda: broker.on("new"))
         assert (broker.titles("old"), second["title"], second["link"]) == (["first"], "second", None)
