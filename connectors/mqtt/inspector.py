@@ -16,6 +16,7 @@ from connectors.mqtt.dialling import dial
 from connectors.mqtt.intake import Intake
 from connectors.mqtt.link import BrokerLink, ConnectOptions, MqttMessage, Receiver
 from connectors.mqtt.payloads import Dropped, time_of, whole_value
+from connectors.mqtt.receipts import Receipts
 from connectors.mqtt.routing import TopicRouter
 from connectors.mqtt.settings import MqttConnection, MqttTag
 from connectors.mqtt.subscriptions import Subscriptions
@@ -204,7 +205,7 @@ class MqttInspector:
         router, prober = TopicRouter(self._settings, self._tags), _Prober(len(self._tags))
         if router.sparkplug:
             router.sparkplug.start(prober)
-        intake = Intake(router, prober, self._settings.max_payload_bytes)
+        intake = Intake(router, prober, self._settings.max_payload_bytes, Receipts())
         seconds = min(_PROBE_SECONDS, self._settings.timeout)
         subscriptions = Subscriptions(router.filters, self._settings.qos)
         expiry = self._settings.session_seconds(self._tags.values())

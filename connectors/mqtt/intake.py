@@ -8,6 +8,7 @@ from functools import partial
 from connectors.contract import Sample, Sink
 from connectors.mqtt.link import BrokerLink, MqttMessage
 from connectors.mqtt.payloads import Dropped
+from connectors.mqtt.receipts import Receipts
 from connectors.mqtt.routing import TopicRouter
 
 _BACKLOG_POLL_SECONDS = 0.02
@@ -15,12 +16,12 @@ _SESSION_LOAD_SECONDS = 0.1
 
 
 class Intake:
-    def __init__(self, router: TopicRouter, sink: Sink, max_payload_bytes: int) -> None:
+    def __init__(self, router: TopicRouter, sink: Sink, max_payload_bytes: int, receipts: Receipts) -> None:
         self._router = router
         self._sink = sink
         self._max_payload_bytes = max_payload_bytes
         self._backlog_over = False
-        self._unacknowledged = 0
+        self._receipts = receipts
         self._withheld: list[int] | None = None
 
     def receive(self, link: BrokerLink, messages: Sequence[MqttMessage]) -> None:
@@ -28,6 +29,9 @@ class Intake:
         known, route = self._router.decoders.get, self._router.route
         backlog = not self._backlog_over
         batch: list[Sample | list[Sample]] = []
+        packet_ids = self._receipts.note(messages)
+        if self._receipts.in_doubt:
+            messages = [message for message in messages if not self._receipts.is_repeat(message)]
         for message in messages:
             try:
                 if len(message.payload) > limit:
@@ -41,17 +45,16 @@ class Intake:
                     sample.replayed, sample.retained = True, message.retain
             if item:
                 batch.append(item)
-        self._deliver(link, batch, [packet_id for message in messages if (packet_id := message.packet_id)])
+        self._deliver(link, batch, packet_ids)
         if self._router.directory.is_due_a_sweep:
             self._router.sweep(self._sink.holds)
 
     def unreadable(self, link: BrokerLink, packet_id: int | None, why: str, detail: str) -> None:
         self._sink.dropped(why, detail)
-        self._deliver(link, [], [packet_id] if packet_id else [])
+        self._deliver(link, [], self._receipts.note_unreadable(packet_id) if packet_id else [])
 
     def _deliver(self, link: BrokerLink, batch: list[Sample | list[Sample]], packet_ids: list[int]) -> None:
         if packet_ids:
-            self._unacknowledged += len(packet_ids)
             self._sink.deliver(batch, partial(self._acknowledge, link, packet_ids), len(packet_ids))
         elif batch:
             self._sink.deliver(batch)
@@ -60,7 +63,7 @@ class Intake:
         if self._withheld is not None:
             self._withheld += packet_ids
         elif packet_ids:
-            self._unacknowledged -= len(packet_ids)
+            self._receipts.acknowledged(len(packet_ids))
             link.acknowledge(packet_ids)
 
     async def outlast_backlog(self, link: BrokerLink) -> None:
@@ -77,12 +80,13 @@ class Intake:
                 fullest = in_flight
                 await asyncio.sleep(_BACKLOG_POLL_SECONDS)
         self._backlog_over = True
+        self._receipts.in_doubt.clear()
 
     async def _measure_window(self, link: BrokerLink) -> int:
         self._withheld = []
         try:
             await link.round_trip()
-            return self._unacknowledged
+            return self._receipts.unacknowledged
         finally:
             withheld, self._withheld = self._withheld, None
             self._acknowledge(link, withheld)

@@ -13,6 +13,7 @@ from connectors.mqtt.link import SESSION_TAKEN_OVER, BrokerLink
 from connectors.mqtt.locator import MqttLocator
 from connectors.mqtt.presence import Presence
 from connectors.mqtt.publisher import Publisher
+from connectors.mqtt.receipts import Receipts
 from connectors.mqtt.routing import TopicRouter
 from connectors.mqtt.screening import TopicScreen
 from connectors.mqtt.session import BrokerSession
@@ -56,6 +57,7 @@ class MqttSource:
         self.locator = MqttLocator(settings.endpoint, router.directory)
         self.publisher = Publisher(TopicScreen(files, self._session.spare), settings.timeout)
         self._status_refusal: str | None = None
+        self._receipts = Receipts()
         self._reinstated: set[str] = set()
         self._flaps = 0
         """Links in a row that the broker closed early, and for no reason that is known."""
@@ -76,7 +78,7 @@ class MqttSource:
     async def _serve(self, sink: Sink) -> None:
         """Connect, subscribe, and feed `sink` until the link is lost."""
         sparkplug, presence = self._router.sparkplug, self._new_presence()
-        intake = Intake(self._router, sink, self._settings.max_payload_bytes)
+        intake = Intake(self._router, sink, self._settings.max_payload_bytes, self._receipts)
         if sparkplug:
             sparkplug.start(sink)
         link = await self._connect(sink, intake, presence)
@@ -94,6 +96,7 @@ class MqttSource:
         except LinkDown as error:
             cause = f"{self._settings.endpoint}: {error}"
         finally:
+            self._receipts = self._receipts.for_next_link()
             for task in tasks:
                 task.cancel()
             is_explained = self.publisher.detach(link)

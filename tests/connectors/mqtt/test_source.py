@@ -1,10 +1,12 @@
 """Subscribing through Mosquitto, on both protocol versions."""
 
 import asyncio
+from unittest.mock import Mock
 
 import pytest
 
 from connectors.contract import LinkDown
+from connectors.mqtt.receipts import Receipts
 from support.proxy import Proxy
 from support.waiting import eventually
 
@@ -75,15 +77,64 @@ async def test_what_was_not_kept_comes_again(broker, gateway, device, protocol):
     await sensor.publish("x", "2")
     await gate.values("x", 2)
     await gate.stop()
-    await gate.start()
-    await gate.values("x", 3)
-    gate.sink.unacknowledged[0]()  # of the first link
-    await gate.stop()
-    gate.sink.acknowledging = True
-    await gate.start()
-    await gate.values("x", 4)
-    assert marks(gate) == [(1, False, False), (2, False, False), (2, True, False), (2, True, False)]
+    assert marks(gate) == [(1, False, False), (2, False, False)]
     assert gate.sink.drops == {"undecodable payload": 1}
+    restarted = await gateway(broker, {"x": "x"}, protocol=protocol).start()
+    await restarted.values("x", 1)
+    assert marks(restarted) == [(2, True, False)]
+
+
+async def test_a_late_acknowledgement_does_not_reach_the_next_link(broker, gateway, device, protocol):
+    gate = await gateway(broker, {"x": "x"}, protocol=protocol).start()
+    gate.sink.acknowledging = False
+    await (await device(broker)).publish("x", "2")
+    await gate.values("x", 1)
+    await gate.stop()
+    await gate.start()
+    gate.sink.unacknowledged[0]()
+    await gate.stop()
+    restarted = await gateway(broker, {"x": "x"}, protocol=protocol).start()
+    assert await restarted.values("x", 1) == [2]
+
+
+@pytest.mark.parametrize("acknowledged_in_vain", [False, True])
+async def test_what_the_gateway_holds_is_not_taken_twice_after_a_lost_link(
+    broker, gateway, device, stack, protocol, acknowledged_in_vain
+):
+    """The payloads are all alike, and the broker sends the last two into the dead link."""
+    proxy, sensor = await stack.enter_async_context(Proxy(broker.port)), await device(broker)
+    gate = await gateway(proxy, {"x": "x", "end": "end"}, protocol=protocol).keep_up()
+    await sensor.publish("x", "1")
+    await gate.values("x", 1)
+    gate.sink.acknowledging = False
+    for _ in range(3):
+        await sensor.publish("x", "1")
+    await gate.values("x", 4)
+    proxy.silent = True
+    for _ in range(2):
+        await sensor.publish("x", "1")
+    while acknowledged_in_vain and gate.sink.unacknowledged:
+        gate.sink.unacknowledged.pop(0)()
+    await sensor.heard()
+    proxy.cut()
+    proxy.silent = False
+    await gate.values("x", 6)
+    proxy.cut()
+    await sensor.publish("end", "1")
+    await gate.values("end", 1)
+    assert marks(gate)[:-1] == [(1, False, False)] * 4 + [(1, True, False)] * 2
+
+
+def test_an_acknowledged_id_is_in_no_doubt_unless_the_broker_is_seen_not_to_reuse_ids():
+    def in_doubt(*ids):
+        receipts = Receipts()
+        for packet_id in ids:
+            receipts.acknowledged(len(receipts.note([Mock(packet_id=packet_id, payload=b"1")])))
+        receipts.note([Mock(packet_id=9, payload=b"1")])
+        return set(receipts.for_next_link().in_doubt)
+
+    assert in_doubt(1, 2) == {1, 2, 9}
+    assert in_doubt(1, 1) == in_doubt(9) == {9}
 
 
 async def test_mqtt_5_takes_many_messages_before_any_is_acknowledged(broker, gateway, device):
