@@ -271,7 +271,6 @@ class RunEngine:
     def _shed(self, job: Job, cause: str) -> None:
         queue = self._queues[job.pipeline]
         job.is_shed = True
-        queue.ended["shed"] += 1
         queue.unsaved.pop(job, None)
         queue.weigh(job, 0)
         pipeline = self._runner.pipelines.get(job.pipeline)
@@ -281,9 +280,11 @@ class RunEngine:
         self._unreported[job.pipeline, cause] += 1
         self._tend_soon()
         if job.started_by or job.has_begun:
+            queue.ended["failed"] += 1
             self._shed_jobs.append((job, cause))
             self._closing_shed = self._closing_shed or asyncio.create_task(self._close_shed())
             return
+        queue.ended["shed"] += 1
         # Nobody has its id, and a row for each would let a flood push the real runs out of the log.
         self._alarms[job.pipeline].ended(job, is_lost=True)
         self._jobs.forget(job)

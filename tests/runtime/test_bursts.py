@@ -80,7 +80,7 @@ async def test_a_started_run_that_is_shed_from_the_disk_fails_saying_so(tmp_path
             ids = [await start(site.gateway, "p") for _ in range(3)]
             assert (await finished(site.gateway, ids[1])).error["code"] == "SHED"
             model.release()
-            await site.reaches(succeeded=2, shed=1)
+            await site.reaches(succeeded=2, failed=1)
 
 
 async def test_a_flood_is_not_stored_until_the_gateway_stops(tmp_path, broker, monkeypatch):
