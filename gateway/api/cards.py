@@ -7,7 +7,7 @@ from connectors.contract import Json
 from gateway.api.trends import coarse, since
 from gateway.core.identity import Identity
 from gateway.core.message import plain
-from gateway.functions.setpoints import PulseSettings
+from gateway.functions.setpoints import PulseSettings, WriteGroupSettings
 from gateway.runtime.gateway import Gateway
 from gateway.writes.record import Write
 from gateway.writes.rules.verdict import WHILE_PENDING
@@ -25,10 +25,13 @@ async def card_of(write: Write, who: Identity, gateway: Gateway) -> dict[str, Js
     function = gateway.config.functions.get(write.function)
     pipeline = gateway.config.pipelines.get(write.caller.pipeline or "")
     node = pipeline.nodes.get(write.caller.node or "") if pipeline else None
+    commit = function.commit if isinstance(function, WriteGroupSettings) else None
     extra = {
         "description": function and function.description,
         "blockedBy": blocked and blocked | {"mayPass": WHILE_PENDING.get(blocked["code"]) == "hold"},
         "isPushbutton": isinstance(function, PulseSettings),
+        "commitTag": commit and commit.tag,
+        "isConfigChanged": write.config != gateway.config.digest,
         "isModelText": node is not None and node.most_model_calls() > 0,
         "mayDecide": who.may("agent_approval:decide") and who.is_among(write.audience),
         "trends": [_trend(tag, write, gateway) for tag in _trended(write, gateway)],

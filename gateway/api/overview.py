@@ -7,11 +7,10 @@ from gateway.core.clock import iso
 from gateway.core.identity import OWNER
 from gateway.core.message import TRIGGER
 from gateway.runtime.gateway import Gateway
+from gateway.runtime.running_step import NO_FAULT
 from gateway.runtime.throughput import Throughput
 
 MOST_CAUSES = 3
-_NO_FAULT = ("WRITE_REJECTED", "WRITE_SUPERSEDED")
-"""A run fails with these in the ordinary course of things."""
 
 
 async def overview_of(gateway: Gateway, throughput: Throughput) -> dict[str, Json]:
@@ -42,7 +41,7 @@ async def _failing(gateway: Gateway, pipelines: list[dict[str, Json]], start: fl
     found = []
     for pipeline in pipelines:
         steps = {TRIGGER: pipeline["trigger"], **pipeline["nodes"]}
-        if (run := failed.get(pipeline["name"])) and run.error and run.error["code"] not in _NO_FAULT:
+        if (run := failed.get(pipeline["name"])) and run.error and run.error["code"] not in NO_FAULT:
             found.append(_of(pipeline) | {"run": run.id, "error": run.error["message"]})
         elif node := next((name for name, step in steps.items() if step["failing"]), None):
             found.append(_of(pipeline) | {"node": node, "error": steps[node]["failing"]})

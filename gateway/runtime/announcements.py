@@ -9,6 +9,13 @@ from gateway.store.runs import Run
 from gateway.writes.record import Write
 
 _WENT_WRONG = ("failed", "mismatch", "unknown")
+_LONGEST_VALUE = 80
+
+
+def in_brief(write: Write) -> str:
+    """Its function and value. A cut is marked, since it can fall inside a number."""
+    value = as_text(write.value)
+    return f"{write.function} = {value[:_LONGEST_VALUE]}{'…' if len(value) > _LONGEST_VALUE else ''}"
 
 
 class Announcements:
@@ -46,5 +53,5 @@ class Announcements:
         self._notifier.post("budget", "A model budget is spent", text)
 
     def _about(self, write: Write, kind: Kind, heading: str, text: str) -> None:
-        title = f"{heading}: {write.function} = {as_text(write.value):.80}"
+        title = f"{heading}: {in_brief(write)}"
         self._notifier.post(kind, title, text, write.audience, card_link(write.id), write.id)

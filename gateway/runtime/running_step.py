@@ -21,6 +21,8 @@ SAVE_WITHIN = 60.0
 """For state that no acknowledgement waits on. Stopping saves it at once."""
 SAVE_TRIGGER_WITHIN = 1.0
 """Towards runs. An alarm whose clearing was lost in a crash would not be raised the next time."""
+NO_FAULT = ("WRITE_REJECTED", "WRITE_SUPERSEDED")
+"""A node fails with these in the ordinary course of things."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class RunningStep:
 
     def failure_output(self, message: Message, error: Exception) -> Message:
         failure = self.count_failure(error)
-        self._last_failure = (self.received, failure.message)
+        self._last_failure = None if failure.code in NO_FAULT else (self.received, failure.message)
         output = failed(message, self.name, failure.as_json(), failure.metadata)
         for tap in self.taps:
             tap(output)

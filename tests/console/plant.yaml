@@ -26,9 +26,15 @@ functions:
     members:
       - {tag: pump.dose, limits: {min: 0.2, max: 20}, readBack: *quick}
       - {tag: oven.mode, limits: {values: [bake, hold, cool]}, readBack: *quick}
+  load_batch:
+    type: writeGroup
+    members:
+      - {tag: pump.dose, limits: {min: 0.2, max: 20}, readBack: *quick}
+      - {tag: fan.speed, limits: {min: 0, max: 5000}, readBack: *quick}
+    commit: {tag: oven.reset, length: 50ms}
   reset: {type: pulse, tag: oven.reset, length: 50ms}
 roles:
-  Automation: {execute: [set_oven, set_by_two, set_dose, set_fan, load_recipe, reset]}
+  Automation: {execute: [set_oven, set_by_two, set_dose, set_fan, load_recipe, load_batch, reset]}
   Engineer: {permissions: ["agent_approval:read", "agent_approval:decide"]}
   Other Engineer: {permissions: ["agent_approval:read", "agent_approval:decide"]}
   Operator: {start: [portion]}
@@ -54,6 +60,10 @@ pipelines:
     <<: *proposing
     label: Recipe change
     nodes: {call: {<<: *call, function: load_recipe, inputs: {values: "{{ $vars.value }}"}}}
+  load_batch:
+    <<: *proposing
+    label: Batch change
+    nodes: {call: {<<: *call, function: load_batch, inputs: {values: "{{ $vars.value }}"}}}
   reset: {<<: *proposing, label: Fault reset, nodes: {call: {<<: *call, function: reset, inputs: {}}}}
   ask:
     label: Batch release

@@ -154,3 +154,46 @@ async def test_the_stop_switch_takes_a_reason_stays_in_view_and_warns_on_cards(d
     await button(page, "Resume writes").tap()
     await lacks(approver, "Blocked.")
     assert not desk.gateway.writes.is_stopped
+
+
+async def test_the_feed_never_calls_a_value_confirmed_that_was_edited_away(desk):
+    await desk.gateway.writes.approve(await desk.propose("set_dose", 1.45), OWNER, value=1.55)
+    page = await desk.open("overview")
+    await shows(page, "set_dose = 1.55", "Confirmed", within="main li:first-child")
+    await lacks(page, "1.45")
+
+
+async def test_no_figure_is_cut_off_on_a_phone(desk):
+    await desk.plc.set("Speed", 1250.5)
+    page = await desk.phone(f"approvals/{await desk.propose('set_fan', 1300.5)}")
+    uncut = "(all) => all.length > 0 && all.every((each) => each.scrollWidth <= each.clientWidth)"
+    await shows(page, "1250.5 rpm", within=".change")
+    assert await page.locator(".change b").evaluate_all(uncut)
+
+    recipe = await desk.propose("load_batch", {"pump.dose": 12.125, "fan.speed": 1300.5})
+    await shows(page, "load_batch: pump.dose → 12.125 l/h, fan.speed → 1300.5 rpm", within=".queue")
+    await page.goto(f"#/approvals/{recipe}")
+    await shows(page, "The pushbutton that loads it", within="tr:has-text('oven.reset')")
+    await button(page, "Approve 2 values").tap()
+    await shows(page, "Every value has been read back.")
+    assert await page.locator(".card .scroll, .card td").evaluate_all(uncut)
+
+
+async def test_the_approvals_tab_leads_from_an_ended_card_to_the_next(desk):
+    await desk.gateway.writes.approve(await desk.propose("set_by_two", 188), desk.second)
+    page = await desk.open("approvals")
+    await shows(page, "oven.setpoint", within=".card")
+    await desk.gateway.writes.void_pending("the line has changed over")
+    await shows(page, "Approved by second: 1 of the 2 needed.")
+    await desk.propose("set_fan", 75)
+    await page.get_by_role("navigation").get_by_role("link", name="Approvals").click()
+    await expect(button(page, "Approve 75 rpm")).to_be_visible(timeout=10_000)  # sooner than by itself
+
+
+async def test_a_rejection_is_no_failure_of_the_pipeline(desk):
+    failed = desk.gateway.runs.counts("set_dose")["failed"]
+    await desk.gateway.writes.reject(await desk.propose("set_dose", 3.5), OWNER, "Not now")
+    await eventually(lambda: desk.gateway.runs.counts("set_dose")["failed"] > failed)
+    page = await desk.open("overview", "lead")
+    await shows(page, "From samples to writes")
+    await lacks(page, "Dosing", within=".concerns")

@@ -173,6 +173,12 @@ addEventListener("keydown", (event) => {
   theSwitch.escape();
   shown?.escape?.();
 });
+// The tab of the page on show opens it afresh, though the address does not change.
+top.addEventListener("click", (event) => {
+  if (event.target.closest("nav a")?.hash !== location.hash) return;
+  shown.hash = null;
+  show();
+});
 addEventListener("hashchange", () => {
   show();
   if (session) main.focus({ preventScroll: true });

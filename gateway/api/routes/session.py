@@ -17,6 +17,7 @@ from gateway.core.clock import iso
 from gateway.core.failure import Failure
 from gateway.core.identity import Identity
 from gateway.notify.notice import Notice, card_link
+from gateway.runtime.announcements import in_brief
 from gateway.runtime.gateway import Gateway
 
 router = APIRouter(prefix="/api", tags=["session"])
@@ -87,7 +88,10 @@ async def _standing(notice: Notice, gateway: Gateway) -> dict[str, Json]:
     id = link.removeprefix(cards)
     if write := await gateway.writes.get(id):
         is_over = bool(write.settled_by) if notice.kind == "write_failed" else write.state != "pending"
-        return {"state": "settled" if write.settled_by else write.state, "isOver": is_over}
+        state = "settled" if write.settled_by else write.state
+        # An edit may have changed the value since. The state is that of the present one.
+        heading = notice.title.partition(": ")[0]
+        return {"title": f"{heading}: {in_brief(write)}", "state": state, "isOver": is_over}
     review = await gateway.reviews.get(id)
     return {"state": review and review.state, "isOver": not review or review.state != "pending"}
 

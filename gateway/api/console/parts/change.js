@@ -10,7 +10,11 @@ const isNumber = (value) => typeof value === "number";
 export const amount = ({ before, value, unit }) =>
   `${before == null ? "" : `${reading(before, null, 7)} `}→ ${exact(value, unit)}`;
 
-export const inBrief = (write) => `${write.tag ?? write.function} → ${exact(write.value, write.unit)}`;
+export function inBrief(write) {
+  const part = ({ tag, value, unit }) => `${tag ?? write.function} → ${exact(value, unit)}`;
+  if (write.changes.length < 2) return part(write);
+  return `${write.function}: ${write.changes.map(part).join(", ")}`;
+}
 
 function allowed({ limits, unit }) {
   if (!limits) return null;
@@ -65,11 +69,12 @@ function single(write, target) {
   const by = isNumber(from) && isNumber(target.value) && `, ${step(from, target.value, target.unit)}`;
   const whose = target.isDraft ? "Yours" : write.editedFrom == null ? "Proposed" : "Edited";
   const proposed = exact(target.value, target.unit);
+  const longest = Math.max(text.length, proposed.length);
   return [
     h(
       "div.change",
-      { class: proposed.length > 11 && "long" },
-      h("div.from", h("span.caption", label), h("b", { class: tone, title: text }, text)),
+      { class: longest > 11 ? "long" : longest > 7 && "wide" },
+      h("div.from", h("span.caption", label), h("b", { class: tone }, text)),
       h("span.arrow", { "aria-hidden": "true" }, "→"),
       h("div.to", h("span.caption", whose, h("span.unit", by)), h("b", proposed)),
     ),
@@ -78,10 +83,14 @@ function single(write, target) {
 }
 
 function recipe(write, targets) {
-  const readBack = (target) =>
-    target.state ? `${reading(target.after, target.unit, 7)} (${target.state})` : "not sent";
+  const readBack = ({ after, unit, state }) => [
+    after != null && reading(after, unit, 7),
+    h("div.quiet.small", state ?? "not sent"),
+  ];
+  const remark = (target) =>
+    target.tag === write.commitTag ? "The pushbutton that loads it" : allowed(target);
   const columns = [
-    ["Tag", (target) => [target.tag, h("div.quiet.small", allowed(target))]],
+    ["Tag", (target) => [target.tag, h("div.quiet.small", remark(target))]],
     [startOf(write, targets[0]).label, (target) => startOf(write, target).text, "number"],
     [
       targets.some(({ isDraft }) => isDraft) ? "Your values" : "Proposed",
@@ -90,7 +99,7 @@ function recipe(write, targets) {
     ],
     write.sent && ["Read back", readBack, "number"],
   ];
-  return table(columns.filter(Boolean), targets, { key: (target) => target.tag });
+  return h("div.recipe", table(columns.filter(Boolean), targets, { key: (target) => target.tag }));
 }
 
 /** While the editor is open, `draft` holds by tag what would be sent, and that is what is shown. */

@@ -8,6 +8,7 @@ import { block, data, folded, json } from "./widgets.js";
 function trends(write, page) {
   const moment = new Date(write.created) / 1000;
   const level = (tag) => write.targets.find((target) => target.tag === tag)?.value;
+  const drawn = write.trends.filter(({ points }) => points.some(([, value]) => value != null));
   return [
     write.trends.map((each) =>
       trend(each, write.now, {
@@ -18,7 +19,9 @@ function trends(write, page) {
     ),
     h(
       "p.quiet.small",
-      "The upright line is the moment of the proposal; the dashed line is the proposed value.",
+      drawn.some(({ points }) => points[0][0] <= moment) &&
+        "The upright line is the moment of the proposal. ",
+      drawn.some(({ tag }) => typeof level(tag) === "number") && "The dashed line is the proposed value.",
     ),
   ];
 }

@@ -37,10 +37,16 @@ const EXPECTATIONS = {
   unknown: "Whether the process responded is not known.",
 };
 
+function approvals({ approvedBy, approvalsNeeded }) {
+  const tooFew = approvedBy.length < approvalsNeeded;
+  const share = tooFew ? `: ${approvedBy.length} of the ${approvalsNeeded} needed` : "";
+  return `Approved by ${approvedBy.join(" and ")}${share}.`;
+}
+
 export function outcome(write) {
   const lines = [
     write.detail && fullStop(write.detail),
-    write.approvedBy.length > 0 && `Approved by ${write.approvedBy.join(" and ")}.`,
+    write.approvedBy.length > 0 && approvals(write),
     EXPECTATIONS[write.expectation],
     write.settledBy && `Settled by ${write.settledBy}.`,
     write.locked &&

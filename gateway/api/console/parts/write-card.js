@@ -147,6 +147,10 @@ export function writeCard(page) {
         "div.proposal.stack",
         { "data-sight": "body" },
         h("div.stack", { "data-sight": "subject" }, change(write, draft?.values)),
+        write.isConfigChanged &&
+          write.state !== "pending" &&
+          write.targets.some(({ limits }) => limits) &&
+          h("p.quiet.small", "The config has changed since this was proposed. These are the present limits."),
         write.editedFrom != null && h("p.small", edits(write)),
         write.isPushbutton && h("p.small", "This is a pushbutton: it is set, and then cleared."),
         write.revertAfter &&
