@@ -1,5 +1,10 @@
-"""Tells people of failed runs and dropped data: the first at once, and those that follow as a count."""
+"""Tells people of failed runs and dropped data: the first at once, and those that follow as a count.
 
+A count of runs is stored by the commit that ends them, and stays until a stored notice has it. So a crash may
+repeat it, but cannot lose it. Counts of dropped data are not stored, since they can change for ever.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -8,6 +13,7 @@ from gateway.core.clock import Clock, Instant
 from gateway.core.timers import Timers
 from gateway.notify.notice import Kind, run_link
 from gateway.notify.notifier import Notifier
+from gateway.store.database import Database, Parameters
 
 PAUSES = (10.0, 60.0, 600.0, 3600.0)
 """Between the notices of one loss, for as long as it goes on."""
@@ -28,18 +34,29 @@ class _Tally:
     quiet_until: float
     notices: int = 0
     count: int = 0
+    posted: int = 0
+    """Runs counted in notices that may not be stored yet."""
     detail: str = ""
     run: str | None = None
 
 
 class LossReports:
     def __init__(self, notifier: Notifier, timers: Timers, clock: Clock) -> None:
+        self.on_changed: Callable[[], None] = lambda: None
+        """Called when there is something to `stage`."""
         self._notifier = notifier
         self._timers = timers
         self._clock = clock
         self._tallies: dict[Loss, _Tally] = {}
+        self._unstaged: set[Loss] = set()
+
+    async def load(self, state: Database) -> None:
+        """Tell what a crash left untold."""
+        for pipeline, happened, count, detail, run in await state.all("SELECT * FROM untold_losses"):
+            self.add(Loss("run_failed", pipeline, "run", happened), detail, count, run)
 
     def add(self, loss: Loss, detail: str, count: int = 1, run: str | None = None) -> None:
+        self._note_change(loss)
         tally = self._tallies.get(loss)
         if tally and tally.count:
             tally.count, tally.detail, tally.run = tally.count + count, detail, run
@@ -58,6 +75,27 @@ class LossReports:
         for loss in self._tallies:
             self._tell(loss, self._clock.now())
 
+    def stage(self) -> Iterator[tuple[str, Sequence[Parameters]]]:
+        told, untold = [], []
+        for loss in list(self._unstaged):
+            tally = self._tallies[loss]
+            if not self._notifier.has_unstored("run_failed"):
+                tally.posted = 0
+                self._unstaged.remove(loss)
+            if count := tally.count + tally.posted:
+                untold.append((loss.where, loss.happened, count, tally.detail, tally.run))
+            else:
+                told.append((loss.where, loss.happened))
+        yield "DELETE FROM untold_losses WHERE pipeline = ? AND happened = ?", told
+        yield "REPLACE INTO untold_losses VALUES (?, ?, ?, ?, ?)", untold
+        if self._unstaged:
+            self.on_changed()
+
+    def _note_change(self, loss: Loss) -> None:
+        if loss.kind == "run_failed":
+            self._unstaged.add(loss)
+            self.on_changed()
+
     def _tell(self, loss: Loss, now: Instant) -> None:
         tally = self._tallies[loss]
         if not tally.count:
@@ -69,4 +107,5 @@ class LossReports:
         self._notifier.post(loss.kind, title, text, link=link, subject=tally.run)
         tally.quiet_until = now.steady + PAUSES[min(tally.notices, len(PAUSES) - 1)]
         tally.notices += 1
-        tally.count = 0
+        tally.count, tally.posted = 0, tally.posted + tally.count
+        self._note_change(loss)

@@ -84,6 +84,9 @@ class Notifier:
         self._unstored_of[kind] += 1
         self._has_work.set()
 
+    def has_unstored(self, kind: Kind) -> bool:
+        return self._unstored_of[kind] > 0
+
     async def flush(self) -> None:
         """Put what has been posted on the disk. Waits for no channel. Raises StoreError."""
         async with self._storing:

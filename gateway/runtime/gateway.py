@@ -32,7 +32,7 @@ from gateway.runtime.journal_care import answer_setbacks, answer_stop_request
 from gateway.runtime.lane import Lane
 from gateway.runtime.pipeline import Pipeline
 from gateway.runtime.running_step import RunningStep, StepWiring
-from gateway.runtime.runs import RunEngine
+from gateway.runtime.runs import SHOW_WITHIN, RunEngine
 from gateway.runtime.step_state import StepState
 from gateway.store.database import StoreError
 from gateway.store.runs import Run, RunLog
@@ -91,7 +91,8 @@ class Gateway:
         )
         self.workflows = Workflows(self.writes, self.run_log, self.reviews, self.runs)
         self._step_state = StepState(self._steps)
-        self._commits.parts = [self._step_state, self.runs]
+        self._commits.parts = [self._step_state, self.runs, self._losses]
+        self._losses.on_changed = lambda: self._commits.changed(SHOW_WITHIN)
 
         announce = Announcements(self.notifier, self._losses)
         self.connections = Connections(
@@ -107,7 +108,7 @@ class Gateway:
         self.writes.on_change += [announce.write_changed, lambda write: self.runs.wake(write.id)]
         self.writes.on_alert.append(announce.write_alert)
         self.reviews.on_decided.append(self.runs.wake)
-        self.runs.on_ended.append(announce.run_ended)
+        self.runs.on_ending.append(announce.run_ended)
         self.runs.on_shed.append(announce.run_shed)
         self.faults = FaultWatch(
             self.problems,
@@ -132,6 +133,7 @@ class Gateway:
                     await self._step_state.load(self.store.state)
                     await self.runs.load()
                     await self._configure(config)
+                    await self._losses.load(self.store.state)
                     await self.writes.recover()
                     await answer_stop_request(self.store.journal.path.parent, self.writes)
                     await answer_setbacks(self.store.journal, self.writes, self.notifier)

@@ -44,10 +44,12 @@ class RunEngine:
         is_available: Callable[[str], bool],
     ):
         """`is_available` is asked about the `needs` of an Unavailable."""
+        self.on_ending: list[Callable[[Run], None]] = []
+        """Called before the run's end is stored, so that what they change is stored with it."""
         self.on_ended: list[Callable[[Run], None]] = []
         """Called once the run's end is on disk, or the disk has refused it."""
         self.on_shed: list[Callable[[str, str, int], None]] = []
-        """Called with the pipeline, the cause and how many, at most once a second for each."""
+        """Called with the pipeline, the cause and how many, each second and before each commit."""
         self._store = store
         self._commits = commits
         self._timers = timers
@@ -170,6 +172,7 @@ class RunEngine:
         return self._queues[pipeline].counts()
 
     def stage(self) -> Iterator[Statement]:
+        self._report_shed()
         now = self._store.clock.now()
         for name, queue in self._queues.items():
             if not (self._is_open and queue.is_flooded(now)):
@@ -314,6 +317,8 @@ class RunEngine:
         self._alarms[job.pipeline].ended(job, is_lost)
         if is_lost:
             self._tend_soon()
+        for listener in self.on_ending:
+            listener(run)
         self._jobs.save(job)
         self._commits.changed(SHOW_WITHIN)
 

@@ -27,6 +27,7 @@ _NO_WRITE_RESTS_ON = {
     "conversations",
     "notices",
     "unsent_notices",
+    "untold_losses",
     "outbox",
 }
 

@@ -114,3 +114,21 @@ async def test_a_denied_status_topic_does_not_hide_a_denied_forward(tmp_path):
             await site.send("a", "b")
             await eventually(lambda: site.gateway.connections.outboxes["broker"].drops.counts.total() == 2)
             assert site.gateway.status()["ready"]
+
+
+async def test_failed_runs_that_are_held_back_as_a_count_are_told_once_after_a_crash(
+    tmp_path, broker, monkeypatch
+):
+    monkeypatch.setattr("gateway.notify.losses.PAUSES", (3600.0,))
+    config = alarm_config(broker, None, {"tell": TELL | {"next": "broken"}, "broken": BROKEN})
+    with monkeypatch.context() as crash:
+        crash.setattr("gateway.notify.losses.LossReports.tell_all", lambda _: None)
+        async with site_with(tmp_path, broker, config) as site:
+            await site.send(*"abcd")
+            await site.reaches(failed=4)
+    for _ in range(2):
+        async with site_with(tmp_path, broker, config) as site:
+            assert await site.told("run_failed") == [
+                "p: 1 run failed with EXPRESSION_ERROR",
+                "p: 3 runs failed with EXPRESSION_ERROR",
+            ]
