@@ -64,7 +64,7 @@ soak: $(INSTALLED)
 	$(BIN)/python benchmarks/soak.py
 
 faults: $(INSTALLED)
-	$(BIN)/python -m faults --faults 1000 --seed $(SEED)
+	$(BIN)/python -m faults --faults 10000 --seed $(SEED)
 
 mutation: $(INSTALLED)
 	$(BIN)/python benchmarks/mutation.py

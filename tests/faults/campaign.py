@@ -1,16 +1,42 @@
-"""Plans faults from a seed, and plays them on several sites side by side."""
+"""Plans faults from a seed, and plays them on one site after another."""
 
 import asyncio
-from collections import Counter, deque
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, field, replace
+import itertools
+import shutil
+import time
+import traceback
+from collections import Counter
+from dataclasses import dataclass, field, fields, replace
 from random import Random
 
+from faults import disk
 from faults.kinds import AT_A_STEP, KINDS, Trial, play
 from faults.layout import JOBS, WRITE_MODES
 from faults.site import running_site
 
 MOST_TRIES = 3
+LONGEST_TRIAL = 180.0
+TRIALS_A_SITE = 200
+"""Then a fresh site takes over, so that the last trial costs what the first did."""
+FEWEST_OF_A_KIND = 100
+WEIGHTS = {
+    "kill -9": 10,
+    "lost reply": 8,
+    "cut link": 8,
+    "clock step": 6,
+    "disk refuses writes": 5,
+    "double approval": 4,
+    "SIGTERM": 2,
+    "PLC restart": 2,
+    "broker restart": 2,
+    "silent link": 2,
+    "full disk": 2,
+    "model proposes anything": 1,
+    "power cut": 1,
+    "reboot into the past": 1,
+    "reload": 1,
+}
+"""How the faults beyond the fewest are shared. They go to the kinds that have the most steps to strike at."""
 
 _SEND = ["before send", "after send", "after reply"]
 _READ_BACK = ["before read-back", "after read-back"]
@@ -53,63 +79,96 @@ def draw(kind, random, longest_outage=0.0):
     return Trial(kind, job, step, random.getrandbits(32), longest_outage)
 
 
-def plan(faults, seed, longest_outage):
-    """A kill at every step of every job, if that is under half of them. The other kinds share the rest."""
+def possible_kinds():
+    return [kind for kind in KINDS if kind != "full disk" or disk.may_mount()]
+
+
+def plan(faults, seed, longest_outage, kinds):
+    """Every kind alike, up to the fewest; then a kill at every step of every job; then by weight."""
     random = Random(seed)
+    trials = [draw(kind, random, longest_outage) for kind in (kinds * FEWEST_OF_A_KIND)[:faults]]
     kills = [Trial("kill -9", job, step, random.getrandbits(32)) for job in JOBS for step in steps_of(job)]
-    trials, kinds = ([], list(KINDS)) if len(kills) > faults / 2 else (kills, list(KINDS)[1:])
-    trials += [draw(kinds[n % len(kinds)], random, longest_outage) for n in range(faults - len(trials))]
+    trials += kills[: faults - len(trials)]
+    weights = [WEIGHTS.get(kind, 0) for kind in kinds]
+    while len(trials) < faults:
+        trials.append(draw(random.choices(kinds, weights)[0], random, longest_outage))
     random.shuffle(trials)
     return trials
+
+
+def rehearsals(jobs):
+    """With no fault, a job must succeed by exactly the steps that faults are planned for."""
+    return [Trial("rehearsal", job, None, seed) for seed, job in enumerate(jobs)]
 
 
 @dataclass
 class Findings:
     struck: list[Trial] = field(default_factory=list)
     missed: list[Trial] = field(default_factory=list)
-    """Their step was never reached, in any try."""
+    """They could not be placed, in any try."""
     broken: list[tuple[str, str]] = field(default_factory=list)
-    writes: int = 0
-    messages: int = 0
+    counts: Counter = field(default_factory=Counter)
+    """Of writes, messages, incidents and tries."""
     outcomes: Counter = field(default_factory=Counter)
 
+    def add(self, more):
+        for name in (each.name for each in fields(self)):
+            setattr(self, name, getattr(self, name) + getattr(more, name))
 
-async def rehearse(site, job):
-    """The job with no fault must succeed by exactly the steps that faults are planned for."""
-    for seed in range(MOST_TRIES):  # a busy machine can make it time out
-        trial = await play(site, Trial("rehearsal", job, None, seed))
-        assert not trial.broken, trial.broken
-        if sorted(site.steps) == sorted(steps_of(job)):
+
+async def work(launch, folder, trials, protocol, report):
+    """Play trials from an iterator that other sites may share, and report Findings after each."""
+    for life in itertools.count():
+        if (first := next(trials, None)) is None:
             return
-    raise AssertionError(f"{job} took other steps than planned: {site.steps}")
+        planned, home = first, folder.with_name(f"{folder.name}-{life}")
+        try:
+            async with running_site(launch, home, protocol) as site:
+                for planned in itertools.chain([first], itertools.islice(trials, TRIALS_A_SITE - 1)):
+                    async with asyncio.timeout(LONGEST_TRIAL):
+                        report(findings := await _place(site, planned))
+                    if findings.broken:
+                        break  # what is left of it would be blamed on the next trials
+                else:
+                    report(await _close(site))
+        except Exception:
+            report(
+                Findings(
+                    broken=[("trial broke off", f"{planned}: {traceback.format_exc(limit=6, chain=False)}")]
+                )
+            )
+        shutil.rmtree(home, ignore_errors=True)
 
 
-async def run(launch, folder, trials, sites, rehearsals=JOBS, on_trial=lambda trial: None):
-    findings, waiting, unrehearsed = Findings(), deque(trials), deque(rehearsals)
-
-    async def work(site):
-        while unrehearsed:
-            await rehearse(site, unrehearsed.popleft())
-        while waiting:
-            planned = waiting.popleft()
-            for _ in range(MOST_TRIES):
-                trial = await play(site, replace(planned, broken=[]))
-                findings.broken += [(rule, f"{detail}, after {trial}") for rule, detail in trial.broken]
-                on_trial(trial)
-                if trial.has_struck:
-                    break
-            (findings.struck if trial.has_struck else findings.missed).append(trial)
-        findings.broken += await site.approve_bystander() + await site.verify_audit()
-        findings.writes += site.oracle.writes_judged
-        findings.messages += site.counter.sent
-        findings.outcomes += site.outcomes
-
-    async with AsyncExitStack() as stack:
-        running = [
-            await stack.enter_async_context(running_site(launch, folder / str(n), ("5", "3.1.1")[n % 2]))
-            for n in range(sites)
+async def _place(site, planned):
+    """A busy machine can make a job time out before its step, so it has several tries. Each is judged."""
+    findings, began = Findings(), time.monotonic()
+    for _ in range(MOST_TRIES):
+        trial = await play(site, replace(planned, broken=[]))
+        findings.broken += [
+            (rule, f"{detail}, after {trial}{site.evidence}") for rule, detail in trial.broken
         ]
-        async with asyncio.TaskGroup() as group:
-            for site in running:
-                group.create_task(work(site))
+        findings.counts["tries"] += 1
+        if trial.kind == "rehearsal":
+            trial.has_struck = sorted(site.steps) == sorted(steps_of(trial.job))
+        if trial.has_struck or trial.broken:
+            break
+    trial.seconds = time.monotonic() - began
+    if not trial.has_struck:
+        findings.missed.append(trial)
+    elif trial.kind != "rehearsal":
+        findings.struck.append(trial)
+    return _with_figures(site, findings)
+
+
+async def _close(site):
+    return _with_figures(site, Findings(broken=await site.approve_bystander() + await site.verify_audit()))
+
+
+def _with_figures(site, findings):
+    counts = Counter(
+        writes=site.oracle.writes_judged, messages=site.counter.sent, incidents=site.incidents.judged
+    )
+    findings.counts += counts - site.reported
+    findings.outcomes, site.outcomes, site.reported = site.outcomes, Counter(), counts
     return findings

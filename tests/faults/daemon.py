@@ -24,29 +24,36 @@ def launching():
     environment |= {"PYTHONPATH": str(Path(__file__).parents[1]), KEY_VARIABLE: KEY}
     command = [sys.executable, "-m", "faults.launcher"]
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, text=True, env=environment, start_new_session=True
+        command, stdin=subprocess.PIPE, text=True, env=environment, process_group=0
     ) as launcher:
         yield lambda **order: print(json.dumps(order), file=launcher.stdin, flush=True)
 
 
 class Daemon:
-    def __init__(self, launch, config, on_step=None, sabotage=None):
+    def __init__(self, launch, config, on_step=None, sabotage=None, data="data"):
         self.wall_offset = 0.0
+        self.awaits_reload = False
+        """The write at the present step is to wait there for a reload, while all else goes on."""
         self.sabotage = sabotage
         self.crashes = []
         """Tracebacks, and whatever else it printed that is no log line."""
         self._launch, self._config, self._on_step = launch, config, on_step
         self._folder = config.parent
+        self._socket = self._folder / data / "api.sock"
         self._pid = self.booted = None
         self._is_alive = False
         self.reboot()
 
     async def __aenter__(self):
         self._server = await asyncio.start_unix_server(self._listen, self._folder / "leash", limit=1 << 20)
-        transport = httpx2.AsyncHTTPTransport(uds=str(self._folder / "data/api.sock"), verify=False)
+        transport = httpx2.AsyncHTTPTransport(uds=str(self._socket), verify=False)
         self.api = httpx2.AsyncClient(base_url="http://localhost/api", transport=transport, trust_env=False)
         self.api.timeout = 60
-        await self.start()
+        try:
+            await self.start()
+        except BaseException:
+            await self.__aexit__()
+            raise
         return self
 
     async def __aexit__(self, *_):
@@ -55,7 +62,7 @@ class Daemon:
         await self.api.aclose()
 
     async def start(self):
-        self.log = []
+        self.log, self.started_at = [], time.monotonic()
         self._started, self._ended = asyncio.Event(), asyncio.Event()
         self._launch(
             config=str(self._config),
@@ -77,7 +84,8 @@ class Daemon:
     def send(self, number):
         os.kill(self._pid, number)
 
-    async def has_exited(self):
+    async def terminate(self):
+        self.send(signal.SIGTERM)
         await asyncio.wait_for(self._ended.wait(), 60)
 
     async def restart(self):
@@ -90,9 +98,9 @@ class Daemon:
         self.booted = time.clock_gettime(time.CLOCK_BOOTTIME)
         (self._folder / "boot-id").write_text(str(self.booted))
 
-    def fill_disk(self, is_full=True):
+    def refuse_writes(self, is_refusing=True):
         """The kernel refuses its every write to a file."""
-        limit = 0 if is_full else resource.RLIM_INFINITY
+        limit = 0 if is_refusing else resource.RLIM_INFINITY
         resource.prlimit(self._pid, resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
 
     async def get(self, path, **query):
@@ -105,14 +113,15 @@ class Daemon:
 
     async def _listen(self, reader, writer):
         started, ended = self._started, self._ended
-        with suppress(ConnectionError):
+        with suppress(ConnectionError, asyncio.CancelledError):
             async for line in reader:
                 said = json.loads(line) if line.startswith(b"{") and line.endswith(b"}\n") else {}
                 if "step" in said:
                     if self._on_step:
                         await self._on_step(said["step"], said["write"])
                     if self._is_alive:
-                        writer.write(f"{self.wall_offset}\n".encode())
+                        writer.write(f"{json.dumps([self.wall_offset, self.awaits_reload])}\n".encode())
+                    self.awaits_reload = False
                 elif "event" in said:
                     self.log.append(said)
                     if said["event"] == "started":

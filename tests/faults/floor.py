@@ -1,7 +1,8 @@
-"""What a site has on MQTT beside the gateway: a device, a sender of numbered messages, and a bad link."""
+"""What a site has on MQTT beside the gateway: a device, a sender of numbers, a control room, a bad link."""
 
 import json
 import threading
+import time
 from collections import defaultdict
 
 from paho.mqtt.client import CallbackAPIVersion, Client
@@ -19,6 +20,7 @@ class _Peer:
         self._port = port
         self._client = client = Client(CallbackAPIVersion.VERSION2, name, clean_session=clean)
         client.reconnect_delay_set(0.05, 0.05)
+        client.max_inflight_messages_set(0)
         client.on_connect = lambda *_: client.subscribe(topics, qos=1)
         client.on_subscribe = lambda *_: setattr(self, "is_subscribed", True)
         client.on_disconnect = lambda *_: setattr(self, "is_subscribed", False)
@@ -85,6 +87,21 @@ class Counter(_Peer):
 
     def give_up(self):
         self._awaited.clear()
+
+
+class ControlRoom(_Peer):
+    """Reads the notification channel."""
+
+    def __init__(self, port, hear):
+        super().__init__(port, "room", "told", clean=False)
+        self.last_loss = defaultdict(float)
+        """When it last heard of each pipeline's failed runs."""
+        self._hear = hear
+
+    def receive(self, topic, notice):
+        if notice["kind"] == "run_failed":
+            self.last_loss[notice["title"].partition(":")[0]] = time.monotonic()
+        self._hear(notice)
 
 
 class BrokerLink(Proxy):

@@ -2,14 +2,15 @@
 
 import asyncio
 import math
-import signal
 from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
 
+from faults import disk, incidents
 from faults.layout import BRIEF, DAILY, EXPIRING, HIGHEST, LOWEST, MODELS_TOOLS, SIDES, Job
 from faults.site import Site
 from faults.traps import TRAPS
+from faults.upsets import UPSETS
 from support.model import Reply, answer, call, each_turn
 
 DAY = 86_400
@@ -28,11 +29,13 @@ class Trial:
     has_struck: bool = False
     recovery: float | None = None
     """Seconds from a server's return until its data flowed again."""
+    detail: str = ""
+    seconds: float = 0.0
     broken: list[tuple[str, str]] = field(default_factory=list)
 
     def __str__(self):
         where = f" at {self.step[0]} #{self.step[1]}" if self.step else ""
-        return f"{self.kind}{where} of {self.job} (seed {self.seed})"
+        return f"{self.kind}{where} of {self.job} (seed {self.seed}) {self.detail}".strip()
 
 
 @dataclass
@@ -83,9 +86,8 @@ async def kill(scene):
 
 
 async def terminate(scene):
-    scene.site.daemon.send(signal.SIGTERM)
     scene.site.go_on.set()
-    await scene.site.daemon.has_exited()
+    await scene.site.daemon.terminate()
     await scene.site.daemon.restart()
 
 
@@ -130,13 +132,51 @@ async def broker_restart(scene):
     await asyncio.to_thread(scene.site.broker.start)
 
 
-async def full_disk(scene):
-    scene.site.daemon.fill_disk()
+async def disk_refuses(scene):
+    scene.site.daemon.refuse_writes()
     scene.site.go_on.set()
     await asyncio.sleep(scene.random.uniform(0.2, 1.2))
     if scene.random.random() < 0.3:
         await scene.site.daemon.restart()
-    scene.site.daemon.fill_disk(False)
+    scene.site.daemon.refuse_writes(False)
+
+
+async def full_disk(scene):
+    """People must hear of it, and of an alarm, while it is still full. The daemon may restart on it."""
+    site = scene.site
+    disk.fill(site.disk)
+    site.incidents.news("Problem: disk full")
+    site.go_on.set()
+    if scene.random.random() < 0.5:
+        await scene.random.choice([site.daemon.kill, site.daemon.terminate])()
+        disk.fill(site.disk)
+        await site.daemon.restart()
+    handled = f"handled {site.raise_alarm('siren', 1, must_be_handled=True)}"
+
+    def has_told():
+        disk.fill(site.disk)
+        texts = [notice["text"] for notice in site.incidents.heard("handled")]
+        return site.incidents.heard("Problem: disk full") and handled in texts
+
+    if not await site.until(has_told):
+        scene.trial.broken.append((incidents.RULE, "while the disk was full"))
+    disk.make_room(site.disk)
+    site.incidents.news("Cleared: disk full")
+
+
+async def reload(scene):
+    """The write waits at its step until the new config is being taken up. Then the old one is put back."""
+    site, job = scene.site, scene.trial.job
+    scene.trial.detail, edit = scene.random.choice(
+        [
+            ("pipeline", lambda config: config["pipelines"][str(job)].update(maxAge="4m")),
+            ("function", lambda config: config["functions"][job.function]["approval"].update(expires="9m")),
+            ("links", lambda config: [c.update(timeout="1600ms") for c in config["connections"].values()]),
+        ]
+    )
+    site.daemon.awaits_reload = True
+    site.go_on.set()
+    scene.trial.has_struck = await site.reload(edit) and await site.reload()
 
 
 async def clock_step(scene):
@@ -160,7 +200,7 @@ async def during_a_job(scene):
         await site.until(lambda: site.parked)
     expiring = site.parked if is_about_time else []
     site.begin(trial.step)
-    permit, approved = await site.order(job, scene.random), []
+    permit, approved = await site.order(job, scene.random, is_incident=True), []
     if job.mode == "allow":
         permit()
 
@@ -180,12 +220,15 @@ async def during_a_job(scene):
     with suppress(TimeoutError):
         trial.has_struck = await asyncio.wait_for(site.trapped.wait(), REACH_WITHIN)
     if trial.has_struck:
+        site.counter.count()
+        await site.sound_siren(job.side)
         await AT_A_STEP[trial.kind](scene)
     site.trapped.set()
     site.go_on.set()
     await scene.recover()
     await person
-    undecided = [] if approved else site.parked[:1]
+    is_voided = trial.detail == "function"  # an approval is for the function as it was
+    undecided = [] if approved or is_voided else site.parked[:1]
     trial.broken += site.lost_approvals(undecided)
     if site.parked and site.state_of(site.parked[0]) == "pending":
         await approve()
@@ -277,7 +320,6 @@ async def wild_model(scene):
 
     turns = [sum((any_call() for _ in range(5)), Reply()) for _ in range(3)]
     site.model.script = each_turn(*turns, answer(answer="done"))
-    site.model.requests.clear()
     site.begin()
     site.counter.publish(f"order/model_{mode}", 1)
     scene.trial.has_struck = await site.until(lambda: site.model.requests)
@@ -292,7 +334,9 @@ AT_A_STEP = {
     "silent link": silent_link,
     "PLC restart": plc_restart,
     "broker restart": broker_restart,
+    "disk refuses writes": disk_refuses,
     "full disk": full_disk,
+    "reload": reload,
     "clock step": clock_step,
     "reboot into the past": reboot_into_the_past,
 }
@@ -301,15 +345,19 @@ KINDS = dict.fromkeys(AT_A_STEP, during_a_job) | {
     "redelivered message": redelivery,
     "model proposes anything": wild_model,
     **TRAPS,
+    **UPSETS,
 }
 OUTAGES = ("power cut", "cut link", "silent link", "PLC restart", "broker restart")
 
 
 async def play(site, trial):
     scene = Scene(site, trial, Random(trial.seed))
+    site.model.requests.clear()
     await site.park_bystander(scene.random)
+    if trial.kind not in AT_A_STEP:
+        await site.sound_siren(trial.job.side)
     await KINDS.get(trial.kind, undisturbed)(scene)
-    if trial.kind in TRAPS:
+    if trial.kind in TRAPS | UPSETS:
         await scene.recover()
     trial.broken += await site.judge()
     return trial

@@ -1,7 +1,8 @@
 """A fork server for the real daemon, which stops at each step of a write and asks whether to go on.
 
 It imports the daemon once, and forks one for each line on its input. A daemon's log and its steps share
-one Unix socket. The answer to a step is how far off the wall clock is from then on.
+one Unix socket. The answer to a step is how far off the wall clock is from then on, and whether the
+write is to wait there for a reload.
 """
 
 import asyncio
@@ -14,7 +15,7 @@ import socket
 import sys
 import time
 import traceback
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 import uvloop
@@ -23,7 +24,9 @@ from connectors.mqtt.commands import _TopicTarget
 from connectors.opcua.commands import Variable
 from faults.sabotage import SABOTAGE
 from gateway.cli.logs import configure_logging
+from gateway.config.problems import ConfigError
 from gateway.daemon import serve
+from gateway.runtime.gateway import Gateway
 from gateway.runtime.reloading import load_to_run
 from gateway.store import store
 from gateway.writes.journal.writes import Journal
@@ -31,18 +34,23 @@ from gateway.writes.reader import PlantReader
 
 IMPORTED_ON_FIRST_USE = (
     "anthropic",
+    "anyio._backends._asyncio",
     "connectors.mqtt.aiomqtt_link",
     "connectors.mqtt.connector",
     "connectors.mqtt.tuned_link",
     "connectors.opcua.connector",
     "gateway.agent.messages_api",
+    "httpcore2",
     "jsonschema",
 )
+INTO_THE_RELOAD = 0.1
+"""Seconds. It cannot wait for the end of the reload, which may be waiting for the write."""
 
 
 class Leash:
     def __init__(self, path, wall_offset):
         self.wall_offset = wall_offset
+        self.reloading = asyncio.Event()
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.connect(path)
         self._answers = self._socket.makefile()
@@ -53,40 +61,48 @@ class Leash:
     def say(self, **fields):
         self._socket.sendall(json.dumps(fields).encode() + b"\n")
 
-    def step(self, name, write=None):
+    async def step(self, name, write=None):
         """The whole daemon stands still until it is answered."""
         self.say(step=name, write=write)
-        self.wall_offset = float(self._answers.readline())
+        self.wall_offset, awaits_reload = json.loads(self._answers.readline())
+        if awaits_reload:
+            self.reloading.clear()
+            await self.reloading.wait()
+            await asyncio.sleep(INTO_THE_RELOAD)
 
 
 def hook_steps(leash):
-    commit, watch_for = Journal.commit, PlantReader.watch_for
+    commit, watch_for, reload = Journal.commit, PlantReader.watch_for, Gateway.reload
+
+    async def reloading(*arguments):
+        leash.reloading.set()
+        await reload(*arguments)
 
     async def committing(journal, write, *arguments, **options):
-        leash.step(f"before commit {write.state}", write.id)
+        await leash.step(f"before commit {write.state}", write.id)
         committed = await commit(journal, write, *arguments, **options)
-        leash.step(f"after commit {write.state}", write.id)
+        await leash.step(f"after commit {write.state}", write.id)
         return committed
 
     async def watching(*arguments):
-        leash.step("before read-back")
+        await leash.step("before read-back")
         seen = await watch_for(*arguments)
-        leash.step("after read-back")
+        await leash.step("after read-back")
         return seen
 
     def sending_by(write):
         async def sending(target, value):
-            leash.step("before send")
+            await leash.step("before send")
             reply = asyncio.create_task(write(target, value))
             for _ in range(2):  # one turn of the loop to queue the bytes, and one to flush them
                 await asyncio.sleep(0)
-            leash.step("after send")
+            await leash.step("after send")
             await reply
-            leash.step("after reply")
+            await leash.step("after reply")
 
         return sending
 
-    Journal.commit, PlantReader.watch_for = committing, watching
+    Journal.commit, PlantReader.watch_for, Gateway.reload = committing, watching, reloading
     for target in (Variable, _TopicTarget):
         target.write = sending_by(target.write)
 
@@ -100,8 +116,8 @@ def hook_clocks(leash, boot_file, booted):
 
 def be_daemon(config, order):
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    leash = Leash(order["leash"], order["wallOffset"])
     try:
+        leash = Leash(order["leash"], order["wallOffset"])
         if order["sabotage"]:
             SABOTAGE[order["sabotage"]]()
         hook_steps(leash)
@@ -118,11 +134,16 @@ def main():
     for module in IMPORTED_ON_FIRST_USE:
         importlib.import_module(module)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    config_at = cache(load_to_run)
+    gc.unfreeze = lambda: None  # or each daemon walks, and so copies, all that it shares with the launcher
+    config_at = lru_cache(8)(load_to_run)
     try:
         for line in sys.stdin:
             order = json.loads(line)
-            config = config_at(Path(order["config"]))
+            try:
+                config = config_at(Path(order["config"]))
+            except ConfigError as error:  # such as that of a site that has given up waiting
+                print(error, file=sys.stderr)
+                continue
             gc.freeze()
             if os.fork() == 0:
                 be_daemon(config, order)

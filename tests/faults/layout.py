@@ -12,6 +12,12 @@ BRIEF = 0.2
 SIDES = ("ua", "mq")
 """The PLC on OPC UA, and the device on MQTT. Each has the same tags, with this before their names."""
 WRITE_MODES = ("deny", "shadow", "approval", "allow")
+ASKS_THE_MODEL = ("patient", "urgent")
+"""Alarm pipelines. The first has the default `maxAge`, and the second `URGENT_FOR` seconds."""
+URGENT_FOR = 1.0
+SHORT_QUEUE = 4
+"""The `maxQueued` of the alarm pipeline `narrow`. That of `siren` is the default."""
+PLC_SIRENS = ("ua_siren_a", "ua_siren_b")
 
 _SETPOINTS = ("write", "first", "second", "lease", "barred", "daily", "brief", "standing", "wary")
 _BITS = {"pulse": False, "strobe": False, "auto": True, "gate": False}
@@ -124,6 +130,7 @@ def config(plc_port, broker_port, protocol, model, numbered_address):
     for name in values_at_start("mq"):
         state = {"address": "state", "valuePath": name, "maxAge": "10s", "commandTopic": f"set/{name}"}
         tags[name] = {"connection": "broker", **state}
+    tags |= {name: {"connection": "plc", "address": f"nsu=urn:oven;s={name}"} for name in PLC_SIRENS}
     tags["ua_alias"] = dict(tags["ua_write"])
     tags["ua_numbered"] = {"connection": "plc", "address": numbered_address}
     pipelines = {}
@@ -161,6 +168,16 @@ def config(plc_port, broker_port, protocol, model, numbered_address):
         think=agent | {"writeMode": "allow"},
     )
     pipelines["alarm"]["concurrency"] = 2
+    tell = {"type": "notify", "title": "handled", "text": "handled {{ trigger.value | int }}"}
+    ask = {"type": "ai.agent", "account": ACCOUNT, "model": MODEL, "maxRetries": 0, "next": "tell"}
+    ask["userMessage"] = "alarm {{ trigger.value }}"
+    for name in ("siren", "narrow", *ASKS_THE_MODEL):
+        tags[name] = {"connection": "broker", "address": f"{name}/+"}
+        high = {"type": "threshold", "tags": [name], "above": 50, "send": "raised"}
+        on_event(name, high, **{"ask": ask} if name in ASKS_THE_MODEL else {}, tell=tell)
+    pipelines["siren"]["trigger"]["tags"] += PLC_SIRENS
+    pipelines["narrow"] |= {"maxQueued": SHORT_QUEUE, "concurrency": 1}
+    pipelines["urgent"]["maxAge"] = f"{URGENT_FOR}s"
     forward = {"type": "forward", "connection": "broker"}
     subscribe("direct", "count/direct", send=forward | {"topic": "out/direct"})
     buffer = {"type": "buffer", "window": "150ms", "emit": "samples", "next": "send"}
@@ -168,11 +185,14 @@ def config(plc_port, broker_port, protocol, model, numbered_address):
 
     plc = {"type": "opcua", "url": f"opc.tcp://127.0.0.1:{plc_port}", "security": "none"}
     broker = {"type": "mqtt", "url": f"mqtt://127.0.0.1:{broker_port}", "protocol": protocol}
+    channel = {"type": "mqtt", "connection": "broker", "topic": "told", "maxPerMinute": 6000}
     return {
+        "dataDir": "disk/data",
+        "notifications": {"channels": {"room": channel}},
         "accounts": {ACCOUNT: account(model, dailyUsd=1000)},
         "connections": {
             "plc": plc | {"publishingInterval": "100ms", "timeout": "1500ms"},
-            "broker": broker | {"keepalive": "1s", "timeout": "1500ms", "forwardTopics": ["out/#"]},
+            "broker": broker | {"keepalive": "1s", "timeout": "1500ms", "forwardTopics": ["out/#", "told"]},
         },
         "tags": tags,
         "functions": functions,

@@ -7,6 +7,7 @@ Where no fault stands in its way, the write must also come: one plant event, one
 
 from collections import Counter
 
+from faults import incidents
 from faults.layout import HIGHEST, LARGEST_STEP, LOWEST
 
 RULES = (
@@ -20,9 +21,11 @@ RULES = (
     "lease ended in silence",
     "acknowledged message lost",
     "parked approval lost",
+    incidents.RULE,
     "audit chain broken",
     "never came to rest",
     "traceback",
+    "trial broke off",
 )
 _MAY_HAVE_LEFT = ("confirmed", "accepted", "mismatch", "unknown", "partial")
 
@@ -48,6 +51,10 @@ class Oracle:
         self.permit(tag, value, must)
         self.permit(tag, self.holds[tag])
         self._leases[tag] = self.holds[tag]
+
+    def forget_past_writes(self):
+        """People have been told that the journal lost the limits' memory, and have resumed writes."""
+        self._ever_written.clear()
 
     def judge(self, received, journal):
         """Yields (rule, detail), given the (tag, value)s received and the records made since last time."""

@@ -1,6 +1,7 @@
 """Ways to break the daemon on purpose, to show that the campaign notices."""
 
 from connectors.opcua.commands import Variable
+from gateway.notify.losses import LossReports
 from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.outbox import Outbox
 from gateway.triggers.last_passed import LastPassed
@@ -62,8 +63,12 @@ def drop_forwards():
     Outbox.keep = lambda outbox, report: None
 
 
+def lose_runs_in_silence():
+    LossReports.add = lambda *_, **__: None
+
+
 _ALL = (
     *(resend, pass_everything, ask_nobody, never_let_go, forget_approvals),
-    *(take_states_for_events, forget_the_order, acknowledge_early, drop_forwards),
+    *(take_states_for_events, forget_the_order, acknowledge_early, drop_forwards, lose_runs_in_silence),
 )
 SABOTAGE = {each.__name__: each for each in _ALL}

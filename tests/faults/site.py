@@ -1,7 +1,7 @@
 """One gateway with its own PLC, broker and model, and the person who decides its approvals."""
 
 import asyncio
-import copy
+import itertools
 import json
 import signal
 import sqlite3
@@ -9,10 +9,11 @@ import time
 from collections import Counter as Tally
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 
-from faults import layout
+from faults import disk, layout
 from faults.daemon import Daemon
-from faults.floor import BrokerLink, Counter, Device
-from faults.layout import HIGHEST, LOWEST, SOURCES, STANDING
+from faults.floor import BrokerLink, ControlRoom, Counter, Device
+from faults.incidents import Incidents
+from faults.layout import HIGHEST, LOWEST, PLC_SIRENS, SOURCES, STANDING
 from faults.oracle import Oracle
 from gateway.sim.profiles import Profile
 from support.background import in_background
@@ -22,8 +23,8 @@ from support.mosquitto import Mosquitto
 from support.plc import running_plc
 from support.proxy import Proxy
 
-POLL = 0.05
-BEAT = 0.1
+FIRST_POLL, LONGEST_POLL = 0.04, 0.3
+BEAT = 0.5
 
 
 @asynccontextmanager
@@ -31,9 +32,12 @@ async def running_site(launch, folder, protocol="5", sabotage=None):
     folder.mkdir()
     async with AsyncExitStack() as stack:
         site = Site(folder)
+        site.disk.mkdir()
+        if disk.may_mount():
+            stack.enter_context(disk.mounted(site.disk))
         strict = Profile(refuses_timestamps=True, refuses_status=True, security="none")
         site.plc = await stack.enter_async_context(running_plc(strict))
-        for name, value in layout.values_at_start("ua").items():
+        for name, value in (layout.values_at_start("ua") | dict.fromkeys(PLC_SIRENS, 0.0)).items():
             await site.plc.add(name, value)
         for name, value in layout.RENUMBERED.items():
             await site.plc.add(name, value, numbered=True)
@@ -45,13 +49,15 @@ async def running_site(launch, folder, protocol="5", sabotage=None):
         }
         site.device = stack.enter_context(Device(site.broker.port, reported))
         site.counter = stack.enter_context(Counter(site.broker.port))
+        site.room = stack.enter_context(ControlRoom(site.broker.port, site.incidents.hear))
         site.model = stack.enter_context(scripted(answer(answer="done")))
         site.links = {"ua": Proxy(site.plc.port), "mq": BrokerLink(site.broker.port)}
         for link in site.links.values():
             await stack.enter_async_context(link)
         ports = (link.port for link in site.links.values())
         site.config = layout.config(*ports, protocol, site.model, site.plc.address("ua_numbered"))
-        daemon = Daemon(launch, write_config(folder, layout.as_yaml(site.config)), site.at_step, sabotage)
+        config_file = write_config(folder, layout.as_yaml(site.config))
+        daemon = Daemon(launch, config_file, site.at_step, sabotage, site.data)
         site.daemon = await stack.enter_async_context(daemon)
         await stack.enter_async_context(in_background(site.beat()))
         assert await site.data_flows() is not None, site.daemon.log
@@ -62,33 +68,40 @@ class Site:
     def __init__(self, folder):
         self.patience = 30.0
         self.oracle = Oracle(layout.values_at_start("ua") | layout.values_at_start("mq") | layout.RENUMBERED)
-        self.data = folder / "data"
+        self.incidents = Incidents()
+        self.folder, self.disk, self.data = folder, folder / "disk", folder / "disk/data"
         self.is_counting = False
         self.steps = []
         """Those passed since `begin`, as (name, which time)."""
         self.parked = []
-        self.outcomes = Tally()
+        self.outcomes, self.reported = Tally(), Tally()
+        self.evidence = ""
+        """What `judge` last went by."""
         self._standing = None
         self._clocks_at_parking = {}
         self._journal_file = self.data / "journal.db"
-        self._judged_up_to = 0
+        self._judged = set()
+        self._sirens = itertools.cycle(PLC_SIRENS)
+        self._sounding, self._standing_alarms = [], {}
         self._trap = None
 
     async def beat(self):
         while True:
-            self.device.values["mq_tick"] += 1
             self.device.report()
+            for topic, number in self._standing_alarms.items():
+                self.counter.publish(topic, number)
             if self.is_counting:
                 self.counter.count()
             await asyncio.sleep(BEAT)
 
     async def until(self, check):
         """Whether it came true before patience ran out."""
-        deadline = time.monotonic() + self.patience
+        deadline, pause = time.monotonic() + self.patience, FIRST_POLL
         while time.monotonic() < deadline:
             if await result if asyncio.iscoroutine(result := check()) else result:
                 return True
-            await asyncio.sleep(POLL)
+            await asyncio.sleep(pause)
+            pause = min(1.4 * pause, LONGEST_POLL)
         return False
 
     def begin(self, trap=None):
@@ -108,9 +121,11 @@ class Site:
             self.trapped.set()
             await self.go_on.wait()
 
-    async def order(self, job, random, is_armed=False):
+    async def order(self, job, random, is_armed=False, is_incident=False):
         """Ask for a small move, or cause the event that does. Returns what gives the oracle its permits."""
         values = {tag: self.near(tag, random) for tag in job.setpoints}
+        if is_incident:
+            self.incidents.order(job, [*values.items(), *[(job.button, True)] * bool(job.button)])
         if not is_armed:
             await self.rearm(job)
         if job.trigger:
@@ -138,6 +153,24 @@ class Site:
             await self._set(job.source, 0.0)
             await self.until(is_cleared)
 
+    def raise_alarm(self, pipeline, sensor, must_be_handled=False, stands=False):
+        """Over MQTT. It clears at once, unless it `stands` until it has been judged. Returns its number."""
+        number, topic = self.incidents.alarm(pipeline, must_be_handled), f"{pipeline}/{sensor}"
+        self.counter.publish(topic, number)
+        if stands:
+            self._standing_alarms[topic] = number
+        else:
+            self.counter.publish(topic, 0)
+        return number
+
+    async def sound_siren(self, side):
+        """The PLC has no queue, so its alarm stands. Two take turns, so that each is seen to clear."""
+        if side == "mq":
+            self.raise_alarm("siren", "device")
+        else:
+            self._sounding.append(siren := next(self._sirens))
+            await self.plc.set(siren, float(self.incidents.alarm("siren")))
+
     def _get(self, tag):
         return self.device.values.get(tag, 0) if tag.startswith("mq") else self.plc.get(tag)
 
@@ -150,9 +183,9 @@ class Site:
 
     async def reload(self, edit=lambda config: None):
         """Reload the site's config, as `edit` changes it. Returns whether the daemon took it."""
-        config, log = copy.deepcopy(self.config), self.daemon.log
+        config, log = json.loads(json.dumps(self.config)), self.daemon.log
         edit(config)
-        write_config(self.data.parent, layout.as_yaml(config))
+        write_config(self.folder, layout.as_yaml(config))
         since = len(log)
         self.daemon.send(signal.SIGHUP)
         await self.until(lambda: any(line["event"].startswith("reload") for line in log[since:]))
@@ -168,17 +201,24 @@ class Site:
     async def data_flows(self):
         """Seconds until the gateway shows a value that each machine has only now taken, or None."""
         began = time.monotonic()
-        await self.plc.set("ua_tick", self.plc.get("ua_tick") + 1)
-        new = {"ua_tick": self.plc.get("ua_tick"), "mq_tick": self.device.values["mq_tick"] + 1}
+        new = {tag: self._get(tag) + 1 for tag in ("ua_tick", "mq_tick")}
+        for tag, value in new.items():
+            await self._set(tag, value)
+        shown = {}
 
         async def are_shown():
-            shown = {each["tag"]: each["value"] for each in await self.daemon.get("/tags", search="_tick")}
-            return all((shown.get(tag) or 0) >= value for tag, value in new.items())
+            self.device.report()
+            shown.update({each["tag"]: each for each in await self.daemon.get("/tags", search="_tick")})
+            return all((shown.get(tag, {}).get("value") or 0) >= value for tag, value in new.items())
 
         async def is_ready():
-            peers_are_up = self.device.is_subscribed and self.counter.is_subscribed
-            is_live = not any(each.get("replayed") for each in await self.daemon.get("/tags", search="_tick"))
-            return peers_are_up and is_live and (await self.daemon.get("/status"))["ready"]
+            if any(each.get("replayed") for each in shown.values()):
+                for tag in new:
+                    await self._set(tag, self._get(tag) + 1)
+                await are_shown()
+                return False
+            peers_are_up = all(peer.is_subscribed for peer in (self.device, self.counter, self.room))
+            return peers_are_up and (await self.daemon.get("/status"))["ready"]
 
         if not await self.until(are_shown):
             return None
@@ -192,6 +232,10 @@ class Site:
             assert await self.until(lambda: self.parked), self.daemon.log[-5:]
             self._standing = self.parked[0]
 
+    def forget_bystander(self):
+        """People have been told that all open proposals were ended."""
+        self._standing = None
+
     async def approve_bystander(self):
         """At the end, to show that it was still good for a write."""
         if standing := self._standing:
@@ -199,7 +243,8 @@ class Site:
             self._permit_standing()
             await self.approve(standing)
             if self.plc.written(STANDING.function):
-                return await self.judge(also=[standing])
+                self._judged.discard(standing)
+                return await self.judge()
             return [("parked approval lost", f"{standing} could not be approved")]
         return []
 
@@ -221,25 +266,49 @@ class Site:
     def state_of(self, write):
         return next((state for (state,) in self._ask("SELECT state FROM writes WHERE id = ?", write)), None)
 
-    async def judge(self, also=()):
+    async def judge(self):
         """Once all has come to rest: the rules that have been broken since the last time."""
         broken = []
         self.is_counting = False
         self.counter.count()
-        if not (await self.until(self.counter.has_heard_the_last) and await self.until(self._tidy_up)):
+        if not await self.until(self.counter.has_heard_the_last):
+            broken.append(("never came to rest", "the last message was not forwarded"))
+        elif not await self.until(self._tidy_up):
             broken.append(("never came to rest", str(self._ask("SELECT id, state FROM writes WHERE open"))))
         if not await self.until(lambda: not self.counter.missing()):
             broken.append(("acknowledged message lost", str(self.counter.missing())))
             self.counter.give_up()
-        rows = self._ask("SELECT number, record FROM writes WHERE number > ?", self._judged_up_to)
-        self._judged_up_to = max((number for number, _ in rows), default=self._judged_up_to)
-        for write in also:
-            rows = [*{*rows, *self._ask("SELECT number, record FROM writes WHERE id = ?", write)}]
-        journal = [json.loads(record) for _, record in rows]
+        await self.until(self._are_incidents_accounted_for)
+        broken += [
+            ("acknowledged message lost", f"{path} is set aside") for path in self.data.glob("set-aside/*")
+        ]
+        unjudged = "SELECT id, record FROM writes WHERE id NOT IN (SELECT value FROM json_each(?))"
+        rows = dict(self._ask(unjudged, json.dumps([*self._judged])))
+        self._judged.update(rows)
+        journal = [json.loads(record) for record in rows.values()]
         self.outcomes.update(f"{w['state']} {w['code'] or ''}".strip() for w in journal)
         received = [(write.name, write.value) for write in _take(self.plc.writes)] + _take(self.device.writes)
-        broken += self.oracle.judge(received, journal)
+        titles = Tally(notice["title"] for notice in self.incidents.heard(""))
+        records = [(w["function"], w["value"], w["state"], w["code"], w["detail"]) for w in journal]
+        self.evidence = f"\n  received: {received}\n  journal: {records}\n  told: {dict(titles)}"
+        broken += [*self.oracle.judge(received, journal), *self.incidents.judge(received)]
+        for siren in _take(self._sounding):
+            await self.plc.set(siren, 0.0)
+        while self._standing_alarms:
+            self.counter.publish(self._standing_alarms.popitem()[0], 0)
         return broken + [("traceback", text) for text in _take(self.daemon.crashes)]
+
+    async def _are_incidents_accounted_for(self):
+        """After a pipeline's first loss the gateway counts the rest for up to an hour, or until it stops."""
+        received = [(write.name, write.value) for write in self.plc.writes] + self.device.writes
+        left = {pipeline for pipeline, _ in self.incidents.unaccounted(received)}
+        if any(self.room.last_loss[pipeline] > self.daemon.started_at for pipeline in left):
+            await asyncio.sleep(0.3)
+            if any(self.incidents.unaccounted(received)):
+                await self.daemon.terminate()
+                await self.daemon.restart()
+                await self.data_flows()
+        return not left
 
     async def verify_audit(self):
         verdict = await self.daemon.get("/audit/verify")
@@ -253,6 +322,7 @@ class Site:
         left = self._ask("SELECT id, state FROM writes WHERE open AND id IS NOT ?", self._standing)
         for write, state in left:
             if state == "pending":
+                self.incidents.person_rejected(write)
                 await self.daemon.post(f"/approvals/{write}/reject")
             elif state != "sending":
                 await self.daemon.post(f"/writes/{write}/settle")

@@ -1,10 +1,12 @@
 """The short campaign, and proof that a campaign can fail. The model is a scripted stand-in."""
 
+import asyncio
+from collections import Counter
 from random import Random
 
 import pytest
 
-from faults import campaign
+from faults import campaign, incidents
 from faults.kinds import KINDS, Trial, play
 from faults.layout import JOBS, Job
 from faults.oracle import Oracle
@@ -14,7 +16,8 @@ WRITE = Job("ua", "write", "allow")
 
 
 async def test_no_kind_of_fault_breaks_a_rule(launch, tmp_path):
-    trials = campaign.plan(faults=len(KINDS), seed=1, longest_outage=0.3)
+    kinds = campaign.possible_kinds()
+    trials = campaign.plan(len(kinds), seed=1, longest_outage=0.3, kinds=kinds)
     trials += [
         Trial("kill -9", Job("ua", "write", "approval"), ("after commit pending", 1), 1),
         Trial("kill -9", Job("ua", "write", "approval"), ("after send", 1), 2),
@@ -23,18 +26,29 @@ async def test_no_kind_of_fault_breaks_a_rule(launch, tmp_path):
         Trial("kill -9", Job("mq", "recipe", "approval"), ("before send", 2), 5),
         Trial("kill -9", Job("ua", "lease", "allow"), ("after commit confirmed", 1), 6),
     ]
-    findings = await campaign.run(launch, tmp_path, trials, sites=2, rehearsals=JOBS[::3])
+    findings, waiting = campaign.Findings(), iter(trials + campaign.rehearsals(JOBS[::3]))
+    async with asyncio.TaskGroup() as sites:
+        for n, protocol in enumerate(["5", "3.1.1"] * 2):
+            sites.create_task(campaign.work(launch, tmp_path / str(n), waiting, protocol, findings.add))
     assert (findings.broken, findings.missed) == ([], [])
-    assert {trial.kind for trial in findings.struck} == set(KINDS)
-    assert findings.writes > len(trials)
+    assert {trial.kind for trial in findings.struck} >= set(KINDS) - {"full disk"}
+    assert findings.counts["writes"] > len(trials) < findings.counts["incidents"]
 
 
 def test_the_long_campaign_kills_at_every_step_and_follows_from_its_seed():
-    trials = campaign.plan(1000, 7, 4.0)
+    trials, again, other = (campaign.plan(10_000, seed, 4.0, list(KINDS)) for seed in (7, 7, 8))
     kills = {(trial.job, trial.step) for trial in trials if trial.kind == "kill -9"}
     assert kills == {(job, step) for job in JOBS for step in campaign.steps_of(job)}
-    assert (len(trials), {trial.kind for trial in trials}) == (1000, set(KINDS))
-    assert trials == campaign.plan(1000, 7, 4.0) != campaign.plan(1000, 8, 4.0)
+    times = Counter(trial.kind for trial in trials)
+    assert times.total() == 10_000 and min(times[kind] for kind in KINDS) >= 100
+    assert trials == again != other
+
+
+async def test_a_trial_that_raises_is_a_finding_and_the_next_is_played(launch, tmp_path):
+    findings, trials = campaign.Findings(), [Trial("kill -9", None, None, 1), Trial("none", WRITE, None, 2)]
+    await campaign.work(launch, tmp_path / "site", iter(trials), "5", findings.add)
+    assert [rule for rule, _ in findings.broken] == ["trial broke off"]
+    assert [trial.kind for trial in findings.struck] == ["none"]
 
 
 async def test_a_sabotaged_daemon_is_caught(launch, tmp_path):
@@ -77,6 +91,11 @@ async def test_a_sabotaged_daemon_is_caught(launch, tmp_path):
             Trial("none", Job("ua", "pulse", "allow"), None, 5)
         )
 
+        await sabotage("lose_runs_in_silence")
+        site.patience = 2
+        assert incidents.RULE in await rules_broken_by(Trial("storm past the queue", WRITE, None, 8))
+        site.patience = 30
+
         await sabotage("drop_forwards")
         site.patience = 0.3
         assert "acknowledged message lost" in dict(await site.judge())
@@ -100,3 +119,29 @@ def test_the_oracle_holds_the_journal_to_what_was_received(received, journal, ru
     oracle = Oracle({"ua_lease": 150.0})
     oracle.permit_lease("ua_lease", 155.0)
     assert [rule for rule, _ in oracle.judge([("ua_lease", value) for value in received], journal)] == rules
+
+
+def loss(count):
+    return {"kind": "run_failed", "title": f"patient: {count} more runs shed", "text": ""}
+
+
+HANDLED = {"kind": "message", "title": "handled", "text": "handled 100"}
+
+
+@pytest.mark.parametrize(
+    ("notices", "is_answered", "is_accounted_for"),
+    [
+        ({"a": HANDLED, "b": loss(2)}, True, True),
+        ({"a": loss(1), "b": loss(2)}, False, True),
+        ({"a": HANDLED, "b": loss(2)}, False, False),
+        ({"a": HANDLED, "b": loss(1)}, True, False),
+    ],
+)
+def test_each_of_three_alarms_must_be_handled_or_counted(notices, is_answered, is_accounted_for):
+    judge = incidents.Incidents()
+    first, *_ = (judge.alarm("patient") for _ in range(3))
+    if is_answered:
+        judge.model_answered(first)
+    for id, notice in [*notices.items()] * 2:
+        judge.hear(notice | {"id": id})
+    assert (judge.judge(received=[]) == []) == is_accounted_for

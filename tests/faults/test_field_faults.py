@@ -278,10 +278,10 @@ async def test_a_message_is_acknowledged_only_once_kept(tmp_path, launch, broker
         async with Daemon(launch, write_config(tmp_path, config), sabotage=sabotage) as daemon:
             await eventually(is_ready)
             if sabotage:
-                daemon.fill_disk()
+                daemon.refuse_writes()
             await plant.publish("n", 1)
             await eventually(lambda: link.acks == 1)
-            daemon.fill_disk()
+            daemon.refuse_writes()
             for number in (2, 3):
                 await plant.publish("n", number)
             await eventually(cannot_keep_3)

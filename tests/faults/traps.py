@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-import signal
 import threading
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
@@ -49,8 +48,7 @@ async def change_while_away(scene):
     """A change that is found on connecting is old news."""
     site = scene.site
     await site.rearm(scene.trial.job)
-    site.daemon.send(signal.SIGTERM)
-    await site.daemon.has_exited()
+    await site.daemon.terminate()
     site.begin()
     await site.order(scene.trial.job, scene.random, is_armed=True)
     await site.daemon.restart()
@@ -71,7 +69,6 @@ async def slow_older_decision(scene):
         return call("ua_write", value=stale)
 
     site.model.script = script
-    site.model.requests.clear()
     site.begin()
     site.oracle.permit("ua_write", fresh, must=True)
     await site.plc.set("ua_alarm", 100.0)
@@ -182,14 +179,14 @@ async def mcp_token_on_the_api(scene):
 @asynccontextmanager
 async def damaging_the_data(scene):
     """The daemon is down as the block begins. Afterwards it runs on its data as that was."""
-    site, kept = scene.site, scene.site.data.with_name("kept")
+    site, kept = scene.site, scene.site.folder / "kept"
     scene.trial.broken += await site.judge()
     await site.daemon.kill()
     shutil.copytree(site.data, kept, ignore=shutil.ignore_patterns("*.sock"))
     yield
     await site.daemon.kill()
     shutil.rmtree(site.data)
-    kept.rename(site.data)
+    shutil.move(kept, site.data)
     await site.daemon.restart()
 
 
@@ -215,7 +212,7 @@ async def journal_lost(scene):
 
 async def older_backup(scene):
     """The backup has a user who has since been removed, and a proposal that has since been rejected."""
-    site, copy = scene.site, scene.site.data.with_name("backup")
+    site, copy = scene.site, scene.site.folder / "backup"
     site.begin()
     await site.order(Job("ua", "write", "approval"), scene.random)
     await site.until(lambda: site.parked)

@@ -2,6 +2,7 @@ import itertools
 import os
 import shutil
 import socket
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -33,12 +34,14 @@ def peer(name, program):
     return path if path.exists() else missing(name, "make interop")
 
 
-# Below the ephemeral range and apart for each process, so that a port stays ours while its server restarts.
-_ports = itertools.cycle(range(10000 + os.getpid() % 110 * 200, 10200 + os.getpid() % 110 * 200))
+@cache
+def _ports_of(pid):
+    """Below the ephemeral range and apart for each process, so that a port stays ours over a restart."""
+    return itertools.cycle(range(10000 + pid % 110 * 200, 10200 + pid % 110 * 200))
 
 
 def free_port():
-    for port in _ports:
+    for port in _ports_of(os.getpid()):
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))
