@@ -72,7 +72,7 @@ class Daemon:
             booted=self.booted,
             sabotage=self.sabotage,
         )
-        await asyncio.wait_for(self._started.wait(), 60)
+        await asyncio.wait_for(self._started.wait(), 300)  # the first waits for the launcher too
         assert not self._ended.is_set(), "\n".join(self.crashes)
 
     async def kill(self):
