@@ -29,6 +29,7 @@ async def card_of(write: Write, who: Identity, gateway: Gateway) -> dict[str, Js
     extra = {
         "description": function and function.description,
         "blockedBy": blocked and blocked | {"mayPass": WHILE_PENDING.get(blocked["code"]) == "hold"},
+        "isOutdated": gateway.writes.is_outdated(write),
         "isPushbutton": isinstance(function, PulseSettings),
         "commitTag": commit and commit.tag,
         "isConfigChanged": write.config != gateway.config.digest,

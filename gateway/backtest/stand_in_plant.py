@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, cast
 
@@ -73,16 +73,21 @@ class StandInPlant:
 
     def set(self, values: Mapping[str, Json], quality: Quality = "good") -> None:
         """Give tags values, which arrive together for each connection. None is a bad sample."""
+        first = values.keys() - self._held.keys()
         for name, value in values.items():
             self._held[name] = (value, "bad" if value is None else quality)
         for link in self.links.values():
-            self.report(link, list(values))
+            self.report(link, list(values), first)
 
-    def report(self, link: "_StandInConnection", names: Sequence[str] | None = None) -> None:
+    def report(
+        self, link: "_StandInConnection", names: Sequence[str] | None = None, first: Collection[str] = ()
+    ) -> None:
+        """Deliver these tags, or on connecting all. A server's `first` value of a tag is found, as live."""
         samples = [self.sample(name) for name in (self._held if names is None else names)]
         own = [sample for sample in samples if self._config.tags[sample.tag.entry].connection == link.name]
         for sample in own:
-            sample.initial = names is None
+            is_found = self._config.tags[sample.tag.entry].is_found_on_connecting
+            sample.initial = names is None or (is_found and sample.tag.name in first)
         if own and link.sink:
             link.sink.deliver([own])
 

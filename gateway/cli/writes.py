@@ -194,7 +194,8 @@ def _change(write: Any) -> str:
 
 def _state(write: Any) -> str:
     if write["state"] == "pending":
-        return f"pending, {len(write['approvedBy'])} of {write['approvalsNeeded']} approvals"
+        since = "; its alarm has since cleared or come back" if write.get("isOutdated") else ""
+        return f"pending, {len(write['approvedBy'])} of {write['approvalsNeeded']} approvals{since}"
     return f"{write['state']}, locked" if write["locked"] else str(write["state"])
 
 

@@ -25,6 +25,8 @@ class Caller:
     """The roles asked to approve. Empty means all who may decide."""
     trigger: Json = None
     """The trigger's result, as evidence."""
+    rests_on_a_model: bool = False
+    """Whether a model decided on that very result, with no buffer before it and no review in the run."""
 
     @property
     def trigger_tag(self) -> str | None:

@@ -11,7 +11,7 @@ from typing import Protocol, TypeAlias
 from connectors.contract import Json
 from gateway.agent.service import Agents
 from gateway.config.model import Config
-from gateway.core.calls import Function
+from gateway.core.calls import Caller, Function
 from gateway.core.clock import Instant, iso
 from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message, WriteMode
@@ -106,6 +106,7 @@ class Gateway:
             self.problems.report,
         )
         self.writes.on_change += [announce.write_changed, lambda write: self.runs.wake(write.id)]
+        self.writes.judge_alarms_by(self._is_outdated)
         self.writes.on_alert.append(announce.write_alert)
         self.reviews.on_decided.append(self.runs.wake)
         self.runs.on_ending.append(announce.run_ended)
@@ -220,6 +221,10 @@ class Gateway:
             return await self.run_log.get(run_id)
         finally:
             self.runs.on_ended.remove(listen)
+
+    def _is_outdated(self, caller: Caller) -> bool:
+        pipeline, result = self.live.get(caller.pipeline or ""), caller.trigger
+        return pipeline is not None and isinstance(result, dict) and pipeline.trigger.is_outdated(result)
 
     def _steps(self) -> Iterator[RunningStep]:
         return (step for pipeline in self.live.values() for step in pipeline)

@@ -204,6 +204,7 @@ class NodeTask:
     max_age: float
     branch: Branch
     may_wait: bool
+    rests_on_a_model: bool
 
     def caller(self, mode: WriteMode, audience: Sequence[str] = ()) -> Caller:
         message = self.branch.message
@@ -219,4 +220,5 @@ class NodeTask:
             run=self.run,
             audience=tuple(audience),
             trigger=evidence,
+            rests_on_a_model=self.rests_on_a_model,
         )

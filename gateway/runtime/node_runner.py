@@ -64,7 +64,8 @@ class NodeRunner:
         self, job: Job, branch: Branch, pipeline: Pipeline, node: SlowNode, may_wait: bool
     ) -> Message | Wait | None:
         identity, max_age = self.identities[job.pipeline], pipeline.settings.max_age
-        task = NodeTask(job.run.id, job.pipeline, identity, max_age, branch, may_wait)
+        by_model = _rests_on_a_model(branch, pipeline)
+        task = NodeTask(job.run.id, job.pipeline, identity, max_age, branch, may_wait, by_model)
         if branch.outage and branch.waits_for:
             if job.is_overdue:
                 why = f"the account did not return within maxAge ({max_age:g} s): {branch.outage['message']}"
@@ -113,6 +114,13 @@ class NodeRunner:
 def may_wait(job: Job, step: RunningStep) -> bool:
     """Whether a run waits out a model's outage. Whoever started one, or gave `onError`, wants an answer."""
     return job.started_by is None and not step.on_error
+
+
+def _rests_on_a_model(branch: Branch, pipeline: Pipeline) -> bool:
+    names = [branch.node, *(message.node for message in branch.message.chain())]
+    nodes = [node for name in names if (node := pipeline.settings.nodes.get(name))]
+    is_direct = not any(node.type in ("buffer", "review") for node in nodes)
+    return is_direct and any(node.most_model_calls() for node in nodes)
 
 
 def _fail(job: Job, branch: Branch, error: dict[str, str]) -> None:

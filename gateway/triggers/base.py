@@ -67,6 +67,10 @@ class Trigger(Step):
         """The key of the alarm that one of its messages raised, given that message's result as JSON."""
         return None
 
+    def is_outdated(self, result: Json) -> bool:
+        """Whether the alarm that one of its messages raised has since cleared, or one it cleared is back."""
+        return False
+
     def fire_standing_again(self, alarm: str, now: Instant) -> bool | None:
         """Send an alarm whose run came to nothing once more, if it still stands, and say whether it did.
 

@@ -137,6 +137,11 @@ class Event(TagTrigger):
             return None
         return alarm_key(result["tag"], _condition_of(result["tag"], event), _time_of(event))
 
+    def is_outdated(self, result: Json) -> bool:
+        if self.alarm_of(result) is None:
+            return False
+        return _condition_of(result["tag"], result["value"]) not in self._standing
+
     def fire_standing_again(self, alarm: str, now: Instant) -> bool | None:
         """On connecting, a source tells of the alarms that went meanwhile, and not of those that stand."""
         name, condition, *time = msgspec.json.decode(alarm)

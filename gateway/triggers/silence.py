@@ -197,6 +197,12 @@ class Silence(TagTrigger):
     def alarm_of(self, result: Json) -> str | None:
         return alarm_key(result.get("tag", ""), result["since"]) if result.get("state") == "raised" else None
 
+    def is_outdated(self, result: Json) -> bool:
+        name = result.get("tag", "")
+        watch, saved = self._watches.get(name), self._restored.get(name)
+        is_raised = (watch and watch.raised_for) or (saved and saved.reason)
+        return bool(result.get("state") == ("cleared" if is_raised else "raised"))
+
     def fire_standing_again(self, alarm: str, now: Instant) -> bool | None:
         name = tag_of(alarm)
         if now.steady - self._started < min(self.settings.for_, CONNECTED_WITHIN):

@@ -263,6 +263,12 @@ class Threshold(TagTrigger):
             return None
         return alarm_key(result.get("tag", _WHOLE), result["since"])
 
+    def is_outdated(self, result: Json) -> bool:
+        key = result.get("tag", _WHOLE)
+        alarm = self._alarms.get(key) or self._restored.get(key)
+        is_raised = alarm is not None and alarm.side == result.get("side", "if")
+        return bool(result.get("state") == ("cleared" if is_raised else "raised"))
+
     def fire_standing_again(self, alarm: str, now: Instant) -> bool | None:
         key = tag_of(alarm)
         state = self._alarms.get(key) or self._restored.get(key)

@@ -69,6 +69,9 @@ class Executor:
             journal.on_alert,
         )
 
+    def judge_alarms_by(self, is_outdated: Callable[[Caller], bool]) -> None:
+        self._facts.is_outdated = is_outdated
+
     def configure(self, setup: Setup, connectors: Mapping[str, Connector]) -> None:
         self._facts.setup = self._footprints.setup = setup
         self._plant.readers = {name: each.reader for name, each in connectors.items() if each.reader}
@@ -190,6 +193,10 @@ class Executor:
             return []
         waiting = (w for w in self._journal.open.values() if w.state == "pending" or w.is_unsettled)
         return [write for write in waiting if identity.is_among(write.audience)]
+
+    def is_outdated(self, write: Write) -> bool:
+        """Whether it is pending, and the alarm that it answers has since cleared or come back."""
+        return write.state == "pending" and self._facts.is_outdated(write.caller)
 
     async def evidence(self, write_id: str) -> dict[str, Json]:
         return await gather_evidence(await self._find(write_id), self._facts)

@@ -1,7 +1,7 @@
 """Gathers what the rules are handed, from the config, the plant and the journal. It changes nothing."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from connectors.contract import Location, Sample
 from gateway.core.calls import Caller
@@ -22,6 +22,8 @@ class Facts:
     def __init__(self, plant: PlantReader, journal: Journal) -> None:
         self.setup = Setup()
         self.is_closing = False
+        self.is_outdated: Callable[[Caller], bool] = lambda caller: False
+        """Whether the alarm that set a run off has since cleared, or come back."""
         self.plant = plant
         self._journal = journal
         self._memory = journal.memory
@@ -86,7 +88,7 @@ class Facts:
     def case(
         self, write: Write, operation: Operation, readings: Mapping[str, Sample], not_live: list[str]
     ) -> Case:
-        fingerprint = write.fingerprint
+        fingerprint, event = write.fingerprint, write.caller.origin.order
         others = [each for each in self._journal.pending() if each.function == write.function]
         twins = (each for each in others if write.mode == "approval" and each.fingerprint == fingerprint)
         return Case(
@@ -97,6 +99,8 @@ class Facts:
             readings=readings,
             not_live=not_live,
             set_off_by=self.set_off_by(write.caller),
+            is_outdated=self.is_outdated(write.caller),
+            has_begun=any(decided == event for _, decided in self._memory.decisions),
             turned_down=self._memory.turned_down.get(fingerprint),
             others_pending=others,
             joins=next(

@@ -42,8 +42,7 @@ class FollowUp:
         self._transmitter = transmitter
         self._tasks = tasks
         self._report = report
-        self._started = self._clock.now()
-        self._expectations = Expectations(facts, self._started)
+        self._expectations = Expectations(facts, self._clock.now())
         self._warned: set[str] = set()
         self._looked_at: set[str] = set()
         """Unknown writes that have been read since a watched tag last changed."""
@@ -140,5 +139,5 @@ class FollowUp:
                     await lease.revert(draft, self._transmitter, self._journal, self._tasks)
 
         if operation := self._facts.setup.operations.get(held.write.function):
-            await lease.wait_for_tags(operation.guard_tags, self._facts.plant, self._started)
+            await lease.wait_for_tags(operation.guard_tags, self._facts.plant)
         await self._tasks.to_the_end(revert())

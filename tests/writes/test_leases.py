@@ -2,6 +2,7 @@ import pytest
 
 from gateway.core.identity import OWNER
 from gateway.writes.journal import writes as journal
+from gateway.writes.kinds import lease
 from support.waiting import eventually
 from support.write_rig import Device, rig_of, setpoint
 
@@ -50,7 +51,8 @@ async def test_a_write_without_a_lease_ends_it(tmp_path):
 
 
 @pytest.mark.parametrize("code", ["INTERLOCK", "STOPPED", "LINK_DOWN", "RECONFIGURED"])
-async def test_a_blocked_revert_alerts_and_is_not_sent_later(tmp_path, code):
+async def test_a_blocked_revert_alerts_and_is_not_sent_later(tmp_path, monkeypatch, code):
+    monkeypatch.setattr(lease, "PATIENCE", 0.1)
     device = Device()
     async with rig_of(tmp_path, LEASED, device) as rig:
         await rig.call("set", value=190)

@@ -33,7 +33,8 @@ _AS_PROPOSED = Approve()
 @router.get("/approvals", dependencies=READ)
 async def list_approvals(gateway: Served, who: Who) -> JsonReply:
     """The pending and unsettled writes for your roles, oldest first."""
-    return JsonReply([write.as_json() for write in await gateway.writes.awaiting(who)])
+    waiting = await gateway.writes.awaiting(who)
+    return JsonReply([each.as_json() | {"isOutdated": gateway.writes.is_outdated(each)} for each in waiting])
 
 
 @router.get("/approvals/{id}", dependencies=READ)

@@ -19,16 +19,17 @@ from gateway.writes.rules.states import SUCCEEDED
 from gateway.writes.tasks import WriteTasks
 from gateway.writes.transmit import Objected, Transmitter, require
 
-PATIENCE_AT_START = 30.0
-"""How long a lease that ran out while the gateway was down waits for its tags to come up."""
+PATIENCE = 30.0
+"""How long a revert waits for its tags, after a start or through a short loss of the link."""
 
 
 def seconds_left(lease: Lease, now: Instant) -> float:
     return max(0.0, (lease.write.revert_after or 0.0) - now.most_since(lease.since))
 
 
-async def wait_for_tags(tags: Collection[str], plant: PlantReader, started: Instant) -> None:
-    while plant.clock.now().least_since(started) < PATIENCE_AT_START:
+async def wait_for_tags(tags: Collection[str], plant: PlantReader) -> None:
+    began = plant.clock.now()
+    while plant.clock.now().least_since(began) < PATIENCE:
         if set(tags) == set(await plant.current(tags)):
             return
         await asyncio.sleep(0.2)

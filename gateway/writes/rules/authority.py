@@ -13,7 +13,7 @@ from gateway.writes.rules.verdict import Objection
 from gateway.writes.settings import Approval
 
 STOPPED = Objection("STOPPED", "writes are stopped")
-RECONFIGURED = Objection("RECONFIGURED", "its function, tags, role or write mode have changed")
+RECONFIGURED = Objection("RECONFIGURED", "its function, tags, role, write mode or node's tools have changed")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def to_caller(write: Write, now: Instant) -> Iterator[Objection]:
     if write.caller.is_stale(now):
         yield Objection("STALE", "the run is older than its pipeline's maxAge")
     if write.caller.origin.replayed and write.mode != "approval":
-        yield Objection("REPLAYED", "the run began with old news, such as a retained message or a backlog")
+        yield Objection("REPLAYED", "the run began with old news: a backlog, or a state found after a gap")
 
 
 def to_running_node(caller: Caller, setup: Setup) -> Iterator[Objection]:

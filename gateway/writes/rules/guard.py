@@ -51,6 +51,10 @@ class Case:
     """For each of its connections whose `liveWhen` does not hold, why."""
     set_off_by: Sequence[str] = ()
     """The targets whose writes by the gateway led to this proposal."""
+    is_outdated: bool = False
+    """Whether the alarm that set its run off has since cleared, or come back."""
+    has_begun: bool = False
+    """Whether an earlier write has answered the same event."""
     turned_down: Instant | None = None
     """When a person last rejected this very proposal, or edited it into another."""
     others_pending: Sequence[Write] = ()
@@ -184,3 +188,7 @@ def _giving_way(case: Case) -> Iterator[Objection]:
     for change in case.write.changes:
         if change.target in case.set_off_by:
             yield Objection("LOOP", f"the gateway's own write to {change.name} set this run off")
+    # A sequence that has begun goes on: its first write may be what cleared the alarm.
+    is_first_command = case.operation.supersedes and not case.has_begun
+    if case.is_outdated and case.write.caller.rests_on_a_model and is_first_command:
+        yield Objection("OUTDATED", "the alarm has cleared, or come back, since it set this run off")

@@ -261,6 +261,15 @@ def test_a_loop_needs_a_person():
     assert code(set_off_by=["plc fan"]) is code(set_off_by=["plc sp"], proposal=ASKING) is None
 
 
+def test_a_model_does_not_begin_to_answer_an_alarm_that_is_over():
+    by_model = {"caller": Caller(Identity("p"), "allow", Origin(NOW), rests_on_a_model=True)}
+    late = {"is_outdated": True, "proposal": by_model, "function": {"supersedes": True}}
+    assert code(**late) == "OUTDATED"
+    for but in ({"proposal": {}}, {"proposal": by_model | ASKING}, {"has_begun": True}, {"function": {}}):
+        assert code(**late | but) is None
+    assert code(proposal=by_model, function={"supersedes": True}) is None
+
+
 def test_what_was_turned_down_is_held_off_unless_it_is_agreed_already():
     assert code(turned_down=ago(599), proposal=ASKING) == "TURNED_DOWN"
     assert code(turned_down=ago(600)) is code(turned_down=NOW, facts={"agreed": NOW}) is None

@@ -160,6 +160,7 @@ export function writeCard(page) {
           write.reason ? h("blockquote.verbatim.reason", write.reason) : h("p.quiet", "None was given."),
         ),
         cause(write.trigger),
+        write.isOutdated && h("p.note", "The alarm has since cleared, or come back. Is this still wanted?"),
         write.result != null && block("Its answer", json(write.result)),
       ),
       h("div.evidence.stack", { key: "evidence", "data-sight": "body" }, evidence(write, page)),
