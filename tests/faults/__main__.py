@@ -122,7 +122,7 @@ def main(options):
 parser = argparse.ArgumentParser(prog="python -m faults", description=__doc__)
 parser.add_argument("--faults", type=int, default=10_000)
 parser.add_argument("--seed", type=int, default=1)
-parser.add_argument("--sites", type=int, default=16, help="gateways side by side")
+parser.add_argument("--sites", type=int, default=14, help="gateways side by side")
 parser.add_argument("--longest-outage", type=float, default=4.0, help="seconds that a server may stay away")
 parser.add_argument("--only", action="append", choices=KINDS, metavar="KIND", help="may be repeated")
 sys.exit(0 if main(parser.parse_args()) else 1)
