@@ -25,6 +25,9 @@ def verify(config: ConfigOption = None, json: JsonOption = False) -> None:
         entries = "entry" if verdict.entries == 1 else "entries"
         state = f"holds, but {verdict.gap}. It has" if verdict.gap else "is whole:"
         print(f"The chain {state} {verdict.entries:,} {entries}, ending in {verdict.head}")
+    elif verdict.gap:
+        also = "" if verdict.problem == verdict.gap else f". The first fault found: {verdict.problem}"
+        print(f"The audit trail is not whole: {verdict.gap}{also}")
     else:
         print(f"The audit trail has been changed: {verdict.problem}")
     raise typer.Exit(0 if verdict.ok else FAILED)

@@ -80,6 +80,8 @@ def to_json(value: Any) -> Json:
         return {as_text(key): to_json(item) for key, item in value.items()}
     if isinstance(value, Iterable):
         return [to_json(item) for item in value]
+    if kind is complex:
+        raise ValueError("the result is not a real number, as with the root of a negative one")
     raise TypeError("the result is not a value; is a name or a pair of brackets missing after it?")
 
 

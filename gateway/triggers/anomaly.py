@@ -254,6 +254,12 @@ class Anomaly(TagTrigger):
         """An excursion is told from the next by the level that it left."""
         return alarm_key(result["tag"], result["moved"][0]["normal"]) if "moved" in result else None
 
+    def is_outdated(self, result: Json) -> bool:
+        if "moved" not in result:
+            return False
+        member = self._members.get(result["tag"]) or self._restored.get(result["tag"])
+        return not (member and member.chart.excursion)
+
     def fire_standing_again(self, alarm: str, now: Instant) -> bool | None:
         name = tag_of(alarm)
         member, current = self._members.get(name) or self._restored.get(name), self.host.tag(name)

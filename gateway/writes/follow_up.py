@@ -136,7 +136,7 @@ class FollowUp:
             async with self._tasks.holding([target]):
                 if self._journal.memory.leases.get(target) is held and not self._facts.is_closing:
                     draft = lease.revert_of(held, self._clock.now(), self._facts.setup.config)
-                    await lease.revert(draft, self._transmitter, self._journal, self._tasks)
+                    await lease.revert(draft, self._facts, self._transmitter, self._journal, self._tasks)
 
         if operation := self._facts.setup.operations.get(held.write.function):
             await lease.wait_for_tags(operation.guard_tags, self._facts.plant)

@@ -14,6 +14,7 @@ tags:
   batch: {connection: plc, address: "ns=2;s=Batch"}
   rate: {connection: plc, address: "ns=2;s=Rate"}
   dose: {connection: plc, address: "ns=2;s=Dose"}
+  heat: {connection: plc, address: "ns=2;s=Heat"}
   alarms: {connection: plc, address: i=2253, events: true}
 accounts:
   a: {apiKey: {env: KEY}, models: [claude-sonnet-5-6], dailyUsd: 5}
@@ -33,6 +34,7 @@ pipelines:
     nodes: {it: *agent}
   trip: {runAs: Auto, trigger: {type: event, tags: [alarms], active: true}, nodes: {it: *agent}}
   quiet: {runAs: Auto, trigger: {type: silence, tags: [flow], for: 1h, send: raised}, nodes: {it: *agent}}
+  odd: {runAs: Auto, trigger: {type: anomaly, tags: [heat], learn: 100}, nodes: {it: *agent}}
   foam:
     runAs: Auto
     trigger: {type: threshold, if: '$tags.foam.value > 5', send: cleared}
@@ -57,6 +59,7 @@ THINKS = "model: {answer: done, takes: 20s}"
 SENT = ["wait: 1m", "expect: {writes: [{state: confirmed}]}"]
 REFUSED = ["wait: 1m", "expect: {sent: [], refusals: [{code: OUTDATED}]}"]
 TRIP = "set: {{alarms: {{source: Skid, condition: Trip, active: {}}}}}".format
+HEAT = "play: {{for: {}, every: 100ms, tags: {{heat: {{value: {}, noise: 1}}}}}}".format
 STORIES = {
     "an alarm that stands": [DOSES, "set: {ph: 10}", "set: {ph: 11}", *SENT],
     "an alarm that clears": [DOSES, "set: {ph: 10}", "set: {ph: 7}", *REFUSED],
@@ -71,6 +74,8 @@ STORIES = {
     "a PLC alarm that goes": [DOSES, TRIP("true"), TRIP("false"), *REFUSED],
     "a tag that stays silent": [DOSES, "wait: 1h", *SENT],
     "a tag that speaks again": [DOSES, "wait: 3605s", "set: {flow: 2}", *REFUSED],
+    "an anomaly that stands": [DOSES, HEAT("30s", 50), HEAT("3s", 70), *SENT],
+    "an anomaly that passes": [DOSES, HEAT("30s", 50), HEAT("1s", 70), HEAT("18s", 50), *REFUSED],
     "a person who says yes all the same": [
         *(THINKS, "set: {level: 9}", "set: {level: 0}", "wait: 30s", "review: approve"),
         *SENT,

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from gateway.core.identity import OWNER
@@ -69,6 +71,27 @@ async def test_a_blocked_revert_alerts_and_is_not_sent_later(tmp_path, monkeypat
     async with rig_of(tmp_path, LEASED, device) as rig:
         assert (await rig.call("plain", value=191)).changes[0].before == 190
         assert [value for _, value in device.writes] == [190, 191]
+
+
+async def test_a_revert_that_a_shutdown_overtakes_is_sent_after_the_restart(tmp_path):
+    device = Device()
+    async with rig_of(tmp_path, LEASED, device) as rig:
+        await rig.call("set", value=190)
+        find_target, stopping = device.target, []
+
+        async def target_while_stopping(tag):
+            stopping.append(asyncio.create_task(rig.writes.drain()))
+            await asyncio.sleep(0)
+            return await find_target(tag)
+
+        device.target = target_while_stopping
+        rig.skip(600)
+        await asyncio.gather(*await eventually(lambda: stopping))
+    device.target = find_target
+    assert device.writes == [("sp", 190)]
+    async with rig_of(tmp_path, LEASED, device) as rig:
+        await eventually(lambda: device.values["sp"] == 180)
+        assert (await revert_of(rig)).state == "confirmed"
 
 
 async def test_a_revert_that_a_full_disk_blocks_is_recorded_later_and_never_sent(tmp_path, monkeypatch):

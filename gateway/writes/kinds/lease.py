@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from gateway.core.clock import Instant
 from gateway.core.ids import new_id
 from gateway.store.database import StoreError
+from gateway.writes.facts import Facts
 from gateway.writes.journal.audit import GATEWAY
 from gateway.writes.journal.memory import Lease
 from gateway.writes.journal.writes import Journal
@@ -35,24 +36,33 @@ async def wait_for_tags(tags: Collection[str], plant: PlantReader) -> None:
         await asyncio.sleep(0.2)
 
 
-async def revert(draft: Write, transmitter: Transmitter, journal: Journal, tasks: WriteTasks) -> None:
+async def revert(
+    draft: Write, facts: Facts, transmitter: Transmitter, journal: Journal, tasks: WriteTasks
+) -> None:
     """Try once to put the value back, and end the lease. The caller holds the target."""
+    is_put_off = False
     try:
         attempt = await transmitter.resolve(draft, GATEWAY)
         require(draft, authority.to_new_address(draft, attempt.write))
         await transmitter.check(attempt)
         ended = await carry_out(attempt, transmitter, journal, tasks)
     except Objected as objected:
+        if is_put_off := facts.is_closing:
+            return  # nothing was sent, so the next start has its try
         ended = objected.write
     except StoreError as error:
         ended = draft.becomes("refused", error.message, error.code)
     finally:
-        journal.memory.leases.put(draft.changes[0].target, None)
+        if not is_put_off:
+            journal.memory.leases.put(draft.changes[0].target, None)
     # The alert comes before the record, so that a failing disk cannot silence it.
     if ended.state not in SUCCEEDED and ended.code != "MOVED":
         journal.alert(ended, f"The value was not put back to {draft.value}: {ended.detail}")
     if ended.state == "refused":
-        tasks.chore(("record", ended.id), lambda: journal.commit_when_possible(ended))
+        try:
+            await journal.commit(ended, GATEWAY)
+        except StoreError:
+            tasks.chore(("record", ended.id), lambda: journal.commit_when_possible(ended))
 
 
 def revert_of(lease: Lease, now: Instant, config: str) -> Write:

@@ -12,6 +12,7 @@ from gateway.writes.record import Change, Write
 from gateway.writes.rules import authority
 from gateway.writes.rules.authority import Standing
 from gateway.writes.rules.compare import distance, exact, is_number, same, time_left
+from gateway.writes.rules.operators import moved_since
 from gateway.writes.rules.verdict import Objection
 from gateway.writes.settings import Limits
 
@@ -170,7 +171,9 @@ def _movement(move: Move, limits: Limits, now: Instant) -> Iterator[Objection]:
 
 def _newness(case: Case) -> Iterator[Objection]:
     if wait := time_left(case.operation.approval.hold_off, case.turned_down, case.standing.now):
-        yield Objection("TURNED_DOWN", f"a person turned this down; it cannot be proposed for {wait:.0f} s")
+        yield Objection(
+            "TURNED_DOWN", f"a person turned this down or edited it; it is held off for {wait:.0f} s"
+        )
     if case.joins:
         return
     for move in case.moves:
@@ -185,6 +188,8 @@ def _giving_way(case: Case) -> Iterator[Objection]:
     for tag, moved in case.standing.moved_by_other.items():
         if wait := time_left(case.operation.operator_pause, moved, case.standing.now):
             yield Objection("OPERATOR", f"someone else moved {tag}; it is theirs for {wait:.0f} s more")
+        elif case.operation.operator_pause and moved_since(moved, case.write.caller.origin.at):
+            yield Objection("OPERATOR", f"someone else has moved {tag} since this run began")
     for change in case.write.changes:
         if change.target in case.set_off_by:
             yield Objection("LOOP", f"the gateway's own write to {change.name} set this run off")

@@ -256,6 +256,16 @@ def test_the_operator_pauses_only_unattended_writes():
     assert code(facts={"moved_by_other": {"sp": ago(1)}}, proposal=ASKING) is None
 
 
+def test_a_decision_from_before_the_operators_move_does_not_outwait_a_short_pause():
+    def decided(seconds_ago, pause):
+        proposal = {"caller": Caller(Identity("p"), "allow", Origin(ago(seconds_ago)))}
+        moved = {"moved_by_other": {"sp": ago(20)}}
+        return code(facts=moved, proposal=proposal, function={"operator_pause": pause})
+
+    assert decided(21, pause=10) == "OPERATOR"
+    assert decided(20, pause=10) is decided(21, pause=0) is None
+
+
 def test_a_loop_needs_a_person():
     assert code(set_off_by=["plc sp"]) == "LOOP"
     assert code(set_off_by=["plc fan"]) is code(set_off_by=["plc sp"], proposal=ASKING) is None
