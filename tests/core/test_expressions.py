@@ -51,6 +51,7 @@ def test_an_expression_keeps_its_type(source, expected):
         ("triage.level > 100", "not supported between"),
         ("triage.fault | float", "not a finite number"),
         ("1e308 * 10", "not a finite number"),
+        ("(0 - 4) ** 0.5", "not a real number"),
         ("triage.fault.__class__", "unsafe"),
         ("triage.items.append(3)", "unsafe"),
         ("trigger.tag.upper", "not a value"),
