@@ -9,10 +9,10 @@ from collections import Counter
 from dataclasses import dataclass, field, fields, replace
 from random import Random
 
-from faults import disk
 from faults.kinds import AT_A_STEP, KINDS, Trial, play
 from faults.layout import JOBS, WRITE_MODES
 from faults.site import running_site
+from support import tmpfs
 
 MOST_TRIES = 3
 LONGEST_TRIAL = 180.0
@@ -80,7 +80,7 @@ def draw(kind, random, longest_outage=0.0):
 
 
 def possible_kinds():
-    return [kind for kind in KINDS if kind != "full disk" or disk.may_mount()]
+    return [kind for kind in KINDS if kind != "full disk" or tmpfs.may_mount()]
 
 
 def plan(faults, seed, longest_outage, kinds):

@@ -1,29 +1,9 @@
-"""A small disk of a site's own, which can be really full, and damage to the files on it."""
+"""Fills a site's own small disk, and damages the files on it."""
 
 import os
 import shutil
 import sqlite3
-import subprocess
-import tempfile
-from contextlib import closing, contextmanager, suppress
-from functools import cache
-
-
-@contextmanager
-def mounted(folder):
-    command = ["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", folder]
-    subprocess.run(command, check=True, capture_output=True)
-    try:
-        yield
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-@cache
-def may_mount():
-    with tempfile.TemporaryDirectory() as folder, suppress(subprocess.CalledProcessError), mounted(folder):
-        return True
-    return False
+from contextlib import closing, suppress
 
 
 def fill(disk):

@@ -9,13 +9,14 @@ import time
 from collections import Counter as Tally
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 
-from faults import disk, layout
+from faults import layout
 from faults.daemon import Daemon
 from faults.floor import BrokerLink, ControlRoom, Counter, Device
 from faults.incidents import Incidents
 from faults.layout import HIGHEST, LOWEST, PLC_SIRENS, SOURCES, STANDING
 from faults.oracle import Oracle
 from gateway.sim.profiles import Profile
+from support import tmpfs
 from support.background import in_background
 from support.gateway import write_config
 from support.model import answer, scripted
@@ -33,8 +34,8 @@ async def running_site(launch, folder, protocol="5", sabotage=None):
     async with AsyncExitStack() as stack:
         site = Site(folder)
         site.disk.mkdir()
-        if disk.may_mount():
-            stack.enter_context(disk.mounted(site.disk))
+        if tmpfs.may_mount():
+            stack.enter_context(tmpfs.mounted(site.disk))
         strict = Profile(refuses_timestamps=True, refuses_status=True, security="none")
         site.plc = await stack.enter_async_context(running_plc(strict))
         for name, value in (layout.values_at_start("ua") | dict.fromkeys(PLC_SIRENS, 0.0)).items():

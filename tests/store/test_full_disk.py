@@ -4,7 +4,6 @@ import os
 import random
 import resource
 import shutil
-import subprocess
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -12,6 +11,7 @@ import pytest
 from gateway.core.identity import OWNER
 from gateway.runtime.upkeep import prune
 from gateway.store.room import bytes_in, start_from_reserve
+from support import tmpfs
 from support.api import over_tcp
 from support.gateway import finished, running, start
 from support.listener import listening
@@ -23,12 +23,11 @@ MB = 1 << 20
 
 @pytest.fixture
 def disk(tmp_path):
-    if os.geteuid():
-        pytest.skip("only root can mount a file system")
+    if not tmpfs.may_mount():
+        pytest.skip("this user may not mount a tmpfs")
     (folder := tmp_path / "disk").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", folder], check=True)
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
+    with tmpfs.mounted(folder):
+        yield folder
 
 
 def fill(disk, leaving=0):
