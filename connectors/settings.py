@@ -17,6 +17,7 @@ from pydantic import (
     Field,
     ValidationInfo,
     WithJsonSchema,
+    field_validator,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
@@ -41,6 +42,17 @@ class Settings(BaseModel):
 def bare_value_means(key: str) -> Any:
     """A validator for a settings class, which lets the value of one key stand for the whole mapping."""
     return model_validator(mode="before")(lambda data: data if isinstance(data, Mapping) else {key: data})
+
+
+def never_blank(*fields: str) -> Any:
+    """A validator for optional safeguards, which an unfinished line must not switch off."""
+
+    def require_value(given: object) -> object:
+        if given is None:
+            raise ValueError("has no value; give one, or remove the key")
+        return given
+
+    return field_validator(*fields, mode="before")(require_value)
 
 
 _SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
@@ -195,6 +207,8 @@ class TagSettings(ValueSettings):
     max_age: Period | None = None
     """The tag turns bad when no sample has come for this long."""
 
+    _given = never_blank("max_age")
+
     def names(self, entry: str) -> list[str]:
         """The tags that this entry always gives. A family's are known only as they arrive."""
         return [entry]
@@ -311,6 +325,8 @@ class ConnectionSettings(Settings):
     type: str
     live_when: LiveWhen | None = None
     """While this does not hold, the connection's other tags are bad and nothing is written to it."""
+
+    _given = never_blank("live_when")
 
     @property
     @abstractmethod

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, Field, model_validator
 
 from connectors.contract import Json, Unsuitable
-from connectors.settings import Duration, Period, Settings, bare_value_means
+from connectors.settings import Duration, Period, Settings, bare_value_means, never_blank
 from connectors.values import as_number
 from gateway.core.calls import Function
 from gateway.core.failure import Failure
@@ -87,6 +87,8 @@ class _TagWriter(GuardedSettings):
     expect: Expect | None = None
     """What the process should do afterwards."""
 
+    _expect_given = never_blank("expect")
+
     def build(self, name: str, wiring: Wiring) -> Function:
         description = self.description or f"Write {', '.join(self.written_tags)}."
         return proposing(self.operation(name), description, self.input_schema, wiring.executor)
@@ -119,6 +121,8 @@ class WriteSettings(_SetpointWriter, MemberSettings):
     """The kind of function."""
     revert_after: Period | None = None
     """Put the earlier value back after this long, unless someone else has changed it."""
+
+    _given = never_blank("revert_after")
 
     @property
     def input_schema(self) -> Mapping[str, Json]:
@@ -160,6 +164,8 @@ class WriteGroupSettings(_SetpointWriter):
     """Accept only the name of a preset, never values."""
     commit: ButtonSettings | None = None
     """A bit to pulse once every member is confirmed. A bare tag will do."""
+
+    _given = never_blank("commit")
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from connectors.settings import Duration, Period, Settings, bare_value_means
+from connectors.settings import Duration, Period, Settings, bare_value_means, never_blank
 from gateway.core.expressions import Expression, Sees
 from gateway.core.names import FixedTagName, RoleNames, check_name
 
@@ -58,6 +58,8 @@ class Limits(Settings):
     max_movement: Movement | None = None
     """The most that the gateway may move the value within a period."""
 
+    _given = never_blank("max_step", "max_movement")
+
     @model_validator(mode="after")
     def _bounded(self) -> Self:
         if self.values is None and (self.min is None or self.max is None):
@@ -92,6 +94,8 @@ class Approval(Settings):
     hold_off: Duration = 600.0
     """How long a value that a person rejected or edited cannot be proposed again."""
 
+    _given = never_blank("required")
+
     @property
     def is_required(self) -> bool:
         return bool(self.by or self.count > 1) if self.required is None else self.required
@@ -108,6 +112,8 @@ class ReadBack(Settings):
     """The wait before the first read, so that a value which the PLC throws back is not confirmed."""
     within: Period = 5.0
     """How long the value has to appear."""
+
+    _given = never_blank("tag")
 
 
 class Expect(Settings):

@@ -51,6 +51,25 @@ def test_text_stays_as_it_was_typed(folder, typed):
     assert config.pipelines["p"].trigger.tags == [typed]
 
 
+@pytest.mark.parametrize(
+    "blank",
+    [
+        "functions: {f: {type: write, tag: oven.temp, limits: {min: 0, max: 1, maxStep: }}}",
+        "functions: {f: {type: write, tag: oven.temp, limits: {min: 0, max: 1, maxMovement: }}}",
+        f"functions: {{f: {{type: write, tag: oven.temp, {LIMITS}, revertAfter: }}}}",
+        f"functions: {{f: {{type: write, tag: oven.temp, {LIMITS}, expect: }}}}",
+        f"functions: {{f: {{type: write, tag: oven.temp, {LIMITS}, readBack: {{tag: }}}}}}",
+        f"functions: {{f: {{type: write, tag: oven.temp, {LIMITS}, approval: {{required: }}}}}}",
+        f"functions: {{f: {{type: writeGroup, members: [{{tag: oven.temp, {LIMITS}}}], commit: }}}}",
+        "connections: {c: {type: mqtt, url: 'mqtt://127.0.0.1', liveWhen: }}",
+        "tags: {t: {connection: broker, address: t, maxAge: }}",
+    ],
+)
+def test_a_safeguard_that_is_left_blank_is_not_taken_as_off(folder, blank):
+    with pytest.raises(ConfigError, match="has no value; give one, or remove the key"):
+        folder.load(blank)
+
+
 def test_json_values_follow_yaml_1_2(folder):
     values = "[no, on, 010, 0o10, 1e3, 1:30, true, '7', ~]"
     config = folder.load(pipeline("a: {type: end}", f"variables: {{v: {{default: {values}}}}}, "))
