@@ -44,6 +44,6 @@ class NotifyNode(SlowNode):
         title = settings.title.text(message, host.tag) if settings.title else settings.label or host.pipeline
         text = settings.text.text(message, host.tag)
         self.notifier.post("message", title, text, settings.roles, run_link(task.run), task.run)
-        with suppress(StoreError):  # it is then sent from memory
+        with suppress(StoreError):  # it is then sent from memory, or kept in a file at the next stop
             await self.notifier.flush()
         return message.then(host.name, {"title": title, "text": text, "roles": settings.roles})

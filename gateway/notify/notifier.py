@@ -22,6 +22,7 @@ from gateway.store.store import Store
 
 MOST_OF_A_KIND = 25_000
 """Each kind has a limit of its own, so that a talkative pipeline cannot push out an approval."""
+LEFT_OVER_FILE = "unstored-notices.json"
 RETRY_AFTER = 1.0
 TRIM_EVERY = 250
 """Notices of a kind. Finding the oldest takes too long to do for each."""
@@ -39,6 +40,7 @@ NEEDS: Mapping[Kind, Permission] = {
 }
 """A feed tells nobody what the console's pages would not."""
 
+_decode_left_over = msgspec.json.Decoder(list[tuple[float, Notice]]).decode
 log = structlog.get_logger()
 
 
@@ -54,6 +56,23 @@ class Notifier:
         self._untrimmed = Counter(dict.fromkeys(get_args(Kind), TRIM_EVERY))
         self._storing = asyncio.Lock()
         self._has_work = asyncio.Event()
+        self._left_over = store.state.path.with_name(LEFT_OVER_FILE)
+
+    async def recover(self) -> None:
+        """Take up what the database refused before the last stop. Call it once channels are configured."""
+        with suppress(OSError, msgspec.DecodeError, StoreError):
+            for wall, notice in _decode_left_over(self._left_over.read_bytes()):
+                self._queue(wall, notice)
+            await self.flush()
+            self._left_over.unlink()
+
+    async def keep_over_stop(self) -> None:
+        """Store what has been posted. If the database refuses, as a damaged one may, a file takes it."""
+        try:
+            await self.flush()
+        except StoreError:
+            with suppress(OSError):
+                self._left_over.write_bytes(msgspec.json.encode(list(self._unstored)))
 
     def configure(self, settings: NotificationSettings, outboxes: Outboxes, console_url: str | None) -> None:
         """A channel that keeps its name keeps its backlog and its rate."""
@@ -80,8 +99,11 @@ class Notifier:
         wall = self._store.clock.now().wall
         text = shortened(text, LONGEST_TEXT)
         notice = Notice(new_id("notice"), kind, iso(wall), one_line(title), text, tuple(roles), link, subject)
+        self._queue(wall, notice)
+
+    def _queue(self, wall: float, notice: Notice) -> None:
         self._unstored.append((wall, notice))
-        self._unstored_of[kind] += 1
+        self._unstored_of[notice.kind] += 1
         self._has_work.set()
 
     def has_unstored(self, kind: Kind) -> bool:

@@ -34,7 +34,6 @@ from gateway.runtime.pipeline import Pipeline
 from gateway.runtime.running_step import RunningStep, StepWiring
 from gateway.runtime.runs import SHOW_WITHIN, RunEngine
 from gateway.runtime.step_state import StepState
-from gateway.store.database import StoreError
 from gateway.store.runs import Run, RunLog
 from gateway.store.store import Store
 from gateway.tags.table import TagTable
@@ -134,6 +133,7 @@ class Gateway:
                     await self._step_state.load(self.store.state)
                     await self.runs.load()
                     await self._configure(config)
+                    await self.notifier.recover()
                     await self._losses.load(self.store.state)
                     await self.writes.recover()
                     await answer_stop_request(self.store.journal.path.parent, self.writes)
@@ -320,8 +320,7 @@ class Gateway:
         await self.writes.drain()
         self.faults.look()
         self._losses.tell_all()
-        with suppress(StoreError):
-            await self.notifier.flush()
+        await self.notifier.keep_over_stop()
         await self.connections.close()
         for step in self._steps():
             step.change_all()

@@ -108,7 +108,7 @@ class BrokerLink(Proxy):
     """While `loses_acks`, the broker never hears that the gateway has a message, and so delivers it again."""
 
     loses_acks = False
-    acks = 0
+    acks = lost_acks = 0
 
     async def _pump(self, reader, writer, upward):
         await super()._pump(_Packets(reader, self) if upward else reader, writer, upward)
@@ -130,5 +130,6 @@ class _Packets:
                 if not (is_ack and self._link.loses_acks):
                     self._link.acks += is_ack
                     return packet
+                self._link.lost_acks += 1
         except EOFError:
             return b""

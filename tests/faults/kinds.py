@@ -257,21 +257,12 @@ async def double_approval(scene):
 async def redelivery(scene):
     """The order comes again after a cut, and once more after a kill."""
     site, link = scene.site, scene.site.links["mq"]
-
-    async def orders_seen():
-        pipelines = await site.daemon.get("/pipelines")
-        return sum(next(each for each in pipelines if each["name"] == str(scene.trial.job))["runs"].values())
-
-    link.loses_acks = True
-    before = await orders_seen()
+    link.loses_acks, link.lost_acks = True, 0
     await undisturbed(scene)
     site.is_counting = False
+    unacknowledged, link.lost_acks = link.lost_acks, 0
     link.cut()
-
-    async def has_come_again():
-        return await orders_seen() >= before + 2
-
-    scene.trial.has_struck &= await site.until(has_come_again)
+    scene.trial.has_struck &= await site.until(lambda: link.lost_acks >= max(1, unacknowledged))
     await site.daemon.kill()
     link.loses_acks = False
     await site.daemon.restart()

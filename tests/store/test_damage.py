@@ -146,6 +146,18 @@ async def test_damage_is_survived_and_told(tmp_path, config, past, broker, plc, 
         assert [user.suspended for user in users] == ([] if (file, part) == ("journal.db", None) else [False])
 
 
+async def test_a_notice_that_a_damaged_file_refused_is_sent_after_the_repair(tmp_path, config, past, broker):
+    """Only the queue of notices is damaged, so the alarm's run is stored as done."""
+    zero_root(tmp_path / "data/state.db", "sqlite_autoindex_unsent_notices_1")
+    async with listening(broker.port, "told") as plant:
+        async with running(tmp_path, config) as gateway:
+            await plant.publish("m/c", 150)
+            await eventually(lambda: gateway.runs.counts("alarm")["succeeded"])
+        async with running(tmp_path, config):
+            await eventually(lambda: "High: m/c" in [notice["title"] for notice in plant.payloads()])
+    assert not list((tmp_path / "data").glob("*notices*"))
+
+
 async def test_a_triggers_memory_that_cannot_be_decoded_stops_writes(tmp_path, config, past):
     with closing(sqlite3.connect(tmp_path / "data/state.db")) as database, database:
         assert database.execute("UPDATE step_state SET saved = zeroblob(length(saved))").rowcount
