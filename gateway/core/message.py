@@ -86,6 +86,11 @@ class Message(msgspec.Struct, gc=False):
     def output(self) -> dict[str, Json]:
         return {"result": plain(self.result), "_metadata": dict(self.metadata or {})}
 
+    def with_results(self, results: Mapping[str, Json]) -> "Message":
+        """The same chain, with these results in place of those that their nodes gave."""
+        previous = self.previous and self.previous.with_results(results)
+        return msgspec.structs.replace(self, result=results.get(self.node, self.result), previous=previous)
+
     def storable(self) -> "Message":
         """The same chain in a form that msgspec encodes, and decodes back to a Message."""
         previous = self.previous and self.previous.storable()

@@ -15,7 +15,7 @@ from gateway.core.ids import new_id
 from gateway.core.message import TRIGGER, Message, WriteMode, plain, strictest
 from gateway.runtime.parcel import Parcel
 from gateway.store.packing import pack, unpack
-from gateway.store.runs import Run, WaitingFor, run_columns, run_from_row
+from gateway.store.runs import Run, WaitingFor, inputs_from_row, large_results, run_columns, run_from_row
 
 
 class Alarm(msgspec.Struct, frozen=True, gc=False):
@@ -81,10 +81,12 @@ class Job:
     """
 
     __slots__ = (
+        "_inputs",
         "_run",
         "alarm",
         "branches",
         "has_begun",
+        "input_bytes",
         "is_overdue",
         "is_shed",
         "is_stored",
@@ -112,14 +114,16 @@ class Job:
         self.is_stored = self.has_begun = self.is_shed = False
         self.is_overdue = False
         """Whether it reached `maxAge` while it waited for an account."""
+        self.input_bytes = 0
+        self._inputs: Sequence[str] = ()
+        """The nodes that led up to it. Once it is stored, only those whose results are stored apart."""
         self._run: Run | None = None
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "Job":
-        run, branches = run_from_row(row), _decode_branches(unpack(row["progress"]))
-        job = cls(row["number"], run.pipeline, branches[0], run.started_by)
-        job._run, job.branches = run, branches
-        job.is_stored, job.has_begun = True, run.status != "queued"
+        job = cls(row["number"], row["pipeline"], _decode_branches(unpack(row["progress"]))[0])
+        job.load(row)
+        job.started_by, job.is_stored, job.has_begun = job.run.started_by, True, job.run.status != "queued"
         return job
 
     @classmethod
@@ -140,6 +144,7 @@ class Job:
                 nodes={step.node: step.output() for step in reversed(list(message.chain()))},
                 variables=dict(message.variables or {}),
             )
+            self._inputs = tuple(self._run.nodes)
         return self._run
 
     @property
@@ -168,7 +173,12 @@ class Job:
         self._run, self.branches = None, []
 
     def load(self, row: sqlite3.Row) -> None:
-        self._run, self.branches = run_from_row(row), _decode_branches(unpack(row["progress"]))
+        inputs = inputs_from_row(row)
+        self._run, self._inputs = run_from_row(row, inputs), tuple(inputs)
+        self.input_bytes = len(row["results"] or b"")
+        self.branches = _decode_branches(unpack(row["progress"]))
+        for branch in self.branches:
+            branch.message = branch.message.with_results(inputs)
 
     def next_branch(self) -> Branch | None:
         return next((branch for branch in self.branches if branch.is_ready), None)
@@ -183,14 +193,24 @@ class Job:
     def charge(self, metadata: Mapping[str, Json]) -> None:
         self.run.cost_usd += metadata.get("usage", {}).get("costUsd") or 0.0
 
+    def set_inputs_apart(self) -> bytes | None:
+        """At its first save: the large results that it began with, which `columns` then leaves out."""
+        large = large_results(self.run, self._inputs)
+        stored = pack(msgspec.json.encode(large)) if large else b""
+        self._inputs, self.input_bytes, self.is_stored = tuple(large), len(stored), True
+        return stored or None
+
     def columns(self) -> tuple[bytes, bytes, bytes | None]:
         """Its summary, its detail, and what is left to do."""
         waits = filter(None, (branch.waiting_for() for branch in self.branches))
         self.run.waiting_for = next(waits, None) if self.run.status == "waiting" else None
-        return *run_columns(self.run), pack(self._encode_branches()) if self.branches else None
+        apart = self._inputs if self.is_stored else ()
+        return *run_columns(self.run, apart), pack(self._encode_branches(apart)) if self.branches else None
 
-    def _encode_branches(self) -> bytes:
+    def _encode_branches(self, apart: Sequence[str] = ()) -> bytes:
         left = [msgspec.structs.replace(b, message=b.message.storable()) for b in self.branches]
+        for branch in left if apart else ():
+            branch.message = branch.message.with_results(dict.fromkeys(apart))
         return msgspec.json.encode(left)
 
 

@@ -10,7 +10,7 @@ from gateway.runtime.job import Job
 from gateway.runtime.parcel import Parcel
 from gateway.runtime.run_queue import RunQueue
 from gateway.store.database import StoreError
-from gateway.store.runs import unfinished_rows
+from gateway.store.runs import WHOLE_RUNS, unfinished_rows
 from gateway.store.store import Store
 
 _SAVE = (
@@ -77,7 +77,7 @@ class JobStore:
         while not job.branches:
             await self._commits.staged_is_stored()
             try:
-                [row] = await self._store.state.all("SELECT * FROM runs WHERE number = ?", (job.number,))
+                [row] = await self._store.state.all(f"{WHOLE_RUNS} WHERE number = ?", (job.number,))
                 with self._store.state.decoding():
                     job.load(row)
             except StoreError:
@@ -88,22 +88,24 @@ class JobStore:
         forgotten, self._forgotten = self._forgotten, []
         self._parcel = Parcel()  # the database's thread is about to read the last
         wall = self._store.clock.now().wall
-        rows, packed = [], []
+        rows, packed, inputs = [], [], []
         for job in jobs:
-            job.is_stored = True
             if job.packed:
                 packed.append((job.number, job.pipeline, job.packed))
-                job.packed = None
+                job.packed, job.is_stored = None, True
                 continue
+            if not job.is_stored and (large := job.set_inputs_apart()):
+                inputs.append((job.number, large))
             rows.append(row := _row(job, wall))
             if isinstance(progress := row[-1], bytes):
                 self._unload(job, len(progress))
         yield "DELETE FROM runs WHERE number = ?", [(number,) for number in forgotten]
         yield _SAVE, rows
+        yield "INSERT INTO run_inputs VALUES (?, ?)", inputs
         yield _SAVE, _PackedRows(packed, wall)
 
     def _unload(self, job: Job, size: int) -> None:
         queue = self._queues[job.pipeline]
         if queue.is_long and not (job in queue.running or job.is_shed or job.waits_for_people):
             job.unload()
-            queue.weigh(job, size)
+            queue.weigh(job, size + job.input_bytes)

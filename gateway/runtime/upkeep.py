@@ -1,6 +1,7 @@
 """The daemon's own chores: taking the event loop's pulse, pruning, and looking after the disk."""
 
 import asyncio
+import itertools
 import math
 from contextlib import suppress
 
@@ -23,6 +24,8 @@ from gateway.store.salvage import set_aside_file
 PULSE = 1.0
 PRUNE_EVERY = 600.0
 TEND_DISK_EVERY = 1.0
+TURNS_TO_RENEW_SPARE = 3600
+"""Each renewal writes twice the spare pages' size."""
 SHORTEST_AUDIT = 30 * 86_400.0
 """The journal keeps this much of the past, whatever its size."""
 _DISK_LOW = "disk space"
@@ -64,12 +67,12 @@ async def prune(gateway: Gateway) -> None:
 
 
 async def tend_disk_for_ever(gateway: Gateway) -> None:
-    while True:
+    for turn in itertools.count(1):
         await asyncio.sleep(TEND_DISK_EVERY)
-        await tend_disk(gateway)
+        await tend_disk(gateway, renews_spare=turn % TURNS_TO_RENEW_SPARE == 0)
 
 
-async def tend_disk(gateway: Gateway) -> None:
+async def tend_disk(gateway: Gateway, renews_spare: bool = True) -> None:
     """Tell people how full the disk is, make room, and hold some for the day when it fills."""
     journal, state = gateway.store.journal, gateway.store.state
     folder = state.path.parent
@@ -85,7 +88,7 @@ async def tend_disk(gateway: Gateway) -> None:
         with suppress(StoreError):
             await hold_spare(journal, disk, math.inf if disk.free > 2 * disk.spare else 0)
         with suppress(StoreError):
-            await fit_state(state, _share(gateway))
+            await fit_state(state, _share(gateway), renews_spare)
 
 
 def _share(gateway: Gateway) -> int:

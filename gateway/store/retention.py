@@ -7,6 +7,8 @@ from gateway.store.room import Disk, hold_spare, release_surplus
 _BATCH = 50
 _NEWEST = 500
 """These runs are not deleted merely to give space back to the disk."""
+_ROOMY = 1_000_000_000
+"""With this much free, the spare pages are renewed only when asked: a growing file uses them up at once."""
 
 
 async def prune_runs(state: Database, now: Instant, keep: float, most: int) -> None:
@@ -20,7 +22,7 @@ async def prune_runs(state: Database, now: Instant, keep: float, most: int) -> N
         pass
 
 
-async def fit_state(state: Database, share: int) -> None:
+async def fit_state(state: Database, share: int, renews_spare: bool) -> None:
     """Keep state.db within its share, and out of the journal's part of the disk. The oldest records go."""
     while True:
         disk, size = Disk.holding(state.path), await state.size()
@@ -39,7 +41,8 @@ async def fit_state(state: Database, share: int) -> None:
     if size.whole > min(share, on_disk):
         await release_surplus(state, disk)
     await state.limit_to(most)
-    await hold_spare(state, disk, most)
+    if renews_spare or disk.free < _ROOMY:
+        await hold_spare(state, disk, most)
 
 
 async def _newest_run(state: Database) -> int:

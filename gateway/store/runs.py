@@ -1,7 +1,7 @@
 """Runs, as they are stored and shown."""
 
 import sqlite3
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Literal, TypeAlias, get_args
 
 import msgspec
@@ -11,7 +11,10 @@ from gateway.store.database import Database
 from gateway.store.packing import pack, unpack
 
 RunStatus: TypeAlias = Literal["queued", "running", "waiting", "succeeded", "failed"]
+WHOLE_RUNS = "SELECT * FROM runs LEFT JOIN run_inputs ON run = number"
 _PAGE = 100
+_LARGE = 16_000
+"""Bytes of JSON. A smaller result compresses to less than the page that a row of its own would cost."""
 
 
 class WaitingFor(msgspec.Struct, frozen=True):
@@ -44,16 +47,34 @@ class Run(RunSummary, rename="camel", kw_only=True):
     variables: dict[str, Json] = {}
 
 
-def run_from_row(row: sqlite3.Row) -> Run:
+def inputs_from_row(row: sqlite3.Row) -> dict[str, Json]:
+    """The results that are stored apart, by node. The row is one of `WHOLE_RUNS`."""
+    return msgspec.json.decode(unpack(row["results"])) if row["results"] else {}
+
+
+def run_from_row(row: sqlite3.Row, inputs: Mapping[str, Json]) -> Run:
     detail = msgspec.json.decode(unpack(row["detail"]))
+    for node, result in inputs.items():
+        detail["nodes"][node]["result"] = result
     return msgspec.convert(msgspec.json.decode(row["summary"]) | detail, Run)
 
 
-def run_columns(run: Run) -> tuple[bytes, bytes]:
-    """The summary is stored apart, so that a list of runs never reads their outputs."""
+def large_results(run: Run, nodes: Iterable[str]) -> dict[str, msgspec.Raw]:
+    """Those of these nodes' results that are worth storing apart."""
+    encoded = {node: msgspec.json.encode(run.nodes[node]["result"]) for node in nodes}
+    return {node: msgspec.Raw(result) for node, result in encoded.items() if len(result) > _LARGE}
+
+
+def run_columns(run: Run, apart: Sequence[str] = ()) -> tuple[bytes, bytes]:
+    """Its summary, which is all that a list of runs reads, and its detail, less the results `apart`."""
     summary = RunSummary(**{name: getattr(run, name) for name in RunSummary.__struct_fields__})
-    detail = msgspec.json.encode({"nodes": run.nodes, "variables": run.variables})
-    return msgspec.json.encode(summary), pack(detail)
+    nodes = run.nodes | {node: run.nodes[node] | {"result": None} for node in apart}
+    detail = {"nodes": nodes, "variables": run.variables} | ({"apart": apart} if apart else {})
+    return msgspec.json.encode(summary), pack(msgspec.json.encode(detail))
+
+
+def has_inputs_apart(detail: bytes) -> bool:
+    return "apart" in msgspec.json.decode(unpack(detail))
 
 
 async def unfinished_rows(state: Database, up_to: int) -> AsyncIterator[sqlite3.Row]:
@@ -65,7 +86,7 @@ async def unfinished_rows(state: Database, up_to: int) -> AsyncIterator[sqlite3.
     for start in range(0, len(numbers), _PAGE):
         page = msgspec.json.encode([number for (number,) in numbers[start : start + _PAGE]]).decode()
         for row in await state.all(
-            "SELECT * FROM runs WHERE number IN (SELECT value FROM json_each(?)) ORDER BY number", (page,)
+            f"{WHOLE_RUNS} WHERE number IN (SELECT value FROM json_each(?)) ORDER BY number", (page,)
         ):
             yield row
 
@@ -75,9 +96,9 @@ class RunLog:
         self._state = state
 
     async def get(self, run_id: str) -> Run | None:
-        row = await self._state.one("SELECT summary, detail FROM runs WHERE id = ?", (run_id,))
+        row = await self._state.one(f"{WHOLE_RUNS} WHERE id = ?", (run_id,))
         with self._state.decoding():
-            return run_from_row(row) if row else None
+            return run_from_row(row, inputs_from_row(row)) if row else None
 
     async def counts(self, since: float) -> dict[str, int]:
         """By status, of those that began since then."""

@@ -12,6 +12,7 @@ import msgspec
 
 from gateway.store.database import Database, StoreError, is_damage, log_file, migrations, repair_request
 from gateway.store.packing import unpack
+from gateway.store.runs import WHOLE_RUNS, has_inputs_apart
 
 SET_ASIDE = "damaged-"
 ENDED_RUNS = "ended runs"
@@ -19,6 +20,7 @@ _OPEN_RUNS = "SELECT number FROM runs WHERE status IN ('queued', 'running', 'wai
 _LAST_ROWID = 2**62
 _JSON_COLUMNS = {
     "runs": ("summary", "detail", "progress"),
+    "run_inputs": ("results",),
     "step_state": ("saved",),
     "transcripts": ("entry", "value"),
     "conversations": ("conversation",),
@@ -109,10 +111,15 @@ def _rebuild(
     target.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = OFF;" + ";".join(scripts))
 
     def is_wanted(table: str, row: sqlite3.Row) -> bool:
+        if table == "run_inputs":
+            return bool(_try(target, "SELECT 1 FROM runs WHERE number = ?", row["run"]))
         return keeps_ended_runs or not (table == "transcripts" or (table == "runs" and not row["progress"]))
 
     tables = dict(map(tuple, _tables(target)))
     lost = {name for name, is_keyed in tables.items() if not _copy(source, target, name, is_keyed, is_wanted)}
+    if "run_inputs" in lost:
+        lost = lost - {"run_inputs"} | {"runs"}
+        _drop_open_runs_without_inputs(target)
     # The index by status lies on other pages than the rows, so it can tell whether a lost run was open.
     if "runs" in lost and _try(source, _OPEN_RUNS) == _try(target, _OPEN_RUNS):
         lost ^= {"runs", ENDED_RUNS}
@@ -127,6 +134,12 @@ def _rebuild(
     target.executemany("INSERT INTO salvaged VALUES (?)", [(table,) for table in lost])
     target.execute(f"PRAGMA user_version = {len(scripts)}")
     target.commit()
+
+
+def _drop_open_runs_without_inputs(database: sqlite3.Connection) -> None:
+    rows = database.execute(f"{WHOLE_RUNS} WHERE progress NOT NULL AND results IS NULL")
+    bereft = [(row["number"],) for row in rows if has_inputs_apart(row["detail"])]
+    database.executemany("DELETE FROM runs WHERE number = ?", bereft)
 
 
 def _copy(

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from gateway.core.identity import OWNER
-from gateway.runtime.upkeep import prune
-from gateway.store.room import bytes_in, start_from_reserve
+from gateway.runtime.upkeep import prune, tend_disk
+from gateway.store.room import Disk, bytes_in, start_from_reserve
 from support import tmpfs
 from support.api import over_tcp
 from support.gateway import finished, running, start
@@ -113,6 +113,17 @@ def no_file_may_be_written():
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
+async def test_on_a_roomy_disk_growth_does_not_renew_the_spare_pages_each_second(tmp_path, monkeypatch):
+    free = 8000 * MB
+    monkeypatch.setattr(Disk, "holding", lambda path: Disk(16_000 * MB, free))
+    async with running(tmp_path, "pipelines: {}") as gateway:
+        await tend_disk(gateway, renews_spare=False)
+        assert (await gateway.store.state.size()).unused < MB
+        free = 900 * MB
+        await tend_disk(gateway, renews_spare=False)
+        assert (await gateway.store.state.size()).unused > 7 * MB
+
+
 async def test_alarms_leave_once_each_while_nothing_can_be_stored(tmp_path, config, broker, plc, capsys):
     async with listening(broker.port, "told") as plant, running(tmp_path, config) as gateway:
         with no_file_may_be_written():  # capsys holds the log in memory
@@ -176,5 +187,7 @@ async def test_a_run_of_a_thousand_tag_summary_is_small_and_reads_back_whole(tmp
             await plant.publish(f"m/{turn % 10}", {f"t{n}": round(noise.gauss(n, 3), 2) for n in range(100)})
         [summary] = await eventually(lambda: gateway.run_log.list(status="succeeded"))
         assert len((await gateway.run_log.get(summary.id)).nodes["gather"]["result"]["tags"]) == 1000
-        [(size,)] = await gateway.store.state.all("SELECT length(summary) + length(detail) FROM runs")
+        [(size,)] = await gateway.store.state.all(
+            "SELECT length(summary) + length(detail) + length(results) FROM runs, run_inputs"
+        )
     assert size < 50_000
