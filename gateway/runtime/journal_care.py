@@ -22,7 +22,7 @@ async def answer_setbacks(journal: Database, writes: Executor, notifier: Notifie
     """A setback is forgotten last, so that a crash on the way leaves it for the next start."""
     for setback, detail in (await unanswered_setbacks(journal)).items():
         facts = {"reason": setback.reason} | ({"detail": detail} if detail else {})
-        await writes.audit.record(OWNER.name, setback.event, facts)
+        await writes.audit.record_setback(OWNER.name, setback, facts)
         if setback is Setback.STATE_REPAIRED:
             title, text = setback.reason, f"{detail} Nothing that writes rest on was lost, so they go on."
         else:

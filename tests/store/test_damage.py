@@ -176,6 +176,25 @@ async def test_a_write_that_the_api_cannot_decode_has_the_journal_repaired(tmp_p
         assert await site.gateway.writes.list() == []
 
 
+@pytest.mark.parametrize("lost", ["number = 1", "event = 'write.confirmed'", "number > 1"])
+async def test_once_lost_entries_are_accepted_the_rest_of_the_trail_is_checked_again(tmp_path, config, lost):
+    async with running(tmp_path, config) as gateway:
+        await finished(gateway, await start(gateway, "write"))
+        assert await gateway.store.journal.execute(f"UPDATE audit SET detail = zeroblob(9) WHERE {lost}")
+    request_repair(tmp_path / "data/journal.db", "a bad page")
+    async with running(tmp_path, config) as gateway:
+        audit, journal = gateway.writes.audit, gateway.store.journal
+        assert not (await audit.verify()).ok
+        await gateway.writes.resume(OWNER)
+        await finished(gateway, await start(gateway, "write"))
+        report = await audit.verify()
+        assert report.ok and "was damaged" in report.gap
+        await journal.execute("UPDATE writes SET record = replace(record, '185', '150') WHERE number = 2")
+        assert "is not as the audit trail left it" in (await audit.verify()).problem
+        await journal.execute("DELETE FROM audit WHERE event = 'writes.stopped'")
+        assert "entries are missing" in (await audit.verify()).problem
+
+
 def test_whichever_page_is_zeroed_the_rest_is_kept_and_no_loss_is_silent(tmp_path):
     whole, path = tmp_path / "whole.db", tmp_path / "state.db"
     with closing(sqlite3.connect(whole)) as database, database:

@@ -5,6 +5,7 @@ import builtins
 import hashlib
 import sqlite3
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -13,7 +14,7 @@ from connectors.contract import Json
 from connectors.values import as_text
 from gateway.core.clock import Instant, iso
 from gateway.store.database import Transaction
-from gateway.store.setbacks import latest_gap
+from gateway.store.setbacks import Setback, latest_gap
 from gateway.store.store import Store
 
 GATEWAY = "(gateway)"
@@ -53,6 +54,20 @@ class ChainReport:
         }
 
 
+class _Damage(msgspec.Struct, rename="camel"):
+    """What the trail lacked after its last repair, as that repair's entry records it."""
+
+    missing: list[tuple[int, int]] = []
+    """The first and last number of each stretch."""
+    last_write: int = 0
+
+    def explains_gap(self, first: int, last: int) -> bool:
+        return any(start <= first and last <= end for start, end in self.missing)
+
+    def may_have_taken_seal(self, write: int, last_entry: int) -> bool:
+        return write <= self.last_write and any(last_entry < start for start, _ in self.missing)
+
+
 class Audit:
     def __init__(self, store: Store) -> None:
         self._database = store.journal
@@ -62,6 +77,18 @@ class Audit:
     async def record(self, actor: str, event: str, detail: Mapping[str, Json]) -> None:
         async with self._database.transaction() as transaction:
             await self.append(transaction, actor, event, detail)
+
+    async def record_setback(self, actor: str, setback: Setback, detail: Mapping[str, Json]) -> None:
+        """After damage it notes which entries are gone, so that all the others can still be verified."""
+        if setback is Setback.JOURNAL_DAMAGED:
+            missing = await self._database.all(
+                "SELECT before + 1, number - 1 FROM (SELECT number, lag(number, 1, 0) OVER (ORDER BY number)"
+                " AS before FROM (SELECT number FROM audit UNION SELECT number + 1 FROM audit_head))"
+                " WHERE number > before + 1"
+            )
+            [(last_write,)] = await self._database.all("SELECT ifnull(max(number), 0) FROM writes")
+            detail = {**detail, **msgspec.to_builtins(_Damage([*map(tuple, missing)], last_write))}
+        await self.record(actor, setback.event, detail)
 
     async def append(
         self,
@@ -111,8 +138,9 @@ class Audit:
             )
             if ends is None:
                 return ChainReport(False, 0, "", "the record of the newest entry is missing")
-            entries, problem = await self._follow_chain(ends)
-            problem = problem or await self._compare_writes()
+            damage = await self._last_damage()
+            entries, problem = await self._follow_chain(ends, damage)
+            problem = problem or await self._compare_writes(damage)
             if gap and not gap.is_accepted:
                 problem = problem or gap.text
             return ChainReport(problem is None, entries, ends["hash"], problem, gap.text if gap else None)
@@ -141,7 +169,16 @@ class Audit:
         rows = await self._database.all(f"SELECT DISTINCT {column} FROM audit")
         return as_text([value for (value,) in rows if part.casefold() in value.casefold()])
 
-    async def _follow_chain(self, ends: sqlite3.Row) -> tuple[int, str | None]:
+    async def _last_damage(self) -> _Damage:
+        entry = await self._database.one(
+            "SELECT detail FROM audit WHERE event = ? ORDER BY number DESC LIMIT 1",
+            (Setback.JOURNAL_DAMAGED.event,),
+        )
+        with suppress(msgspec.DecodeError):  # it has been edited, which the chain will show
+            return msgspec.json.decode(entry["detail"] if entry else "{}", type=_Damage)
+        return _Damage()
+
+    async def _follow_chain(self, ends: sqlite3.Row, damage: _Damage) -> tuple[int, str | None]:
         pruned = await self._database.one(
             "SELECT json_extract(detail, '$.through'), json_extract(detail, '$.hash') FROM audit "
             "WHERE event = ? AND json_valid(detail) ORDER BY number DESC LIMIT 1",
@@ -155,7 +192,9 @@ class Audit:
         ):
             for row in rows:
                 if row["number"] - 1 != number:
-                    return entries, f"entries are missing before entry {row['number']}"
+                    if not damage.explains_gap(number + 1, row["number"] - 1):
+                        return entries, f"entries are missing before entry {row['number']}"
+                    previous = row["previous"]
                 if row["previous"] != previous or row["hash"] != _hash([row[name] for name in _HASHED]):
                     return entries, f"entry {row['number']} has been changed"
                 number, previous, entries = row["number"], row["hash"], entries + 1
@@ -164,17 +203,19 @@ class Audit:
             return entries, f"the trail ends at entry {number}, but should end at entry {ends['number']}"
         return entries, None
 
-    async def _compare_writes(self) -> str | None:
-        """A write must be as its last entry left it. Only pruning excuses one that has no entry."""
+    async def _compare_writes(self, damage: _Damage) -> str | None:
+        """A write must be as its last entry left it. Only pruning or damage excuses one without it."""
         was_pruned, after = await self._database.one("SELECT 1 FROM audit WHERE event = ?", (_PRUNED,)), 0
         while rows := await self._database.all(
-            "SELECT number, id, record, "
-            "(SELECT seal FROM audit WHERE write = writes.id AND seal NOT NULL ORDER BY number DESC LIMIT 1) "
-            "AS seal FROM writes WHERE number > ? ORDER BY number LIMIT ?",
+            "SELECT writes.number, id, record, seal, audit.number AS entry FROM writes LEFT JOIN audit"
+            " ON audit.number = (SELECT max(number) FROM audit WHERE write = writes.id AND seal NOT NULL)"
+            " WHERE writes.number > ? ORDER BY writes.number LIMIT ?",
             (after, _BATCH),
         ):
             for row in rows:
-                if row["seal"] != seal_of(row["record"]) and (row["seal"] or not was_pruned):
+                is_pruned = was_pruned and not row["seal"]
+                is_excused = damage.may_have_taken_seal(row["number"], row["entry"] or 0)
+                if row["seal"] != seal_of(row["record"]) and not (is_pruned or is_excused):
                     return f"write {row['id']} is not as the audit trail left it"
             after = rows[-1]["number"]
         return None
