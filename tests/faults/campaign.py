@@ -121,7 +121,7 @@ async def work(launch, folder, trials, protocol, report):
     for life in itertools.count():
         if (first := next(trials, None)) is None:
             return
-        planned, home = first, folder.with_name(f"{folder.name}-{life}")
+        site, planned, home = None, first, folder.with_name(f"{folder.name}-{life}")
         try:
             async with running_site(launch, home, protocol) as site:
                 for planned in itertools.chain([first], itertools.islice(trials, TRIALS_A_SITE - 1)):
@@ -132,11 +132,9 @@ async def work(launch, folder, trials, protocol, report):
                 else:
                     report(await _close(site))
         except Exception:
-            report(
-                Findings(
-                    broken=[("trial broke off", f"{planned}: {traceback.format_exc(limit=6, chain=False)}")]
-                )
-            )
+            last = f"  steps: {site.steps}\n  log: {site.daemon.log[-5:]}" if site else ""
+            trace = traceback.format_exc(limit=6, chain=False)
+            report(Findings(broken=[("trial broke off", f"{planned}: {trace}{last}")]))
         shutil.rmtree(home, ignore_errors=True)
 
 

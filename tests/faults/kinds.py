@@ -199,8 +199,9 @@ async def during_a_job(scene):
         await site.order(EXPIRING, scene.random)
         await site.until(lambda: site.parked)
     expiring = site.parked if is_about_time else []
+    await site.rearm(job)  # it asks the daemon, which would not answer once it stood at the step
     site.begin(trial.step)
-    permit, approved = await site.order(job, scene.random, is_incident=True), []
+    permit, approved = await site.order(job, scene.random, is_armed=True, is_incident=True), []
     if job.mode == "allow":
         permit()
 
