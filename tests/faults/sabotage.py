@@ -53,6 +53,7 @@ def take_states_for_events():
 
 def forget_the_order():
     Footprints.note_decision = lambda *_: None
+    Executor.judge_alarms_by = lambda *_: None  # the alarm has cleared by then, which would also refuse it
 
 
 def acknowledge_early():
