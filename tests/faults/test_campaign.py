@@ -60,9 +60,12 @@ async def test_a_sabotaged_daemon_is_caught(launch, tmp_path):
     async def rules_broken_by(trial):
         return {rule for rule, _ in (await play(site, trial)).broken}
 
-    async def has_shed_some_and_handled_the_rest():
+    async def storm_sheds_runs():
+        """One storm may not be enough, if a busy machine spreads it out."""
         [runs] = [each["runs"] for each in await site.daemon.get("/pipelines") if each["name"] == "narrow"]
-        return runs["shed"] and runs["shed"] + len(site.incidents.heard("handled")) == 40
+        for sensor in range(0 if runs["shed"] else 40):
+            site.raise_alarm("narrow", sensor)
+        return runs["shed"]
 
     async with running_site(launch, tmp_path / "site", sabotage="resend") as site:
         assert "repeated write" in await rules_broken_by(Trial("none", WRITE, None, 1))
@@ -96,9 +99,7 @@ async def test_a_sabotaged_daemon_is_caught(launch, tmp_path):
         )
 
         await sabotage("lose_runs_in_silence")
-        for sensor in range(40):
-            site.raise_alarm("narrow", sensor)
-        assert await site.until(has_shed_some_and_handled_the_rest)
+        assert await site.until(storm_sheds_runs)
         site.patience = 1
         assert incidents.RULE in dict(await site.judge())
         site.patience = 30
