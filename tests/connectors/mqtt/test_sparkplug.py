@@ -275,7 +275,10 @@ async def test_a_primary_host_announces_itself_first_and_corrects_a_late_will(
     await node.payloads(4)
     [retained] = await (await device(broker, "spBv1.0/STATE/gw")).payloads(1)
     await gate.stop()
-    birth, _rebirth_request, will, correction, death = await node.payloads(5)
+    await node.payloads(5)
+    states = [each.payload for each in await node.heard() if "STATE" in each.topic.value]
+    birth, will, correction, death, *later = states
+    assert not any(json.loads(each)["online"] for each in later)  # the broker may send the last will too
     assert (will, correction, retained) == (late_will.encode(), birth, birth)
     birth, death = json.loads(birth), json.loads(death)
     assert (birth["online"], death["online"]) == (True, False)
