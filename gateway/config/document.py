@@ -3,10 +3,11 @@
 import glob
 import hashlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from gateway.config.problems import MOST_ERRORS, ConfigError, FileLine, Key, Problem, Unreadable, closest
-from gateway.config.tag_list import read_tag_list
+from gateway.config.tag_list import LIST_OPTIONS, read_tag_list
 from gateway.config.text_files import read_text
 from gateway.config.tree import Items, Node, Table
 from gateway.config.yaml_reader import read_yaml
@@ -38,7 +39,7 @@ class Document:
         self._hash = hashlib.sha256()
         self._included: dict[Path, FileLine] = {}
         try:
-            if not self._read(path, [_real(path)]):
+            if not self._read(path, [_real(path)], {}):
                 raise Unreadable("is empty; `plantgate init` writes a config to start from")
         except Unreadable as error:
             raise ConfigError([*self.errors, Problem(FileLine(path, error.line), (), str(error))]) from None
@@ -58,13 +59,13 @@ class Document:
     def warn(self, key: Key, message: str) -> None:
         self.warnings.append(Problem(self.place(key), key, message))
 
-    def _read(self, path: Path, chain: list[Path]) -> bool:
+    def _read(self, path: Path, chain: list[Path], options: Mapping[str, str]) -> bool:
         """Whether the file held anything."""
         text = read_text(path)
         self.folders[path] = path.parent.absolute()
         self._hash.update(hashlib.sha256(text.encode()).digest())
         if len(chain) > 1 and path.suffix.lower() in _TAG_LISTS:
-            self._add_entries("tags", read_tag_list(text, path, self.errors), FileLine(path, 1))
+            self._add_entries("tags", read_tag_list(text, path, options, self.errors), FileLine(path, 1))
             return True
         top = read_yaml(text, path, self.errors)
         if top is None:
@@ -113,6 +114,17 @@ class Document:
                 known.put(name, entry, place)
 
     def _include(self, pattern: Node, place: FileLine, chain: list[Path]) -> None:
+        options: dict[str, str] = {}
+        if isinstance(given := pattern, Table) and "file" in given:
+            options = {
+                key: text for key, text in given.items() if key in LIST_OPTIONS and isinstance(text, str)
+            }
+            pattern = given["file"]
+            if len(options) != len(given) - 1 or not str(pattern).lower().endswith(_TAG_LISTS):
+                expected = (
+                    f"expected a tag list under `file`, and text under any of {', '.join(LIST_OPTIONS)}"
+                )
+                return self._skip(("include",), expected, place)
         if not isinstance(pattern, str) or not pattern.isprintable():
             return self._skip(("include",), "expected a path, such as tags.csv or pipelines/*.yaml", place)
         folder = place.file.parent
@@ -125,22 +137,24 @@ class Document:
             if not paths:
                 self.warnings.append(Problem(place, ("include",), f"no file matches {pattern}"))
         for path in paths:
-            self._include_file(path, place, chain)
+            self._include_file(path, place, chain, options)
         return None
 
-    def _include_file(self, path: Path, place: FileLine, chain: list[Path]) -> None:
+    def _include_file(
+        self, path: Path, place: FileLine, chain: list[Path], options: Mapping[str, str]
+    ) -> None:
         real = _real(path)
         if real in chain:
             circle = " → ".join(file.name for file in [*chain[chain.index(real) :], real])
             self.error(("include",), f"these files include each other: {circle}; remove this one", place)
-        elif real in self._included:
+        elif real in self._included and "namePrefix" not in options:
             self.error(("include",), f"{path} is already included at {self._included[real]}; keep one", place)
         elif len(chain) > MOST_INCLUDE_DEPTH:
             self._skip(("include",), f"includes are nested more than {MOST_INCLUDE_DEPTH} deep", place)
         else:
             self._included[real] = place
             try:
-                self._read(path, [*chain, real])
+                self._read(path, [*chain, real], options)
             except Unreadable as error:
                 if error.line:
                     self._skip((), str(error), FileLine(path, error.line))

@@ -13,6 +13,7 @@ from connectors.settings import ConnectionSettings, TagSettings
 from gateway.config.document import NAMED_SECTIONS
 from gateway.config.model import Config
 from gateway.config.pipelines import default_keys
+from gateway.config.tag_list import LIST_OPTIONS
 from gateway.functions.base import FunctionSettings
 from gateway.functions.catalog import FUNCTION_TYPES
 from gateway.nodes.base import NodeSettings
@@ -116,10 +117,18 @@ def model_schemas() -> ModelSchemas:
         for kind, name in each.items():
             if "type" in (settings := schemas[name]["properties"]):
                 settings["type"] = {"const": kind, "description": schemas[name].get("description", kind)}
+    list_keys = {"file": "The tag list, as a path or a glob."} | LIST_OPTIONS
+    tag_list = {
+        "type": "object",
+        "required": ["file"],
+        "additionalProperties": False,
+        "properties": {key: {"type": "string", "description": text} for key, text in list_keys.items()},
+    }
+    included = {"anyOf": [{"type": "string"}, tag_list]}
     schemas["Config"]["properties"] |= {
         "include": {
             "description": "Further YAML files and CSV tag lists, as paths or globs.",
-            "anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}],
+            "anyOf": [*included["anyOf"], {"type": "array", "items": included}],
         },
         "defaults": {
             "description": "Settings for every `ai.*` node that has them and does not set them itself.",

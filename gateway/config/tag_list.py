@@ -1,23 +1,45 @@
-"""A tag list saved from a spreadsheet: one tag a row, one setting a column."""
+"""Reads a list of tags, typed in a spreadsheet or exported by a server: one tag a row."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from connectors.catalog import CONNECTION_TYPES
 from gateway.config.outline import keys_of
-from gateway.config.problems import FileLine, Problem, suggestion
+from gateway.config.problems import FileLine, Problem, Unreadable, suggestion
 from gateway.config.spreadsheet import Row, Sheet, lines_of, split_sheet
 from gateway.config.tree import Items, Table, unquoted
+
+LIST_OPTIONS = {
+    "connection": "The connection of each tag in the list that names none.",
+    "prefix": "Makes it a server's own export: a tag's address is this, followed by its name.",
+    "namePrefix": "Goes before each tag's name in the config, to tell two devices apart.",
+}
+"""What `include` may say of a tag list, beside its `file`."""
 
 _NUMBERS = ("min", "max", "scale", "offset")
 _NOT_IN_ONE_CELL = {"range", "labels", "fields", "commandPayload"}
 _FOR_PEOPLE = re.compile(r"#.*|(?:comment|note|remark)s?", re.IGNORECASE | re.DOTALL)
 """The only columns that are skipped. Any other could be a scale or a bit under a heading of its own."""
 _LABEL = re.compile(r"labels?\.(.+)", re.IGNORECASE)
+_OF_SERVERS = {
+    **dict.fromkeys(("name", "tag", "tagname"), "name"),
+    **dict.fromkeys(("unit", "units", "engunit", "engunits"), "unit"),
+    **dict.fromkeys(("min", "englow", "scaledlow"), "min"),
+    **dict.fromkeys(("max", "enghigh", "scaledhigh"), "max"),
+    "description": "description",
+    "scaling": "scaling",
+    "negatevalue": "negated",
+}
+"""What a server's export says of the values that it serves. The rest is between the server and its device."""
+_SERVER_HINT = (
+    "If it is a server's own export, include it as "
+    '{file: FILE, connection: NAME, prefix: "ns=2;s=Channel.Device."}'
+)
 
 
 def _spelling(heading: str) -> str:
-    return re.sub(r"[\s_-]", "", heading).casefold()
+    return re.sub(r"[\s_.-]", "", heading).casefold()
 
 
 def _columns() -> dict[str, str]:
@@ -27,24 +49,17 @@ def _columns() -> dict[str, str]:
     return columns | {"tag": "name", "tagname": "name"}
 
 
-def read_tag_list(text: str, file: Path, problems: list[Problem]) -> Table:
+def read_tag_list(text: str, file: Path, options: Mapping[str, str], problems: list[Problem]) -> Table:
     """The entries for `tags:`. Adds what is wrong with them to `problems`. Raises Unreadable."""
-    known = _columns()
-
-    def is_header(cells: list[str]) -> bool:
-        return {"name", "connection", "address"} <= {known.get(_spelling(cell)) for cell in cells}
-
-    sheet = split_sheet(lines_of(text), is_header, "the columns name, connection and address")
-    columns = _read_header(sheet.header, known, file, problems)
+    sheet = _split(text, options)
+    columns = _read_header(sheet.header, options, file, problems)
     tags = Table()
     for row in sheet.rows:
-        if row.cells == sheet.header.cells:
-            continue
         place = FileLine(file, row.line)
         cells = {columns.get(index): cell for index, cell in enumerate(row.cells) if cell}
-        name = cells.pop("name", None)
-        cells.pop("", None)
-        if name is None:
+        listed_name = cells.pop("name", "")
+        name = options.get("namePrefix", "") + listed_name
+        if not listed_name:
             problems.append(Problem(place, ("tags",), "this row has no name; give it one, or remove it"))
         elif name in tags:
             message = f"already on line {tags.places[name].line}; remove or rename one"
@@ -54,14 +69,47 @@ def read_tag_list(text: str, file: Path, problems: list[Problem]) -> Table:
                 message = f"a cell has no heading; put quotes around text that holds {sheet.delimiter!r}"
                 problems.append(Problem(place, ("tags", name), message))
             settings = {column: cell for column, cell in cells.items() if column}
+            if "connection" in options:
+                settings.setdefault("connection", options["connection"])
+            if "prefix" in options:
+                settings = _as_served(settings) | {"address": options["prefix"] + listed_name}
             tags.put(name, _entry(name, settings, sheet, place, problems), place)
     return tags
 
 
-def _read_header(header: Row, known: dict[str, str], file: Path, problems: list[Problem]) -> dict[int, str]:
+def _split(text: str, options: Mapping[str, str]) -> Sheet:
+    """Find the row that best fits a header, and say what it lacks."""
+    known = _columns()
+    given = {"connection"} & options.keys() | ({"address"} if "prefix" in options else set())
+
+    def lacks(cells: list[str]) -> set[str]:
+        return {"name", "connection", "address"} - given - {known.get(_spelling(cell)) for cell in cells}
+
+    wanted = "a column name" if len(given) == 2 else "the columns name, connection and address"
+    try:
+        return split_sheet(lines_of(text), lambda cells: not lacks(cells), wanted)
+    except Unreadable:
+        header = split_sheet(lines_of(text), lambda cells: "name" not in lacks(cells), wanted).header
+    missing = " or ".join(sorted(lacks(header.cells)))
+    raise Unreadable(f"names no {missing} for its tags; add that column. {_SERVER_HINT}", header.line)
+
+
+def _as_served(cells: dict[str, str]) -> dict[str, str]:
+    """Leave out a range that the server's scaling does not give its values."""
+    is_unscaled, is_negated = cells.pop("scaling", "").casefold() == "none", cells.pop("negated", "0") != "0"
+    return {
+        key: cell for key, cell in cells.items() if key not in _NUMBERS or not (is_unscaled or is_negated)
+    }
+
+
+def _read_header(
+    header: Row, options: Mapping[str, str], file: Path, problems: list[Problem]
+) -> dict[int, str]:
     """The setting in each column that has a heading: empty text for one that is to be skipped."""
     columns: dict[int, str] = {}
-    place = FileLine(file, header.line)
+    place, known = FileLine(file, header.line), _OF_SERVERS if "prefix" in options else _columns()
+    if options and "prefix" not in options and "scaledhigh" in map(_spelling, header.cells):
+        raise Unreadable(f"has a server's scaling, and no `prefix`. {_SERVER_HINT}", header.line)
     for index, heading in enumerate(header.cells):
         if not heading:
             continue
@@ -69,7 +117,7 @@ def _read_header(header: Row, known: dict[str, str], file: Path, problems: list[
         column = f"labels.{label[1]}" if label else known.get(_spelling(heading), "")
         if column and column in columns.values():
             problems.append(Problem(place, (), f"there are two {column} columns; remove one"))
-        elif not column and not _FOR_PEOPLE.fullmatch(heading):
+        elif not (column or "prefix" in options or _FOR_PEOPLE.fullmatch(heading)):
             hint = suggestion(heading, set(known.values()), "head it labels.NAME to keep it as a label.")
             message = f"unknown column {heading!r:.80}; {hint} A heading that starts with # is skipped"
             problems.append(Problem(place, (), message))
@@ -85,7 +133,9 @@ def _entry(name: str, cells: dict[str, str], sheet: Sheet, place: FileLine, prob
         if column not in cells:
             continue
         try:
-            number = unquoted(sheet.number(cells.pop(column)))
+            number = unquoted(
+                sheet.number(cells.pop(column), None if column == "scale" else cells.get("unit"))
+            )
         except ValueError as error:
             problems.append(Problem(place, ("tags", name, column), str(error)))
             continue

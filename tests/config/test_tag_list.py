@@ -29,7 +29,8 @@ def test_a_list_gives_the_same_tags_as_yaml_however_it_was_saved(folder, text):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("name,address\na,i=1", "1 : has no header row"),
+        ("a,plc,i=1", "1 : has no header row"),
+        ("name,address\na,i=1", "1 : names no connection for its tags"),
         ("name,connection,address,units\na,plc,i=1,V", "1 : unknown column 'units'; did you mean 'unit'?"),
         ("name,tag,connection,address\n", "1 : there are two name columns"),
         (HEADER + "a,plc,i=1\na,plc,i=2", "3 tags.a: already on line 2"),
@@ -47,3 +48,47 @@ def test_a_bad_list_is_one_error_with_its_line(folder, text, expected):
     folder.write("tags.csv", text.encode())
     [error] = folder.errors("include: tags.csv")
     assert error.startswith(f"tags.csv:{expected}")
+
+
+@pytest.mark.parametrize("units", [",,,,bar,bar", "-,-,-,-,[bar],(bar)"])
+def test_numbers_and_a_row_of_units_are_read_as_in_an_export(folder, units):
+    rows = 'a,plc,i=1,bar,(20),1 300\nb,plc,i=2,bar,0 bar,"1.234,5"\n'
+    found = tags(folder, f"name,connection,address,unit,min,max\n{units}\n{rows}")
+    assert (found["a"].range, found["b"].range) == ((-20, 1300), (0, 1234.5))
+
+
+SERVER_EXPORT = """\
+Tag Name,Address,Data Type,Scaling,Raw Low,Raw High,Scaled Low,Scaled High,Eng. Units,Description,Negate Value
+"Bowl.Pressure","N7:3",Short,Linear,0,32767,0,6.5,"bar","Under the lid",0
+"Bowl.Vacuum","N7:4",Short,Linear,0,32767,0,1,"bar",,1
+"Count","N7:5",Word,None,0,1000,0,1000,,,0
+"""
+
+
+def test_a_servers_export_gives_its_tags_as_it_serves_them(folder):
+    folder.write("server.csv", SERVER_EXPORT)
+    found = folder.load("""
+        include:
+          - {file: server.csv, connection: plc, prefix: "ns=2;s=L1.Filler."}
+          - {file: server.csv, connection: plc, prefix: "ns=2;s=L2.Filler.", namePrefix: two.}
+        """).tags
+    entry = "address: ns=2;s=L1.Filler.Bowl.Pressure, unit: bar, range: [0, 6.5], description: Under the lid"
+    assert found["Bowl.Pressure"] == folder.load(f"tags: {{x: {{connection: plc, {entry}}}}}").tags["x"]
+    assert found["two.Count"].address == "ns=2;s=L2.Filler.Count"
+    assert found["Bowl.Vacuum"].range is found["Count"].range is None
+
+
+@pytest.mark.parametrize(
+    ("include", "expected"),
+    [
+        ("server.csv", "names no connection for its tags"),
+        ("{file: server.csv, prefix: 'ns=2;s='}", "names no connection for its tags"),
+        ("{file: server.csv, connection: plc}", "and no `prefix`"),
+        ("{file: server.csv, connection: plc, prefx: a}", "any of connection, prefix, namePrefix"),
+        ("{file: more.yaml, connection: plc}", "expected a tag list"),
+    ],
+)
+def test_a_servers_export_says_what_it_lacks(folder, include, expected):
+    folder.write("server.csv", SERVER_EXPORT)
+    [error] = folder.errors(f"include: [{include}]")
+    assert expected in error
