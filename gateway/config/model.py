@@ -13,6 +13,7 @@ from gateway.core.identity import RoleSettings
 from gateway.core.pipelines import PipelineHeader
 from gateway.functions.base import FunctionSettings
 from gateway.functions.invoke import InvokeSettings
+from gateway.history.settings import HistorySettings
 from gateway.nodes.base import NodeSettings
 from gateway.notify.settings import NotificationSettings
 from gateway.triggers.base import TriggerSettings
@@ -126,6 +127,8 @@ class GeneralSettings(Settings):
     """How people are told that they are needed."""
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
     """When old runs and audit records are deleted."""
+    history: HistorySettings = Field(default_factory=HistorySettings)
+    """How much of the tags' past is kept."""
 
 
 class Config(GeneralSettings):

@@ -17,6 +17,7 @@ from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message, WriteMode
 from gateway.functions.build import build_functions, heartbeats_of, operations_of
 from gateway.functions.workflows import Workflows
+from gateway.history.queries import History
 from gateway.nodes.services import Services
 from gateway.notify.losses import LossReports
 from gateway.notify.notifier import Notifier
@@ -72,6 +73,7 @@ class Gateway:
         self.notifier = Notifier(store)
         self.problems = StandingProblems(self.notifier)
         self.tags = TagTable()
+        self.history = History()
         self.writes = Executor(store, self.tags, self.problems.report)
         self.functions: dict[str, Function] = {}
         self.agents = make_agents(store, self.tags, self.writes)
@@ -84,6 +86,7 @@ class Gateway:
         self._losses = LossReports(self.notifier, self.timers, self.clock)
         self._families = Families(self.tags, self._losses)
         self.lane = Lane(self.tags, self._families, self.timers, self.writes.observe, self.problems.report)
+        self.lane.record = self.history.add
         self._commits = GroupCommit(store.state)
         self.runs = RunEngine(
             store, self._commits, self.timers, self.writes.proposed_by, self.agents.is_available

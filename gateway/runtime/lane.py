@@ -81,6 +81,7 @@ class Lane:
         """Why each connection that is down is so."""
         self.screen: Callable[[Batch, Instant], Iterable[Sample | list[Sample]]] | None = None
         """What each batch must go through first, while there is cause: see `quarantine`."""
+        self.record: Callable[[Sample], None] = lambda _: None
         self._mistimed = TagProblem(partial(report_problem, "sample times"), timers.at)
         self._tags = tags
         self._families = families
@@ -196,6 +197,7 @@ class Lane:
             state = route.state
             state.sample = sample
             state.seen = now
+            self.record(sample)
             route.audience.samples += 1
             if steady >= state.history_due:
                 self._tend(state, now)

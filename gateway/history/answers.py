@@ -1,0 +1,87 @@
+"""What history answers with. Times are epoch seconds, and a span includes both of its ends."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+import msgspec
+
+from connectors.contract import Json, Quality
+
+Source: TypeAlias = Literal["samples", "rollups"]
+"""`rollups` if any part of an answer came from quarter-hour roll-ups, and not from the samples."""
+
+ROLLUP_SECONDS = 900
+
+
+class Point(NamedTuple):
+    """A value, which holds until the next point. A bad one has the value None, and begins a gap."""
+
+    time: float
+    value: Json
+    quality: Quality
+
+
+class Figures(msgspec.Struct, frozen=True):
+    """A tag over one span. True counts as 1, and a figure is None if the tag was never a number."""
+
+    since: float
+    until: float
+    """The span that the figures are of. Where only roll-ups are left it is widened to whole ones."""
+    source: Source = "samples"
+    covered: float = 0.0
+    """The share of the span, from 0 to 1, in which the tag had a value that was not bad."""
+    count: int = 0
+    """The samples that were not bad."""
+    min: float | None = None
+    max: float | None = None
+    mean: float | None = None
+    deviation: float | None = None
+    slope: float | None = None
+    """Per second. Like the mean and the deviation, it is weighted by time and leaves out the gaps."""
+    first: float | None = None
+    last: float | None = None
+    min_time: float | None = None
+    max_time: float | None = None
+    """When each was first reached. A roll-up knows that only to the quarter of an hour."""
+
+
+class Trend(msgspec.Struct, frozen=True):
+    """A tag's points over a span. The first is what held at its start, and the last holds to its end."""
+
+    points: list[Point]
+    is_thinned: bool
+    figures: Figures
+    """Of all the samples in the span, whatever was thinned out."""
+
+
+class StoredTag(msgspec.Struct, frozen=True):
+    """A tag that history holds, as it was last configured."""
+
+    name: str
+    entry: str
+    unit: str | None = None
+    labels: dict[str, str] = {}
+    carries_events: bool = False
+    """Its samples are occurrences, which hold for no time."""
+
+
+class Extent(NamedTuple):
+    """The times that history holds anything of."""
+
+    since: float
+    exact_since: float
+    """Before this only roll-ups are sure to be left."""
+    until: float
+
+
+class Replayed(NamedTuple):
+    """A sample as it was recorded, or the start of a gap as a bad one."""
+
+    time: float
+    tag: str
+    value: Json
+    quality: Quality
+    initial: bool = False
+    """Also set on a value that was held when the span began."""
+    replayed: bool = False
+    retained: bool = False
+    historical: bool = False
