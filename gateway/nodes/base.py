@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Protocol, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Protocol, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -52,6 +52,9 @@ class Task(Protocol):
 
 
 class SlowNode(ABC):
+    needs_checkpoint: ClassVar[bool] = True
+    """Whether the run must be on the disk before this node begins."""
+
     @abstractmethod
     async def run(self, message: Message, task: Task) -> Message | Wait:
         """Raises Failure. After a crash it is run once more, unless it had proposed something."""

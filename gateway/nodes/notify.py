@@ -1,6 +1,5 @@
 """Sends a text to roles."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,7 +13,6 @@ from gateway.nodes.base import NodeSettings, SlowNode, Task
 from gateway.nodes.services import Services
 from gateway.notify.notice import run_link
 from gateway.notify.notifier import Notifier
-from gateway.store.database import StoreError
 
 
 class NotifySettings(NodeSettings):
@@ -35,6 +33,8 @@ class NotifySettings(NodeSettings):
 
 @dataclass(frozen=True)
 class NotifyNode(SlowNode):
+    needs_checkpoint = False  # its notice is stored with the run's next step
+
     settings: NotifySettings
     host: StepHost
     notifier: Notifier
@@ -43,7 +43,6 @@ class NotifyNode(SlowNode):
         settings, host = self.settings, self.host
         title = settings.title.text(message, host.tag) if settings.title else settings.label or host.pipeline
         text = settings.text.text(message, host.tag)
-        self.notifier.post("message", title, text, settings.roles, run_link(task.run), task.run)
-        with suppress(StoreError):  # it is then sent from memory, or kept in a file at the next stop
-            await self.notifier.flush()
+        link = run_link(task.run)
+        self.notifier.post("message", title, text, settings.roles, link, task.run, with_next_commit=True)
         return message.then(host.name, {"title": title, "text": text, "roles": settings.roles})

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import get_args
 
 import msgspec
@@ -13,7 +13,7 @@ from connectors.contract import Json
 from gateway.core.clock import Instant, iso
 from gateway.core.drops import Drops
 from gateway.core.identity import Identity, Permission
-from gateway.core.ids import new_id
+from gateway.core.ids import rising_id
 from gateway.notify.channel import Channel, Outboxes, Route
 from gateway.notify.notice import LONGEST_TEXT, Kind, Notice, one_line, shortened
 from gateway.notify.settings import MqttChannel, NotificationSettings
@@ -91,48 +91,57 @@ class Notifier:
         roles: Iterable[str] = (),
         link: str | None = None,
         subject: str | None = None,
+        with_next_commit: bool = False,
     ) -> None:
-        """Queue a notice, without waiting or raising. `link` is a path in the console."""
+        """Queue a notice, without waiting or raising. `link` is a path in the console.
+
+        It is stored at once, unless the caller sees to it that a `transaction` follows.
+        """
         if self._unstored_of[kind] >= MOST_OF_A_KIND:
             self.drops.add("too many at once", f"over {MOST_OF_A_KIND:,} of kind {kind} wait for the disk")
             return
         wall = self._store.clock.now().wall
-        text = shortened(text, LONGEST_TEXT)
-        notice = Notice(new_id("notice"), kind, iso(wall), one_line(title), text, tuple(roles), link, subject)
-        self._queue(wall, notice)
+        title, text = one_line(title), shortened(text, LONGEST_TEXT)
+        self._queue(
+            wall, Notice(rising_id("notice"), kind, iso(wall), title, text, tuple(roles), link, subject)
+        )
+        if not with_next_commit:
+            self._has_work.set()
 
     def _queue(self, wall: float, notice: Notice) -> None:
         self._unstored.append((wall, notice))
         self._unstored_of[notice.kind] += 1
-        self._has_work.set()
 
     def has_unstored(self, kind: Kind) -> bool:
         return self._unstored_of[kind] > 0
 
     async def flush(self) -> None:
         """Put what has been posted on the disk. Waits for no channel. Raises StoreError."""
+        if self._unstored:
+            async with self.transaction():
+                pass
+
+    @asynccontextmanager
+    async def transaction(self, only_telemetry: bool = False) -> AsyncIterator[Transaction]:
+        """A transaction on the state that also stores all that was posted before it began."""
         async with self._storing:
-            if not (batch := list(self._unstored)):
-                return
-            async with self._store.state.transaction() as transaction:
-                for wall, notice in batch:
-                    await self._insert(transaction, wall, notice)
-                self._untrimmed.update(notice.kind for _, notice in batch)
-                for kind in [kind for kind, count in self._untrimmed.items() if count >= TRIM_EVERY]:
-                    self._untrimmed[kind] = 0
-                    await self._delete(
-                        transaction,
-                        "SELECT number FROM notices WHERE kind = ? ORDER BY number DESC LIMIT -1 OFFSET ?",
-                        (kind, MOST_OF_A_KIND),
-                        "backlog full",
-                    )
+            batch = list(self._unstored)
+            try:
+                async with self._store.state.transaction(only_telemetry and not batch) as transaction:
+                    yield transaction
+                    for wall, notice in batch:
+                        await self._insert(transaction, wall, notice)
+                    await self._trim(transaction, [notice.kind for _, notice in batch])
+            except StoreError:
+                self._has_work.set()  # to try them alone, and then to send them from memory
+                raise
             for _, notice in batch:
                 self._unstored.popleft()
                 self._unstored_of[notice.kind] -= 1
                 self._refused.discard(notice.id)
                 for channel in self._channels.values():
                     channel.unstored.pop(notice.id, None)
-        for channel in self._channels.values():
+        for channel in self._channels.values() if batch else ():
             channel.has_work.set()
 
     async def feed(self, identity: Identity, before: str | None = None, limit: int = 50) -> list[Notice]:
@@ -222,6 +231,14 @@ class Notifier:
             await transaction.executemany(
                 "INSERT INTO unsent_notices VALUES (?, ?)", [(inserted.lastrowid, name) for name in names]
             )
+
+    async def _trim(self, transaction: Transaction, added: Iterable[str]) -> None:
+        surplus = "SELECT number FROM notices WHERE kind = ? ORDER BY number DESC LIMIT -1 OFFSET ?"
+        for kind, count in Counter(added).items():
+            self._untrimmed[kind] += count
+            if self._untrimmed[kind] >= TRIM_EVERY:
+                self._untrimmed[kind] = 0
+                await self._delete(transaction, surplus, (kind, MOST_OF_A_KIND), "backlog full")
 
     async def _delete(
         self, transaction: Transaction, selection: str, parameters: tuple[str, float], reason: str

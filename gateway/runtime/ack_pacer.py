@@ -9,10 +9,11 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
-PATIENT = 3.0
+PATIENT = 4.0
 PROMPT = 0.25
-MANY = 4000
+MANY = 9000
 """Enough to be worth a commit. Forwards would queue behind a longer burst of acknowledgements."""
+WHEN_MANY = 0.1
 USUAL_WINDOW = 20
 SMALLEST_WINDOW = 10
 RELEASED_WITHIN = 0.02
@@ -55,7 +56,7 @@ class AckPacer:
             self._await_silence(max(1.5 * min(self._gaps), SHORTEST_SILENCE))
         elif self._open >= SMALLEST_WINDOW and self._silence is None:
             self._await_silence(max(3 * min(self._gaps), PROMPT))
-        return PATIENT if self._open < MANY else PROMPT
+        return PATIENT if self._open < MANY else WHEN_MANY
 
     def settled(self, messages: int) -> None:
         self._open -= messages

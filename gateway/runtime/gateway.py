@@ -87,7 +87,7 @@ class Gateway:
         self._families = Families(self.tags, self._losses)
         self.lane = Lane(self.tags, self._families, self.timers, self.writes.observe, self.problems.report)
         self.lane.record = self.history.add
-        self._commits = GroupCommit(store.state)
+        self._commits = GroupCommit(store.state, self.notifier.transaction)
         self.runs = RunEngine(
             store, self._commits, self.timers, self.writes.proposed_by, self.agents.is_available
         )

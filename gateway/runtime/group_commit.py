@@ -1,6 +1,6 @@
 """Group commit: all that the runtime holds goes to disk together, and as seldom as it may.
 
-One transaction covers buffers, runs and forwards, so a crash never finds a buffer both open and
+One transaction covers buffers, runs, notices and forwards, so a crash never finds a buffer both open and
 turned into a run. Messages are acknowledged only after it.
 """
 
@@ -8,19 +8,22 @@ import asyncio
 import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import structlog
 
-from gateway.store.database import Database, Parameters, StoreError
+from gateway.store.database import Database, Parameters, StoreError, Transaction
 
 DELIVERY_GRACE = 0.1
+BURST_GRACE = 2.0
+"""How long a commit that holds nothing up lets a burst of forwards leave first."""
 WITHOUT_DISK = 0.05
 """The longest wait while no commit is needed. Forwards queue behind a long burst of acknowledgements."""
 RETRY_AFTER = 1.0
 FLUSH_WITHIN = 10.0
+_BURST_LOOK = 0.01
 _LARGE = 1 << 20
 """Bytes past which compression goes for speed, since runs wait behind it."""
 
@@ -55,6 +58,10 @@ class Keepable(Protocol):
 
 
 class Deliverable(Keepable, Protocol):
+    @property
+    def is_sending_burst(self) -> bool:
+        """Whether much is on its way out, which a commit now would have to store."""
+
     async def delivered(self) -> bool:
         """Wait until all that it holds now has left, or return False if that will not be soon."""
 
@@ -63,13 +70,16 @@ class Deliverable(Keepable, Protocol):
 
 
 class GroupCommit:
-    def __init__(self, state: Database) -> None:
+    def __init__(self, state: Database, begin: Callable[[bool], AbstractAsyncContextManager[Transaction]]):
+        """`begin` opens a transaction on `state`."""
         self.parts: list[Keepable] = []
         self.outboxes: dict[str, Deliverable] = {}
         self.changes = 0
         """Grows with everything that must be kept, so a caller can tell whether it caused any."""
         self.error: StoreError | None = None
         self._state = state
+        self._begin = begin
+        self._is_urgent = False
         self._must_store = False
         self._stored_last = False
         self._due = math.inf
@@ -95,16 +105,19 @@ class GroupCommit:
     def acknowledge(self, callback: Callable[[], object], within: float) -> None:
         """Call back once everything so far is kept."""
         self._waiting.append(callback)
+        self._is_urgent |= within == 0
         self._commit_within(within if self._must_store or self._stored_last else min(within, WITHOUT_DISK))
 
     def hurry(self) -> None:
         """Let the acknowledgements that wait go as soon as they may."""
+        self._is_urgent = True
         self._commit_within(0)
 
     async def commit(self) -> None:
         """Return once everything so far is on disk, however long the disk is full."""
         done = asyncio.Event()
         self._waiting.append(done.set)
+        self._is_urgent = True
         self.changed(within=0)
         await done.wait()
 
@@ -134,8 +147,9 @@ class GroupCommit:
     async def run(self) -> None:
         while True:
             await self._is_due.wait()
+            await self._let_bursts_leave()
             self._is_due.clear()
-            self._due, self._timer = math.inf, None
+            self._due, self._timer, self._is_urgent = math.inf, None, False
             self._committing, self._waiting = self._waiting, []
             self._stored_last = self._must_store or not await self._all_delivered()
             async with self._storing:
@@ -156,6 +170,12 @@ class GroupCommit:
             self._timer.cancel()
         self._timer = loop.call_later(seconds, self._is_due.set)
 
+    async def _let_bursts_leave(self) -> None:
+        for _ in range(round(BURST_GRACE / _BURST_LOOK)):
+            if self._is_urgent or not any(box.is_sending_burst for box in self.outboxes.values()):
+                return
+            await asyncio.sleep(_BURST_LOOK)
+
     async def _all_delivered(self) -> bool:
         with suppress(TimeoutError):
             async with asyncio.timeout(DELIVERY_GRACE):
@@ -174,7 +194,7 @@ class GroupCommit:
         only_telemetry = all(isinstance(rows, TelemetryRows) for _, rows in statements)
         while statements:
             try:
-                async with self._state.transaction(only_telemetry) as transaction:
+                async with self._begin(only_telemetry) as transaction:
                     for sql, rows in statements:
                         await transaction.executemany(sql, rows)
             except StoreError as error:

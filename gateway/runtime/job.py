@@ -11,7 +11,7 @@ from gateway.core.calls import Caller
 from gateway.core.clock import Instant, iso
 from gateway.core.failure import Failure, Unavailable
 from gateway.core.identity import Identity
-from gateway.core.ids import new_id
+from gateway.core.ids import rising_id
 from gateway.core.message import TRIGGER, Message, WriteMode, plain, strictest
 from gateway.runtime.parcel import Parcel
 from gateway.store.packing import pack, unpack
@@ -81,6 +81,7 @@ class Job:
     """
 
     __slots__ = (
+        "_apart",
         "_inputs",
         "_run",
         "alarm",
@@ -116,13 +117,16 @@ class Job:
         """Whether it reached `maxAge` while it waited for an account."""
         self.input_bytes = 0
         self._inputs: Sequence[str] = ()
-        """The nodes that led up to it. Once it is stored, only those whose results are stored apart."""
+        """The nodes that led up to it."""
+        self._apart: Sequence[str] = ()
+        """Those of them whose results are stored apart."""
         self._run: Run | None = None
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "Job":
-        job = cls(row["number"], row["pipeline"], _decode_branches(unpack(row["progress"]))[0])
-        job.load(row)
+        branches = _decode_branches(unpack(row["progress"]))
+        job = cls(row["number"], row["pipeline"], branches[0])
+        job._take_up(row, branches)
         job.started_by, job.is_stored, job.has_begun = job.run.started_by, True, job.run.status != "queued"
         return job
 
@@ -136,7 +140,7 @@ class Job:
         if self._run is None:
             message = self.branches[0].message
             self._run = Run(
-                id=new_id("r"),
+                id=rising_id("r"),
                 pipeline=self.pipeline,
                 status="queued" if self.next_branch() else "waiting",
                 started_by=self.started_by,
@@ -173,10 +177,12 @@ class Job:
         self._run, self.branches = None, []
 
     def load(self, row: sqlite3.Row) -> None:
+        self._take_up(row, _decode_branches(unpack(row["progress"])))
+
+    def _take_up(self, row: sqlite3.Row, branches: list[Branch]) -> None:
         inputs = inputs_from_row(row)
-        self._run, self._inputs = run_from_row(row, inputs), tuple(inputs)
+        self._run, self._apart, self.branches = run_from_row(row, inputs), tuple(inputs), branches
         self.input_bytes = len(row["results"] or b"")
-        self.branches = _decode_branches(unpack(row["progress"]))
         for branch in self.branches:
             branch.message = branch.message.with_results(inputs)
 
@@ -197,20 +203,19 @@ class Job:
         """At its first save: the large results that it began with, which `columns` then leaves out."""
         large = large_results(self.run, self._inputs)
         stored = pack(msgspec.json.encode(large)) if large else b""
-        self._inputs, self.input_bytes, self.is_stored = tuple(large), len(stored), True
+        self._apart, self.input_bytes, self.is_stored = tuple(large), len(stored), True
         return stored or None
 
     def columns(self) -> tuple[bytes, bytes, bytes | None]:
         """Its summary, its detail, and what is left to do."""
         waits = filter(None, (branch.waiting_for() for branch in self.branches))
         self.run.waiting_for = next(waits, None) if self.run.status == "waiting" else None
-        apart = self._inputs if self.is_stored else ()
-        return *run_columns(self.run, apart), pack(self._encode_branches(apart)) if self.branches else None
+        return *run_columns(self.run, self._apart), pack(self._encode_branches()) if self.branches else None
 
-    def _encode_branches(self, apart: Sequence[str] = ()) -> bytes:
+    def _encode_branches(self) -> bytes:
         left = [msgspec.structs.replace(b, message=b.message.storable()) for b in self.branches]
-        for branch in left if apart else ():
-            branch.message = branch.message.with_results(dict.fromkeys(apart))
+        for branch in left if self._apart else ():
+            branch.message = branch.message.with_results(dict.fromkeys(self._apart))
         return msgspec.json.encode(left)
 
 

@@ -1,4 +1,4 @@
-"""Takes a run through its nodes, with a checkpoint on each side of every slow one."""
+"""Takes a run through its nodes, with a checkpoint before each that asks or acts."""
 
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -21,7 +21,7 @@ class NodeRunner:
     def __init__(
         self,
         clock: Clock,
-        checkpoint: Callable[[Job, Branch], Awaitable[None]],
+        checkpoint: Callable[[Job], Awaitable[None]],
         has_proposed: Callable[[str, str], Awaitable[bool]],
     ) -> None:
         self.pipelines: Mapping[str, Pipeline] = {}
@@ -78,8 +78,9 @@ class NodeRunner:
             raise Failure("INTERRUPTED", "the gateway stopped after this node had proposed a write")
         if branch.attempts >= MOST_ATTEMPTS:
             raise Failure("INTERRUPTED", "the gateway stopped twice while this node was running")
-        branch.attempts += 1
-        await self._checkpoint(job, branch)
+        if node.needs_checkpoint:
+            branch.attempts += 1
+            await self._checkpoint(job)
         try:
             return await node.run(branch.message, task)
         except Unavailable as failure:

@@ -16,7 +16,7 @@ from gateway.core.drops import Drops
 from gateway.runtime.group_commit import GroupCommit, Statement, TelemetryRows
 from gateway.store.database import Database, StoreError
 
-STORE_WITHIN = 3.0
+STORE_WITHIN = 4.0
 """As long as acknowledgements wait. Any shorter, and each forward would bring a buffer's commit on."""
 RETRY_AFTER = 0.25
 CHUNK_REPORTS = 1000
@@ -25,6 +25,7 @@ ROW_OVERHEAD = 1024
 """Charged against the limit for each row, which also bounds how many of them are tracked in memory."""
 HURRY_BYTES = 2 << 20
 MOST_UNSTORED_BYTES = 64 << 20
+_BURST_BYTES = 256 << 10
 
 _decode = msgspec.msgpack.Decoder(list[Report]).decode
 
@@ -68,6 +69,11 @@ class Outbox:
     @property
     def backlog(self) -> int:
         return len(self._open) + sum(chunk.count for chunk in self._chunks)
+
+    @property
+    def is_sending_burst(self) -> bool:
+        is_keeping_up = not self._is_link_down and len(self._unstored) == len(self._chunks)
+        return is_keeping_up and _BURST_BYTES < self._size < MOST_UNSTORED_BYTES * 3 // 4
 
     def keep(self, report: Report) -> None:
         self._open.append(report)

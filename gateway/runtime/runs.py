@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from functools import cache, partial
+from functools import cache
 
 import structlog
 from msgspec.structs import replace
@@ -20,7 +20,7 @@ from gateway.runtime.job_store import JobStore
 from gateway.runtime.lost_alarms import LostAlarms, alarm_behind
 from gateway.runtime.node_runner import NodeRunner, may_wait
 from gateway.runtime.pipeline import Pipeline
-from gateway.runtime.run_queue import RunQueue
+from gateway.runtime.run_queue import IN_MEMORY, RunQueue
 from gateway.runtime.running_step import SAVE_WITHIN, RunningStep
 from gateway.store.database import StoreError
 from gateway.store.runs import Run
@@ -62,6 +62,7 @@ class RunEngine:
         self._unreported: Counter[tuple[str, str]] = Counter()
         self._shed_jobs: deque[tuple[Job, str]] = deque()
         self._closing_shed: asyncio.Task[None] | None = None
+        self._unstored_ends = 0
         self._is_open = self._is_tending = False
 
     def configure(self, pipelines: Mapping[str, Pipeline], roles: Mapping[str, RoleSettings]) -> None:
@@ -222,16 +223,31 @@ class RunEngine:
                 return
             await self._end(job, is_lost=job.lost_for is not None)
             queue.ended[job.run.status] += 1
-            await self._commits.commit_if_possible()
-            self._announce(job.run)
+            if queue.queued and self._may_share_commit(job):
+                self._announce_when_stored(job.run)
+            else:
+                await self._commits.commit_if_possible()
+                self._announce(job.run)
         finally:
             del queue.running[job]
             self._dispatch(job.pipeline)
 
-    async def _checkpoint(self, job: Job, branch: Branch) -> None:
-        """A notification that is sent twice does less harm than one that waits for the disk."""
+    async def _checkpoint(self, job: Job) -> None:
         self._jobs.save(job)
-        await (self._commits.commit_if_possible() if branch.kind == "notify" else self._commits.commit())
+        await self._commits.commit()
+
+    def _may_share_commit(self, job: Job) -> bool:
+        """Whether the next run may begin before this one's end is stored. Until then it stays in memory."""
+        is_in_a_hurry = job.started_by or self._commits.error
+        return not (is_in_a_hurry or job.input_bytes or self._unstored_ends >= IN_MEMORY)
+
+    def _announce_when_stored(self, run: Run) -> None:
+        def stored() -> None:
+            self._unstored_ends -= 1
+            self._announce(run)
+
+        self._unstored_ends += 1
+        self._commits.acknowledge(stored, SHOW_WITHIN)
 
     def _park(self, job: Job) -> None:
         queue = self._queues[job.pipeline]
@@ -305,7 +321,7 @@ class RunEngine:
             await self._jobs.load(job)
             job.run.error = Failure("SHED", cause).as_json()
             await self._end(job, is_lost=not job.waits_for_people)
-            self._commits.acknowledge(partial(self._announce, job.run), SHOW_WITHIN)
+            self._announce_when_stored(job.run)
         self._closing_shed = None
 
     async def _end(self, job: Job, is_lost: bool) -> None:

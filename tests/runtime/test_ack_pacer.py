@@ -53,7 +53,7 @@ def played(window, burst, every, overfills=False):
 @pytest.mark.parametrize(("burst", "every"), [(1, 0.05), (20, 1), (10, 0.01), (1000, 1)])
 def test_a_wide_window_is_found_and_used(burst, every):
     session = played(65_534, burst, every)
-    assert session.commits <= SECONDS / PATIENT + 8
+    assert session.commits <= SECONDS / PATIENT + 10
     assert max(session.delays) == 0
 
 

@@ -113,7 +113,7 @@ async def test_a_denied_status_topic_does_not_hide_a_denied_forward(tmp_path):
         async with site_with(tmp_path, broker, config) as site:
             await site.send("a", "b")
             await eventually(lambda: site.gateway.connections.outboxes["broker"].drops.counts.total() == 2)
-            assert site.gateway.status()["ready"]
+            await eventually(lambda: site.gateway.status()["ready"])
 
 
 async def test_failed_runs_that_are_held_back_as_a_count_are_told_once_after_a_crash(

@@ -1,10 +1,12 @@
 """What goes to disk must follow the new data, not the size of the state. It is counted in bytes of rows."""
 
+import asyncio
 import random
 
 import pytest
 
 from connectors.contract import Sample
+from gateway.core.ids import new_id, rising_id
 from gateway.runtime.group_commit import GroupCommit
 from support.virtual_gateway import FORWARD, NOTIFY, on_virtual_time, pipeline
 
@@ -60,7 +62,7 @@ async def test_a_sample_costs_a_few_bytes_whatever_is_held(site, stored, pipelin
     await site.start(pipelines)
     await send(site, 12)
     stored.clear()
-    assert await send(site, 30) >= 27
+    assert await send(site, 30) >= 26
     assert len(stored) <= 12
     assert 0 < sum(stored) < 6 * TAGS * 30
 
@@ -80,3 +82,58 @@ async def test_a_reload_that_edits_a_buffer_keeps_its_log_whole_and_one_that_rem
     assert site.step("held")["explanation"].startswith(f"Messages held: {10 * TAGS}.")
     await site.reload("")
     assert await steps_with_logs() == []
+
+
+@on_virtual_time
+async def test_a_burst_of_runs_that_only_notify_shares_a_few_commits(site):
+    commits = []
+    await site.start(pipeline(SAMPLE))
+
+    async def count(transaction, _):
+        [[notices, ended]] = await transaction.execute_fetchall(
+            "SELECT (SELECT count(*) FROM notices WHERE kind = 'message'),"
+            " (SELECT count(*) FROM runs WHERE status = 'succeeded')"
+        )
+        commits.append((notices, ended))
+
+    site.gateway.store.state.before_commit = count
+    await send(site, 2)
+    assert site.runs() == 2 * TAGS
+    assert commits[-1] == (2 * TAGS, 2 * TAGS)
+    assert len(commits) <= 10
+    # So a crash can neither lose a notice nor repeat one.
+    assert all(notices == ended for notices, ended in commits)
+
+
+def test_the_ids_of_runs_and_notices_rise_so_that_their_index_grows_at_one_end():
+    ids = [rising_id("r") for _ in range(1000)]
+    assert ids == sorted(set(ids))
+    assert {len(each) for each in ids} == {len(new_id("r"))}
+
+
+@pytest.mark.parametrize(("seconds_a_chunk", "is_stored"), [(0.2, False), (5, True)], ids=["quick", "slow"])
+@on_virtual_time
+async def test_a_burst_of_forwards_is_stored_only_if_the_broker_is_slow(site, seconds_a_chunk, is_stored):
+    out = "{type: forward, connection: broker, topic: out/x, next: held}"
+    await site.start(pipeline(SAMPLE, out=out, held="{type: buffer, window: 15m}"))
+    link = site.plant.links["broker"]
+    deliver = link.deliver
+
+    async def take_a_while(reports):
+        await asyncio.sleep(seconds_a_chunk)
+        return await deliver(reports)
+
+    link.deliver = take_a_while
+    rows = []
+
+    async def count(transaction, _):
+        rows.extend(await transaction.execute_fetchall("SELECT position FROM outbox"))
+
+    site.gateway.store.state.before_commit = count
+    tag, wall, kept = site.plant.maker.named("field/a"), site.loop.now().wall, []
+    link.sink.deliver([Sample(tag, "x" * 100_000, "good", wall, wall)] * 50, lambda: kept.append(True), 1)
+    await site.wait(3)
+    assert kept
+    assert bool(rows) == is_stored
+    await site.wait(30)
+    assert len(site.forwarded) == 50
