@@ -1,9 +1,7 @@
 """The base of triggers on tags: choosing the tags, comparing values, and the lead-up to an event."""
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
 from typing import Annotated, Literal, Self, TypeAlias, TypeGuard, TypeVar
 
 import msgspec
@@ -16,11 +14,10 @@ from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.names import ONE_OR_MANY, TagSelectors
 from gateway.core.steps import StepHost
 from gateway.triggers.base import Receiver, Trigger, TriggerSettings
+from gateway.triggers.lead_up import LeadUp
 
 CONNECTED_WITHIN = 60.0
 """For this long, a tag that says nothing may only be waiting for its link."""
-LEAD_UP_POINTS = 60
-LEAD_UP_TAGS = 50
 _LARGEST = 1e100
 
 _Thing = TypeVar("_Thing")
@@ -67,48 +64,11 @@ class TagTriggerSettings(TriggerSettings):
         return self.tags
 
 
-class _LeadUp:
-    """Each tag's last value in every sixtieth of the span."""
-
-    def __init__(self, span: float) -> None:
-        self._span = span
-        self.points: dict[str, deque[tuple[float, Json]]] = {}
-
-    def recording(self, tag: Tag, receive: Receiver) -> Receiver:
-        points = self.points.setdefault(tag.name, deque(maxlen=LEAD_UP_POINTS))
-        spacing = self._span / (LEAD_UP_POINTS - 1)
-        slot_ends = 0.0
-
-        def record(sample: Sample, now: Instant) -> None:
-            nonlocal slot_ends
-            if points and now.steady < slot_ends:
-                points[-1] = (now.steady, sample.value)
-            elif not sample.retained:
-                points.append((now.steady, sample.value))
-                slot_ends = now.steady + spacing
-            receive(sample, now)
-
-        return record
-
-    def of(self, tags: Iterable[str], now: Instant) -> dict[str, list[list[Json]]]:
-        return {name: self._trend(name, now) for name in islice(tags, LEAD_UP_TAGS)}
-
-    def _trend(self, name: str, now: Instant) -> list[list[Json]]:
-        """Counted back from the tag's last sample, so that one which fell silent still has a past."""
-        points = self.points.get(name, deque())
-        trend = []
-        for steady, value in reversed(points):
-            trend.append([round(steady - now.steady, 3), value])
-            if steady <= points[-1][0] - self._span:
-                break
-        return trend[::-1]
-
-
 class TagTrigger(Trigger, ABC):
     def __init__(self, settings: TagTriggerSettings, host: StepHost) -> None:
         self.host = host
-        self._lead_up = _LeadUp(settings.lead_up) if settings.lead_up else None
-        self.emit = self._emit_with_lead_up if self._lead_up else host.emit
+        self.lead_up = LeadUp(settings.lead_up) if settings.lead_up else None
+        self.emit = self._emit_with_lead_up if self.lead_up else host.emit
         """Sends a message whose result is a sample."""
 
     @abstractmethod
@@ -117,15 +77,15 @@ class TagTrigger(Trigger, ABC):
 
     def receiver(self, tag: Tag) -> Receiver:
         receive = self.watch(tag)
-        return self._lead_up.recording(tag, receive) if self._lead_up else receive
+        return self.lead_up.recording(tag, receive) if self.lead_up else receive
 
     def take_over(self, earlier: Self) -> None:
-        if self._lead_up and earlier._lead_up:
-            self._lead_up.points = {n: p for n, p in earlier._lead_up.points.items() if self.host.tag(n)}
+        if self.lead_up and earlier.lead_up:
+            self.lead_up.take_over(earlier.lead_up, self.host.tag)
 
     def forget(self, tag: Tag) -> bool:
-        if self._lead_up:
-            self._lead_up.points.pop(tag.name, None)
+        if self.lead_up:
+            self.lead_up.forget(tag.name)
         return False
 
     def refuse(self, sample: Sample, wanted: str) -> None:
@@ -139,12 +99,12 @@ class TagTrigger(Trigger, ABC):
 
     def report(self, result: dict[str, Json], tags: Iterable[str], now: Instant, replayed: bool) -> None:
         """Send a finding about some tags."""
-        if self._lead_up:
-            result["leadUp"] = self._lead_up.of(tags, now)
+        if self.lead_up:
+            result["leadUp"] = self.lead_up.of(tags, now)
         self.host.emit(Message(TRIGGER, result, Origin(now, replayed)), now)
 
     def _emit_with_lead_up(self, message: Message, now: Instant, /) -> None:
-        assert self._lead_up
+        assert self.lead_up
         result = plain(message.result)
-        result["leadUp"] = self._lead_up.of([result["tag"]], now)
+        result["leadUp"] = self.lead_up.of([result["tag"]], now)
         self.host.emit(Message(TRIGGER, result, message.origin, metadata=message.metadata), now)

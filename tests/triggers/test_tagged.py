@@ -1,7 +1,9 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gateway.triggers.catalog import TRIGGER_TYPES
-from gateway.triggers.tagged import LEAD_UP_POINTS
+from gateway.triggers.lead_up import LEAD_UP_POINTS
 from support.virtual_host import trigger_settings, triggered
 
 
@@ -39,6 +41,50 @@ def test_the_lead_up_is_bounded_in_a_flood():
     assert len(trend) <= LEAD_UP_POINTS
     assert trend[0][0] < -9.5
     assert trend[-1] == [0, 9]
+
+
+@given(st.lists(st.tuples(st.integers(0, 999), st.none() | st.integers(-99, 99)), max_size=40))
+def test_the_lead_up_keeps_the_peaks_and_a_gap_however_short(blips):
+    values = [0.5] * 1000
+    for place, value in blips:
+        values[place] = value
+    host = triggered({"type": "threshold", "tags": "t", "above": 100, "leadUp": "11s"})
+    host.feed("t", [*values, 0.5, 101], every=0.01)
+    trend = host.take()[0]["leadUp"]["t"]
+    shown = [value for _, value in trend]
+    assert len(trend) <= LEAD_UP_POINTS
+    assert trend == sorted(trend, key=lambda pair: pair[0])
+    assert (None in shown) == (None in values)
+    assert min(value for value in values if value is not None) in shown
+
+
+def test_the_lead_up_keeps_a_spike_and_each_of_four_outages():
+    values = [10.0] * 3000
+    values[100] = 90.0
+    values[600] = values[1200] = values[1800] = values[2400] = None
+    host = triggered({"type": "threshold", "tags": "t", "above": 100, "leadUp": "5m"})
+    host.feed("t", [*values, 101], every=0.1)
+    trend = host.take()[0]["leadUp"]["t"]
+    assert [pair for pair in trend if pair[1] != 10] == [
+        [-290, 90],
+        *([seconds, None] for seconds in (-240, -180, -120, -60)),
+        [0, 101],
+    ]
+
+
+def test_a_few_quick_changes_are_all_in_the_lead_up():
+    host = triggered({"type": "threshold", "tags": "t", "above": 200, "leadUp": "1h"})
+    host.feed("t", [190, 200, 187, 195, 201])
+    assert [value for _, value in host.take()[0]["leadUp"]["t"]] == [190, 200, 187, 195, 201]
+
+
+@pytest.mark.parametrize("value", ["RUN", {"a": 1}, [1, None], True])
+def test_values_that_are_no_numbers_are_thinned_too(value):
+    host = triggered({"type": "onChange", "tags": "t", "leadUp": "5m"})
+    host.feed("t", [value] * 400 + [None] + [value] * 400 + [None], every=0.1)
+    trend = host.take()[-1]["leadUp"]["t"]
+    assert len(trend) <= LEAD_UP_POINTS
+    assert [pair for pair in trend if pair[1] != value] == [[-40.1, None], [0, None]]
 
 
 def test_the_lead_up_to_silence_is_what_came_before_it():
