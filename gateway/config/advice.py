@@ -62,6 +62,10 @@ class Advice:
 
     def _weigh_picks(self, node: ToolSettings, key: Key) -> None:
         keys = self.config.functions[node.function].output_keys
+        if any(
+            name in self.config.tags and self.config.tags[name].names(name) != [name] for name in keys or ()
+        ):
+            return  # it reads a family, or the fields of a payload
         for variable, path in node.pick.items():
             steps = parse_path(path)
             if keys is None or not steps or steps[0] in keys:

@@ -34,6 +34,10 @@ def check_liveness(document: Document, config: Config, tags: TagDirectory, names
 def _watched(rule: LiveWhen) -> Iterator[str]:
     if rule.condition:
         condition = Expression(rule.condition)
+        if condition.uses_time:
+            raise ValueError(
+                "it is judged only when a sample comes, so it cannot use the time; use `changing` or a maxAge"
+            )
         if condition.names != {"$tags"} or condition.computes_keys_of("$tags"):
             raise ValueError('it may read only tags, each named outright, as in $tags["plc.running"].value')
     yield from watched_by(rule)

@@ -4,7 +4,7 @@ Each operation that `costs` lists is charged to the evaluation's budget before i
 are left out when a template is compiled wherever its own text shows that they cannot fail.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from types import BuiltinMethodType, MethodType
 from typing import Any
@@ -191,8 +191,10 @@ def with_checks(tree: nodes.Template) -> nodes.Template:
 class BoundedSandbox(ImmutableSandboxedEnvironment):
     """Compile only trees that have been through `with_checks`, and run them in a BoundedContext."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, filters: Mapping[str, Callable[..., Any]], **options: Any) -> None:
+        """`filters` are added to Jinja's own."""
         super().__init__(**options)
+        self.filters.update(filters)
         for name in (*costs.FILTERS, *costs.FILTERS_OF_ITEMS):
             self.filters[_UNCHECKED + name] = self.filters[name]
             self.filters[name] = pass_context(partial(_checked_filter, name))

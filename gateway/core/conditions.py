@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from connectors.contract import Json, Sample
 from connectors.values import as_text
+from gateway.core.clock import Instant
 from gateway.core.expressions import Expression
 from gateway.core.failure import Failure
 
@@ -12,14 +13,18 @@ Status: TypeAlias = Literal["holds", "fails", "unknown"]
 
 
 def judge(
-    condition: Expression, samples: Mapping[str, Sample], names: Mapping[str, Json] | None = None
+    condition: Expression,
+    samples: Mapping[str, Sample],
+    names: Mapping[str, Json] | None = None,
+    *,
+    now: Instant | None = None,
 ) -> tuple[Status, str | None]:
     """Its status, and why if it does not hold. It holds only if `true` itself, on good tags alone."""
     for tag in condition.keys_of("$tags"):
         if cause := why_not_good(tag, samples.get(tag)):
             return "unknown", cause
     try:
-        result = condition.value(None, samples.get, names)
+        result = condition.value(None, samples.get, names, now=now)
     except Failure as failure:
         return "unknown", failure.message
     if result is True:

@@ -183,6 +183,7 @@ FILTERS: Mapping[str, Estimate] = {
     "batch": _batching,
     "center": _padding,
     "format": percent_format,
+    "fromjson": lambda text: 2 * _ITEM * size_of(text),
     "indent": _indenting,
     "pprint": lambda value: SMALL * size_of(value),
     "replace": _replacing,
@@ -192,7 +193,7 @@ FILTERS: Mapping[str, Estimate] = {
     "urlize": _splitting_words,
     "wordwrap": _splitting_words,
 }
-ALWAYS_CHECKED = ("format", "pprint", "urlize", "wordwrap")
+ALWAYS_CHECKED = ("format", "fromjson", "pprint", "urlize", "wordwrap")
 """The other filters are cheap if the config gives their arguments, and those are small."""
 
 METHODS: Mapping[str, Estimate] = {

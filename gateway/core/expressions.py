@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, TypeAlias, cast
 
 import jinja2
@@ -12,11 +13,16 @@ from pydantic_core import CoreSchema, core_schema
 
 from connectors.contract import Json
 from connectors.values import as_text
-from gateway.core.bounded_jinja import with_checks
+from gateway.core.clock import Instant
+from gateway.core.expression_errors import in_plain_words
 from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message
 from gateway.core.names import check_name
-from gateway.core.sandbox import DOLLAR, SANDBOX, Scope, TagLookup, to_json
+from gateway.core.sandbox import DOLLAR, SANDBOX, Scope, TagLookup, owner_of_age, prepared, to_json
+from gateway.core.time_filters import ZONE_ARGUMENTS, zone_named
+
+LOOK_EVERY = 1.0
+"""Seconds between evaluations of a standing expression that uses the time, when no sample comes."""
 
 _STRING = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """
 _CODE = re.compile(rf"""\{{[{{%] (?: {_STRING} | [^"'] )*? [}}%]\}}""", re.VERBOSE | re.DOTALL)
@@ -28,7 +34,7 @@ def _without_dollars(code: str) -> str:
 
 
 def _for_people(error: Exception) -> str:
-    return str(error).replace(DOLLAR, "$")
+    return in_plain_words(error).replace(DOLLAR, "$")
 
 
 def _assignment_of(expression: nodes.Expr) -> nodes.Template:
@@ -43,6 +49,39 @@ def _single_expression(tree: nodes.Template) -> nodes.Expr | None:
             if len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData):
                 return parts[0]
     return None
+
+
+def _is_name(node: nodes.Node, name: str) -> bool:
+    return isinstance(node, nodes.Name) and node.name == name.replace("$", DOLLAR)
+
+
+def _reads_time(node: nodes.Node) -> bool:
+    match node:
+        case nodes.Filter(name="age") | nodes.Filter(name="map", args=[nodes.Const(value="age")]):
+            return True
+    match owner_of_age(node):
+        case nodes.Getattr(node=source) | nodes.Getitem(node=source):
+            return _is_name(source, "$tags")
+        case nodes.Name(name=name):
+            return name == TRIGGER
+    return _is_name(node, "$now")
+
+
+def _refuse_slips(tree: nodes.Template) -> None:
+    """Raise ValueError for what could never be evaluated, whatever the data."""
+    for node in tree.find_all((nodes.Stmt, nodes.Call, nodes.Filter)):
+        match node:
+            case nodes.Include() | nodes.Import() | nodes.FromImport() | nodes.Extends():
+                raise ValueError("a template cannot load another")
+            case nodes.Call(node=nodes.Name(name=name)) if not any(tree.find_all(nodes.Macro)):
+                if name in SANDBOX.filters:
+                    raise ValueError(f"{name} is a filter; write it after its value, as in (x + 1) | {name}")
+                if name.removeprefix(DOLLAR) == "now":
+                    raise ValueError("the time is $now, without brackets")
+            case nodes.Filter(name=name, args=args) if name in ZONE_ARGUMENTS:
+                for zone in args[ZONE_ARGUMENTS[name] :]:
+                    if isinstance(zone, nodes.Const):
+                        zone_named(zone.value)
 
 
 class _Program:
@@ -61,14 +100,13 @@ class Template:
         self.source = source
         try:
             self._tree = SANDBOX.parse(self._jinja(source))
-            checked = with_checks(SANDBOX.parse(self._jinja(source)))
+            checked = prepared(SANDBOX.parse(self._jinja(source)))
             self._program = _Program(checked)
             single = _single_expression(checked)
             self._single = _Program(_assignment_of(single)) if single else None
         except jinja2.TemplateSyntaxError as error:
             raise ValueError(f"cannot read {source!r:.120}: {_for_people(error)}") from None
-        if any(self._tree.find_all((nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends))):
-            raise ValueError("a template cannot load another")
+        _refuse_slips(self._tree)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Template) and (type(other), other.source) == (type(self), self.source)
@@ -80,14 +118,19 @@ class Template:
         return f"{type(self).__name__}({self.source!r})"
 
     def value(
-        self, message: Message | None, tags: TagLookup, extra: Mapping[str, Json] | None = None
+        self,
+        message: Message | None,
+        tags: TagLookup,
+        extra: Mapping[str, Json] | None = None,
+        *,
+        now: Instant | None = None,
     ) -> Json:
-        """`extra` holds further `$names`, without the dollar. Raises Failure."""
+        """`extra` holds further `$names`, without the dollar. `now` gives `$now` and ages. Raises Failure."""
         if self._single is None:
-            return self.text(message, tags, extra)
+            return self.text(message, tags, extra, now=now)
         scope = self._single.scope
         scope.message, scope.tags, scope.extra = message, tags, extra
-        scope.budget = None
+        scope.now, scope.budget = now, None
         try:
             for _ in self._single.render(scope):
                 pass
@@ -101,11 +144,13 @@ class Template:
         tags: TagLookup,
         extra: Mapping[str, Json] | None = None,
         insert: Callable[[Json], str] = as_text,
+        *,
+        now: Instant | None = None,
     ) -> str:
         """`insert` turns each expression's value into text, so it is the place to escape it."""
         scope = self._program.scope
         scope.message, scope.tags, scope.extra = message, tags, extra
-        scope.insert, scope.budget = insert, None
+        scope.now, scope.insert, scope.budget = now, insert, None
         try:
             return "".join(self._program.render(scope))
         except Exception as error:
@@ -128,24 +173,37 @@ class Template:
         found = meta.find_undeclared_variables(self._tree)
         return {name.replace(DOLLAR, "$", 1) for name in found}
 
-    def keys_of(self, name: str) -> list[str]:
-        """The literal keys read from a name: `keys_of("$tags")` is the tags that it mentions."""
-        return list(dict.fromkeys(self._literal_keys(name.replace("$", DOLLAR))))
+    @cached_property
+    def uses_time(self) -> bool:
+        """Whether it reads `$now` or an age, so that its value can change with no new sample."""
+        return any(map(_reads_time, self._tree.find_all(nodes.Expr)))
+
+    def keys_of(self, name: str, *, asked_after: bool = True) -> list[str]:
+        """The literal keys read from a name: `keys_of("$tags")` is the tags that it mentions.
+
+        `asked_after` includes those that are only looked for, as in `"x" in $tags`.
+        """
+        return list(dict.fromkeys(self._literal_keys(name, asked_after)))
 
     def computes_keys_of(self, name: str) -> bool:
         """Whether `keys_of` may have missed some."""
-        compiled = name.replace("$", DOLLAR)
-        uses = sum(node.name == compiled for node in self._tree.find_all(nodes.Name))
-        return uses > len(list(self._literal_keys(compiled)))
+        uses = sum(_is_name(node, name) for node in self._tree.find_all(nodes.Name))
+        return uses > len(list(self._literal_keys(name, asked_after=True)))
 
-    def _literal_keys(self, name: str) -> Iterator[str]:
-        for node in self._tree.find_all((nodes.Getattr, nodes.Getitem)):
-            assert isinstance(node, nodes.Getattr | nodes.Getitem)
-            if isinstance(node.node, nodes.Name) and node.node.name == name:
-                if isinstance(node, nodes.Getattr):
-                    yield node.attr
-                elif isinstance(node.arg, nodes.Const):
-                    yield str(node.arg.value)
+    def _literal_keys(self, name: str, asked_after: bool) -> Iterator[str]:
+        for node in self._tree.find_all((nodes.Getattr, nodes.Getitem, nodes.Compare)):
+            match node:
+                case (
+                    nodes.Getattr(node=source, attr=key)
+                    | nodes.Getitem(node=source, arg=nodes.Const(value=key))
+                ):
+                    if _is_name(source, name):
+                        yield str(key)
+                case nodes.Compare(
+                    expr=nodes.Const(value=key), ops=[nodes.Operand(op="in" | "notin", expr=source)]
+                ):
+                    if asked_after and name == "$tags" and _is_name(source, name):
+                        yield str(key)
 
     def _jinja(self, source: str) -> str:
         return _CODE.sub(lambda match: _without_dollars(match[0]), source)
@@ -163,7 +221,6 @@ class Expression(Template):
         super().__init__(source)
         if not self.is_single_expression:
             raise ValueError(f"{source!r:.120} is not one expression")
-        self._tags = self.keys_of("$tags")
 
     def _jinja(self, source: str) -> str:
         code = _without_dollars(source.strip())
@@ -195,7 +252,12 @@ class Sees:
         return {"type": "string", "format": "expression"}
 
     def _check_names(self, template: Template, info: ValidationInfo) -> None:
-        known = ["$tags", *(("$input", "$node", "$vars", TRIGGER) if self.message else ()), *self.extra]
+        known = [
+            "$tags",
+            "$now",
+            *(("$input", "$node", "$vars", TRIGGER) if self.message else ()),
+            *self.extra,
+        ]
         for name in sorted(template.names.difference(known)):
             if name.startswith("$") or not self.message:
                 raise ValueError(f"{name} means nothing here; use {', '.join(known)}")
@@ -203,7 +265,7 @@ class Sees:
         for node in template.keys_of("$node"):
             if node != TRIGGER:
                 check_name(info, "node", node)
-        for tag in template.keys_of("$tags"):
+        for tag in template.keys_of("$tags", asked_after=False):
             check_name(info, "tag", tag)
         for variable in template.keys_of("$vars"):
             check_name(info, "variable", variable)

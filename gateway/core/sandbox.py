@@ -2,21 +2,28 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import msgspec
-from jinja2 import StrictUndefined, Undefined, pass_context
+from jinja2 import StrictUndefined, Undefined, nodes, pass_context
 from jinja2.utils import missing
+from jinja2.visitor import NodeTransformer
 
 from connectors.contract import Json, Sample, Unsuitable
 from connectors.values import as_number, as_text
-from gateway.core.bounded_jinja import BoundedContext, BoundedSandbox
-from gateway.core.costs import SMALL
+from gateway.core import number_filters, time_filters
+from gateway.core.bounded_jinja import BoundedContext, BoundedSandbox, with_checks
+from gateway.core.clock import Instant, iso
+from gateway.core.costs import SMALL, require_bits
 from gateway.core.message import SAMPLE_FIELDS, Message, plain
+from gateway.core.number_filters import shown
 
 DOLLAR = "dollar__"
 """Jinja allows no `$` in a name, so `$tags` is compiled as this prefix and `tags`."""
 _TAGS = f"{DOLLAR}tags"
+_AGE_FIELD = "field age"
+"""The filter that `.age` is compiled to. With its space, it cannot be written after a `|`."""
+_CLOCK_SLACK = 1.0
 
 TagLookup: TypeAlias = Callable[[str], Sample | None]
 
@@ -30,6 +37,16 @@ class _Lookup:
         self.kind = kind
         self.find = find
 
+    def __contains__(self, name: object) -> bool:
+        found = self.find(name) if isinstance(name, str) else None
+        return "received" in found if isinstance(found, dict) else found is not None
+
+
+def without_value(name: str, sample: Sample | None) -> Sample:
+    """What `$tags` may give for a bad or unknown tag, so that reading its value is an error."""
+    fields = {"tag": name, "quality": "bad", "cause": sample and sample.cause}
+    return cast(Sample, fields | {"received": iso(sample.received)} if sample else fields)
+
 
 class Scope(BoundedContext):
     """One per compiled source and pointed at each message in turn, since a new context costs 4 µs."""
@@ -37,7 +54,14 @@ class Scope(BoundedContext):
     message: Message | None = None
     tags: TagLookup
     extra: Mapping[str, Json] | None = None
+    now: Instant | None = None
     insert: Callable[[Json], str] = staticmethod(as_text)
+
+    @property
+    def wall(self) -> float:
+        if self.now is None:
+            raise ValueError("the time is not known here")
+        return self.now.wall
 
     def resolve_or_missing(self, key: str) -> Any:
         message = self.message
@@ -52,6 +76,8 @@ class Scope(BoundedContext):
         name = key[len(DOLLAR) :]
         if self.extra is not None and name in self.extra:
             return self.extra[name]
+        if name == "now":
+            return iso(self.wall)
         if message is None:
             return missing
         if name == "node":
@@ -80,6 +106,8 @@ def to_json(value: Any) -> Json:
         return {as_text(key): to_json(item) for key, item in value.items()}
     if isinstance(value, Iterable):
         return [to_json(item) for item in value]
+    if kind is _Lookup:
+        raise TypeError(f"name one {value.kind} in square brackets; they cannot be listed")
     if kind is complex:
         raise ValueError("the result is not a real number, as with the root of a negative one")
     raise TypeError("the result is not a value; is a name or a pair of brackets missing after it?")
@@ -114,15 +142,84 @@ class _Sandbox(BoundedSandbox):
             return obj.find(attribute) or self.undefined(f"there is no {obj.kind} {attribute!r}")
         elif kind is Message:
             return obj.result if attribute == "result" else self.getattr(obj.output(), attribute)
+        elif kind is StrictUndefined:
+            return obj  # so that `| default` can stand at the end of a path
         return super().getattr(obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         if type(argument) is str or type(obj) is _Lookup:
             return self.getattr(obj, argument)
-        return super().getitem(obj, argument)
+        return obj if type(obj) is StrictUndefined else super().getitem(obj, argument)
 
     def _no_field(self, name: str, fields: Iterable[str]) -> Undefined:
         return self.undefined(f"there is no field {name!r}, only: {', '.join(fields):.200}")
+
+
+@pass_context
+def _age(scope: Scope, time: Any) -> float:
+    """The seconds since a time, or since a sample arrived."""
+    if type(time) is dict and "received" in time:
+        time = time["received"]
+    elif type(time) is not Sample:
+        return round(scope.wall - time_filters.epoch(time), 6)
+    age = round(scope.wall - (time.received if type(time) is Sample else time_filters.epoch(time)), 6)
+    if age < -_CLOCK_SLACK:
+        raise ValueError("the clock has been set back since the sample came, so its age is not known")
+    return max(0.0, age)
+
+
+@pass_context
+def _age_field(scope: Scope, obj: Any) -> Any:
+    """A run keeps a sample as JSON, so that form has an age too."""
+    is_sample = type(obj) is Sample or (type(obj) is dict and "received" in obj and "age" not in obj)
+    return _age(scope, obj) if is_sample else scope.environment.getattr(obj, "age")
+
+
+class _Ages(NodeTransformer):
+    """Turns each `.age` into a filter, which alone is handed the time. No other field pays for that."""
+
+    def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
+        node = super().generic_visit(node)
+        if owner := owner_of_age(node):
+            return nodes.Filter(owner, _AGE_FIELD, [], [], None, None, lineno=node.lineno)
+        return node
+
+
+def owner_of_age(node: nodes.Node) -> nodes.Node | None:
+    """If the node reads a field called `age`, the node that it reads it from."""
+    match node:
+        case nodes.Getattr(node=owner, attr="age") | nodes.Getitem(node=owner, arg=nodes.Const(value="age")):
+            return owner
+    return None
+
+
+def prepared(tree: nodes.Template) -> nodes.Template:
+    """The tree to compile in SANDBOX. The given one is changed."""
+    _Ages().visit(tree)
+    return with_checks(tree)
+
+
+def _from_json(text: Any) -> Json:
+    if not isinstance(text, str):
+        raise ValueError(f"fromjson reads text, not {shown(text)}")
+    try:
+        return msgspec.json.decode(str(text))
+    except msgspec.DecodeError as error:
+        raise ValueError(f"{shown(text)} is not JSON ({error})") from None
+
+
+def _integer(value: Any, default: Any = missing, base: Any = 10) -> Any:
+    if base == 10 or not isinstance(value, str):
+        return _number(value, int, default)
+    if base not in (2, 8, 16):
+        raise ValueError(f"the base is 2, 8, 10 or 16, not {shown(base)}")
+    require_bits(len(value) * (base.bit_length() - 1), "int")
+    try:
+        return int(value, base)
+    except ValueError:
+        if default is missing:
+            raise ValueError(f"{shown(value)} is not a whole number in base {base}") from None
+        return default
 
 
 def _number(value: Any, kind: type[int] | type[float], default: Any) -> Any:
@@ -134,11 +231,23 @@ def _number(value: Any, kind: type[int] | type[float], default: Any) -> Any:
         return default
 
 
-SANDBOX = _Sandbox(undefined=StrictUndefined, finalize=_finalize, keep_trailing_newline=True, optimized=False)
+SANDBOX = _Sandbox(
+    {
+        **number_filters.FILTERS,
+        **time_filters.FILTERS,
+        "age": _age,
+        _AGE_FIELD: _age_field,
+        "fromjson": _from_json,
+    },
+    undefined=StrictUndefined,
+    finalize=_finalize,
+    keep_trailing_newline=True,
+    optimized=False,
+)
 SANDBOX.context_class = Scope
 SANDBOX.globals = {"range": SANDBOX.globals["range"]}
 SANDBOX.filters["tojson"] = lambda value: msgspec.json.encode(to_json(value)).decode()
 SANDBOX.filters["string"] = lambda value: as_text(to_json(value))
 # Jinja's own turn what they cannot read into 0, which would pass for a measurement.
 SANDBOX.filters["float"] = lambda value, default=missing: _number(value, float, default)
-SANDBOX.filters["int"] = lambda value, default=missing: _number(value, int, default)
+SANDBOX.filters["int"] = _integer

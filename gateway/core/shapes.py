@@ -8,6 +8,7 @@ from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
 
 from connectors.contract import Json
+from gateway.core.clock import Instant
 from gateway.core.expressions import Sees, Template
 from gateway.core.message import Message
 from gateway.core.sandbox import TagLookup
@@ -24,9 +25,14 @@ class Shape:
         return isinstance(other, Shape) and other.source == self.source
 
     def value(
-        self, message: Message | None, tags: TagLookup, extra: Mapping[str, Json] | None = None
+        self,
+        message: Message | None,
+        tags: TagLookup,
+        extra: Mapping[str, Json] | None = None,
+        *,
+        now: Instant | None = None,
     ) -> Json:
-        return _fill(self._compiled, message, tags, extra)
+        return _fill(self._compiled, message, tags, extra, now)
 
     def templates(self) -> Iterator[Template]:
         parts = [self._compiled]
@@ -38,13 +44,15 @@ class Shape:
                 parts.extend(part.values() if isinstance(part, dict) else part)
 
 
-def _fill(part: Any, message: Message | None, tags: TagLookup, extra: Mapping[str, Json] | None) -> Json:
+def _fill(
+    part: Any, message: Message | None, tags: TagLookup, extra: Mapping[str, Json] | None, now: Instant | None
+) -> Json:
     """Not a closure: one that calls itself is a cycle, and would hold the message until a collection."""
     if isinstance(part, Template):
-        return part.value(message, tags, extra)
+        return part.value(message, tags, extra, now=now)
     if isinstance(part, dict):
-        return {key: _fill(item, message, tags, extra) for key, item in part.items()}
-    return [_fill(item, message, tags, extra) for item in part] if isinstance(part, list) else part
+        return {key: _fill(item, message, tags, extra, now) for key, item in part.items()}
+    return [_fill(item, message, tags, extra, now) for item in part] if isinstance(part, list) else part
 
 
 def _compile(source: Json) -> Any:

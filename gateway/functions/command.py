@@ -25,7 +25,10 @@ _ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
 
 
 class CommandSettings(RequestSettings):
-    """Runs a program, with no shell. The result is `{stdout, exitCode}`."""
+    """Runs a program, with no shell. The result is `{stdout, exitCode}`.
+
+    If it prints JSON, a tool node can `pick` from that, as in `stdout.total`.
+    """
 
     type: Literal["command"]
     """The kind of function."""

@@ -1,7 +1,7 @@
 """Functions that change nothing, and so never meet the executor."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field
 
@@ -9,10 +9,14 @@ from connectors.contract import ConnectorError, Json
 from gateway.core.calls import Answer, Caller, Function
 from gateway.core.failure import Failure
 from gateway.core.message import plain
-from gateway.core.names import ONE_OR_MANY, TagName
+from gateway.core.names import TagSelectors
+from gateway.core.selection import Selection, is_glob
 from gateway.functions.base import FunctionSettings, Wiring
 from gateway.functions.proposing import require_role
 from gateway.functions.schemas import check_arguments, object_schema
+from gateway.tags.table import TagTable
+
+MOST_MATCHED = 10_000
 
 
 def reading(
@@ -55,8 +59,8 @@ class ReadSettings(FunctionSettings):
 
     type: Literal["read"]
     """The kind of function."""
-    tags: Annotated[list[TagName], ONE_OR_MANY] = Field(min_length=1)
-    """The tags to read. An OPC UA server is asked afresh; an MQTT tag gives its latest sample."""
+    tags: TagSelectors = Field(min_length=1)
+    """Names, globs or families. An OPC UA server is asked afresh; an MQTT tag gives its latest sample."""
 
     @property
     def changes_world(self) -> bool:
@@ -67,12 +71,26 @@ class ReadSettings(FunctionSettings):
         return object_schema({})
 
     @property
-    def output_keys(self) -> Sequence[str]:
-        return self.tags
+    def output_keys(self) -> Sequence[str] | None:
+        return None if any(map(is_glob, self.tags)) else self.tags
 
     def build(self, name: str, wiring: Wiring) -> Function:
         async def fetch(arguments: Mapping[str, Json]) -> Json:
             check_arguments(self.input_schema, arguments)
-            return {sample.tag.name: plain(sample) for sample in await wiring.executor.read(self.tags)}
+            samples = await wiring.executor.read(self._selected(wiring.tags))
+            return {sample.tag.name: plain(sample) for sample in samples}
 
         return reading(name, self.description or f"Read {', '.join(self.tags)}.", self.input_schema, fetch)
+
+    def _selected(self, table: TagTable) -> list[str]:
+        """The tags that it names outright, and then those that its globs and families hold by now."""
+        wide = [
+            each for each in self.tags if not table.get(each) and (is_glob(each) or each in table.settings)
+        ]
+        selection = Selection(wide)
+        tags = (sample.tag for sample in table if sample.tag in selection) if wide else ()
+        matched = sorted(tag.name for tag in tags if not table.settings[tag.entry].carries_events)
+        if len(matched) > MOST_MATCHED:
+            found = f"{', '.join(wide)} matches {len(matched):,} tags"
+            raise Failure("CALL_FAILED", f"{found}, and one read takes {MOST_MATCHED:,}; narrow it")
+        return [*(each for each in self.tags if each not in wide), *matched]

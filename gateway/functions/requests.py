@@ -30,8 +30,11 @@ def _templates(part: object) -> list[Template]:
 
 
 def _inputs_alone(part: _Fillable) -> _Fillable:
-    if any("$tags" in template.names for template in _templates(part)):
-        raise ValueError("$tags could change between approval and sending; pass the value as an input")
+    for template in _templates(part):
+        if changing := "$tags" if "$tags" in template.names else template.uses_time and "the time":
+            raise ValueError(
+                f"{changing} could change between approval and sending; pass the value as an input"
+            )
     return part
 
 

@@ -109,7 +109,9 @@ class Agent(AskingNode[AgentSettings]):
                 raise Failure("MEMORY_KEY_ERROR", "memoryKey has a part that came out empty")
             return as_text(part)
 
-        key = settings.memory_key.text(message, host.tag, insert=insert).strip()
+        key = settings.memory_key.text(
+            message, host.tag, insert=insert, now=self.services.clock.now()
+        ).strip()
         if not 0 < len(key) <= MOST_KEY_CHARACTERS:
             raise Failure("MEMORY_KEY_ERROR", f"memoryKey must give 1 to {MOST_KEY_CHARACTERS} characters")
         return Memory(host.pipeline, host.name, key, settings.memory_max_turns, settings.memory_ttl_seconds)

@@ -74,9 +74,11 @@ class AskingNode(SlowNode, Generic[_Settings]):
         extra: Mapping[str, Json] | None = None,
         otherwise: Json = "",
     ) -> Wording:
+        now = self.services.clock.now()
+
         def text(insert: Callable[[Json], str]) -> str:
             if template is None or not template.source.strip():
                 return insert(otherwise)
-            return template.text(message, self.host.tag, extra, insert)
+            return template.text(message, self.host.tag, extra, insert, now=now)
 
         return text

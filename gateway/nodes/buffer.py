@@ -167,7 +167,7 @@ class Buffer(StreamNode):
     def process(self, message: Message, now: Instant) -> Message | None:
         key, name = None, ""
         if self._by is not None:
-            key = self._by.value(message, self._host.tag)
+            key = self._by.value(message, self._host.tag, now=now)
             name = as_text(key)
         window = self._windows.get(name)
         if window is None or (window.due is not None and now.steady >= window.due):

@@ -41,5 +41,5 @@ class EndNode(StreamNode):
 
     def process(self, message: Message, now: Instant) -> Message:
         named = self.settings.outcome
-        outcome = one_line(named.text(message, self.host.tag)) if named else self.host.name
+        outcome = one_line(named.text(message, self.host.tag, now=now)) if named else self.host.name
         return message.then(self.host.name, {"outcome": outcome}, {"runOutcome": outcome})

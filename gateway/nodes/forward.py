@@ -43,13 +43,13 @@ class Forward(StreamNode):
         self._outlet = outlet
 
     def process(self, message: Message, now: Instant) -> Message | None:
-        topic = self._topic.text(message, self._tags)
+        topic = self._topic.text(message, self._tags, now=now)
         if objection := self._outlet.objection(topic):
             raise Failure("TOPIC_REFUSED", objection)
         if self._payload is None:
             payload = _encode(plain(message.result))
         else:
-            value = self._payload.value(message, self._tags)
+            value = self._payload.value(message, self._tags, now=now)
             payload = value.encode() if isinstance(value, str) else _encode(value)
         report = Report(topic, payload, self._retain)
         if self._is_kept:

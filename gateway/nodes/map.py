@@ -85,8 +85,10 @@ class Map(AskingNode[MapSettings]):
         return message.then(self.host.name, result, consultation.transcript.metadata())
 
     def _items(self, message: Message) -> list[Json]:
-        settings = self.settings
-        items = settings.over.value(message, self.host.tag) if settings.over else plain(message.result)
+        settings, now = self.settings, self.services.clock.now()
+        items = (
+            settings.over.value(message, self.host.tag, now=now) if settings.over else plain(message.result)
+        )
         if isinstance(items, str):
             items = list(
                 islice(filter(str.strip, chunks(items, settings.chunk_size)), settings.max_items + 1)

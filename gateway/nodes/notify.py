@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from gateway.core.clock import Clock
 from gateway.core.expressions import MessageTemplate
 from gateway.core.message import Message
 from gateway.core.names import RoleNames
@@ -28,7 +29,7 @@ class NotifySettings(NodeSettings):
     """Whom to tell. Empty means everyone."""
 
     def build(self, host: StepHost, services: Services) -> "NotifyNode":
-        return NotifyNode(self, host, services.notifier)
+        return NotifyNode(self, host, services.notifier, services.clock)
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,13 @@ class NotifyNode(SlowNode):
     settings: NotifySettings
     host: StepHost
     notifier: Notifier
+    clock: Clock
 
     async def run(self, message: Message, task: Task) -> Message:
-        settings, host = self.settings, self.host
-        title = settings.title.text(message, host.tag) if settings.title else settings.label or host.pipeline
-        text = settings.text.text(message, host.tag)
+        settings, host, now = self.settings, self.host, self.clock.now()
+        untitled = settings.label or host.pipeline
+        title = settings.title.text(message, host.tag, now=now) if settings.title else untitled
+        text = settings.text.text(message, host.tag, now=now)
         link = run_link(task.run)
         self.notifier.post("message", title, text, settings.roles, link, task.run, with_next_commit=True)
         return message.then(host.name, {"title": title, "text": text, "roles": settings.roles})

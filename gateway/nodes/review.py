@@ -8,6 +8,7 @@ from pydantic import Field
 
 from connectors.settings import Period
 from connectors.values import as_text
+from gateway.core.clock import Clock
 from gateway.core.expressions import MessageTemplate
 from gateway.core.failure import Failure
 from gateway.core.message import Message, plain
@@ -39,7 +40,7 @@ class ReviewSettings(NodeSettings):
         return ("approved",)
 
     def build(self, host: StepHost, services: Services) -> "ReviewNode":
-        return ReviewNode(self, host, services.reviews)
+        return ReviewNode(self, host, services.reviews, services.clock)
 
 
 @dataclass(frozen=True)
@@ -47,16 +48,19 @@ class ReviewNode(SlowNode):
     settings: ReviewSettings
     host: StepHost
     reviews: Reviews
+    clock: Clock
 
     async def run(self, message: Message, task: Task) -> Message | Wait:
-        settings, host = self.settings, self.host
+        settings, host, now = self.settings, self.host, self.clock.now()
         untitled = settings.label or f"Review {host.name} in {host.pipeline}"
         review = await self.reviews.ask(
             run=task.run,
             pipeline=host.pipeline,
             path=[*reversed([earlier.node for earlier in message.chain()]), host.name],
-            title=settings.title.text(message, host.tag) if settings.title else untitled,
-            text=settings.text.text(message, host.tag) if settings.text else as_text(plain(message.result)),
+            title=settings.title.text(message, host.tag, now=now) if settings.title else untitled,
+            text=settings.text.text(message, host.tag, now=now)
+            if settings.text
+            else as_text(plain(message.result)),
             audience=settings.audience_roles,
             timeout=settings.timeout,
         )

@@ -40,6 +40,8 @@ class Set(StreamNode):
 
     def process(self, message: Message, now: Instant) -> Message:
         values, tags = self._settings.values, self._host.tag
-        variables = {name: shape.value(message, tags) for name, shape in self._settings.variables.items()}
-        result = values.value(message, tags) if values else message.result
+        variables = {
+            name: shape.value(message, tags, now=now) for name, shape in self._settings.variables.items()
+        }
+        result = values.value(message, tags, now=now) if values else message.result
         return message.then(self._host.name, result, variables=variables)

@@ -1,9 +1,11 @@
 """Calls one function with no model, the same way every time."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self, TypeAlias, get_args
 
+import msgspec
 import structlog
 from pydantic import Field, model_validator
 
@@ -68,6 +70,16 @@ class ToolSettings(NodeSettings):
         return ToolNode(self, host, services)
 
 
+def _picked(output: Json, path: str) -> Json:
+    """The value at a path, which may lead on into JSON text, such as a command prints. Raises LookupError."""
+    steps = parse_path(path)
+    for place in range(len(steps)):
+        with suppress(LookupError, msgspec.DecodeError, RecursionError):
+            if isinstance(text := follow(output, steps[:place]), str):
+                return follow(msgspec.json.decode(text), steps[place:])
+    return follow(output, steps)
+
+
 @dataclass(frozen=True)
 class ToolNode(SlowNode):
     settings: ToolSettings
@@ -100,7 +112,8 @@ class ToolNode(SlowNode):
 
     def _arguments(self, function: Function, message: Message) -> dict[str, Json]:
         schema = function.input_schema
-        given = {name: shape.value(message, self.host.tag) for name, shape in self.settings.inputs.items()}
+        tags, now = self.host.tag, self.services.clock.now()
+        given = {name: shape.value(message, tags, now=now) for name, shape in self.settings.inputs.items()}
         # A name that the function does not offer stays in, empty or not, for the function to refuse.
         optional = schema.get("properties", {}).keys() - set(schema.get("required", ()))
         arguments = {n: value for n, value in given.items() if n not in optional or value not in (None, "")}
@@ -115,7 +128,7 @@ class ToolNode(SlowNode):
         warnings = []
         for name, path in settings.pick.items():
             try:
-                variables[name] = follow(result, parse_path(path))
+                variables[name] = _picked(result, path)
             except LookupError:
                 variables[name] = ""
                 warnings.append(f"the output has nothing at {path}, so $vars.{name} is empty")

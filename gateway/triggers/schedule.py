@@ -1,27 +1,25 @@
 """The `schedule` trigger: an interval, or a cron expression in a time zone."""
 
 import math
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
 import msgspec
-from cronsim import CronSim, CronSimError
-from pydantic import field_validator, model_validator
+from cronsim import CronSim
+from pydantic import model_validator
 
 from connectors.settings import Period
 from gateway.core.clock import Instant, iso
+from gateway.core.cron import ANY_TIME, CLOCK_CORRECTION, CronText, next_time
 from gateway.core.message import TRIGGER, Message, Origin
 from gateway.core.steps import StepHost
 from gateway.triggers.base import Trigger, TriggerSettings
 
 LOOK_EVERY = 60.0
 """Timers run on steady time, so a step of the wall clock is noticed only by looking."""
-CLOCK_CORRECTION = 3 * 3600.0
-"""A step larger than this means that the clock was wrong before, so the schedule starts afresh."""
 
 _KEY = "last"
-_ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 class ScheduleSettings(TriggerSettings):
@@ -30,21 +28,10 @@ class ScheduleSettings(TriggerSettings):
     type: Literal["schedule"]
     every: Period | None = None
     """The interval. Setting the clock does not affect it, and a restart does not reset it."""
-    cron: str | None = None
+    cron: CronText | None = None
     """Instead of `every`: minute, hour, day, month and weekday, such as `0 6,14,22 * * MON-FRI`."""
     timezone: ZoneInfo = ZoneInfo("UTC")
     """The time zone of `cron`, such as `Europe/Berlin`."""
-
-    @field_validator("cron")
-    @classmethod
-    def _readable(cls, cron: str | None) -> str | None:
-        try:
-            if cron is not None and next(CronSim(cron, _ANY_TIME), None) is None:
-                raise ValueError(f"{cron!r:.80} never comes round")
-        except CronSimError as error:
-            hint = "give minute, hour, day, month and weekday, such as '0 6 * * MON-FRI'"
-            raise ValueError(f"cannot read {cron!r:.80}: {str(error).lower()}; {hint}") from None
-        return cron
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -55,7 +42,7 @@ class ScheduleSettings(TriggerSettings):
     def most_per_hour(self, tags: float) -> float:
         if self.every:
             return 3600 / self.every
-        times = CronSim(self.cron or "", _ANY_TIME)
+        times = CronSim(self.cron or "", ANY_TIME)
         return len(times.minutes) * len(times.seconds)
 
     def build(self, host: StepHost) -> Trigger:
@@ -128,9 +115,8 @@ class Cron(_Schedule):
         self._look(now)
 
     def _plan(self, after: float) -> None:
-        times = (time.timestamp() for time in CronSim(self._cron, datetime.fromtimestamp(after, self._zone)))
         self._done_until = after
-        self._due = next((time for time in times if time > after), math.inf)
+        self._due = next_time(self._cron, self._zone, after)
 
     def _look(self, now: Instant) -> None:
         due, late = self._due, now.wall - self._due

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple, Self, TypeAlias, cast
+from contextlib import suppress
+from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
 import msgspec
 from pydantic import Field, model_validator
@@ -10,10 +11,12 @@ from pydantic import Field, model_validator
 from connectors.contract import Json, Sample, Tag
 from connectors.settings import Duration, Period, TagSettings, ValueSettings
 from gateway.core.clock import Instant, iso
-from gateway.core.expressions import Expression, Sees
+from gateway.core.expressions import LOOK_EVERY, Expression, Sees
 from gateway.core.failure import Failure
 from gateway.core.message import plain
 from gateway.core.names import TagSelectors
+from gateway.core.number_filters import shown
+from gateway.core.sandbox import without_value
 from gateway.core.steps import StepHost
 from gateway.core.timers import Timer
 from gateway.triggers.base import Receiver, Trigger, alarm_key, tag_of
@@ -347,16 +350,29 @@ class ExpressionThreshold(Threshold):
         self._alarm = self.alarm(_WHOLE)
         self._read: dict[str, Json] = {}
         self._read_replayed = self._read_bad = False
+        self._uses_time = any(expression.uses_time for expression in settings.expressions())
+
+    def start(self, now: Instant) -> None:
+        if self._uses_time:
+            self.host.at(now.steady + LOOK_EVERY, self._look)
+
+    def _look(self, now: Instant) -> None:
+        """Time has passed. What the first look finds came about while nobody was looking."""
+        self.host.at(now.steady + LOOK_EVERY, self._look)
+        with suppress(Failure):  # it is a standing problem, and no message was lost
+            self._judge(now, replayed=False, is_found=self._alarm.seen is None)
 
     def watch(self, tag: Tag) -> Receiver:
         return self._receive
 
     def _receive(self, sample: Sample, now: Instant) -> None:
-        if sample.retained:
-            return
-        self._read, self._read_replayed, self._read_bad = {}, sample.replayed, False
+        if not sample.retained:
+            self._judge(now, sample.replayed, sample.initial)
+
+    def _judge(self, now: Instant, replayed: bool, is_found: bool) -> None:
+        self._read, self._read_replayed, self._read_bad = {}, replayed, False
         try:
-            seen, value = self._evaluate()
+            seen, value = self._evaluate(now if self._uses_time else None)
         except Failure as failure:
             self._alarm.observe(None, None, False, False, now)
             if not self._read_bad:
@@ -365,28 +381,30 @@ class ExpressionThreshold(Threshold):
         else:
             self.host.unusable.remove(_WHOLE, now)
             evidence = {"value": value, "tags": self._read}
-            self._alarm.observe(seen, evidence, self._read_replayed, sample.initial, now)
+            # A bad tag's age starts again at a restart or a lost link, which must not clear an alarm.
+            is_unsure = self._uses_time and self._read_bad and seen == "normal" and self._alarm.side != seen
+            self._alarm.observe(None if is_unsure else seen, evidence, self._read_replayed, is_found, now)
 
-    def _evaluate(self) -> tuple[Side, Json]:
+    def _evaluate(self, now: Instant | None) -> tuple[Side, Json]:
         settings, raised = self.settings, self._alarm.side
         if settings.if_:
-            if self._holds(settings.if_):
+            if self._holds(settings.if_, now):
                 return "if", True
-            is_held = raised == "if" and settings.clear_if and not self._holds(settings.clear_if)
+            is_held = raised == "if" and settings.clear_if and not self._holds(settings.clear_if, now)
             return "if" if is_held else "normal", False
         assert settings.value
-        value = settings.value.value(None, self._tag)
+        value = settings.value.value(None, self._tag, now=now)
         if not self.can_compare(value):
             raise Failure(
-                "EXPRESSION_ERROR", f"{settings.value.source:.120} gave {value!r:.60}, not a number"
+                "EXPRESSION_ERROR", f"{settings.value.source:.120} gave {shown(value)}, not a number"
             )
         return settings.side_of(value, raised), value
 
-    def _holds(self, condition: Expression) -> bool:
-        answer = condition.value(None, self._tag)
+    def _holds(self, condition: Expression, now: Instant | None) -> bool:
+        answer = condition.value(None, self._tag, now=now)
         if not isinstance(answer, bool):
             raise Failure(
-                "EXPRESSION_ERROR", f"{condition.source:.120} gave {answer!r:.60}, not true or false"
+                "EXPRESSION_ERROR", f"{condition.source:.120} gave {shown(answer)}, not true or false"
             )
         return answer
 
@@ -398,5 +416,5 @@ class ExpressionThreshold(Threshold):
             self._read_replayed = True
         if sample is None or sample.quality == "bad":
             self._read_bad = True
-            return cast(Sample, {"tag": name, "quality": "bad", "cause": sample and sample.cause})
+            return without_value(name, sample)
         return sample

@@ -1,6 +1,7 @@
 """What an approver is shown beside a proposal."""
 
 from connectors.contract import Json, Sample
+from gateway.core.clock import Instant
 from gateway.core.conditions import judge
 from gateway.core.message import plain
 from gateway.writes.facts import Facts
@@ -28,9 +29,8 @@ async def gather_evidence(write: Write, facts: Facts) -> dict[str, Json]:
     interlocks, limits, verdict = [], {}, PROCEED
     if operation:
         readings, not_live = await facts.read(write, operation, _PATIENCE)
-        interlocks = [
-            _interlock(each, readings, guard.names_of(write, operation)) for each in operation.interlocks
-        ]
+        names, now = guard.names_of(write, operation), facts.plant.clock.now()
+        interlocks = [_interlock(each, readings, names, now) for each in operation.interlocks]
         limits = {member.tag: member.limits.model_dump(by_alias=True) for member in operation.members}
         if write.state == "pending" and facts.binding(write.function, write.caller) == write.binding:
             verdict = verdict_on(
@@ -51,8 +51,10 @@ async def gather_evidence(write: Write, facts: Facts) -> dict[str, Json]:
     }
 
 
-def _interlock(interlock: Interlock, readings: dict[str, Sample], names: dict[str, Json]) -> dict[str, Json]:
-    status, cause = judge(interlock.condition, readings, names)
+def _interlock(
+    interlock: Interlock, readings: dict[str, Sample], names: dict[str, Json], now: Instant
+) -> dict[str, Json]:
+    status, cause = judge(interlock.condition, readings, names, now=now)
     return {
         "if": interlock.condition.source,
         "message": interlock.message,

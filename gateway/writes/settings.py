@@ -133,6 +133,11 @@ class Expect(Settings):
     def _can_be_met(self) -> Self:
         if self.delay > self.within:
             raise ValueError("`after` is longer than `within`")
+        if self.condition.uses_time:
+            raise ValueError(
+                "`if` is judged only when a sample comes, so it cannot use the time; "
+                "put that part in a calculated tag"
+            )
         return self
 
     @property

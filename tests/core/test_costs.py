@@ -5,7 +5,7 @@ import pytest
 from markupsafe import Markup
 
 from connectors.contract import Sample, Tag
-from gateway.core import costs
+from gateway.core import costs, number_filters, time_filters
 from gateway.core.clock import Instant
 from gateway.core.expressions import Template
 from gateway.core.failure import Failure
@@ -118,7 +118,7 @@ def test_a_loop_is_ended_by_the_processors_clock(source, monkeypatch):
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
-        ("range(n) | sum", "Range too big"),
+        ("range(n) | sum", "at most 100,000 items"),
         ("wide is even", "not a number"),
         ("wide is divisibleby 3", "not a number"),
         ("text | round(9, 'floor')", "needs a number"),
@@ -184,4 +184,5 @@ def test_every_filter_and_method_has_been_judged():
     }
     filters = {name for name in SANDBOX.filters if name.isidentifier()} - {"for"}
     judged = {*costs.FILTERS, *costs.FILTERS_OF_ITEMS, *costs.METHODS, *IN_PROPORTION_TO_INPUT.split()}
+    judged |= {*number_filters.FILTERS, *time_filters.FILTERS, "age", "field age"}
     assert (methods | filters) - judged == {"format_map"}  # `format` and it are judged field by field

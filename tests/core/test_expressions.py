@@ -48,7 +48,7 @@ def test_an_expression_keeps_its_type(source, expected):
         ("trigger.valu == 1", "no field 'valu'"),
         ('$tags["gone"].value', "no tag 'gone'"),
         ("$item", r"'\$item' is undefined"),
-        ("triage.level > 100", "not supported between"),
+        ("triage.level > 100", "cannot compare text with a number"),
         ("triage.fault | float", "not a finite number"),
         ("1e308 * 10", "not a finite number"),
         ("(0 - 4) ** 0.5", "not a real number"),

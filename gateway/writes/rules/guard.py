@@ -96,8 +96,9 @@ def to_later_part(case: Case, move: Move) -> Iterator[Objection]:
 def _conditions(case: Case) -> Iterator[Objection]:
     for cause in case.not_live:
         yield Objection("LINK_DOWN", cause)
+    names = names_of(case.write, case.operation)
     for interlock in case.operation.interlocks:
-        status, why = judge(interlock.condition, case.readings, names_of(case.write, case.operation))
+        status, why = judge(interlock.condition, case.readings, names, now=case.standing.now)
         if status == "fails":
             yield Objection("INTERLOCK", f"{interlock.message or why}")
         elif status == "unknown":

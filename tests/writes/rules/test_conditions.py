@@ -32,4 +32,4 @@ def test_only_true_on_good_tags_holds(condition, auto, status, why):
 
 def test_an_error_is_unknown():
     status, why = judge(Expression(f"{AUTO} > 5"), {"auto": sample("text")})
-    assert status == "unknown" and "not supported" in why
+    assert status == "unknown" and "cannot compare text" in why
