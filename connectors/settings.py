@@ -55,6 +55,14 @@ def never_blank(*fields: str) -> Any:
     return field_validator(*fields, mode="before")(require_value)
 
 
+WILDCARDS = "x-wildcards"
+
+
+def with_wildcards(characters: str) -> Any:
+    """Marks text in which these characters match many things, so that no asset's value brings one in."""
+    return Field(json_schema_extra={WILDCARDS: characters})
+
+
 _SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
 _DURATION = r"^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)$"
 
@@ -294,7 +302,9 @@ class TagSettings(ValueSettings):
 class LiveWhen(Settings):
     """What shows that the device behind a connection is running. A bare condition will do."""
 
-    condition: str | None = Field(default=None, alias="if", min_length=1)
+    condition: str | None = Field(
+        default=None, alias="if", min_length=1, json_schema_extra={"format": "expression"}
+    )
     """An expression over this connection's `$tags`. Only `true` counts as live."""
     changing: str | None = None
     """A tag of this connection that the device's own program keeps changing."""

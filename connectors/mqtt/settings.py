@@ -26,6 +26,7 @@ from connectors.settings import (
     ValueSettings,
     bare_value_means,
     is_one_host,
+    with_wildcards,
 )
 
 T = TypeVar("T")
@@ -44,7 +45,9 @@ def _accept(text: str, objection: str | None) -> str:
 
 
 Topic: TypeAlias = Annotated[str, AfterValidator(lambda text: _accept(text, topics.publish_objection(text)))]
-Filter: TypeAlias = Annotated[str, AfterValidator(lambda text: _accept(text, topics.filter_objection(text)))]
+Filter: TypeAlias = Annotated[
+    str, AfterValidator(lambda text: _accept(text, topics.filter_objection(text))), with_wildcards("+#")
+]
 
 
 class PayloadField(ValueSettings):
@@ -61,7 +64,7 @@ class PayloadField(ValueSettings):
 class MqttTag(TagSettings):
     """A topic, or with wildcards a family of tags that are named by their topics."""
 
-    address: str
+    address: Annotated[str, with_wildcards("+#{")]
     """The topic. `+`, `#` and `{label}` levels make a family. Sparkplug: `spBv1.0/GROUP/NODE[/DEVICE]`."""
     value_path: JsonPath | None = None
     """Where the value is in a JSON payload, such as `p.total`. Without it the whole payload is the value."""

@@ -10,6 +10,7 @@ from gateway.cli.shared import (
     ConfigOption,
     JsonOption,
     config_path,
+    fail,
     print_json,
     printable,
 )
@@ -28,12 +29,22 @@ def check(
             "--connect", help="Also try every connection, tag and account. Writes and spends nothing."
         ),
     ] = False,
+    expand: Annotated[
+        bool, typer.Option("--expand", help="Print it as one YAML file, with each asset's copy written out.")
+    ] = False,
     json: JsonOption = False,
 ) -> None:
     """Validate the config and report every error. Touches the network only with --connect."""
     from gateway.config.check_report import check_file
 
+    if expand and (connect or json):
+        fail("--expand prints YAML and nothing else; leave out --connect and --json.", WRONG_USAGE)
     result = check_file(config_path(config))
+    if expand and result.document and result.config:
+        from gateway.config.flattening import flattened
+
+        print(flattened(result.document, result.config), end="")
+        return
     if not json:
         _print_report(result)
     findings: dict[str, list[Finding]] = {}
@@ -74,12 +85,14 @@ def _print_report(result: "CheckReport") -> None:
         print(printable(f"warning: {warning}"))
     if result.model_calls:
         print("Model calls an hour, at worst:")
-        width = max(map(len, result.model_calls))
-        for pipeline, calls in result.model_calls.items():
+        lines = list(result.model_calls_in_short())
+        width = max(len(pipeline) for pipeline, _ in lines)
+        for pipeline, calls in lines:
             print(printable(f"  {pipeline:{width}}  {calls}"))
     config = result.config
     sizes = len(config.connections), len(config.tags), len(config.pipelines), len(result.warnings)
-    summary = map(counted, sizes, ["connection", "tag", "pipeline", "warning"])
+    summary = [counted(len(config.assets), "asset")] if config.assets else []
+    summary += map(counted, sizes, ["connection", "tag", "pipeline", "warning"])
     print(printable(f"{config.path} is valid: {', '.join(summary)}."), flush=True)
 
 

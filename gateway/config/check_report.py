@@ -1,5 +1,7 @@
 """All that `check` can say about a config without the network."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -7,6 +9,7 @@ from gateway.config.advice import Advice
 from gateway.config.document import Document
 from gateway.config.load import validate
 from gateway.config.model import Config
+from gateway.config.origins import Origins
 from gateway.config.problems import ConfigError, Problem
 from gateway.config.rates import ModelCalls, model_calls
 from gateway.config.tag_directory import TagDirectory
@@ -19,6 +22,21 @@ class CheckReport:
     warnings: list[Problem] = field(default_factory=list)
     model_calls: dict[str, ModelCalls] = field(default_factory=dict)
     """For each pipeline that has a model in it."""
+    document: Document | None = None
+
+    def model_calls_in_short(self) -> Iterator[tuple[str, str]]:
+        """Each pipeline and its figure. Copies that have the same figure share a line."""
+        origins = self.document.origins if self.document else Origins()
+        alike: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        for name, calls in self.model_calls.items():
+            origin = origins.get(("pipelines", name))
+            alike[origin.written if origin else name, str(calls)].append(name)
+        for (written, figure), names in alike.items():
+            yield (
+                (names[0], figure)
+                if len(names) == 1
+                else (written, f"{figure}, for each of {len(names):,} assets")
+            )
 
 
 def check_file(path: Path) -> CheckReport:
@@ -34,4 +52,5 @@ def check_file(path: Path) -> CheckReport:
         if any(node.most_model_calls() for node in pipeline.nodes.values())
     }
     Advice(document, config).give(calls)
-    return CheckReport(config, [], sorted(document.warnings, key=lambda warning: warning.place), calls)
+    warnings = document.origins.fold(document.warnings, document.root)
+    return CheckReport(config, [], sorted(warnings, key=lambda warning: warning.place), calls, document)

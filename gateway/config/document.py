@@ -5,7 +5,10 @@ import hashlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal, TypeAlias, get_args
 
+from gateway.config.asset_list import is_asset_list, read_asset_list
+from gateway.config.origins import Origins
 from gateway.config.problems import MOST_ERRORS, ConfigError, FileLine, Key, Problem, Unreadable, closest
 from gateway.config.tag_list import LIST_OPTIONS, read_tag_list
 from gateway.config.text_files import read_text
@@ -13,10 +16,13 @@ from gateway.config.tree import Items, Node, Table
 from gateway.config.yaml_reader import read_yaml
 from gateway.core.selection import is_glob
 
-NAMED_SECTIONS = ("connections", "tags", "accounts", "functions", "roles", "pipelines")
+CopiedSection: TypeAlias = Literal["connections", "tags", "functions", "roles", "pipelines"]
+"""A section that a template may hold."""
+COPIED_SECTIONS: tuple[CopiedSection, ...] = get_args(CopiedSection)
+NAMED_SECTIONS = (*COPIED_SECTIONS, "accounts", "templates", "assets")
 """Those whose entries may be spread over several files."""
 MOST_INCLUDE_DEPTH = 16
-_TAG_LISTS = (".csv", ".tsv", ".txt")
+_SHEETS = (".csv", ".tsv", ".txt")
 
 
 def _real(path: Path) -> Path:
@@ -36,6 +42,8 @@ class Document:
         """False if a part could not be read, so that a name may be missing only for that reason."""
         self.folders: dict[Path, Path] = {}
         """Where the relative paths in each file start."""
+        self.origins = Origins()
+        self._separate_errors = 0
         self._hash = hashlib.sha256()
         self._included: dict[Path, FileLine] = {}
         try:
@@ -53,8 +61,23 @@ class Document:
 
     def error(self, key: Key, message: str, place: FileLine | None = None) -> None:
         self.errors.append(Problem(place or self.place(key), key, message))
-        if len(self.errors) >= MOST_ERRORS:
-            raise ConfigError(self.errors[:MOST_ERRORS])
+        self._separate_errors += not self.origins.may_repeat(key)
+        if self._separate_errors >= MOST_ERRORS:
+            raise self.failure()
+
+    def skip(self, key: Key, message: str, place: FileLine | None = None) -> None:
+        """Report an error that leaves a part of the config unread."""
+        self.is_whole = False
+        self.error(key, message, place)
+
+    def failure(self) -> ConfigError:
+        return ConfigError(self.origins.fold(self.errors, self.root)[:MOST_ERRORS])
+
+    def section(self, name: str, place: FileLine) -> Table:
+        """One of NAMED_SECTIONS, to add entries to."""
+        if name not in self.root:
+            self.root.put(name, Table(), place)
+        return self.root.table(name)
 
     def warn(self, key: Key, message: str) -> None:
         self.warnings.append(Problem(self.place(key), key, message))
@@ -64,8 +87,11 @@ class Document:
         text = read_text(path)
         self.folders[path] = path.parent.absolute()
         self._hash.update(hashlib.sha256(text.encode()).digest())
-        if len(chain) > 1 and path.suffix.lower() in _TAG_LISTS:
-            self._add_entries("tags", read_tag_list(text, path, options, self.errors), FileLine(path, 1))
+        if len(chain) > 1 and path.suffix.lower() in _SHEETS:
+            if not options and is_asset_list(text):
+                self._add_entries("assets", read_asset_list(text, path, self.errors), FileLine(path, 1))
+            else:
+                self._add_entries("tags", read_tag_list(text, path, options, self.errors), FileLine(path, 1))
             return True
         top = read_yaml(text, path, self.errors)
         if top is None:
@@ -86,22 +112,20 @@ class Document:
 
     def _add(self, key: str, value: Node, place: FileLine) -> None:
         if key not in NAMED_SECTIONS and (meant := closest(key, [*NAMED_SECTIONS, "include"])):
-            self._skip((key,), f"unknown section; did you mean {meant!r}?", place)
+            self.skip((key,), f"unknown section; did you mean {meant!r}?", place)
         elif value is None:
             return
         elif key in NAMED_SECTIONS and isinstance(value, Table):
             self._add_entries(key, value, place)
         elif key in NAMED_SECTIONS:
-            self._skip((key,), "expected entries as `NAME: {settings}`, with no dashes before them", place)
+            self.skip((key,), "expected entries as `NAME: {settings}`, with no dashes before them", place)
         elif key not in self.root:
             self.root.put(key, value, place)
         elif key != "version" or value != self.root[key]:
             self.error((key,), f"already set at {self.root.places[key]}; keep one", place)
 
     def _add_entries(self, section: str, entries: Table, place: FileLine) -> None:
-        if section not in self.root:
-            self.root.put(section, Table(), place)
-        known = self.root.table(section)
+        known = self.section(section, place)
         for name, entry in entries.items():
             place = entries.places[name]
             if not name.strip():
@@ -120,13 +144,13 @@ class Document:
                 key: text for key, text in given.items() if key in LIST_OPTIONS and isinstance(text, str)
             }
             pattern = given["file"]
-            if len(options) != len(given) - 1 or not str(pattern).lower().endswith(_TAG_LISTS):
+            if len(options) != len(given) - 1 or not str(pattern).lower().endswith(_SHEETS):
                 expected = (
                     f"expected a tag list under `file`, and text under any of {', '.join(LIST_OPTIONS)}"
                 )
-                return self._skip(("include",), expected, place)
+                return self.skip(("include",), expected, place)
         if not isinstance(pattern, str) or not pattern.isprintable():
-            return self._skip(("include",), "expected a path, such as tags.csv or pipelines/*.yaml", place)
+            return self.skip(("include",), "expected a path, such as tags.csv or pipelines/*.yaml", place)
         folder = place.file.parent
         paths = [folder / pattern]
         if is_glob(pattern):
@@ -150,17 +174,13 @@ class Document:
         elif real in self._included and "namePrefix" not in options:
             self.error(("include",), f"{path} is already included at {self._included[real]}; keep one", place)
         elif len(chain) > MOST_INCLUDE_DEPTH:
-            self._skip(("include",), f"includes are nested more than {MOST_INCLUDE_DEPTH} deep", place)
+            self.skip(("include",), f"includes are nested more than {MOST_INCLUDE_DEPTH} deep", place)
         else:
             self._included[real] = place
             try:
                 self._read(path, [*chain, real], options)
             except Unreadable as error:
                 if error.line:
-                    self._skip((), str(error), FileLine(path, error.line))
+                    self.skip((), str(error), FileLine(path, error.line))
                 else:
-                    self._skip(("include",), f"{path} {error}", place)
-
-    def _skip(self, key: Key, message: str, place: FileLine) -> None:
-        self.is_whole = False
-        self.error(key, message, place)
+                    self.skip(("include",), f"{path} {error}", place)

@@ -7,14 +7,16 @@ from typing import Any, TypeVar
 from connectors.catalog import CONNECTION_TYPES
 from connectors.settings import Settings, TagSettings
 from gateway.agent.settings import AccountSettings
+from gateway.config.asset_rules import check_assets_are_apart
 from gateway.config.document import NAMED_SECTIONS, Document
+from gateway.config.expansion import expand_assets
 from gateway.config.liveness_rules import check_liveness
 from gateway.config.model import Config, GeneralSettings
 from gateway.config.names import ConfigNames
 from gateway.config.pipelines import PipelineReader
-from gateway.config.problems import ConfigError
 from gateway.config.rules import Rules
 from gateway.config.tag_directory import TagDirectory
+from gateway.config.tree import Node
 from gateway.config.validation import Validator
 from gateway.core.identity import RoleSettings
 from gateway.functions.catalog import FUNCTION_TYPES
@@ -31,6 +33,7 @@ def load(path: Path | str) -> Config:
 
 def validate(document: Document) -> Config:
     """Validate a document entry by entry, so that an error in one hides none in another."""
+    assets = expand_assets(document)
     sections = _Sections(document)
     connections = sections.typed("connections", CONNECTION_TYPES)
     tags = TagDirectory(sections.tags())
@@ -39,6 +42,7 @@ def validate(document: Document) -> Config:
     config = Config.model_construct(
         path=document.path.absolute(),
         digest=document.digest,
+        assets=assets,
         connections=connections,
         tags=dict(tags.entries),
         accounts=sections.plain("accounts", AccountSettings),
@@ -50,8 +54,9 @@ def validate(document: Document) -> Config:
     pipelines = {name: reader.read(name, node) for name, node in document.root.table("pipelines").items()}
     signs_of_life = check_liveness(document, config, tags, sections.names)
     Rules(document, config, tags, signs_of_life, pipelines).check()
+    check_assets_are_apart(document, config, tags)
     if document.errors:
-        raise ConfigError(document.errors)
+        raise document.failure()
     return config.model_copy(update={"pipelines": {name: parts.whole() for name, parts in pipelines.items()}})
 
 
@@ -68,7 +73,7 @@ class _Sections:
         return {
             name: settings
             for name, node in self._root.table(section).items()
-            if (settings := self.validator.settings(model, node, (section, name), self.names))
+            if (settings := self._settings(model, node, section, name))
         }
 
     def typed(self, section: str, types: Mapping[str, type[S]]) -> dict[str, S]:
@@ -76,8 +81,11 @@ class _Sections:
             name: settings
             for name, node in self._root.table(section).items()
             if (model := self.validator.kind(types, node, (section, name)))
-            and (settings := self.validator.settings(model, node, (section, name), self.names))
+            and (settings := self._settings(model, node, section, name))
         }
+
+    def _settings(self, model: type[S], node: Node, section: str, name: str) -> S | None:
+        return self.validator.settings(model, node, (section, name), self.names.seen_from(section, name))
 
     def tags(self) -> dict[str, TagSettings]:
         """Validate each tag by the settings of its connection's protocol."""

@@ -1,5 +1,7 @@
 """A whole config, validated."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 from urllib.parse import urlsplit
@@ -9,6 +11,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from connectors.settings import ConfigPath, ConnectionSettings, Period, Settings, TagSettings, is_loopback
 from gateway.agent.settings import AccountSettings, BudgetSettings, FilesSettings
+from gateway.config.document import COPIED_SECTIONS, CopiedSection
 from gateway.core.identity import RoleSettings
 from gateway.core.pipelines import PipelineHeader
 from gateway.functions.base import FunctionSettings
@@ -128,7 +131,19 @@ class GeneralSettings(Settings):
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
     """When old runs and audit records are deleted."""
     history: HistorySettings = Field(default_factory=HistorySettings)
-    """How much of the tags' past is kept."""
+    """How long the tags' samples are kept, and in how much room."""
+
+
+@dataclass(frozen=True)
+class Asset:
+    """One machine, with the names of the entries that its copy of a template gave."""
+
+    template: str
+    connections: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    functions: tuple[str, ...] = ()
+    roles: tuple[str, ...] = ()
+    pipelines: tuple[str, ...] = ()
 
 
 class Config(GeneralSettings):
@@ -150,6 +165,21 @@ class Config(GeneralSettings):
     """What people and pipelines may do, by name."""
     pipelines: dict[str, PipelineSettings] = Field(default_factory=dict)
     """What happens to samples, by name."""
+    assets: SkipJsonSchema[dict[str, Asset]] = Field(default_factory=dict)
+    """By name. Their entries are in the sections above, like any others."""
+
+    def asset_of(self, section: CopiedSection, name: str) -> str | None:
+        """The asset that an entry belongs to, if any. For a tag, give its `entry`."""
+        return self._owners.get((section, name))
+
+    @cached_property
+    def _owners(self) -> dict[tuple[str, str], str]:
+        return {
+            (section, entry): name
+            for name, asset in self.assets.items()
+            for section in COPIED_SECTIONS
+            for entry in getattr(asset, section)
+        }
 
     def tags_of(self, connection: str) -> dict[str, TagSettings]:
         return {entry: tag for entry, tag in self.tags.items() if tag.connection == connection}

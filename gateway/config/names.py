@@ -5,7 +5,9 @@ benefit of the doubt where another error could be the cause: one mistake gives o
 """
 
 from collections.abc import Collection, Mapping
+from copy import copy
 from dataclasses import dataclass, field
+from itertools import chain
 
 from connectors.broker import BrokerSettings
 from connectors.catalog import CONNECTION_TYPES
@@ -36,6 +38,16 @@ class ConfigNames:
         self._tags = TagDirectory({})
         self._broken_tags: set[str] = set()
         self._broken_families: set[str] = set()
+        self._asset: str | None = None
+
+    def seen_from(self, section: str, name: str) -> "ConfigNames":
+        """The names as an entry sees them. An asset's is never led to another's by a glob or a suggestion."""
+        asset = self._document.origins.asset_of(section, name)
+        if asset is None:
+            return self
+        names = copy(self)
+        names._asset = asset
+        return names
 
     def learn_tags(self, tags: TagDirectory) -> None:
         self._tags = tags
@@ -58,7 +70,8 @@ class ConfigNames:
         noun = _SECTIONS[kind]
         entries = self._document.root.table(f"{noun}s")
         if name not in entries and self._document.is_whole:
-            hint = suggestion(name, entries, f"add it under `{noun}s:`")
+            known = [each for each in entries if not self._other_asset(f"{noun}s", each)]
+            hint = suggestion(name, known, f"add it under `{noun}s:`")
             raise ValueError(f"there is no {noun} {name!r:.80}; {hint}")
         protocol = str(entries.table(name).get("type"))
         if kind == "broker" and protocol in CONNECTION_TYPES:
@@ -69,7 +82,11 @@ class ConfigNames:
 
     def _check_tag(self, kind: Kind, name: str) -> None:
         tags = self._tags
-        if name in tags.fixed or (kind == "tagSelector" and any(tags.select(name))):
+        if name in tags.fixed:
+            return
+        if kind == "tagSelector" and any(selected := tags.select(name)):
+            if self._asset and is_glob(name):
+                self._check_glob_stays_home(name, *selected)
             return
         if family := tags.entry_of(name):
             if kind == "tag":
@@ -81,9 +98,22 @@ class ConfigNames:
             example = (tags.entries[name].names(name) or [tags.entries[name].address])[0]
             raise ValueError(f"{name!r} stands for several tags; name one of them, like {example!r}")
         if self._document.is_whole and not self._may_be_broken(name):
-            known = [*tags.near(name), *(tags.families if kind == "tagSelector" else ())]
+            near = [*tags.near(name), *(tags.families if kind == "tagSelector" else ())]
+            known = [each for each in near if not self._other_asset("tags", tags.fixed.get(each, each))]
             cause = "no tag matches" if is_glob(name) else "there is no tag"
             raise ValueError(f"{cause} {name!r:.200}; {suggestion(name, known, 'add it under `tags:`')}")
+
+    def _check_glob_stays_home(self, glob: str, names: list[str], families: list[str]) -> None:
+        tags, start = self._tags, literal_start(glob, "*?")
+        reached = [entry for entry in families if tags.prefixes[entry].startswith(start)]
+        for name in chain(names, reached):
+            if other := self._other_asset("tags", tags.fixed.get(name, name)):
+                fix = "narrow it, or name that tag outright if it is meant"
+                raise ValueError(f"{glob!r:.200} also matches {name!r} of the asset {other}; {fix}")
+
+    def _other_asset(self, section: str, name: str) -> str | None:
+        owner = self._asset and self._document.origins.asset_of(section, name)
+        return None if owner == self._asset else owner
 
     def _may_be_broken(self, name: str) -> bool:
         start = literal_start(name, "*?")

@@ -5,11 +5,13 @@ YAML alone cannot tell the code 0042 from the number 42. The setting that it is 
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 from pydantic import BaseModel
 
 from connectors.contract import Json
+from connectors.settings import WILDCARDS
+from gateway.config.placeholders import Filled, Syntax, Takes
 from gateway.config.problems import Key
 from gateway.config.tree import Bare, Items, Node, Table
 
@@ -20,20 +22,28 @@ _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string"}
 class Outline:
     """One place in a model. With no schema, it takes any JSON."""
 
-    def __init__(self, schemas: Iterable[Schema], definitions: Mapping[str, Schema]) -> None:
+    def __init__(
+        self, schemas: Iterable[Schema], definitions: Mapping[str, Schema], around: Takes | None = None
+    ) -> None:
+        """`around` is what the list or mapping that holds this place takes."""
         self._definitions = definitions
         self._forms = [form for schema in schemas for form in self._alternatives(schema)]
         self._children: dict[str | int | None, Outline] = {}
         self.keys = dict.fromkeys(key for form in self._forms for key in form.get("properties", ()))
         types = [_types(form) for form in self._forms]
         self._types = set().union(*types) if types and all(types) else set(_JSON_TYPES.values())
+        syntaxes = [form["format"] for form in self._forms if form.get("format") in get_args(Syntax)]
+        wildcards = "".join(form.get(WILDCARDS, "") for form in self._forms)
+        around = around or Takes((), None, "")
+        self._takes = Takes(self._types, next(iter(syntaxes), around.syntax), wildcards or around.wildcards)
 
     def _alternatives(self, schema: Schema) -> Iterator[Schema]:
         if "$ref" in schema:
             yield from self._alternatives(self._definitions[schema["$ref"].rpartition("/")[2]])
         elif options := schema.get("anyOf") or schema.get("oneOf"):
+            marks = {key: schema[key] for key in ("format", WILDCARDS) if key in schema}
             for option in options:
-                yield from self._alternatives(option)
+                yield from self._alternatives({**marks, **option})
         else:
             yield schema
 
@@ -43,14 +53,16 @@ class Outline:
             found = [
                 schema for form in self._forms for schema in _below(form, slot) if isinstance(schema, dict)
             ]
-            self._children[slot] = Outline(found, self._definitions)
+            self._children[slot] = Outline(found, self._definitions, self._takes)
         return self._children[slot]
 
     def at(self, key: Key) -> "Outline":
         return self.child(key[0]).at(key[1:]) if key else self
 
     def read(self, node: Node) -> Json:
-        """Plain JSON, in which a scalar is a number or a boolean only where one is taken."""
+        """Plain JSON, in which a scalar is a number or a boolean only where one is taken. Raises Misfit."""
+        if isinstance(node, Filled):
+            node = node.settle(self._takes)
         if isinstance(node, Bare):
             return node.value if _JSON_TYPES[type(node.value)] in self._types else str(node)
         if isinstance(node, Table):

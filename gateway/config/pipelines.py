@@ -93,7 +93,9 @@ class PipelineReader:
         if not self._document.is_whole:
             rights.executable = None
         own = table.part([setting for setting in table if setting not in _PARTS])
-        header = self._validator.settings(PipelineHeader, own, key, self._names, beside=_PARTS)
+        header = self._validator.settings(
+            PipelineHeader, own, key, self._names.seen_from(*key), beside=_PARTS
+        )
         for part in _PARTS:
             if not table.get(part) and not closest(part, own):
                 self._document.error((*key, part), "is required; add it")
@@ -102,7 +104,7 @@ class PipelineReader:
         )
         trigger = None
         if written := table.get("trigger"):
-            names = NodeNames(self._names, rights, (), variables)
+            names = NodeNames(self._names.seen_from(*key), rights, (), variables)
             if model := self._validator.kind(TRIGGER_TYPES, written, (*key, "trigger")):
                 trigger = self._validator.settings(model, written, (*key, "trigger"), names)
         nodes = self._validator.table(table.get("nodes"), (*key, "nodes")) or Table()
@@ -118,14 +120,13 @@ class PipelineReader:
         graph = Graph(edges)
         is_sound = self._check_graph(table, key, graph, edges)
         nodes: dict[str, NodeSettings] = {}
+        names = self._names.seen_from("pipelines", str(key[1]))
         for name in graph.order:
             upstream = graph.upstream[name]
             variables = None
             if declared is not None and is_sound and upstream <= nodes.keys():
                 variables = declared.union(*(nodes[earlier].sets_variables() for earlier in upstream))
-            if node := self._node(
-                table[name], (*key, name), NodeNames(self._names, rights, table, variables)
-            ):
+            if node := self._node(table[name], (*key, name), NodeNames(names, rights, table, variables)):
                 nodes[name] = node
                 if is_sound:
                     self._check_reads(node, (*key, name), table.keys() - upstream - {TRIGGER})

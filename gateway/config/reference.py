@@ -15,7 +15,13 @@ Every setting, as `plantgate schema --reference` prints it. This page is generat
 A *duration* is `500ms`, `30s`, `5m`, `1h` or `7d`. A relative *path* starts at the file that names it.
 A *template* is text with `{{ expressions }}` in it. In `if`, `by` and the like, the braces are optional.
 """
-_FORMATS = {DURATION: "duration", "expression": "template", "shape": "template or JSON", "path": "path"}
+_FORMATS = {
+    DURATION: "duration",
+    "expression": "template",
+    "template": "template",
+    "shape": "template or JSON",
+    "path": "path",
+}
 _TYPES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 

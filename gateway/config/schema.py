@@ -9,8 +9,8 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from connectors.catalog import CONNECTION_TYPES
-from connectors.settings import ConnectionSettings, TagSettings
-from gateway.config.document import NAMED_SECTIONS
+from connectors.settings import WILDCARDS, ConnectionSettings, TagSettings
+from gateway.config.document import COPIED_SECTIONS, NAMED_SECTIONS
 from gateway.config.model import Config
 from gateway.config.pipelines import default_keys
 from gateway.config.tag_list import LIST_OPTIONS
@@ -34,6 +34,8 @@ _KINDS: Mapping[type[BaseModel], Mapping[str, type[BaseModel]]] = {
 }
 """The classes that stand for one of several, chosen by a `type`."""
 
+_PLACEHOLDER = r"\$\{\w+\}"
+_PLACEHOLDER_TEXT = {"$ref": "#/$defs/Placeholder"}
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -125,9 +127,13 @@ def model_schemas() -> ModelSchemas:
         "properties": {key: {"type": "string", "description": text} for key, text in list_keys.items()},
     }
     included = {"anyOf": [{"type": "string"}, tag_list]}
-    schemas["Config"]["properties"] |= {
+    sections = schemas["Config"]["properties"]
+    schemas |= _asset_schemas(sections)
+    sections |= {
+        "templates": _entries("AssetTemplate", "Kinds of machine, each described once, by name."),
+        "assets": _entries("ListedAsset", "The machines, by name. Each gets its own copy of a template."),
         "include": {
-            "description": "Further YAML files and CSV tag lists, as paths or globs.",
+            "description": "Further YAML files and CSV lists of tags or assets, as paths or globs.",
             "anyOf": [*included["anyOf"], {"type": "array", "items": included}],
         },
         "defaults": {
@@ -140,6 +146,63 @@ def model_schemas() -> ModelSchemas:
         },
     }
     return ModelSchemas(schemas, kinds)
+
+
+def _entries(definition: str, description: str) -> Schema:
+    entry = {"$ref": f"#/$defs/{definition}"}
+    return {"type": "object", "additionalProperties": entry, "description": description}
+
+
+def _asset_schemas(sections: Schema) -> dict[str, Schema]:
+    """Templates and assets are expanded before validation, so they have no settings classes."""
+    parameters = {
+        "type": "object",
+        "description": "Each name for `${NAME}`, with its default, or `null` if every asset must give it.",
+    }
+    template = {"type": "string", "description": "The template to copy."}
+    return {
+        "AssetTemplate": {
+            "description": "Sections in which `${asset}` and the parameters are filled in for each asset.",
+            "type": "object",
+            "additionalProperties": False,
+            "properties": {"parameters": parameters, **{name: sections[name] for name in COPIED_SECTIONS}},
+        },
+        "ListedAsset": {
+            "description": "One machine. Its other keys give values to its template's parameters.",
+            "type": "object",
+            "required": ["template"],
+            "properties": {"template": template},
+        },
+    }
+
+
+def _allow_placeholders(schema: Schema, unseen: dict[str, Schema]) -> None:
+    """Let a placeholder stand for any setting below this. Schemas for templates alone would be large."""
+    for form in forms_of(schema):
+        if definition := unseen.pop(form.get("$ref", "").rpartition("/")[2], None):
+            _allow_placeholders(definition, unseen)
+        below = [form.get("items"), form.get("additionalProperties"), *form.get("prefixItems", ())]
+        for setting in [*form.get("properties", {}).values(), *below]:
+            if isinstance(setting, dict) and "const" not in setting:
+                _allow_placeholders(setting, unseen)
+                _widen(setting)
+
+
+def _widen(setting: Schema) -> None:
+    forms = list(forms_of(setting))
+    for form in (setting, *forms):
+        form.pop(WILDCARDS, None)
+    if any(_PLACEHOLDER in form.get("pattern", "") or form == _PLACEHOLDER_TEXT for form in forms):
+        return
+    if patterned := next((form for form in setting.get("anyOf", [setting]) if "pattern" in form), None):
+        patterned["pattern"] += f"|{_PLACEHOLDER}"
+    elif "enum" in setting or "$ref" in setting:
+        own = {key: setting.pop(key) for key in ("enum", "type", "$ref") if key in setting}
+        setting["anyOf"] = [own, _PLACEHOLDER_TEXT]
+    elif "anyOf" in setting:
+        setting["anyOf"] = [*setting["anyOf"], _PLACEHOLDER_TEXT]
+    elif "string" not in (types := [form.get("type", "string") for form in forms]):
+        setting |= {"type": [*types, "string"], "pattern": _PLACEHOLDER}
 
 
 def json_schema() -> Schema:
@@ -156,6 +219,10 @@ def json_schema() -> Schema:
         if key := schema.pop("x-short-form", None):
             schemas[name] = {"anyOf": [schema["properties"][key], schema]}
     top = schemas.pop("Config")
+    unseen = dict(schemas)
+    for copied in COPIED_SECTIONS:
+        _allow_placeholders(top["properties"][copied]["additionalProperties"], unseen)
+    schemas["Placeholder"] = {"type": "string", "pattern": _PLACEHOLDER}
     for section in NAMED_SECTIONS:
         top["properties"][section]["type"] = ["object", "null"]
     return {

@@ -30,6 +30,8 @@ class TagDirectory:
                 if self.fixed.setdefault(name, entry) != entry:
                     self.clashes.append((entry, name))
         self._sorted = sorted(self.fixed)
+        self.prefixes = {entry: tags[entry].name_prefix for entry in self.families}
+        """What the names of each family's members start with."""
 
     def entry_of(self, name: str) -> str | None:
         if name in self.fixed:
@@ -46,7 +48,7 @@ class TagDirectory:
             return ([selector], []) if entry else ([], [])
         start, selection = literal_start(selector, "*?"), Selection([selector])
         first, last = (bisect.bisect_left(self._sorted, bound) for bound in (start, start + "\U0010ffff"))
-        families = [entry for entry in self.families if could_meet(start, self.entries[entry].name_prefix)]
+        families = [entry for entry, prefix in self.prefixes.items() if could_meet(start, prefix)]
         return list(filter(selection.has_name, self._sorted[first:last])), families
 
     def near(self, name: str) -> list[str]:

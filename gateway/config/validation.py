@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 
 from gateway.config.document import Document
 from gateway.config.outline import ANY_JSON, Outline, outline_of
+from gateway.config.placeholders import Misfit, filled_under
 from gateway.config.problems import Key, closest, one_of, suggestion
 from gateway.config.tree import Node, Table, below
 from gateway.core.names import Names
@@ -95,6 +96,9 @@ class Validator:
                     self._document.error(("defaults", *inner), message)
                 else:
                     self._document.error((*key, *inner), message)
+        except Misfit as error:
+            inner = next(inner for inner, text in filled_under(table) if text is error.text)
+            self._document.error((*key, *inner), str(error))
         except RecursionError:
             self._document.error(key, "an expression here is too long or too deeply nested; split it up")
         return None

@@ -61,6 +61,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
     if pasted := _PASTED_SPACE.search(text):
         line = text.count("\n", 0, pasted.start()) + 1
         hint = f"line {line} has a no-break space, as pasted text often does; type a plain one instead"
+    if (at := error.problem_mark) and text[max(0, at.index - 1) : at.index + 1] == "${":
+        mark, hint = at, 'between { } or [ ], text with a placeholder needs quotes, as in {max: "${maxDose}"}'
     hint = hint or f"line the key up with its neighbours, and {_QUOTE_IT}"
     return Unreadable(f"not valid YAML ({problem}): {hint}", mark.line + 1 if mark else 0)
 

@@ -245,11 +245,15 @@ class Sees:
             return template
 
         return core_schema.with_info_plain_validator_function(
-            validate, serialization=core_schema.plain_serializer_function_ser_schema(lambda t: t.source)
+            validate,
+            serialization=core_schema.plain_serializer_function_ser_schema(lambda t: t.source),
+            metadata={"format": "expression" if issubclass(kind, Expression) else "template"},
         )
 
-    def __get_pydantic_json_schema__(self, _: CoreSchema, __: GetJsonSchemaHandler) -> dict[str, Any]:
-        return {"type": "string", "format": "expression"}
+    def __get_pydantic_json_schema__(self, core: CoreSchema, _: GetJsonSchemaHandler) -> dict[str, Any]:
+        while core["type"] == "function-after":  # further validators of the field
+            core = core["schema"]
+        return {"type": "string", "format": core["metadata"]["format"]}
 
     def _check_names(self, template: Template, info: ValidationInfo) -> None:
         known = [

@@ -8,6 +8,8 @@ from typing import Annotated, Literal, Protocol, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
+from connectors.settings import with_wildcards
+
 Kind: TypeAlias = Literal[
     "account",
     "broker",
@@ -49,6 +51,7 @@ def _split_at_commas(value: object) -> object:
 
 
 ONE_OR_MANY = BeforeValidator(_listed, json_schema_input_type=str | list[str])
+GLOBS = with_wildcards("*?")
 
 AccountName: TypeAlias = Annotated[str, _naming("account")]
 ConnectionName: TypeAlias = Annotated[str, _naming("connection")]
@@ -63,7 +66,7 @@ TagName: TypeAlias = Annotated[str, _naming("tag")]
 """One tag, which may be a member of a family."""
 FixedTagName: TypeAlias = Annotated[str, _naming("fixedTag")]
 """One tag that the config names itself, so that no topic can pose as it."""
-TagSelectors: TypeAlias = Annotated[list[Annotated[str, _naming("tagSelector")]], ONE_OR_MANY]
+TagSelectors: TypeAlias = Annotated[list[Annotated[str, _naming("tagSelector")]], ONE_OR_MANY, GLOBS]
 """Tag names, globs or families."""
 RoleNames: TypeAlias = Annotated[
     list[RoleName], BeforeValidator(_split_at_commas, json_schema_input_type=str | list[str])

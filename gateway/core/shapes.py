@@ -78,7 +78,7 @@ class ShapeSees(Sees):
             validate, serialization=core_schema.plain_serializer_function_ser_schema(lambda s: s.source)
         )
 
-    def __get_pydantic_json_schema__(self, _: CoreSchema, __: GetJsonSchemaHandler) -> dict[str, Any]:
+    def __get_pydantic_json_schema__(self, core: CoreSchema, _: GetJsonSchemaHandler) -> dict[str, Any]:
         return {"format": "shape"}
 
 

@@ -160,7 +160,10 @@ class Gateway:
         self.faults.look()
 
     def status(self) -> dict[str, Json]:
-        connections = self.connections.as_json()
+        connections = {
+            name: {**report, "asset": self.config.asset_of("connections", name)}
+            for name, report in self.connections.as_json().items()
+        }
         store_error = {"store": self._commits.error.message} if self._commits.error else {}
         can_store = not (store_error or DISK_FULL in self.problems or self.store.journal.displacement())
         return {
@@ -172,6 +175,7 @@ class Gateway:
             "problems": self.problems.as_json() | store_error,
             "connections": connections,
             "notifications": self.notifier.status(),
+            "assets": {name: {"template": asset.template} for name, asset in self.config.assets.items()},
             "tags": len(self.tags),
             "samples": self.lane.tally(),
             "loopLagSeconds": max(self.loop_lag),
@@ -181,7 +185,11 @@ class Gateway:
         self.lane.tally()
         now = self.clock.now()
         return [
-            {**p.as_json(now, self.lane.link_faults, self.tags), "runs": self.runs.counts(name)}
+            {
+                **p.as_json(now, self.lane.link_faults, self.tags),
+                "runs": self.runs.counts(name),
+                "asset": self.config.asset_of("pipelines", name),
+            }
             for name, p in self.live.items()
         ]
 

@@ -9,7 +9,7 @@ from connectors.contract import Json, Sample, Tag
 from connectors.settings import TagSettings, ValueSettings
 from gateway.core.clock import Instant
 from gateway.core.message import TRIGGER, Message, Origin
-from gateway.core.names import ONE_OR_MANY
+from gateway.core.names import GLOBS, ONE_OR_MANY
 from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
 from gateway.triggers.base import Receiver, Trigger, alarm_key
@@ -26,11 +26,11 @@ class EventSettings(TagTriggerSettings):
     type: Literal["event"]
     min_severity: int = Field(default=0, ge=0, le=1000)
     """The least severity, on OPC UA's scale of 1 to 1000."""
-    types: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=list)
+    types: Annotated[list[str], ONE_OR_MANY, GLOBS] = Field(default_factory=list)
     """Only these event types: names or globs."""
-    sources: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=list)
+    sources: Annotated[list[str], ONE_OR_MANY, GLOBS] = Field(default_factory=list)
     """Only events from these sources: names or globs."""
-    conditions: Annotated[list[str], ONE_OR_MANY] = Field(default_factory=list)
+    conditions: Annotated[list[str], ONE_OR_MANY, GLOBS] = Field(default_factory=list)
     """Only these conditions: names or globs."""
     active: bool | None = None
     """Only alarms that are active (`true`) or have gone (`false`)."""

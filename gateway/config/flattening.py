@@ -1,0 +1,59 @@
+"""A valid config as one YAML file, with its includes read and its assets' copies written out."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import yaml
+
+from gateway.config.document import COPIED_SECTIONS, Document
+from gateway.config.model import Config
+from gateway.config.placeholders import Filled
+from gateway.config.problems import Key
+from gateway.config.tree import Bare, Items, Node, Table, unquoted
+from gateway.config.walk import find
+
+
+def flattened(document: Document, config: Config) -> str:
+    """Paths are made absolute, since each started at the file that named it."""
+    paths = {key: str(path) for key, path in find(Path, config.model_copy(update={"tags": {}, "assets": {}}))}
+    root = document.root.part([key for key in document.root if key not in ("templates", "assets")])
+    root.put("dataDir", "", document.place(()))
+    events = [
+        yaml.StreamStartEvent(),
+        yaml.DocumentStartEvent(),
+        *_events(root, (), paths),
+        yaml.DocumentEndEvent(),
+        yaml.StreamEndEvent(),
+    ]
+    text: str = yaml.emit(events, Dumper=yaml.CDumper, allow_unicode=True, width=1000)
+    return text
+
+
+def _events(node: Node, key: Key, paths: Mapping[Key, str]) -> Iterator[yaml.Event]:
+    if isinstance(node, Table):
+        is_one_line = len(key) == 2 and key[0] in COPIED_SECTIONS and _is_flat(node)
+        yield yaml.MappingStartEvent(None, None, True, flow_style=is_one_line)
+        for name, item in node.items():
+            yield _scalar(name)
+            yield from _events(item, (*key, name), paths)
+        yield yaml.MappingEndEvent()
+    elif isinstance(node, Items):
+        yield yaml.SequenceStartEvent(None, None, True, flow_style=_is_flat(node))
+        for index, item in enumerate(node):
+            yield from _events(item, (*key, index), paths)
+        yield yaml.SequenceEndEvent()
+    elif node is None:
+        yield yaml.ScalarEvent(None, None, (True, False), "null")
+    else:
+        settled = node.settled if isinstance(node, Filled) else None
+        yield _scalar(paths.get(key) or (node if settled is None else settled))
+
+
+def _is_flat(node: Table | Items) -> bool:
+    return not any(isinstance(item, Table) for item in (node.values() if isinstance(node, Table) else node))
+
+
+def _scalar(text: str) -> yaml.ScalarEvent:
+    """Text is quoted wherever it would be read back as something else."""
+    may_be_plain = isinstance(text, Bare) or (type(unquoted(str(text))) is str and text != "<<")
+    return yaml.ScalarEvent(None, None, (may_be_plain, True), str(text))
