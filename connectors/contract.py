@@ -78,6 +78,10 @@ class Rejected(ConnectorError):
     """The far end answered that it did not carry a command out."""
 
 
+class Misapplied(ConnectorError):
+    """The far end acknowledged a command, and is known to have done something else."""
+
+
 class NoReply(ConnectorError):
     """A command may have left, and nothing says what became of it."""
 
@@ -170,7 +174,7 @@ class Target(Protocol):
         """The value as the device would hold it, in engineering units. Raises Unsuitable."""
 
     async def write(self, value: Json) -> None:
-        """Send once, now or never. Raises NotSent, Rejected or NoReply."""
+        """Send once, now or never. Raises NotSent, Rejected, Misapplied or NoReply."""
 
 
 class Request(Protocol):

@@ -1,20 +1,23 @@
-"""Writes and method calls: converted first, sent once, and honest about what is not known."""
+"""Resolves, converts and sends writes and method calls. Each is sent once, or never."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from asyncua import ua
 from asyncua.ua.ua_binary import variant_to_binary
 
-from connectors.contract import Json, LinkDown, NoReply, NotSent, Rejected, Unsuitable
-from connectors.opcua.causes import explain
+from connectors.contract import Json, LinkDown, Misapplied, NoReply, NotSent, Rejected, Unsuitable
+from connectors.opcua.causes import cause_of, explain
 from connectors.opcua.decoding import DataType, Kind
+from connectors.opcua.elements import index_range, require_index_range, shape_of
 from connectors.opcua.encoding import INTEGERS, check_encodable, to_variant
 from connectors.opcua.model import ServerModel
+from connectors.opcua.points import conversion_of
 from connectors.opcua.resolver import Resolver
 from connectors.opcua.session import ServiceFault, parse_list, plain
 from connectors.opcua.settings import OpcUaTag
-from connectors.values import to_engineering, to_raw
+from connectors.values import to_raw
 
 Result = TypeVar("Result")
 _Attribute = ua.AttributeIds
@@ -27,6 +30,7 @@ _REFUSALS = {
     "BadDataEncodingInvalid",
     "BadDataEncodingUnsupported",
     "BadDecodingError",
+    "BadIndexRangeDataMismatch",
     "BadIndexRangeInvalid",
     "BadIndexRangeNoData",
     "BadInvalidArgument",
@@ -99,33 +103,81 @@ class _Resolved:
 
 @dataclass(frozen=True)
 class Variable(_Resolved):
+    """A variable that is written whole: one value, or an array of one dimension."""
+
     settings: OpcUaTag
     type: DataType
     rank: int
 
-    def _variant(self, value: Json) -> ua.Variant:
+    def __str__(self) -> str:
+        return self.type.name if self.rank < 0 else f"a whole array of {self.type.name}"
+
+    def _raw(self, value: Json) -> Json:
         raw = to_raw(self.settings, value)
-        if self.settings.data_type == "boolean" and self.type.kind in INTEGERS:
-            raw = int(raw)
+        return int(raw) if self.settings.data_type == "boolean" and self.type.kind in INTEGERS else raw
+
+    def _variant(self, value: Json) -> ua.Variant:
+        raw = [self._raw(each) for each in value] if isinstance(value, list) else self._raw(value)
         return to_variant(raw, self.type, self.rank)
 
     def convert(self, value: Json) -> Json:
         """There and back through the bytes, so it is what a later read gives."""
         held = self.model.decoder.variant(variant_to_binary(self._variant(value)))
-        convert = to_engineering(self.settings)
+        convert = conversion_of(self.settings)
         return convert(held) if convert else held
+
+    def _item(self, variant: ua.Variant) -> ua.WriteValue:
+        # Siemens and Kepware refuse a write that carries a timestamp or a status.
+        return ua.WriteValue(self.node, _Attribute.Value, Value=ua.DataValue(variant, StatusCode=None))
 
     async def write(self, value: Json) -> None:
         try:
-            # Siemens and Kepware refuse a write that carries a timestamp or a status.
-            bare = ua.DataValue(self._variant(value), StatusCode=None)
+            item = self._item(self._variant(value))
         except Unsuitable as error:
             raise NotSent(str(error)) from None
-        item = ua.WriteValue(self.node, _Attribute.Value, Value=bare)
         request = ua.WriteRequest(Parameters=ua.WriteParameters([item]))
         status = await _send_once(self.model, request, ua.StatusCode)
         if not status.is_good():
             raise _failure(status)
+
+
+@dataclass(frozen=True)
+class Element(Variable):
+    """One element of an array or a matrix, which is written by index range."""
+
+    indexes: tuple[int, ...]
+    shape: tuple[int, ...]
+    """The whole array's."""
+
+    def __str__(self) -> str:
+        return f"one {self.type.name} of an array, by index range"
+
+    @property
+    def address(self) -> str:
+        return "#".join(map(str, (super().address, *self.indexes)))
+
+    def _item(self, variant: ua.Variant) -> ua.WriteValue:
+        """The standard wants an array of one element, with as many dimensions as the whole has."""
+        dimensions = [1] * len(self.indexes) if len(self.indexes) > 1 else None
+        item = super()._item(ua.Variant([variant.Value], variant.VariantType, dimensions))
+        item.IndexRange = index_range(self.indexes)
+        return item
+
+    async def write(self, value: Json) -> None:
+        try:
+            await super().write(value)
+        except Rejected as error:
+            raise Rejected(
+                f"{error} to write one element; its whole array is never written in place"
+            ) from None
+        with suppress(LinkDown):  # It was acknowledged, and the read-back will tell of a lost link.
+            [after] = await self.model.session.read([self.node])
+            if plain(after) is not None and shape_of(after) != self.shape:
+                self.model.misapplied.add(self.node)
+                raise Misapplied(
+                    f"the server changed the size of the whole array, from {list(self.shape)} to "
+                    f"{list(shape_of(after))}, when one element was written. Put its other elements back"
+                )
 
 
 @dataclass(frozen=True)
@@ -145,12 +197,11 @@ class MethodCall(_Resolved):
             return None  # The method has run, even if its outputs cannot be decoded now.
 
 
-async def _attributes(resolver: Resolver, address: str, *names: int) -> tuple[ua.NodeId, list[ua.DataValue]]:
-    node = await resolver.node(address)
-    values = await resolver.model.session.read_each([ua.ReadValueId(node, name) for name in names])
+async def _attributes(model: ServerModel, node: ua.NodeId, address: str, *names: int) -> list[ua.DataValue]:
+    values = await model.session.read_each([ua.ReadValueId(node, name) for name in names])
     if values[0].StatusCode and values[0].StatusCode.is_bad():
         raise Unsuitable(explain(address, values[0].StatusCode.name))
-    return node, values
+    return values
 
 
 async def resolve_variable(resolver: Resolver, settings: OpcUaTag) -> Variable:
@@ -158,12 +209,21 @@ async def resolve_variable(resolver: Resolver, settings: OpcUaTag) -> Variable:
     if objection := settings.write_objection():
         raise Unsuitable(f"{settings.address} cannot be written: {objection}")
     names = (_Attribute.DataType, _Attribute.UserAccessLevel, _Attribute.ValueRank, _Attribute.Value)
-    node, (declared, access, value_rank, current) = await _attributes(resolver, settings.address, *names)
+    node = await resolver.node(settings.address)
+    await resolver.members.trace([node])
+    node, indexes = await resolver.members.own_node(node, settings.path)
+    declared, access, value_rank, current = await _attributes(model, node, settings.address, *names)
     if not is_writable(access):
         raise Unsuitable(f"{settings.address} is read-only for this login; allow writing on the server")
     type, held = await model.data_type(plain(declared)), current.Value or ua.Variant()
     if type.kind == Kind.Variant and held.VariantType:  # Any type is allowed, so keep the one that it has.
         type = DataType(held.VariantType.name, held.VariantType)
+    if indexes:
+        check_encodable(type, -1)
+        if current.StatusCode and current.StatusCode.is_bad():
+            raise LinkDown(f"{settings.address} has no value now: {cause_of(current.StatusCode.value)}")
+        await require_index_range(model, node, indexes, shape_of(current), settings.trust_index_range)
+        return Element(model, node, settings, type, -1, indexes, shape_of(current))
     rank = plain(value_rank)
     if rank is None or rank < 0:
         rank = len(held.Dimensions or [0]) if held.is_array else -1
@@ -177,8 +237,9 @@ def is_writable(access: ua.DataValue) -> bool:
 
 async def resolve_method(resolver: Resolver, address: str) -> tuple[ua.NodeId, ua.NodeId]:
     """The method and the object that it acts on. Raises Unsuitable."""
-    node, (node_class, allowed) = await _attributes(
-        resolver, address, _Attribute.NodeClass, _Attribute.UserExecutable
+    node = await resolver.node(address)
+    node_class, allowed = await _attributes(
+        resolver.model, node, address, _Attribute.NodeClass, _Attribute.UserExecutable
     )
     if plain(node_class) != ua.NodeClass.Method:
         raise Unsuitable(f"{address} is not a method")

@@ -25,7 +25,7 @@ from connectors.opcua.certificates import Keystore
 from connectors.opcua.commands import resolve_call, resolve_variable
 from connectors.opcua.feed import Feed, Problems
 from connectors.opcua.inspector import OpcUaInspector
-from connectors.opcua.points import Point
+from connectors.opcua.points import Point, point_for
 from connectors.opcua.polling import PollingFeed
 from connectors.opcua.resolver import Resolver, open_resolver
 from connectors.opcua.settings import OpcUaConnection, OpcUaTag
@@ -139,6 +139,7 @@ class OpcUaReader:
         model, addresses = resolver.model, [point.settings.address for point in points]
         resolutions = dict(zip(points, await resolver.recall(addresses), strict=True))
         nodes = {point: node for point, node in resolutions.items() if isinstance(node, ua.NodeId)}
+        await resolver.members.trace(nodes.values())
         values = dict(zip(nodes, await model.live_values(list(nodes.values())), strict=True))
         now = time.time()
         frozen = {point: model.standstill for point in nodes if model.is_frozen(point.settings, nodes[point])}
@@ -187,7 +188,10 @@ class OpcUaLocator:
         if resolver is None or settings is None or settings.address not in resolver.nodes:
             return None
         session, node = resolver.model.session, resolver.nodes[settings.address]
-        part = () if settings.bit is None else (f"bit {settings.bit}",)
+        node, path = resolver.members.outermost(node)
+        part = tuple(map(str, (*path, *settings.fixed_path)))
+        if settings.bit is not None and settings.path == settings.fixed_path:
+            part += (f"bit {settings.bit}",)
         return Location(session.settings.url, session.peer, resolver.model.namespaces.spell(node), part)
 
 
@@ -195,7 +199,7 @@ def build_connector(
     name: str, settings: OpcUaConnection, tags: Mapping[str, OpcUaTag], data_dir: Path
 ) -> Connector:
     keystore = Keystore(data_dir, name)
-    points = {name: Point(name, tag) for name, tag in tags.items()}
+    points = {name: point_for(name, tag) for name, tag in tags.items()}
     methods: list[str] = []
 
     def expect_methods(addresses: Sequence[str]) -> None:

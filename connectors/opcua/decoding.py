@@ -31,6 +31,11 @@ UNUSABLE = ua.StatusCodes.BadDataEncodingUnsupported
 class Flaw(str):
     """Why a value has no JSON form."""
 
+    remains: Json = None
+    """The value with null for each part that has none, since its other parts may be tags."""
+    status: int = 0
+    """The one that the server gave."""
+
 
 NOT_FINITE = Flaw("the value is not a finite number")
 _MAX_ELEMENTS = 1_000_000
@@ -120,7 +125,9 @@ class Decoder:
         buffer = Buffer(data, at)
         value, status, ticks = self._data_value(buffer)
         if self._flaw and not (status or 0) >> 31:
-            value, status = self._flaw, UNUSABLE
+            flaw = Flaw(self._flaw)
+            flaw.remains, flaw.status = value, status or 0
+            value, status = flaw, UNUSABLE
         return value, status, ticks, buffer.cur_pos
 
     def variant(self, data: bytes) -> Json:

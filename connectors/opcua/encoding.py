@@ -44,7 +44,10 @@ _CONVERSIONS: dict[Kind, Callable[[Json], Any]] = {
 
 def check_encodable(type: DataType, rank: int) -> None:
     if type.kind not in _CONVERSIONS or rank > 1:
-        advice = "; write its members one by one" if type.kind == Kind.ExtensionObject else ""
+        parts = "members" if type.kind == Kind.ExtensionObject else "elements"
+        advice = (
+            f"; write its {parts} one by one" if type.kind in (*_CONVERSIONS, Kind.ExtensionObject) else ""
+        )
         raise Unsuitable(f"a {type.name}{' matrix' if rank > 1 else ''} cannot be sent{advice}")
 
 

@@ -101,6 +101,7 @@ class Feed(ABC):
                 failures.append((point, str(found)))
             else:
                 located.append((point, found))
+        await self._resolver.members.trace([node for _, node in located])
         added = []
         for (point, node), refusal in zip(located, await self._add(located), strict=True):
             if refusal:

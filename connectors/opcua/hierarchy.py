@@ -8,10 +8,8 @@ from asyncua import ua
 from connectors.contract import Unsuitable
 from connectors.opcua.address import BrowsePath
 from connectors.opcua.model import ServerModel
-from connectors.opcua.session import ServiceFault
 
 OBJECTS = ua.NodeId(ua.ObjectIds.ObjectsFolder)
-_NO_BROWSING = {"BadUserAccessDenied", "BadServiceUnsupported"}
 _MOST_LEVELS = 32
 _MOST_PATHS = 16
 _MOST_PARENTS = 100
@@ -76,14 +74,9 @@ class Hierarchy:
     async def _neighbours(self, asked: set[ua.NodeId], inverse: bool) -> Neighbours:
         nodes, local = list(asked), self._model.namespaces.local
         limit = _MOST_PARENTS if inverse else _MOST_CHILDREN
-        try:
-            found = await self._model.session.browse(
-                nodes, ua.ObjectIds.HierarchicalReferences, inverse, limit
-            )
-        except ServiceFault as fault:
-            if fault.status.name not in _NO_BROWSING:
-                raise
-            return {node: [] for node in nodes}
+        found = await self._model.session.browse_if_allowed(
+            nodes, ua.ObjectIds.HierarchicalReferences, inverse, limit
+        )
         return {
             node: [(each.BrowseName.Name or "", local(each.NodeId)) for each in references if is_local(each)]
             for node, references in zip(nodes, found, strict=True)

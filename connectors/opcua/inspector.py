@@ -1,11 +1,13 @@
 """Commissioning: list a server's variables, and try a config against it without writing."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 from asyncua import ua
 
 from connectors.contract import ConnectorError, Finding, Found, Json, Unsuitable
+from connectors.json_paths import Steps, format_path
 from connectors.opcua.address import BrowsePath
 from connectors.opcua.causes import GONE, explain, status_name
 from connectors.opcua.certificates import Keystore
@@ -13,7 +15,7 @@ from connectors.opcua.commands import is_writable, resolve_method, resolve_varia
 from connectors.opcua.events import event_request
 from connectors.opcua.hierarchy import OBJECTS, is_local
 from connectors.opcua.model import NodeValue, ServerModel
-from connectors.opcua.points import Point
+from connectors.opcua.points import Point, point_for
 from connectors.opcua.resolver import Resolver, can_be_renumbered, open_resolver
 from connectors.opcua.session import plain
 from connectors.opcua.settings import OpcUaConnection, OpcUaTag
@@ -50,7 +52,8 @@ class OpcUaInspector:
                 if kind.value == ua.NodeClass.Variable:
                     places.append(((name.value,), start))
             places += await _walk(model, start, time.monotonic() + seconds, limit)
-            return await _describe(resolver, sorted(places[:limit], key=lambda place: place[0]))
+            found = await _describe(resolver, sorted(places[:limit], key=lambda place: place[0]))
+            return [*found, *islice(_members(found), limit - len(found))]
 
     async def probe(self, write_targets: Sequence[str]) -> list[Finding]:
         subject, findings = self._keystore.connection, []
@@ -77,7 +80,7 @@ class OpcUaInspector:
             else:
                 variables[name] = found
         for name, value in zip(variables, await resolver.model.values(list(variables.values())), strict=True):
-            findings[name] = _judge(Point(name, self._tags[name]), value)
+            findings[name] = _judge(point_for(name, self._tags[name]), value)
         if notifiers:
             subscriptions = Subscriptions(resolver.model.session)
             await subscriptions.start()
@@ -91,7 +94,7 @@ class OpcUaInspector:
             variable = await resolve_variable(resolver, self._tags[name])
         except Unsuitable as error:
             return Finding(name, False, str(error))
-        return Finding(name, True, f"can be written as {variable.type.name}")
+        return Finding(name, True, f"can be written as {variable}")
 
 
 async def _try_method(resolver: Resolver, address: str) -> Finding:
@@ -195,3 +198,32 @@ async def _describe(resolver: Resolver, places: list[_Place]) -> list[Found]:
         name = names.get(type)
         found.append(Found(path, entry, value, name.Name if name else None, unit, is_writable(level)))
     return found
+
+
+def _members(variables: list[Found]) -> Iterator[Found]:
+    """The members of structures that are not variables of their own. An array of values stays whole."""
+    parents = {variable.path[:-1] for variable in variables}
+    listed = {variable.path for variable in variables}
+    for variable in variables:
+        if isinstance(variable.value, list) and variable.path in parents:
+            continue  # Its elements are variables, under names that each server makes up.
+        for steps, value in _member_values(variable.value):
+            path = (*variable.path, *map(str, steps))
+            if path[: len(variable.path) + 1] not in listed:
+                entry = {"address": variable.entry["address"], "valuePath": format_path(steps)}
+                yield Found(path, entry, value, writable=False)
+
+
+def _member_values(value: Json, steps: Steps = ()) -> Iterator[tuple[Steps, Json]]:
+    if isinstance(value, dict):
+        for name, member in value.items():
+            yield from _member_values(member, (*steps, name))
+    elif isinstance(value, list) and _has_members(value):
+        for index, element in enumerate(value):
+            yield from _member_values(element, (*steps, index))
+    elif steps:
+        yield steps, value
+
+
+def _has_members(value: Json) -> bool:
+    return isinstance(value, dict) or (isinstance(value, list) and any(map(_has_members, value[:1])))

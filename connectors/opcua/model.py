@@ -60,6 +60,8 @@ class ServerModel:
         """Why the program's values say nothing of the plant now: the CPU is not in RUN."""
         self.warnings: dict[str, str | None] = {}
         """By subject, as of the latest `live_values`."""
+        self.misapplied: set[ua.NodeId] = set()
+        """Arrays that were replaced when one element was written."""
         self._mode: ua.NodeId | None = None
         self._has_shown_mode = False
         self._types = {
@@ -73,9 +75,10 @@ class ServerModel:
     async def live_values(self, nodes: Sequence[ua.NodeId]) -> list[NodeValue]:
         """`values`, with the server's health and the CPU's mode asked after them in the same request."""
         mode = [self._mode] if self._mode else []
-        values = await self.values([*nodes, *_HEALTH, *mode])
+        distinct = list(dict.fromkeys(nodes))
+        values = await self.attributes([*distinct, *_HEALTH, *mode], _Attribute.Value)
         uris, state, clock, *modes = (
-            None if each.status >> 31 else each.value for each in values[len(nodes) :]
+            None if each.status >> 31 else each.value for each in values[len(distinct) :]
         )
         try:
             self.namespaces.update(uris)
@@ -91,7 +94,7 @@ class ServerModel:
             address = Address(operating_mode.SIEMENS_NAMESPACE, operating_mode.OPERATING_MODE)
             self._mode = self.namespaces.resolve(address)
             return await self.live_values(nodes)
-        return values[: len(nodes)]
+        return _for_each(nodes, distinct, values[: len(distinct)])
 
     def _take_mode(self, mode: Json) -> None:
         self._has_shown_mode |= mode not in (None, operating_mode.NOT_SUPPORTED)
@@ -120,7 +123,9 @@ class ServerModel:
         return await self.decode(lambda: [self.decoder.variant(variant_to_binary(each)) for each in variants])
 
     async def values(self, nodes: Sequence[ua.NodeId]) -> list[NodeValue]:
-        return await self.attributes(nodes, _Attribute.Value)
+        """A node that is named twice is read once, so that the parts of one value are of one moment."""
+        distinct = list(dict.fromkeys(nodes))
+        return _for_each(nodes, distinct, await self.attributes(distinct, _Attribute.Value))
 
     async def attributes(self, nodes: Sequence[ua.NodeId], *attributes: int) -> list[NodeValue]:
         """These attributes of the first node, then of the second, and so on."""
@@ -156,7 +161,8 @@ class ServerModel:
         return found
 
     async def engineering(self, nodes: Sequence[ua.NodeId]) -> list[Engineering]:
-        found = await self.properties(nodes, "EngineeringUnits", "EURange")
+        distinct = list(dict.fromkeys(nodes))
+        found = _for_each(nodes, distinct, await self.properties(distinct, "EngineeringUnits", "EURange"))
         return [
             Engineering(_unit(each.get("EngineeringUnits")), _range(each.get("EURange"))) for each in found
         ]
@@ -226,6 +232,13 @@ async def open_model(
         model = ServerModel(session, IndexMemory(keystore.folder / "namespaces.json", settings.url, remember))
         await model.check_health()
         yield model
+
+
+def _for_each(nodes: Sequence[ua.NodeId], distinct: list[ua.NodeId], answers: list[Decoded]) -> list[Decoded]:
+    if len(distinct) == len(nodes):
+        return answers
+    by_node = dict(zip(distinct, answers, strict=True))
+    return [by_node[node] for node in nodes]
 
 
 def _clock_warning(clock: Json) -> str | None:

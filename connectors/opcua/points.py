@@ -1,11 +1,13 @@
-"""A configured tag, and how the server's values become its samples."""
+"""Turns the server's values into the samples of a configured tag."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from asyncua import ua
 from msgspec.structs import replace
 
 from connectors.contract import Json, Sample, Tag, Unsuitable
+from connectors.json_paths import Steps, follow, format_path, leaves, parse_path
 from connectors.opcua.causes import cause_of, without_advice
 from connectors.opcua.decoding import NOT_FINITE, Flaw
 from connectors.opcua.model import ServerModel
@@ -28,14 +30,14 @@ class Point:
         """Why the latest bad sample was bad, if a person has to do something about it."""
         self.needs_review = False
         """Whether its feed must look at its next sample, even a good one. Each bad sample sets it."""
-        self._convert = to_engineering(settings)
+        self._convert = conversion_of(settings)
 
     def sample(self, value: Json, status: int, ticks: int, now: float) -> Sample:
         """The top two bits of a status say good (0), uncertain (1) or bad."""
         time = ticks / 1e7 - _SECONDS_FROM_1601_TO_1970 if ticks and 0 < ticks < _LAST_TICK else now
         if status and status >> 31:
             if isinstance(value, Flaw):
-                return self._unusable(str(value), time, now, is_fault=value is not NOT_FINITE)
+                return self._unusable(str(value), time, now, is_fault=value != NOT_FINITE)
             return self._unusable(cause_of(status), time, now)
         if value is None:
             return self._unusable("the server has no value for it", time, now)
@@ -61,7 +63,65 @@ class Point:
         """The server's unit and range are of the raw value, so they do not suit one that is rescaled."""
         settings = self.settings
         raw = not settings.scale and settings.bit is None and not settings.events
-        return raw and (settings.unit is None or settings.range is None)
+        return raw and settings.device_tells_range and (settings.unit is None or settings.range is None)
+
+
+class PartPoint(Point):
+    """A tag that is an element or a member of its node's value."""
+
+    __slots__ = ("_path",)
+
+    def __init__(self, name: str, settings: OpcUaTag) -> None:
+        super().__init__(name, settings)
+        self._path = parse_path(settings.value_path or "$")
+
+    def sample(self, value: Json, status: int, ticks: int, now: float) -> Sample:
+        flaw = value if isinstance(value, Flaw) else None
+        whole = value if flaw is None else flaw.remains
+        if whole is None or (status and status >> 31 and flaw is None):
+            return super().sample(value, status, ticks, now)
+        try:
+            part = follow(whole, self._path)
+        except LookupError:
+            found, absence = _end_of_path(whole, self._path)
+            if flaw is None or found is not None:
+                return self._unusable(f"{absence}; check the tag's `valuePath`", now, now, is_fault=True)
+            part = None
+        if flaw is None:
+            return super().sample(part, status, ticks, now)
+        if any(leaf is None for _, leaf in leaves(part)):
+            return super().sample(flaw, status, ticks, now)
+        return super().sample(part, flaw.status, ticks, now)
+
+
+def point_for(name: str, settings: OpcUaTag) -> Point:
+    return PartPoint(name, settings) if settings.path else Point(name, settings)
+
+
+def conversion_of(settings: OpcUaTag) -> Callable[[Json], Json] | None:
+    """From raw to engineering values, as `to_engineering`. An array is scaled element by element."""
+    convert = to_engineering(settings)
+    if convert is None or settings.scale is None:
+        return convert
+
+    def scale(raw: Json) -> Json:
+        return [scale(each) for each in raw] if type(raw) is list else convert(raw)
+
+    return scale
+
+
+def _end_of_path(whole: Json, path: Steps) -> tuple[Json, str]:
+    """The last thing that is on a path which leads nowhere, and what it lacks."""
+    depth, found = 0, whole
+    with suppress(LookupError):
+        for step in path:
+            depth, found = depth + 1, follow(found, (step,))
+    name, step = format_path(path[:depth]) or "the value", format_path(path[depth : depth + 1])
+    if isinstance(found, list):
+        return found, f"{name} has {len(found)} element(s), counted from 0, and so no {step}"
+    if isinstance(found, dict):
+        return found, f"{name} has no member {step}, only {', '.join(found) or 'none':.200}"
+    return found, f"{name} is neither an array nor a structure, and so has no {step}"
 
 
 async def describe(model: ServerModel, points: Sequence[tuple[Point, ua.NodeId]]) -> None:

@@ -35,6 +35,7 @@ _TOO_LARGE = {
     "BadEncodingLimitsExceeded",
     "BadNoContinuationPoints",
 }
+_NO_BROWSING = {"BadUserAccessDenied", "BadServiceUnsupported"}
 _CLOSING_SECONDS = 2.0
 
 
@@ -183,16 +184,21 @@ class Session:
         )
 
     async def browse(
-        self, nodes: Sequence[ua.NodeId], reference: int, inverse: bool = False, limit: int = 1000
+        self,
+        nodes: Sequence[ua.NodeId],
+        reference: int,
+        inverse: bool = False,
+        limit: int = 1000,
+        classes: int = 0,
     ) -> list[list[ua.ReferenceDescription]]:
-        """Each node's references of one kind, until there are `limit` of them."""
+        """Each node's references of one kind, to nodes of these classes or any, until there are `limit`."""
         direction = ua.BrowseDirection.Inverse if inverse else ua.BrowseDirection.Forward
         kind = ua.NodeId(reference)
 
         async def call(batch: list[ua.NodeId]) -> list[list[ua.ReferenceDescription]]:
             request = ua.BrowseRequest()
             request.Parameters.NodesToBrowse = [
-                ua.BrowseDescription(node, direction, kind, True, 0, ua.BrowseResultMask.All)
+                ua.BrowseDescription(node, direction, kind, True, classes, ua.BrowseResultMask.All)
                 for node in batch
             ]
             pages = await self.results(request, ua.BrowseResult)
@@ -203,6 +209,17 @@ class Session:
             return found
 
         return await self.batched("browse", nodes, call)
+
+    async def browse_if_allowed(
+        self, nodes: Sequence[ua.NodeId], reference: int, inverse: bool, limit: int, classes: int = 0
+    ) -> list[list[ua.ReferenceDescription]]:
+        """`browse`, which finds nothing for a login that may not browse."""
+        try:
+            return await self.browse(nodes, reference, inverse, limit, classes)
+        except ServiceFault as fault:
+            if fault.status.name not in _NO_BROWSING:
+                raise
+            return [[] for _ in nodes]
 
     async def _all_pages(self, page: ua.BrowseResult, limit: int) -> list[ua.ReferenceDescription]:
         references = list(page.References)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import ClassVar, Literal, Self, cast
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 
 from connectors.contract import Connector, ConnectorError
+from connectors.json_paths import JsonPath, Steps, parse_path
 from connectors.opcua.address import BrowsePath, parse_address
 from connectors.settings import ConfigPath, ConnectionSettings, Duration, Period, Place, Secret, TagSettings
 
@@ -16,10 +18,15 @@ DEFAULT_PORT = 4840
 
 
 class OpcUaTag(TagSettings):
-    """A variable on an OPC UA server, or the events of one of its objects."""
+    """A variable on an OPC UA server, a part of one, or the events of one of its objects."""
 
     address: str
     """The node's id, as `nsu=urn:oven;s=Temp`, or where ids are numbers its browse path, as `/Oven/Temp`."""
+    # Left out when not given, since a pending write rests on a digest of these settings.
+    value_path: JsonPath | None = Field(default=None, exclude_if=lambda given: given is None)
+    """An element or a member of the node's value, such as `[2]`, `[1][0]` or `Drives[0].Speed`."""
+    trust_index_range: bool = Field(default=False, exclude_if=lambda given: not given)
+    """Write this element of a node-opcua array even if the array may have a setter. Test it first."""
     events: bool = False
     """The samples are the node's alarms and events. `i=2253`, the Server object, has all of them."""
     sampling_interval: Duration | None = None
@@ -37,11 +44,29 @@ class OpcUaTag(TagSettings):
     def _events_are_not_numbers(self) -> Self:
         if self.events and (self.scale or self.data_type or self.server_deadband or self.bit is not None):
             raise ValueError("an event is not a number; remove `scale`, `bit`, `dataType`, `serverDeadband`")
+        if self.events and self.value_path:
+            raise ValueError("an event is always whole; remove `valuePath`")
         return self
 
     @property
+    def path(self) -> Steps:
+        """The steps of `valuePath`, with the 0 of `Zones.0` as an index."""
+        steps = parse_path(self.value_path or "$")
+        return tuple(int(step) if isinstance(step, str) and step.isdecimal() else step for step in steps)
+
+    @property
+    def fixed_path(self) -> Steps:
+        """As much of `path` as leads to the same place whatever the value is."""
+        return tuple(takewhile(lambda step: isinstance(step, str) or str(step).isdecimal(), self.path))
+
+    @property
+    def device_name(self) -> str:
+        return f"{self.address}{'' if self.value_path is None else _suffix(self.value_path)}"
+
+    @property
     def device_tells_range(self) -> bool:
-        return True
+        """An array's range is that of each element, but a structure's is not that of its members."""
+        return not any(isinstance(step, str) for step in self.path)
 
     @property
     def is_found_on_connecting(self) -> bool:
@@ -52,7 +77,7 @@ class OpcUaTag(TagSettings):
         return self.events
 
     def place(self, name: str) -> Place:
-        return Place(str(parse_address(self.address)))
+        return Place(str(parse_address(self.address)), tuple(map(str, self.fixed_path)))
 
     def guard_objection(self) -> str | None:
         return "it carries events, which have no current value to read" if self.events else None
@@ -60,12 +85,19 @@ class OpcUaTag(TagSettings):
     def write_objection(self) -> str | None:
         if self.events:
             return "it carries events"
+        if self.path != self.fixed_path:
+            return "its valuePath can lead to another element at any moment; give the index, counted from 0"
         if self.bit is not None:
             return (
                 "it is one bit of a word, and writing the word back could undo a change that the PLC "
                 "made meanwhile; give the bit a Boolean of its own in the PLC"
             )
         return None
+
+
+def _suffix(path: str) -> str:
+    path = path.removeprefix("$")
+    return path if path[:1] in "[." else f".{path}"
 
 
 class OpcUaConnection(ConnectionSettings):
@@ -159,6 +191,8 @@ class OpcUaConnection(ConnectionSettings):
 
         A browse path could lead to any id, so that pair is left to the `Locator` of the running link.
         """
+        if not first._replace(address=second.address).overlaps(second):
+            return False
         a, b = parse_address(first.address), parse_address(second.address)
         if isinstance(a, BrowsePath) or isinstance(b, BrowsePath):
             return a == b

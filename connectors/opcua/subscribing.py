@@ -3,17 +3,20 @@
 import struct
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 
 from asyncua import ua
 from asyncua.common.utils import Buffer
 
-from connectors.contract import LinkDown, Sample, Sink
+from connectors.contract import Json, LinkDown, Sample, Sink
 from connectors.opcua import alarms, events
 from connectors.opcua.alarm_memory import AlarmMemory
 from connectors.opcua.decoding import scalar_value
 from connectors.opcua.feed import Arrival, Feed, Located, Problems
-from connectors.opcua.points import Point
+from connectors.opcua.model import NodeValue
+from connectors.opcua.points import PartPoint, Point
 from connectors.opcua.resolver import Resolver
 from connectors.opcua.session import parse, parse_list
 from connectors.opcua.subscriptions import MonitoredItem, SkippedMessages, Subscriptions
@@ -26,6 +29,25 @@ _BUSY = {"BadRefreshInProgress", "BadServerTooBusy", "BadTooManyOperations", "Ba
 _UINT32 = struct.Struct("<I").unpack_from
 
 
+@dataclass
+class _SharedItem:
+    """A monitored item that feeds the parts of one value, and the whole of it if that is a tag too."""
+
+    node: ua.NodeId
+    shown: dict[Point, tuple[Json, str | None] | None] = field(default_factory=dict)
+    """The value and the cause that each tag was last given."""
+
+    def changes(self, value: Json, status: int, ticks: int, now: float) -> list[Arrival]:
+        """A part that is as it was gives no sample, just as a variable of its own would not."""
+        arrivals, shown = [], self.shown
+        for point, before in shown.items():
+            sample = point.sample(value, status, ticks, now)
+            if (state := (sample.value, sample.cause)) != before or type(point) is not PartPoint:
+                shown[point] = state
+                arrivals.append((point, status, sample))
+        return arrivals
+
+
 class SubscribingFeed(Feed):
     def __init__(
         self, resolver: Resolver, points: Sequence[Point], sink: Sink, problems: Problems, memory: AlarmMemory
@@ -35,7 +57,10 @@ class SubscribingFeed(Feed):
         self._memory = memory
         self._handles = {point: handle for handle, point in enumerate(points)}
         self._watched: list[Point | None] = [None] * len(points)
-        """By handle."""
+        """By handle, the tag of each item that has only one."""
+        self._shared: dict[int, _SharedItem] = {}
+        """By handle, the other items."""
+        self._sharing: dict[Point, int] = {}
         self._items: dict[Point, MonitoredItem] = {}
         self._dropped: list[MonitoredItem] = []
         """Still to be deleted on the server."""
@@ -65,15 +90,21 @@ class SubscribingFeed(Feed):
 
     async def _add(self, points: list[Located]) -> list[str | None]:
         await self._delete_dropped()
-        requests = [self._request(point, node) for point, node in points]
+        groups = _by_item(points)
+        requests = [self._request(group[0], node) for node, group in groups]
         items = await self._subscriptions.monitor(requests)
-        refusals: list[str | None] = []
-        for (point, _), request, item in zip(points, requests, items, strict=True):
+        refusals: dict[Point, str] = {}
+        for (node, group), request, item in zip(groups, requests, items, strict=True):
             if item.result.StatusCode.is_bad():
-                refusals.append(item.result.StatusCode.name)
+                refusals |= dict.fromkeys(group, item.result.StatusCode.name)
                 continue
-            refusals.append(None)
-            self._watched[self._handles[point]], self._items[point] = point, item
+            point, handle = group[0], request.RequestedParameters.ClientHandle
+            self._items |= dict.fromkeys(group, item)
+            if any(isinstance(each, PartPoint) for each in group):
+                self._shared[handle] = _SharedItem(node, dict.fromkeys(group))
+                self._sharing |= dict.fromkeys(group, handle)
+            else:
+                self._watched[handle] = point
             if point.settings.events:
                 key = alarms.memory_key(self._settings.url, point)
                 patience = self._settings.connect_timeout + self._subscriptions.interval
@@ -81,13 +112,20 @@ class SubscribingFeed(Feed):
             else:
                 self._note_revision(point, request.RequestedParameters, item.result)
         self._report_revisions()
-        return refusals
+        return [refusals.get(point) for point, _ in points]
 
     def _drop(self, point: Point) -> None:
         """Not every server revives an item when its node comes back, so it will be made afresh."""
         super()._drop(point)
-        self._watched[self._handles[point]] = None
-        self._dropped.append(self._items.pop(point))
+        item = self._items.pop(point)
+        if (handle := self._sharing.pop(point, None)) is None:
+            self._watched[self._handles[point]] = None
+        else:
+            del self._shared[handle].shown[point]
+            if self._shared[handle].shown:
+                return
+            del self._shared[handle]
+        self._dropped.append(item)
 
     async def _delete_dropped(self) -> None:
         if self._dropped:
@@ -133,27 +171,43 @@ class SubscribingFeed(Feed):
             self._deliver_alarms(tracker.tick(time.monotonic(), time.time()))
 
     async def _deliver_changes(self, body: bytes) -> None:
-        samples, unusual = await self._model.decode(partial(self._data_changes, body, time.time()))
-        if overflowed := [point for point, status, _ in unusual if status & _OVERFLOW == _OVERFLOW]:
+        now = time.time()
+        samples, unusual, wholes = await self._model.decode(partial(self._data_changes, body, now))
+        overflowed = [point for point, status, _ in unusual if status & _OVERFLOW == _OVERFLOW]
+        for shared, value in wholes:  # Only now, since decoding may take several tries.
+            if value.status & _OVERFLOW == _OVERFLOW:
+                overflowed += islice(shared.shown, 1)
+            if arrivals := shared.changes(*value, now):
+                samples.append([sample for _, _, sample in arrivals])
+                unusual += [each for each in arrivals if value.status or each[0].needs_review]
+        if overflowed:
             detail = f"{overflowed[0].tag.name} changes faster than it is sent; raise `queueSize`"
             self._sink.dropped("server-overflow", detail, len(overflowed))
         self._review(unusual)
         if samples:
             self._sink.deliver(samples)
 
-    def _data_changes(self, body: bytes, now: float) -> tuple[list[Sample], list[Arrival]]:
-        """The hot loop. Also gives the samples that need a second look."""
+    def _data_changes(
+        self, body: bytes, now: float
+    ) -> tuple[list[Sample | list[Sample]], list[Arrival], list[tuple[_SharedItem, NodeValue]]]:
+        """The hot loop. Also gives the samples that need a second look, and the values of shared items."""
         watched, data_value, nodes = self._watched, self._model.decoder.data_value, self._fed
-        samples, unusual, at, handles = [], [], 4, len(watched)
+        samples: list[Sample | list[Sample]] = []
+        unusual, wholes, at, handles = [], [], 4, len(watched)
         for _ in range(int.from_bytes(body[:4], "little", signed=True)):
             (handle,), at = _UINT32(body, at), at + 4
             point = watched[handle] if handle < handles else None
-            value, status, ticks, at = scalar_value(body, at) or data_value(body, at, point and nodes[point])
             if point:
-                samples.append(point.sample(value, status, ticks, now))
+                value, status, ticks, at = scalar_value(body, at) or data_value(body, at, nodes[point])
+                samples.append(sample := point.sample(value, status, ticks, now))
                 if status or point.needs_review:
-                    unusual.append((point, status or 0, samples[-1]))
-        return samples, unusual
+                    unusual.append((point, status or 0, sample))
+            else:
+                shared = self._shared.get(handle)
+                value, status, ticks, at = data_value(body, at, shared and shared.node)
+                if shared:
+                    wholes.append((shared, NodeValue(value, status or 0, ticks)))
+        return samples, unusual, wholes
 
     async def _deliver_events(self, body: bytes) -> None:
         # All are read before any is noted, so that a link lost half-way leaves none known but undelivered.
@@ -190,3 +244,16 @@ class SubscribingFeed(Feed):
                     self._deliver_alarms(tracker.give_up(time.time()))
                 warning = f"the server will not give the alarms that came while the link was down ({refusal})"
                 self._problems.report(point.tag.name, warning if refusal and tracker.has_met_alarms else None)
+
+
+def _by_item(points: list[Located]) -> list[tuple[ua.NodeId, list[Point]]]:
+    """The tags of each monitored item. Those on a node that has parts share one if they ask alike."""
+    parted = {node for point, node in points if isinstance(point, PartPoint)}
+    groups: dict[object, tuple[ua.NodeId, list[Point]]] = {}
+    for point, node in points:
+        tag = point.settings
+        key = (
+            (node, tag.sampling_interval, tag.server_deadband) if node in parted and not tag.events else point
+        )
+        groups.setdefault(key, (node, []))[1].append(point)
+    return list(groups.values())

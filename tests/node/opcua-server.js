@@ -4,7 +4,8 @@
 //
 // It serves the oven's variables in urn:oven, and TAGS more, nsu=urn:oven;s=T0 and up, of TYPE (Double),
 // which each rise by 0.125 HERTZ times a second. It prints one JSON object a line: {ready, thumbprint},
-// then {write, value, type} for each write that it accepts. It ends when its standard input closes.
+// then {write, value, type} for each write that it accepts, and for the variables of addParts the index
+// `range` that came with it and what the variable `holds` afterwards. It ends when its standard input closes.
 // ITEMS limits the monitored items of one subscription.
 const fs = require("fs");
 const os = require("os");
@@ -16,6 +17,62 @@ const loadType = process.argv[5] || "Double";
 const mostItems = Number(process.argv[6] || 0);
 const print = (line) => process.stdout.write(JSON.stringify(line) + "\n");
 console.log = console.error; // The library's own chatter stays off standard output.
+
+// Arrays and structures, whose parts can be tags.
+async function addParts(space, namespace, place) {
+  const plain = (value) => (ArrayBuffer.isView(value) ? Array.from(value) : value);
+  function record(node, name) {
+    const write = node.writeAttribute.bind(node);
+    node.writeAttribute = (context, request, done) => {
+      const { value, dataType } = request.value.value;
+      const sent = { write: name, value: plain(value), type: ua.DataType[dataType], range: request.indexRange.toEncodeableString() };
+      write(context, request, (error, status) => {
+        print({ ...sent, holds: plain(node.readValue().value.value) });
+        done(error, status);
+      });
+    };
+  }
+  function array(name, dataType, value, dimensions) {
+    const held = { dataType, value, dimensions, arrayType: dimensions ? "Matrix" : "Array" };
+    record(namespace.addVariable({ ...place(name), dataType, valueRank: dimensions?.length ?? 1, value: held }), name);
+  }
+  array("Profile", "Double", [10, 20, 30]);
+  array("Grid", "Int16", [1, 2, 3, 4, 5, 6], [2, 3]);
+  array("Buttons", "Boolean", [false, false]);
+
+  // Served by the program's own getter and setter, as most of node-opcua's examples are.
+  for (const name of ["Bound", "Trusted"]) {
+    let held = [10, 20, 30];
+    const get = () => new ua.Variant({ dataType: "Double", arrayType: "Array", value: held });
+    const set = (variant) => ((held = Array.from(variant.value)), ua.StatusCodes.Good);
+    record(namespace.addVariable({ ...place(name), dataType: "Double", valueRank: 1, minimumSamplingInterval: 100, value: { get, set } }), name);
+  }
+
+  function structure(browseName, fields) {
+    const type = namespace.createDataType({ browseName, isAbstract: false, subtypeOf: "Structure", partialDefinition: fields });
+    const encoding = namespace.addObject({ browseName: { name: "Default Binary", namespaceIndex: 0 }, typeDefinition: "DataTypeEncodingType" });
+    type.addReference({ referenceType: "HasEncoding", nodeId: encoding });
+    return type;
+  }
+  const double = ua.resolveNodeId("Double");
+  const tuning = structure("Tuning", [{ name: "Gain", dataType: double }]);
+  const drive = structure("Drive", [
+    { name: "Speed", dataType: double },
+    { name: "Status", dataType: ua.resolveNodeId("UInt16") },
+    { name: "Tuning", dataType: tuning.nodeId },
+  ]);
+  delete space.$$extraDataTypeManager; // The library gathers its types once, and has no public way to add one.
+  await ua.ensureDatatypeExtracted(space);
+  const made = (speed) => space.constructExtensionObject(drive, { speed, status: 4, tuning: { gain: 0.5 } });
+  const variable = (name, value, more) =>
+    namespace.addVariable({ ...place(name), dataType: drive.nodeId, value: { dataType: "ExtensionObject", value, ...more }, valueRank: more ? 1 : -1 });
+  record(variable("Sealed", made(900)), "Sealed");
+  record(variable("Drives", [made(100), made(200)], { arrayType: "Array" }), "Drives");
+  const fan = variable("Fan", made(1200)); // Each of its members has a node of its own.
+  fan.bindExtensionObject(made(1200), { createMissingProp: true });
+  record(fan, "Fan");
+  for (const member of fan.getComponents()) record(member, `Fan.${member.browseName.name}`);
+}
 
 async function addPlant(space) {
   const namespace = space.registerNamespace("urn:oven");
@@ -50,6 +107,8 @@ async function addPlant(space) {
   add("Batch", "String", "0042");
   add("Zones", "Double", [1, 2]);
   add("Mode", namespace.addEnumerationType({ browseName: "Mode", enumeration: ["Off", "Bake"] }), 1, "Int32");
+
+  await addParts(space, namespace, place);
 
   const add2 = namespace.addMethod(oven, {
     browseName: "Add",

@@ -77,3 +77,11 @@ class NodePlc:
 
     def written(self, name):
         return [line["value"] for line in self._lines() if line.get("write") == name]
+
+    def received(self, name):
+        """For an array or a structure: each write's index range, its value, and what was held afterwards."""
+        return [
+            (line["range"], line["value"], line["holds"])
+            for line in self._lines()
+            if line.get("write") == name
+        ]

@@ -6,7 +6,7 @@ import pytest
 
 from connectors.contract import ConnectorError
 from connectors.opcua.settings import OpcUaConnection, OpcUaTag
-from support.plc import plc  # noqa: F401
+from support.plc import NodePlc, plc  # noqa: F401
 from support.sink import RecordingSink
 from support.waiting import eventually
 
@@ -66,6 +66,12 @@ class Gateway:
             async with self.connected(*arguments, **settings):
                 pass
         return str(caught.value)
+
+
+@pytest.fixture(scope="session")
+def node_plc():
+    with NodePlc(tags=1200, items_per_subscription=500) as server:
+        yield server
 
 
 @pytest.fixture

@@ -10,12 +10,6 @@ from gateway.sim.profiles import Profile
 from support.plc import NodePlc, running_plc
 
 
-@pytest.fixture(scope="module")
-def node_plc():
-    with NodePlc(tags=1200, items_per_subscription=500) as server:
-        yield server
-
-
 @pytest.fixture
 async def simulator():
     async with running_plc() as plc:
