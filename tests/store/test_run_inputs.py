@@ -4,12 +4,14 @@ import random
 import sqlite3
 from contextlib import closing
 
+import msgspec
 import pytest
 
 from gateway.core.identity import OWNER
 from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.upkeep import prune
 from gateway.store.database import request_repair
+from gateway.store.packing import pack, unpack
 from gateway.store.salvage import ENDED_RUNS
 from support.gateway import finished, running
 from support.listener import listening
@@ -83,3 +85,12 @@ async def test_a_run_does_not_go_on_without_it(tmp_path, config, broker, has_end
         assert (ENDED_RUNS in (await site.told("state.db was damaged")).text) == has_ended
         assert site.gateway.writes.is_stopped != has_ended
         assert await site.gateway.reviews.awaiting(OWNER) == []
+
+
+@pytest.mark.parametrize("length", [10, 1000, 100_000])
+def test_a_packed_value_comes_back_whole_or_says_that_it_is_damaged(length):
+    value = msgspec.json.encode(list(range(length)))
+    stored = pack(value)
+    assert unpack(stored) == value
+    with pytest.raises(msgspec.DecodeError):
+        msgspec.json.decode(unpack(stored[:-9] + bytes(9)))
