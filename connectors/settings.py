@@ -4,7 +4,7 @@ import ipaddress
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 from urllib.parse import urlsplit
@@ -221,12 +221,11 @@ class TagSettings(ValueSettings):
         """The tags that this entry always gives. A family's are known only as they arrive."""
         return [entry]
 
-    def may_give(self, name: str) -> bool:
+    def may_give(self, entry: str, name: str) -> bool:
         """Whether a tag of this name could arrive as a member of this family."""
         return False
 
-    @property
-    def name_prefix(self) -> str:
+    def name_prefix(self, entry: str) -> str:
         """What the names of all this family's members start with."""
         return ""
 
@@ -263,7 +262,7 @@ class TagSettings(ValueSettings):
         """Whether its samples are occurrences, such as alarms, and not values that hold until the next."""
         return False
 
-    def place(self, name: str) -> Place:
+    def place(self, entry: str, name: str) -> Place:
         """Where the tag of this name is read."""
         return Place(self.address)
 
@@ -277,8 +276,8 @@ class TagSettings(ValueSettings):
         """What is subscribed to, on a broker."""
         return None
 
-    def names_fed_by(self, entry: str, topic: str) -> list[str]:
-        """The tags of this entry that a message on that topic would set."""
+    def names_fed_by(self, entry: str, topic: str, known: Iterable[str]) -> list[str]:
+        """The tags that a message on that topic could set. Where its payload names them: of those `known`."""
         return []
 
     def guard_objection(self) -> str | None:

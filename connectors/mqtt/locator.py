@@ -14,6 +14,7 @@ class MqttLocator:
     def locate(self, tag: str) -> Location | None:
         if self.server is None or (origin := self._directory.origin(tag)) is None:
             return None
-        settings, address, field = origin
-        part = (field or "",) if settings.is_sparkplug else settings.place(tag).part
+        entry, address, field = origin
+        settings = self._directory.entries[entry]
+        part = (field or "",) if settings.is_sparkplug else settings.place(entry, tag).part
         return Location(self._endpoint, self.server, address, part)

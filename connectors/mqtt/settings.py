@@ -159,11 +159,10 @@ class MqttTag(TagSettings):
             return []
         return [f"{entry}.{field}" for field in self.fields] or [entry]
 
-    def may_give(self, name: str) -> bool:
+    def may_give(self, entry: str, name: str) -> bool:
         return self.is_family and self._split(name) is not None
 
-    @property
-    def name_prefix(self) -> str:
+    def name_prefix(self, entry: str) -> str:
         return re.split("[+#]", self.pattern)[0]
 
     def value_settings(self, name: str | None = None) -> list[ValueSettings]:
@@ -178,7 +177,7 @@ class MqttTag(TagSettings):
     def device_tells_range(self) -> bool:
         return self.is_sparkplug
 
-    def place(self, name: str) -> Place:
+    def place(self, entry: str, name: str) -> Place:
         topic, field = (self.is_family and self._split(name)) or (self.address, self.metric)
         if self.is_sparkplug:
             return Place(topic, (field or "",))
@@ -193,7 +192,7 @@ class MqttTag(TagSettings):
         paths = (steps for steps, value in leaves(self.command_payload) if value == VALUE_PLACEHOLDER)
         return Place(self.command_topic, tuple(map(str, next(paths, ()))))
 
-    def names_fed_by(self, entry: str, topic: str) -> list[str]:
+    def names_fed_by(self, entry: str, topic: str, known: Iterable[str]) -> list[str]:
         if not topics.matches(self.pattern, topic):
             return []
         return [self.tag(entry, topic, field).name for field in self.fields or (None,)]

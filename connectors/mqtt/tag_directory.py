@@ -66,12 +66,12 @@ class TagDirectory:
             del self._tags[name]
         return {self._member_addresses.pop(name, name) for name in gone}
 
-    def origin(self, name: str) -> tuple[MqttTag, str, str | None] | None:
+    def origin(self, name: str) -> tuple[str, str, str | None] | None:
         """A tag's entry, its topic or Sparkplug address, and its field or metric. None if never seen."""
         if entry := self._declared.get(name):
             settings = self.entries[entry]
-            return settings, settings.address, name[len(entry) + 1 :] if settings.fields else settings.metric
+            return entry, settings.address, name[len(entry) + 1 :] if settings.fields else settings.metric
         if member := self._tags.get(name):
             address = self._member_addresses.get(name, name)
-            return self.entries[member.entry], address, None if address == name else name[len(address) + 1 :]
+            return member.entry, address, None if address == name else name[len(address) + 1 :]
         return None

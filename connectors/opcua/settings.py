@@ -76,7 +76,7 @@ class OpcUaTag(TagSettings):
     def carries_events(self) -> bool:
         return self.events
 
-    def place(self, name: str) -> Place:
+    def place(self, entry: str, name: str) -> Place:
         return Place(str(parse_address(self.address)), tuple(map(str, self.fixed_path)))
 
     def guard_objection(self) -> str | None:

@@ -178,13 +178,14 @@ class _StandInConnection:
 
     def locate(self, tag: str) -> Location | None:
         settings, endpoint = self._plant.settings_of(tag), self._settings.endpoint
-        return Location(endpoint, endpoint, *settings.place(tag)) if settings else None
+        entry = self._plant.maker.index.entry_of(tag) or ""
+        return Location(endpoint, endpoint, *settings.place(entry, tag)) if settings else None
 
     async def target(self, tag: str) -> Target:
         self.require_up()
         settings = self._plant.settings_of(tag)
         assert settings
-        address, part = settings.command_place or settings.place(tag)
+        address, part = settings.command_place or settings.place(tag, tag)
         return _StandInTarget(
             self._plant, tag, self._settings.endpoint, f"{address}#{'.'.join(part)}" if part else address
         )

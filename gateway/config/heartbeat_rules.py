@@ -32,10 +32,11 @@ def check_heartbeats(
 def _may_share_address(config: Config, tags: TagDirectory, *pair: str) -> bool:
     servers, places = [], list[list[Place]]()
     for name in pair:
-        tag = config.tags.get(tags.entry_of(name) or "")
+        entry = tags.entry_of(name) or ""
+        tag = config.tags.get(entry)
         if tag is None or tag.connection not in config.connections:
             return False  # that entry has an error of its own
         servers.append(config.connections[tag.connection])
-        places.append([place for place in (tag.place(name), tag.command_place) if place])
+        places.append([place for place in (tag.place(entry, name), tag.command_place) if place])
     server, other = servers
     return server.is_one_server(other) and any(server.may_overlap(a, b) for a, b in product(*places))

@@ -30,13 +30,13 @@ class TagDirectory:
                 if self.fixed.setdefault(name, entry) != entry:
                     self.clashes.append((entry, name))
         self._sorted = sorted(self.fixed)
-        self.prefixes = {entry: tags[entry].name_prefix for entry in self.families}
+        self.prefixes = {entry: tags[entry].name_prefix(entry) for entry in self.families}
         """What the names of each family's members start with."""
 
     def entry_of(self, name: str) -> str | None:
         if name in self.fixed:
             return self.fixed[name]
-        return next((entry for entry in self.families if self.entries[entry].may_give(name)), None)
+        return next((entry for entry in self.families if self.entries[entry].may_give(entry, name)), None)
 
     def select(self, selector: str) -> tuple[list[str], list[str]]:
         """The fixed tags that a name, glob or family means, and the families that it may reach into."""

@@ -25,7 +25,7 @@ def topic_objection(topic: str, tags: Mapping[str, TagSettings], guard_tags: fro
     for entry, tag in tags.items():
         if (command := tag.command_place) and command.address == topic:
             return f"{topic!r:.200} is the command topic of {entry}; use a write function"
-        if not guard_tags.isdisjoint(tag.names_fed_by(entry, topic)):
+        if not guard_tags.isdisjoint(tag.names_fed_by(entry, topic, guard_tags)):
             return f"{topic!r:.200} feeds {entry}, which a guard reads"
     return None
 
@@ -52,8 +52,11 @@ class PublishSettings(RequestSettings):
 
     def operation(self, name: str, wiring: Wiring) -> Operation:
         def heard_as(topic: str) -> list[str]:
-            tags = wiring.tags.settings
-            return [heard for entry, tag in tags.items() for heard in tag.names_fed_by(entry, topic)]
+            return [
+                heard
+                for entry, tag in wiring.tags.settings.items()
+                for heard in tag.names_fed_by(entry, topic, (sample.tag.name for sample in wiring.tags))
+            ]
 
         return replace(
             super().operation(name, wiring), connection=self.connection, supersedes=True, heard_as=heard_as

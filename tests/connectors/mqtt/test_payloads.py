@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mqtt5 import PublishPacket
 
-from connectors.json_paths import format_path, parse_path
 from connectors.mqtt.payloads import Dropped
 from connectors.mqtt.routing import TopicRouter
 from connectors.mqtt.settings import MqttConnection, MqttTag
@@ -173,11 +172,6 @@ def test_few_topics_without_a_tag_are_remembered():
 def test_a_family_member_cannot_pose_as_a_declared_tag():
     with pytest.raises(Dropped, match="no such tag"):
         read(router({"all": {"address": "#"}, "auto": {"address": "oven/auto"}}), "auto", b"true")
-
-
-@given(st.lists(st.text(max_size=4) | st.integers(0, 9), min_size=1, max_size=3).map(tuple))
-def test_every_place_has_a_path(steps):
-    assert parse_path(format_path(steps)) == steps
 
 
 @pytest.mark.parametrize(

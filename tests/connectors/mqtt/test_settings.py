@@ -67,7 +67,7 @@ def test_names_of_entries_and_of_family_members():
     assert tag("a", fields={"kw": "p"}).names("x") == ["x.kw"]
     meter = tag("power/{line}/+", fields={"kw": {"path": "p", "unit": "kW"}})
     assert meter.names("meter") == []
-    assert not meter.may_give("power/1/m.2")
+    assert not meter.may_give("meter", "power/1/m.2")
     member = meter.tag_named("meter", "power/1/m.2.kw")
     assert (member.name, member.entry, member.unit, member.labels) == (
         "power/1/m.2.kw",
@@ -75,7 +75,7 @@ def test_names_of_entries_and_of_family_members():
         "kW",
         {"line": "1"},
     )
-    assert tag("spBv1.0/Plant/Edge").may_give("spBv1.0/Plant/Edge.Oven/Temp")
+    assert tag("spBv1.0/Plant/Edge").may_give("edge", "spBv1.0/Plant/Edge.Oven/Temp")
 
 
 def test_what_a_guard_may_read_and_a_function_may_write():
