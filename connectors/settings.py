@@ -4,7 +4,7 @@ import ipaddress
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 from urllib.parse import urlsplit
@@ -42,6 +42,11 @@ class Settings(BaseModel):
 def bare_value_means(key: str) -> Any:
     """A validator for a settings class, which lets the value of one key stand for the whole mapping."""
     return model_validator(mode="before")(lambda data: data if isinstance(data, Mapping) else {key: data})
+
+
+def is_unset(given: object) -> bool:
+    """The `exclude_if` of a setting that is added after a release. Approvals rest on a digest of the rest."""
+    return given is None
 
 
 def never_blank(*fields: str) -> Any:
@@ -196,6 +201,12 @@ class Place(NamedTuple):
     def overlaps(self, other: "Place") -> bool:
         """Whether they are the same, or one is a part of the other."""
         return self.address == other.address and all(map(str.__eq__, self.part, other.part))
+
+
+def entries_naming(name: str) -> Iterator[str]:
+    """Each ENTRY for which a name is ENTRY.KEY, the longest first: the first such family owns the name."""
+    while name := name.rpartition(".")[0]:
+        yield name
 
 
 class TagSettings(ValueSettings):

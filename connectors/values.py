@@ -1,10 +1,13 @@
 """Between raw and engineering values, the same for every protocol."""
 
 import math
+import re
+import struct
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from typing import get_args
 
 import msgspec
 
@@ -12,6 +15,10 @@ from connectors.contract import Json, Quality, Unsuitable
 from connectors.settings import Scale, ValueSettings
 
 _LARGEST = sys.float_info.max
+_SINGLE = struct.Struct("f")
+_DECIMAL = re.compile(r"\s*[-+]?(?:(0|[1-9]\d{0,14})|\d*\.\d+(?:[eE][-+]?\d+)?|\d+[eE][-+]\d+)\s*", re.ASCII)
+_BARE_EXPONENT = re.compile(r"\s*(\d)\d*[eE]\d+\s*")
+"""Hex such as 01E2 looks like this. A program that prints an exponent writes a point or a sign."""
 _BOOLEANS = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 
 
@@ -28,14 +35,29 @@ def as_number(value: Json) -> int | float:
     if (type(value) is float or type(value) is int) and -_LARGEST <= value <= _LARGEST:
         return value
     with suppress(ValueError, OverflowError):
-        if isinstance(value, str):
+        if isinstance(value, str) and "_" not in value and not _is_hex(value, only_if_padded=True):
             number = int(value) if value.strip().lstrip("+-").isdigit() else float(value)
             if math.isfinite(number):
                 return number
     raise Unsuitable(f"{value!r:.60} is not a finite number")
 
 
+def _is_hex(text: str, only_if_padded: bool) -> bool:
+    match = _BARE_EXPONENT.fullmatch(text)
+    return match is not None and (match[1] == "0" or not only_if_padded)
+
+
+def quoted_number(text: str) -> int | float | None:
+    """The number that text plainly spells. None for anything that may be a code, such as 0042 or 1E2."""
+    if (match := _DECIMAL.fullmatch(text)) is None:
+        return None
+    number = int(text) if match[1] else float(text)
+    return number if math.isfinite(number) else None
+
+
 def as_integer(value: Json) -> int:
+    if isinstance(value, str) and _is_hex(value, only_if_padded=False):
+        raise Unsuitable(f"{value!r:.60} is not a whole number; it may be hex")
     number = as_number(value)
     if number != int(number):
         raise Unsuitable(f"{number} is not a whole number")
@@ -55,7 +77,37 @@ def quality_of(code: Json) -> Quality:
         return "uncertain" if word.startswith("uncertain") else "bad"
     if code is True or code in range(192, 256):
         return "good"
-    return "uncertain" if code in range(64, 128) else "bad"
+    return "uncertain" if code in range(64, 128) else status_quality(code) or "bad"
+
+
+def status_quality(status: Json) -> Quality | None:
+    """Reads an OPC UA status as JSON has it: a number, a name or `{Code, Symbol}`. None for anything else.
+
+    A bare number below 2**30 is good in OPC UA, but could be any device's code for anything.
+    """
+    if isinstance(status, dict):
+        return "good" if status.get("Code") == 0 else status_quality(status.get("Symbol", status.get("Code")))
+    if isinstance(status, str):
+        return next((quality for quality in get_args(Quality) if status.startswith(quality.title())), None)
+    if type(status) is int and 2**30 <= status < 2**32:
+        return "bad" if status >> 31 else "uncertain"
+    return None
+
+
+def error_quality(error: Json) -> Quality:
+    """Reads what a device sends only on failure: all is well if it is empty, zero, or says so."""
+    if not error or (isinstance(error, str) and error.lower() in ("0", "ok", "good", "none", "false")):
+        return "good"
+    return status_quality(error) or "bad"
+
+
+def shortest_float(value: float) -> float:
+    """The shortest decimal that is the same 32-bit number, so that 0.1 is not 0.10000000149."""
+    for form in (".6g", ".7g", ".8g"):
+        short = float(format(value, form))
+        if _SINGLE.unpack(_SINGLE.pack(short))[0] == value:
+            return short
+    return float(format(value, ".9g"))
 
 
 CONVERSIONS: dict[str, Callable[[Json], Json]] = {

@@ -7,7 +7,7 @@ from functools import partial
 
 from connectors.contract import Sample, Sink
 from connectors.mqtt.link import BrokerLink, MqttMessage
-from connectors.mqtt.payloads import Dropped
+from connectors.mqtt.payloads import Dropped, samples_in
 from connectors.mqtt.receipts import Receipts
 from connectors.mqtt.routing import TopicRouter
 
@@ -38,13 +38,15 @@ class Intake:
                     raise Dropped("payload too large", f"it is over maxPayloadBytes, {limit:,}")
                 item = (known(message.topic) or route(message.topic))(message, now)
             except Dropped as drop:
-                self._sink.dropped(drop.reason, f"{message.topic:.200}: {drop.detail}")
-                continue
+                self._sink.dropped(drop.reason, f"{message.topic:.200}: {drop.detail}", drop.count)
+                item = drop.rest or []
             if message.retain or message.duplicate or (backlog and link.session_present):
-                for sample in item if isinstance(item, list) else [item]:
+                for sample in samples_in(item):
                     sample.replayed, sample.retained = True, message.retain
-            if item:
+            if isinstance(item, Sample):
                 batch.append(item)
+            elif item:
+                batch += item if isinstance(item, tuple) else [item]
         self._deliver(link, batch, packet_ids)
         if self._router.directory.is_due_a_sweep:
             self._router.sweep(self._sink.holds)

@@ -14,7 +14,5 @@ class MqttLocator:
     def locate(self, tag: str) -> Location | None:
         if self.server is None or (origin := self._directory.origin(tag)) is None:
             return None
-        entry, address, field = origin
-        settings = self._directory.entries[entry]
-        part = (field or "",) if settings.is_sparkplug else settings.place(entry, tag).part
-        return Location(self._endpoint, self.server, address, part)
+        settings, address, member = origin
+        return Location(self._endpoint, self.server, address, settings.part(member))

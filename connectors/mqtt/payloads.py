@@ -1,58 +1,82 @@
-"""Decodes a plain MQTT message's bytes into samples."""
+"""Reads the pieces of an MQTT payload: its text, JSON, bytes and times, and the sample that they make."""
 
+import base64
 import json
+import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
-from operator import attrgetter
-from types import MethodType
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, TypeAlias
 
 import msgspec
 
 from connectors.contract import Json, Quality, Sample, Tag, Unsuitable
-from connectors.json_paths import Steps, follow, parse_path
 from connectors.mqtt.link import MqttMessage
-from connectors.mqtt.settings import MqttTag
-from connectors.values import as_number, quality_of, to_engineering
+from connectors.values import as_number
 
 MAX_JSON_DEPTH = 64
 
-Decoder: TypeAlias = Callable[[MqttMessage, float], Sample | list[Sample]]
+Decoded: TypeAlias = Sample | list[Sample] | tuple[Sample | list[Sample], ...]
+"""One item of a `Batch`, or a tuple of them from a message that has several samples of one tag."""
+Decoder: TypeAlias = Callable[[MqttMessage, float], Decoded]
 """Takes a message and the time it was received. Raises Dropped."""
 
-_Scalar: TypeAlias = float | Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | bool | str
-_MISSING = object()
-_NOT_JSON = (ValueError, RecursionError)
-_NON_FINITE = [sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")]
-_WORDS = {"true": True, "false": False, "null": None} | dict.fromkeys(_NON_FINITE)
+Scalar: TypeAlias = float | Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | bool | str
+MISSING = object()
+NOT_JSON = (ValueError, RecursionError)
+NOT_FINITE = r"[-+]?(?:[qs]?nan(?:\(\w*\))?|inf(?:inity)?|ovf|1\.#[a-z]+\d*)"
+"""What the `printf` of glibc, Windows or Arduino makes of a number that is none, in any case."""
+QUOTED_NOT_FINITE = frozenset(
+    sign + word for sign in ("", "+", "-") for word in ("nan", "NaN", "NAN", "inf", "Inf", "Infinity")
+)
+"""Only these, since text such as the log level INF is no failed number."""
+
+_WORDS = {"true": True, "false": False, "null": None}
+_NOT_FINITE = re.compile(NOT_FINITE)
+# A string is matched, to be passed over. Its end is optional, or one without would cost quadratic time.
+_NO_VALUE = re.compile(
+    r'("(?:[^"\\]++|\\.)*+"?)'
+    rf"""|([:,\[])\s*+(?:{NOT_FINITE}|null|none|undefined|(?<=:)|(?<=: ))(?=\s*+[,\]}}])""",
+    re.IGNORECASE | re.DOTALL,
+)
+_HEX_PUNCTUATION = re.compile(r"\b0[xX]|(?<=\w)[:,-]")
 _PER_SECOND = {None: 1.0, "s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _LAST_SECOND = 1e11  # in the year 5138, and as milliseconds in 1973
-_decode_scalar = msgspec.json.Decoder(_Scalar).decode
+_decode_scalar = msgspec.json.Decoder(Scalar).decode
 
 
 class Dropped(Exception):
-    """A message that gives no sample."""
+    """A message that gives no sample, or so many items of one. `rest` is then what its other items gave."""
 
-    def __init__(self, reason: str, detail: str) -> None:
+    def __init__(self, reason: str, detail: str, count: int = 1, rest: Decoded | None = None) -> None:
         self.reason = reason
         self.detail = detail
+        self.count = count
+        self.rest = rest
 
 
-def _text(payload: bytes) -> str:
+def samples_in(decoded: Decoded) -> list[Sample]:
+    if isinstance(decoded, tuple):
+        return [sample for item in decoded for sample in samples_in(item)]
+    return decoded if isinstance(decoded, list) else [decoded]
+
+
+def text_of(payload: bytes) -> str:
     try:
         return payload.decode("utf-8-sig").rstrip("\0")  # firmware in C often sends the terminator too
     except UnicodeDecodeError:
         raise Dropped("undecodable payload", "it is not UTF-8 text") from None
 
 
-def _document(payload: bytes) -> Json:
-    """The payload as JSON, with null for NaN and infinity."""
+@lru_cache(maxsize=1)  # for the other entries on the same topic
+def document_of(payload: bytes) -> Json:
+    """The payload as JSON, with null for NaN, infinity and a value that is left blank. Raises Dropped."""
     try:
         return msgspec.json.decode(payload)
-    except _NOT_JSON:
-        text = _text(payload)
+    except NOT_JSON:
+        text = _NO_VALUE.sub(lambda match: match[1] or f"{match[2]}null", text_of(payload))
     try:
         return msgspec.json.decode(msgspec.json.encode(json.loads(text)))
     except RecursionError:
@@ -65,9 +89,10 @@ def _too_deep() -> Dropped:
     return Dropped("JSON too deep", f"it has more than {MAX_JSON_DEPTH} levels")
 
 
-def _checked(value: Json) -> Json:
-    if isinstance(value, int) and abs(value) > sys.float_info.max:
-        return None
+def checked(value: Json) -> Json:
+    """The value, or None for an integer that no float can hold. Raises Dropped if it is too deep."""
+    if type(value) is not dict and type(value) is not list:
+        return None if type(value) is int and abs(value) > sys.float_info.max else value
     level = [value]
     for _ in range(MAX_JSON_DEPTH + 1):
         containers = [each for each in level if isinstance(each, dict | list)]
@@ -82,39 +107,44 @@ def _checked(value: Json) -> Json:
 def whole_value(payload: bytes) -> Json:
     """A number, a boolean or JSON if the payload is one, and otherwise its text."""
     if payload[:1] == b"{":
-        document = _document(payload)
-        return _checked(document) if payload.count(b"{") + payload.count(b"[") > MAX_JSON_DEPTH else document
+        document = document_of(payload)
+        return checked(document) if payload.count(b"{") + payload.count(b"[") > MAX_JSON_DEPTH else document
     if not payload[:1].isalpha():
         try:
-            return _decode_scalar(payload)
-        except _NOT_JSON:
+            value = _decode_scalar(payload)
+            return None if type(value) is str and value in QUOTED_NOT_FINITE else value
+        except NOT_JSON:
             pass
-    text = _text(payload)
+    text = text_of(payload)
     word = text.strip().lower()
     if not word:
         raise Dropped("empty payload", "there is no value in it")
-    if word in _WORDS:
-        return _WORDS[word]
+    if word in _WORDS or _NOT_FINITE.fullmatch(word):
+        return _WORDS.get(word)
     if word[0].isalpha():
         return text
     try:
-        return _checked(_document(payload))
+        return checked(document_of(payload))
     except Dropped:
         if word.startswith(("{", "[[", "[{")):  # broken JSON, where "[WARN] Motor hot" is text
             raise
         return text
 
 
-def _quality(code: Json, good: Sequence[Json] | None) -> Quality:
-    if code is _MISSING:
-        return "uncertain"
-    if good is None:
-        return quality_of(code)
-    return "good" if code in good else "bad"
+def bytes_of(value: Json, is_base64: bool) -> bytes:
+    """The bytes that a payload gives as they are, as a list, or as hex or base64 text. Raises Unsuitable."""
+    with suppress(ValueError, TypeError):
+        if isinstance(value, bytes | list):
+            return bytes(value)
+        if isinstance(value, str):
+            if is_base64:
+                return base64.b64decode(value.strip(), validate=True)
+            return bytes.fromhex(_HEX_PUNCTUATION.sub(" ", value))
+    raise Unsuitable(f"{value!r:.60} is not bytes in {'base64' if is_base64 else 'hex'}")
 
 
 def time_of(stamp: Json, time_format: str | None, received: float) -> float:
-    """Epoch seconds. A device's time is only for show, so one that cannot be read costs no sample."""
+    """A device's timestamp as epoch seconds. One that cannot be read gives way to the time of arrival."""
     try:
         if type(stamp) in (int, float) and time_format in _PER_SECOND:
             seconds: float = stamp / _PER_SECOND[time_format]
@@ -129,51 +159,6 @@ def time_of(stamp: Json, time_format: str | None, received: float) -> float:
     except (ValueError, TypeError, OverflowError, OSError, Unsuitable):
         return received
     return seconds if 0 <= seconds < _LAST_SECOND else received
-
-
-def _struct(paths: Sequence[Steps]) -> tuple[type, dict[Steps, str]]:
-    """A type with only these places in it, and the attribute that reaches each."""
-    fields: list[tuple[str, Any]] = []
-    keys: dict[str, str] = {}
-    attributes: dict[Steps, str] = {}
-    for index, key in enumerate(dict.fromkeys(path[0] for path in paths)):
-        name, inner = f"f{index}", [path[1:] for path in paths if path[0] == key]
-        if not isinstance(key, str) or (any(inner) and not all(inner)):
-            raise ValueError("a list, or a value inside another")
-        kind, deeper = _struct(inner) if any(inner) else (_Scalar, {(): ""})
-        fields.append((name, kind))
-        keys[name] = key
-        attributes |= {(key, *rest): f"{name}.{tail}".rstrip(".") for rest, tail in deeper.items()}
-    return msgspec.defstruct("Payload", fields, rename=keys, gc=False), attributes
-
-
-def _extractor(paths: tuple[Steps, ...]) -> Callable[[bytes], Sequence[Json]]:
-    """Gives the value at each path, or _MISSING. It skips the rest of a payload that is as expected."""
-
-    def extract_any(payload: bytes) -> Sequence[Json]:
-        document, values = _document(payload), []
-        for path in paths:
-            try:
-                values.append(_checked(follow(document, path)))
-            except LookupError:
-                values.append(_MISSING)
-        return values
-
-    try:
-        struct, attributes = _struct(paths)
-        decode: Callable[[bytes], object] = msgspec.json.Decoder(struct).decode
-    except (ValueError, IndexError):
-        return extract_any
-    # With one name, attrgetter would give no tuple.
-    pick = attrgetter(*(attributes[path] for path in paths), attributes[paths[0]])
-
-    def extract(payload: bytes) -> Sequence[Json]:
-        try:
-            return pick(decode(payload))
-        except _NOT_JSON:
-            return extract_any(payload)
-
-    return extract
 
 
 def sample_of(
@@ -205,85 +190,5 @@ def sample_of(
 def quality_cause(code: Json) -> str:
     """Why a sample with this quality code is not good."""
     return (
-        "the payload has no quality" if code is _MISSING else f"the device gives its quality as {code!r:.60}"
+        "the payload has no quality" if code is MISSING else f"the device gives its quality as {code!r:.60}"
     )
-
-
-class _Field(NamedTuple):
-    path: str
-    quality_path: str | None
-    convert: Callable[[Json], Json] | None
-
-
-def decoder(settings: MqttTag, tags: Sequence[Tag]) -> Decoder:
-    """For one topic. `tags` has one tag for each of the entry's fields, or else just one.
-
-    Topics of one shape share a function, bound to their tags: with a closure each, thousands of topics
-    would not fit the processor's cache.
-    """
-    if not (settings.fields or settings.value_path or settings.time_path or settings.quality_path):
-        return MethodType(_whole_decoder(settings.data_type == "text", to_engineering(settings)), tags[0])
-    fields = tuple(
-        _Field(field.path, field.quality_path or settings.quality_path, to_engineering(field))
-        for field in settings.fields.values()
-    ) or (_Field(settings.value_path or "$", settings.quality_path, to_engineering(settings)),)
-    good = None if settings.good_quality is None else tuple(settings.good_quality)
-    decode = _json_decoder(fields, settings.time_path, settings.time_format, good)
-    return MethodType(decode, tags if settings.fields else tags[0])
-
-
-@lru_cache(maxsize=4096)
-def _whole_decoder(is_text: bool, convert: Callable[[Json], Json] | None) -> Callable[..., Sample]:
-    read = _text if is_text else whole_value
-
-    def decode(tag: Tag, message: MqttMessage, now: float) -> Sample:
-        return sample_of(tag, read(message.payload), convert, "good", now, now)
-
-    return decode
-
-
-@lru_cache(maxsize=4096)
-def _json_decoder(
-    fields: tuple[_Field, ...], time_path: str | None, time_format: str | None, good: tuple[Json, ...] | None
-) -> Callable[..., Sample | list[Sample]]:
-    places: dict[Steps, int] = {}
-
-    def place(path: str | None) -> int | None:
-        return places.setdefault(parse_path(path), len(places)) if path else None
-
-    members = [(place(field.path) or 0, place(field.quality_path), field.convert) for field in fields]
-    time_at, extract = place(time_path), _extractor(tuple(places))
-    takes_milliseconds = time_format in (None, "ms")
-    as_it_comes = members == [(0, None, None)]
-
-    def decode(tags: Tag | Sequence[Tag], message: MqttMessage, now: float) -> Sample | list[Sample]:
-        values, time = extract(message.payload), now
-        if time_at is not None:
-            stamp = values[time_at]
-            if takes_milliseconds and type(stamp) is int and 100_000_000_000 <= stamp < 100_000_000_000_000:
-                time = stamp / 1000
-            else:
-                time = time_of(stamp, time_format, now)
-        if not isinstance(tags, Tag):
-            return read_fields(tags, values, message, time, now)
-        if as_it_comes and (raw := values[0]) is not None and raw is not _MISSING:
-            return Sample(tags, raw, "good", time, now)
-        return read_fields((tags,), values, message, time, now)[0]
-
-    def read_fields(
-        tags: Sequence[Tag], values: Sequence[Json], message: MqttMessage, time: float, now: float
-    ) -> list[Sample]:
-        samples = []
-        for tag, (value_at, quality_at, convert) in zip(tags, members, strict=False):
-            quality = "good" if quality_at is None else _quality(values[quality_at], good)
-            raw = values[value_at]
-            # A device may send only the fields that changed, and no value with a bad quality.
-            if raw is not _MISSING or quality == "bad":
-                cause = None if quality == "good" else quality_cause(values[quality_at or 0])
-                samples.append(sample_of(tag, raw, convert, quality, time, now, cause))
-        if not samples:
-            paths = ", ".join(field.path for field in fields)
-            raise Dropped("path not found", f"{message.payload[:60]!r} has no {paths}")
-        return samples
-
-    return decode

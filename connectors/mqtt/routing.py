@@ -1,12 +1,14 @@
 """Knows which topics a connection subscribes to, and finds the decoder for each, once."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from connectors.contract import Sample, Tag
-from connectors.mqtt import payloads, topics
+from connectors.mqtt import topics
+from connectors.mqtt.decoders import decoder, keyed_decoder, together
 from connectors.mqtt.link import MqttMessage
-from connectors.mqtt.payloads import Decoder, Dropped
+from connectors.mqtt.payloads import Decoded, Decoder, Dropped
 from connectors.mqtt.presence import Presence
 from connectors.mqtt.settings import MqttConnection, MqttTag
 from connectors.mqtt.tag_directory import MAX_NAME_LENGTH, TagDirectory
@@ -20,24 +22,6 @@ _MAX_TAGLESS_TOPICS = 20_000
 def _dropping(reason: str, detail: str) -> Decoder:
     def decode(message: MqttMessage, now: float) -> Sample:
         raise Dropped(reason, detail)
-
-    return decode
-
-
-def _together(decoders: list[Decoder]) -> Decoder:
-    """One decoder for several entries on a topic. It drops a message only if none can read it."""
-
-    def decode(message: MqttMessage, now: float) -> list[Sample]:
-        samples, failures = [], []
-        for each in decoders:
-            try:
-                item = each(message, now)
-                samples += item if isinstance(item, list) else [item]
-            except Dropped as failure:
-                failures.append((failure.reason, failure.detail))  # not itself: it holds this frame
-        if failures and not samples:
-            raise Dropped(*failures[0])
-        return samples
 
     return decode
 
@@ -83,7 +67,7 @@ class TopicRouter:
         except Dropped:
             read = None
 
-        def decode(message: MqttMessage, now: float) -> Sample | list[Sample]:
+        def decode(message: MqttMessage, now: float) -> Decoded:
             if self.presence:
                 self.presence.correct(message)
             return read(message, now) if read else []
@@ -110,11 +94,15 @@ class TopicRouter:
             if settings.is_family and self._is_own_output(topic, settings.pattern):
                 own = True
                 continue
+            if settings.key_path:
+                self.directory.expect_keys(topic)
+                decoders.append(keyed_decoder(settings, partial(self.directory.keyed_tags, entry, topic)))
+                continue
             tags = [self.directory.tag(entry, topic, field) for field in settings.fields or (None,)]
             if None not in tags:
-                decoders.append(payloads.decoder(settings, [tag for tag in tags if tag]))
+                decoders.append(decoder(settings, tags))
         if decoders:
-            return decoders[0] if len(decoders) == 1 else _together(decoders)
+            return together(decoders)
         if own:
             raise Dropped("own topic", "a wider family does not read what this gateway may publish")
         raise Dropped("no such tag", "no tag has this address")

@@ -1,4 +1,4 @@
-"""Which entries a topic belongs to, and the one Tag object of each tag."""
+"""Finds the entries that a topic belongs to, and keeps the one Tag object of each tag."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -9,6 +9,7 @@ from connectors.contract import Tag
 from connectors.mqtt import topics
 from connectors.mqtt.payloads import Dropped
 from connectors.mqtt.settings import MqttTag
+from connectors.settings import entries_naming
 
 MAX_NAME_LENGTH = 1024
 
@@ -21,7 +22,8 @@ class TagDirectory:
         self._new_members = 0
         self._tags: dict[str, Tag] = {}
         self._member_addresses: dict[str, str] = {}
-        """For members named ADDRESS.FIELD, since either half may hold dots."""
+        """For members whose name is more than their address, since either half may hold dots."""
+        self._keyed_topics: set[str] = set()
         self._declared = {name: entry for entry, tag in entries.items() for name in tag.names(entry)}
         self._exact: dict[str, list[str]] = defaultdict(list)
         self._wild: topics.FilterTree[tuple[int, str]] = topics.FilterTree()
@@ -39,18 +41,20 @@ class TagDirectory:
         ]
 
     def tag(self, entry: str, address: str, field: str | None, unit: str | None = None) -> Tag | None:
-        """Find or make a tag. None if another entry has the name. Raises Dropped if the name is too long."""
+        """Find or make a tag. None if another entry has the name. Raises Dropped if it is no usable name."""
         settings = self.entries[entry]
         tag = settings.tag(entry, address, field)
         if known := self._tags.get(tag.name):
+            if known.entry == entry and self._member_addresses.get(tag.name, address) != address:
+                raise Dropped("name taken", f"another topic gives a tag named {tag.name:.200}")
             return known if known.entry == entry else None
         if settings.is_family:
-            if tag.name in self._declared:  # whoever publishes to a family must not pose as a declared tag
+            # Whoever publishes to a family must not pose as a declared tag, or as one of a keyed family.
+            if tag.name in self._declared or self._keyed_owner(tag.name) not in (None, entry):
                 return None
             if len(tag.name) > MAX_NAME_LENGTH:
                 raise Dropped("name too long", f"a tag's name has at most {MAX_NAME_LENGTH} characters")
-            self._new_members += 1
-            self.is_due_a_sweep = self._new_members >= self._sweep_every
+            self._count_new_member()
             if field is not None:
                 self._member_addresses[tag.name] = address
         if unit and not tag.unit:
@@ -58,20 +62,46 @@ class TagDirectory:
         self._tags[tag.name] = tag
         return tag
 
+    def keyed_tags(self, entry: str, topic: str, key: str) -> list[Tag | None]:
+        """The tag of one key, or one for each of the entry's fields."""
+        members = [f"{key}.{field}" for field in self.entries[entry].fields] or [key]
+        return [self.tag(entry, topic, member) for member in members]
+
+    def expect_keys(self, topic: str) -> None:
+        """Note a topic whose payloads name its tags, so that a sweep returns it if they name none."""
+        self._keyed_topics.add(topic)
+        self._count_new_member()
+
+    def _count_new_member(self) -> None:
+        self._new_members += 1
+        self.is_due_a_sweep = self._new_members >= self._sweep_every
+
+    def _keyed_owner(self, name: str) -> str | None:
+        for entry in entries_naming(name):
+            settings = self.entries.get(entry)
+            if settings and settings.name_prefix(entry) == f"{entry}." and settings.may_give(entry, name):
+                return entry
+        return None
+
     def sweep(self, is_held: Callable[[Tag], bool]) -> set[str]:
         """Drop the members that the gateway has forgotten or never heard, and return their addresses."""
         self._new_members, self.is_due_a_sweep = 0, False
         gone = [name for name, tag in self._tags.items() if name not in self._declared and not is_held(tag)]
         for name in gone:
             del self._tags[name]
-        return {self._member_addresses.pop(name, name) for name in gone}
+        addresses = {self._member_addresses.pop(name, name) for name in gone}
+        addresses |= self._keyed_topics.difference(self._member_addresses.values())
+        self._keyed_topics -= addresses
+        return addresses
 
-    def origin(self, name: str) -> tuple[str, str, str | None] | None:
-        """A tag's entry, its topic or Sparkplug address, and its field or metric. None if never seen."""
+    def origin(self, name: str) -> tuple[MqttTag, str, str | None] | None:
+        """A tag's entry, its topic or Sparkplug address, and its key, field or metric. None if never seen."""
         if entry := self._declared.get(name):
             settings = self.entries[entry]
-            return entry, settings.address, name[len(entry) + 1 :] if settings.fields else settings.metric
+            return settings, settings.address, name[len(entry) + 1 :] if settings.fields else settings.metric
         if member := self._tags.get(name):
-            address = self._member_addresses.get(name, name)
-            return member.entry, address, None if address == name else name[len(address) + 1 :]
+            settings, address = self.entries[member.entry], self._member_addresses.get(name)
+            if address is None:
+                return settings, name, None
+            return settings, address, name[len(settings.tag(member.entry, address).name) + 1 :]
         return None

@@ -14,7 +14,7 @@ def check_assets_are_apart(document: Document, config: Config, tags: TagDirector
     reads: defaultdict[str, set[Hashable]] = defaultdict(set)
     for entry, tag in config.tags.items():
         if (asset := document.origins.asset_of("tags", entry)) and tag.connection in endpoints:
-            reads[asset].add((endpoints[tag.connection], tag.place(entry)))
+            reads[asset].add((endpoints[tag.connection], tag.place(entry, entry)))
     twins = set()
     readers: dict[Hashable, str] = {}
     for asset, places in reads.items():
@@ -36,7 +36,7 @@ def check_assets_are_apart(document: Document, config: Config, tags: TagDirector
             owner = document.origins.asset_of("tags", entry)
             if owner is None or (tag := config.tags[entry]).connection not in endpoints:
                 continue
-            target = (endpoints[tag.connection], tag.command_place or tag.place(written))
+            target = (endpoints[tag.connection], tag.command_place or tag.place(entry, written))
             other, other_tag = writers.setdefault(target, (owner, written))
             if other != owner:
                 cause = f"writes {written} at the same address as the asset {other} writes {other_tag}"

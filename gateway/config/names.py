@@ -55,6 +55,8 @@ class ConfigNames:
         self._broken_tags = written.keys() - tags.entries.keys()
         for entry in self._broken_tags:
             address = written.table(entry).get("address")
+            if "keyPath" in written.table(entry):
+                self._broken_families.add(f"{entry}.")
             if isinstance(address, str) and "/" in address and "=" not in address:
                 self._broken_families.add(literal_start(address, "+#{"))
 
@@ -95,7 +97,8 @@ class ConfigNames:
                 f"{name!r} is only a member of the family {family!r}; give it its own entry in `tags:`"
             )
         if name in tags.entries:
-            example = (tags.entries[name].names(name) or [tags.entries[name].address])[0]
+            member = f"{name}.KEY" if tags.prefixes.get(name) == f"{name}." else tags.entries[name].address
+            example = (tags.entries[name].names(name) or [member])[0]
             raise ValueError(f"{name!r} stands for several tags; name one of them, like {example!r}")
         if self._document.is_whole and not self._may_be_broken(name):
             near = [*tags.near(name), *(tags.families if kind == "tagSelector" else ())]

@@ -3,8 +3,9 @@
 import bisect
 import re
 from collections.abc import Mapping
+from itertools import chain
 
-from connectors.settings import TagSettings
+from connectors.settings import TagSettings, entries_naming
 from gateway.core.selection import Selection, is_glob
 
 _NEIGHBOURS = 250
@@ -36,7 +37,8 @@ class TagDirectory:
     def entry_of(self, name: str) -> str | None:
         if name in self.fixed:
             return self.fixed[name]
-        return next((entry for entry in self.families if self.entries[entry].may_give(entry, name)), None)
+        keyed = (entry for entry in entries_naming(name) if self.prefixes.get(entry) == f"{entry}.")
+        return next((e for e in chain(keyed, self.families) if self.entries[e].may_give(e, name)), None)
 
     def select(self, selector: str) -> tuple[list[str], list[str]]:
         """The fixed tags that a name, glob or family means, and the families that it may reach into."""

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mqtt5 import PublishPacket
 
-from connectors.mqtt.payloads import Dropped
+from connectors.mqtt.payloads import Dropped, samples_in
 from connectors.mqtt.routing import TopicRouter
 from connectors.mqtt.settings import MqttConnection, MqttTag
 
@@ -19,8 +19,7 @@ def router(tags, **settings):
 
 
 def read(routes, topic, payload):
-    item = routes.route(topic)(PublishPacket(topic, payload), NOW)
-    return item if isinstance(item, list) else [item]
+    return samples_in(routes.route(topic)(PublishPacket(topic, payload), NOW))
 
 
 def decode(payload, **tag):
