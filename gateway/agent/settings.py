@@ -11,7 +11,6 @@ from pydantic import (
     Field,
     StringConstraints,
     Tag,
-    TypeAdapter,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -155,7 +154,7 @@ def _allow_lists(info: ValidationInfo) -> dict[str, list[AllowedModel]]:
     lists = {}
     for name, account in accounts.items() if isinstance(accounts, Mapping) else ():
         with suppress(ValidationError, KeyError, TypeError):
-            lists[name] = TypeAdapter(list[AllowedModel]).validate_python(account["models"])
+            lists[name] = [AllowedModel.model_validate(model) for model in account["models"]]
     return lists
 
 

@@ -1,5 +1,6 @@
 """The commands, in the order that a newcomer meets them."""
 
+import gc
 import io
 import os
 import sys
@@ -68,6 +69,7 @@ def plantgate(
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # as the daemon does: a large config is many objects, and no garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not know °C
     try:

@@ -13,10 +13,10 @@ from connectors.broker import BrokerSettings
 from connectors.catalog import CONNECTION_TYPES
 from gateway.config.document import Document
 from gateway.config.problems import closest, suggestion
-from gateway.config.tag_directory import TagDirectory, could_meet, literal_start
+from gateway.config.tag_directory import TagDirectory, could_meet
 from gateway.config.tree import Table, texts
 from gateway.core.names import Kind
-from gateway.core.selection import is_glob
+from gateway.core.selection import is_glob, literal_start
 from gateway.functions.base import FunctionSettings
 
 _SECTIONS: Mapping[Kind, str] = {
@@ -107,7 +107,7 @@ class ConfigNames:
             raise ValueError(f"{cause} {name!r:.200}; {suggestion(name, known, 'add it under `tags:`')}")
 
     def _check_glob_stays_home(self, glob: str, names: list[str], families: list[str]) -> None:
-        tags, start = self._tags, literal_start(glob, "*?")
+        tags, start = self._tags, literal_start(glob)
         reached = [entry for entry in families if tags.prefixes[entry].startswith(start)]
         for name in chain(names, reached):
             if other := self._other_asset("tags", tags.fixed.get(name, name)):
@@ -119,7 +119,7 @@ class ConfigNames:
         return None if owner == self._asset else owner
 
     def _may_be_broken(self, name: str) -> bool:
-        start = literal_start(name, "*?")
+        start = literal_start(name)
         if is_glob(name) and any(entry.startswith(start) for entry in self._broken_tags):
             return True
         if not self._broken_tags.isdisjoint([name, name.rpartition(".")[0]]):

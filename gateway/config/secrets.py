@@ -10,8 +10,8 @@ from gateway.config.walk import find
 
 
 def secrets_of(config: Config) -> Iterator[tuple[Key, Secret]]:
-    """Every secret, with its key. Tags are skipped: they hold none, and there may be very many."""
-    return find(Secret, config.model_copy(update={"tags": {}}))
+    """Every secret, with its key. Sections that hold none are skipped, since they may be very large."""
+    return find(Secret, config.model_copy(update={"tags": {}, "roles": {}, "pipelines": {}, "assets": {}}))
 
 
 def unavailable_secrets(config: Config) -> dict[Key, str]:

@@ -1,18 +1,13 @@
 """Which entry under `tags:` a name belongs to, at a cost that does not grow with the tag list."""
 
 import bisect
-import re
 from collections.abc import Mapping
 from itertools import chain
 
 from connectors.settings import TagSettings, entries_naming
-from gateway.core.selection import Selection, is_glob
+from gateway.core.selection import Selection, is_glob, literal_start
 
 _NEIGHBOURS = 250
-
-
-def literal_start(pattern: str, wildcards: str) -> str:
-    return re.split(f"[{wildcards}]", pattern, maxsplit=1)[0]
 
 
 class TagDirectory:
@@ -48,7 +43,7 @@ class TagDirectory:
         if not is_glob(selector):
             entry = self.entry_of(selector)
             return ([selector], []) if entry else ([], [])
-        start, selection = literal_start(selector, "*?"), Selection([selector])
+        start, selection = literal_start(selector), Selection([selector])
         first, last = (bisect.bisect_left(self._sorted, bound) for bound in (start, start + "\U0010ffff"))
         families = [entry for entry, prefix in self.prefixes.items() if could_meet(start, prefix)]
         return list(filter(selection.has_name, self._sorted[first:last])), families

@@ -1,9 +1,11 @@
 """Expressions and templates: compiled when the config loads, and never made from data."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
+from types import CodeType
 from typing import Annotated, Any, TypeAlias, cast
 
 import jinja2
@@ -19,6 +21,7 @@ from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message
 from gateway.core.names import check_name
 from gateway.core.sandbox import DOLLAR, SANDBOX, Scope, TagLookup, owner_of_age, prepared, to_json
+from gateway.core.stand_ins import put_back, put_back_in_code, take_out
 from gateway.core.time_filters import ZONE_ARGUMENTS, zone_named
 
 LOOK_EVERY = 1.0
@@ -84,11 +87,46 @@ def _refuse_slips(tree: nodes.Template) -> None:
                         zone_named(zone.value)
 
 
-class _Program:
-    """One syntax tree, compiled."""
+class _Compiled:
+    """Jinja source that may hold stand-ins, compiled, with what it reads. Raises TemplateSyntaxError."""
 
-    def __init__(self, tree: nodes.Template) -> None:
-        template = SANDBOX.from_string(tree)
+    def __init__(self, source: str) -> None:
+        self._tree = SANDBOX.parse(source)
+        checked = prepared(SANDBOX.parse(source))
+        self.code = SANDBOX.compile(checked)
+        single = _single_expression(checked)
+        self.single_code = SANDBOX.compile(_assignment_of(single)) if single else None
+        _refuse_slips(self._tree)
+        # This works out constants, so it is given the tree in which `10 ** 10**10` is refused.
+        self.names = {name.replace(DOLLAR, "$", 1) for name in meta.find_undeclared_variables(checked)}
+        self.uses_time = any(map(_reads_time, self._tree.find_all(nodes.Expr)))
+        self.uses = Counter(node.name.replace(DOLLAR, "$", 1) for node in self._tree.find_all(nodes.Name))
+        self.keys = list(self._literal_keys())
+
+    def _literal_keys(self) -> Iterator[tuple[str, str, bool]]:
+        """Each as the name that it is read from, the key, and whether it is only looked for."""
+        for node in self._tree.find_all((nodes.Getattr, nodes.Getitem, nodes.Compare)):
+            match node:
+                case (
+                    nodes.Getattr(node=nodes.Name(name=name), attr=key)
+                    | nodes.Getitem(node=nodes.Name(name=name), arg=nodes.Const(value=key))
+                ):
+                    yield name.replace(DOLLAR, "$", 1), str(key), False
+                case nodes.Compare(
+                    expr=nodes.Const(value=key), ops=[nodes.Operand(op="in" | "notin", expr=source)]
+                ):
+                    if _is_name(source, "$tags"):
+                        yield "$tags", str(key), True
+
+
+_compile = lru_cache(maxsize=1024)(_Compiled)
+
+
+class _Program:
+    """Compiled code with its texts in place, and a scope of its own to run in."""
+
+    def __init__(self, code: CodeType, texts: Sequence[str]) -> None:
+        template = jinja2.Template.from_code(SANDBOX, put_back_in_code(code, texts), SANDBOX.globals)
         self.render = template.root_render_func
         self.scope = cast(Scope, template.new_context())
 
@@ -98,15 +136,13 @@ class Template:
 
     def __init__(self, source: str) -> None:
         self.source = source
+        shared, self._texts = take_out(self._jinja(source))
         try:
-            self._tree = SANDBOX.parse(self._jinja(source))
-            checked = prepared(SANDBOX.parse(self._jinja(source)))
-            self._program = _Program(checked)
-            single = _single_expression(checked)
-            self._single = _Program(_assignment_of(single)) if single else None
+            self._compiled = compiled = _compile(shared)
         except jinja2.TemplateSyntaxError as error:
             raise ValueError(f"cannot read {source!r:.120}: {_for_people(error)}") from None
-        _refuse_slips(self._tree)
+        self._program = _Program(compiled.code, self._texts)
+        self._single = _Program(compiled.single_code, self._texts) if compiled.single_code else None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Template) and (type(other), other.source) == (type(self), self.source)
@@ -170,40 +206,26 @@ class Template:
     @property
     def names(self) -> set[str]:
         """The names that it reads: `$tags`, `trigger`, a node's."""
-        found = meta.find_undeclared_variables(self._tree)
-        return {name.replace(DOLLAR, "$", 1) for name in found}
+        return set(self._compiled.names)
 
-    @cached_property
+    @property
     def uses_time(self) -> bool:
         """Whether it reads `$now` or an age, so that its value can change with no new sample."""
-        return any(map(_reads_time, self._tree.find_all(nodes.Expr)))
+        return self._compiled.uses_time
 
     def keys_of(self, name: str, *, asked_after: bool = True) -> list[str]:
         """The literal keys read from a name: `keys_of("$tags")` is the tags that it mentions.
 
         `asked_after` includes those that are only looked for, as in `"x" in $tags`.
         """
-        return list(dict.fromkeys(self._literal_keys(name, asked_after)))
+        keys = (
+            key for of, key, is_asked in self._compiled.keys if of == name and (asked_after or not is_asked)
+        )
+        return list(dict.fromkeys(put_back(key, self._texts) for key in keys))
 
     def computes_keys_of(self, name: str) -> bool:
         """Whether `keys_of` may have missed some."""
-        uses = sum(_is_name(node, name) for node in self._tree.find_all(nodes.Name))
-        return uses > len(list(self._literal_keys(name, asked_after=True)))
-
-    def _literal_keys(self, name: str, asked_after: bool) -> Iterator[str]:
-        for node in self._tree.find_all((nodes.Getattr, nodes.Getitem, nodes.Compare)):
-            match node:
-                case (
-                    nodes.Getattr(node=source, attr=key)
-                    | nodes.Getitem(node=source, arg=nodes.Const(value=key))
-                ):
-                    if _is_name(source, name):
-                        yield str(key)
-                case nodes.Compare(
-                    expr=nodes.Const(value=key), ops=[nodes.Operand(op="in" | "notin", expr=source)]
-                ):
-                    if asked_after and name == "$tags" and _is_name(source, name):
-                        yield str(key)
+        return self._compiled.uses[name] > sum(of == name for of, _, _ in self._compiled.keys)
 
     def _jinja(self, source: str) -> str:
         return _CODE.sub(lambda match: _without_dollars(match[0]), source)

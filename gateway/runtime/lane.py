@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from connectors.contract import Batch, Sample, Tag
 from gateway.core.clock import Instant
+from gateway.core.selection import GlobIndex
 from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timer, Timers
 from gateway.runtime.families import Families
@@ -91,7 +92,7 @@ class Lane:
         self._routes: dict[Tag, _Route] = {}
         self._audiences: dict[frozenset[Pipeline], _Audience] = {}
         self._by_name: dict[str, list[Pipeline]] = {}
-        self._with_globs: list[Pipeline] = []
+        self._by_glob = GlobIndex[Pipeline]()
         self._order: dict[Pipeline, int] = {}
         self._ageing: dict[TagState, Timer] = {}
         self._samples = 0
@@ -106,7 +107,7 @@ class Lane:
         self.tally()
         self._watched = frozenset(watched)
         self._order = {pipeline: place for place, pipeline in enumerate(pipelines)}
-        self._with_globs = [pipeline for pipeline in pipelines if pipeline.selection.globs]
+        self._by_glob = GlobIndex((pipeline.selection, pipeline) for pipeline in pipelines)
         self._by_name = defaultdict(list)
         for pipeline in pipelines:
             pipeline.connections.clear()
@@ -251,9 +252,7 @@ class Lane:
     def _wanting(self, tag: Tag, has_name: bool) -> frozenset[Pipeline]:
         wanting = {*self._by_name.get(tag.entry, ())}
         if has_name:
-            wanting.update(
-                self._by_name.get(tag.name, ()), (p for p in self._with_globs if tag in p.selection)
-            )
+            wanting.update(self._by_name.get(tag.name, ()), self._by_glob.matching(tag.name))
         return frozenset(wanting)
 
     def _is_age_checked(self, name: str) -> bool:
