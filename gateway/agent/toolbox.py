@@ -128,7 +128,7 @@ def with_stored_value_tools(
 
 def definitions(tools: Iterable[Function], mode: WriteMode) -> list[dict[str, Json]]:
     """What the model is shown of them."""
-    return [definition(tool.name, tool.description, tool.input_schema) for tool in _offered(tools, mode)]
+    return [definition(tool.name, tool.description, tool.schema_now()) for tool in _offered(tools, mode)]
 
 
 def _offered(tools: Iterable[Function], mode: WriteMode) -> list[Function]:

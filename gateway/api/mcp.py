@@ -73,7 +73,7 @@ class McpEndpoint:
                 types.Tool(
                     name=name,
                     description=tool.description,
-                    input_schema=dict(tool.input_schema),
+                    input_schema=dict(tool.schema_now()),
                     annotations=types.ToolAnnotations(read_only_hint=not tool.changes_world),
                 )
                 for name, tool in self._tools(identity).items()

@@ -35,4 +35,6 @@ def read_edit(edit: Json, proposed: Json) -> Json:
     """An approver's value, with text read as a number wherever the proposal holds one."""
     if isinstance(edit, dict) and isinstance(proposed, dict):
         return {tag: read_edit(value, proposed.get(tag)) for tag, value in edit.items()}
+    if isinstance(edit, list) and isinstance(proposed, list) and proposed:
+        return [read_edit(value, proposed[0]) for value in edit]
     return read_number(edit) if isinstance(edit, str) and type(proposed) in (int, float) else edit

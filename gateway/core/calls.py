@@ -61,3 +61,7 @@ class Function:
     A refused proposal is an answer, not a Failure. Cancelling never abandons a write in flight.
     """
     changes_world: bool = False
+
+    def schema_now(self) -> Mapping[str, Json]:
+        """The schema to show a caller, with whatever the plant has since told of its inputs."""
+        return self.input_schema

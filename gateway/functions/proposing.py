@@ -19,6 +19,10 @@ class Proposing(Function):
     """A function with the operation behind it, which the executor must be configured with."""
 
     operation: Operation
+    learn_schema: Callable[[], Mapping[str, Json]] | None = None
+
+    def schema_now(self) -> Mapping[str, Json]:
+        return self.learn_schema() if self.learn_schema else self.input_schema
 
 
 def require_role(caller: Caller, function: str) -> None:

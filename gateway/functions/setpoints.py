@@ -1,8 +1,9 @@
 """Functions that write tags: one setpoint, a recipe, a pushbutton, and the heartbeat."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -44,18 +45,32 @@ class MemberSettings(Settings):
     def member(self) -> Member:
         return Member(self.tag, self.limits, self.read_back)
 
-    @property
-    def value_schema(self) -> dict[str, Json]:
-        """A hint to the caller. It is the guard that holds a value to it, so that a refusal is journaled."""
+    def value_schema(self, current: Json) -> dict[str, Json]:
+        """A hint to the caller. It is the guard that holds a value to it, so that a refusal is journaled.
+
+        Only the tag's `current` value shows that it is an array, and how long.
+        """
         limits = self.limits
         step = f", at most {limits.max_step:.12g} from its current value" if limits.max_step else ""
-        described = {"description": f"The new value of {self.tag}{step}."}
+        one: dict[str, Json] = {"type": "number", "minimum": limits.min, "maximum": limits.max}
         if limits.values:
-            return {"enum": limits.values} | described
-        return {"type": "number", "minimum": limits.min, "maximum": limits.max} | described
+            one = {"enum": limits.values}
+        if not isinstance(current, list):
+            return one | {"description": f"The new value of {self.tag}{step}."}
+        length = len(current)
+        description = f"All {length} elements of {self.tag}, in order{step and ', each' + step[1:]}."
+        return {
+            "type": "array",
+            "items": one,
+            "minItems": length,
+            "maxItems": length,
+            "description": description,
+        }
 
     def meant(self, value: Json) -> Json:
         """Where only numbers are allowed, "185.50" is one, even if the tag has no type to say so."""
+        if isinstance(value, list):
+            return [each if isinstance(each, list) else self.meant(each) for each in value]
         if isinstance(value, str) and all(map(is_number, self.limits.values or ())):
             with suppress(Unsuitable):
                 return as_number(value)
@@ -90,8 +105,20 @@ class _TagWriter(GuardedSettings):
     _expect_given = never_blank("expect")
 
     def build(self, name: str, wiring: Wiring) -> Function:
+        def current(tag: str) -> Json:
+            return sample.value if (sample := wiring.tags.get(tag)) else None
+
         description = self.description or f"Write {', '.join(self.written_tags)}."
-        return proposing(self.operation(name), description, self.input_schema, wiring.executor)
+        function = proposing(self.operation(name), description, self.input_schema, wiring.executor)
+        return replace(function, learn_schema=lambda: self.schema_for(current))
+
+    @property
+    def input_schema(self) -> Mapping[str, Json]:
+        return self.schema_for(lambda tag: None)
+
+    @abstractmethod
+    def schema_for(self, current: Callable[[str], Json]) -> Mapping[str, Json]:
+        """Its inputs, given the current value of each tag."""
 
     @abstractmethod
     def operation(self, name: str) -> Operation: ...
@@ -124,9 +151,8 @@ class WriteSettings(_SetpointWriter, MemberSettings):
 
     _given = never_blank("revert_after")
 
-    @property
-    def input_schema(self) -> Mapping[str, Json]:
-        return object_schema({"value": self.value_schema, "reason": REASON}, "value")
+    def schema_for(self, current: Callable[[str], Json]) -> Mapping[str, Json]:
+        return object_schema({"value": self.value_schema(current(self.tag)), "reason": REASON}, "value")
 
     @property
     def written_tags(self) -> Sequence[str]:
@@ -158,7 +184,7 @@ class WriteGroupSettings(_SetpointWriter):
     """The kind of function."""
     members: list[MemberSettings] = Field(min_length=1, max_length=200)
     """The tags to set, in the order that they are sent."""
-    presets: dict[str, dict[str, Scalar]] = Field(default_factory=dict)
+    presets: dict[str, dict[str, Scalar | list[Scalar]]] = Field(default_factory=dict)
     """Named recipes, each with a value for every member's tag."""
     presets_only: bool = False
     """Accept only the name of a preset, never values."""
@@ -181,9 +207,8 @@ class WriteGroupSettings(_SetpointWriter):
             raise ValueError("`commit` follows only confirmed members, so none can have `readBack: false`")
         return self
 
-    @property
-    def input_schema(self) -> Mapping[str, Json]:
-        return self._schema({member.tag: member.value_schema for member in self.members})
+    def schema_for(self, current: Callable[[str], Json]) -> Mapping[str, Json]:
+        return self._schema({member.tag: member.value_schema(current(member.tag)) for member in self.members})
 
     @property
     def written_tags(self) -> Sequence[str]:
@@ -224,8 +249,7 @@ class PulseSettings(_TagWriter, ButtonSettings):
     type: Literal["pulse"]
     """The kind of function."""
 
-    @property
-    def input_schema(self) -> Mapping[str, Json]:
+    def schema_for(self, current: Callable[[str], Json]) -> Mapping[str, Json]:
         return object_schema({"reason": REASON})
 
     @property

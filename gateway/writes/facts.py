@@ -1,12 +1,14 @@
 """Gathers what the rules are handed, from the config, the plant and the journal. It changes nothing."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from connectors.contract import Location, Sample
+from connectors.settings import Scale
 from gateway.core.calls import Caller
 from gateway.core.clock import Instant
-from gateway.writes.journal.memory import Past, decision_key, past_keys
+from gateway.writes.journal.memory import Past, decision_keys, past_keys
 from gateway.writes.journal.writes import Journal
 from gateway.writes.operation import Operation, Setup, digest
 from gateway.writes.reader import PlantReader
@@ -154,24 +156,62 @@ class Facts:
                 yield tag, None
 
     def _move(self, write: Write, operation: Operation, change: Change) -> Move:
-        memory = self._memory
-        pasts = filter(None, map(memory.past.get, past_keys(write, change)))
-        past = max(pasts, key=lambda each: each.last_sent.steady if each.last_sent else 0, default=Past())
+        memory, reach = self._memory, change.reach
         holders = (each for each in self._journal.open.values() if each.holds_targets and each.id != write.id)
-        return Move(
-            change=change,
+        leased = (lease.write for target, lease in memory.leases if target != change.target)
+        decisions = map(memory.decisions.get, reach if change.tag else decision_keys(write, change))
+        overlapping = self._overlapping(change.tag) if change.tag else {}
+        nested, url = self._nested(change, overlapping), self.plant.written_at(change.name).endpoint
+        return replace(
+            self._with_past(write, change, reach, nested),
             member=next((member for member in operation.members if member.tag == change.tag), None),
             tolerance=self.setup.tolerances.get(change.name, 0.0),
-            last_sent=past.last_sent,
-            steps=past.steps,
-            decided=memory.decisions.get(decision_key(write, change)),
+            decided=max(filter(None, decisions), default=None),
             held_by=next((each.id for each in holders if each.touches(change)), None),
-            alias=self._alias(change.tag) if change.tag else None,
+            leased_by=next((each.id for each in leased if each.extent.overlaps(change.extent)), None),
+            alias=next((tag for tag, at in overlapping.items() if at.endpoint != url), None),
+            scaled_unlike=next((tag for tag in nested if self._scale(tag) != self._scale(change.name)), None),
+            elements=[self._with_past(write, each, each.reach, nested) for each in change.elements],
         )
 
-    def _alias(self, tag: str) -> str | None:
-        own, others = (
-            self.plant.written_at(tag),
-            ((t, self.plant.written_at(t)) for t in self.setup.written_tags),
+    def _with_past(
+        self, write: Write, change: Change, reach: frozenset[str], nested: Mapping[str, tuple[str, ...]]
+    ) -> Move:
+        """A change with its past, and the limits of the `nested` tags that are its place or hold it."""
+        own = _latest(map(self._memory.past.get, past_keys(write, change)))
+        part = change.place.part if change.place else ()
+        return Move(
+            change=change,
+            last_sent=_latest([own, *map(self._memory.past.get, reach)]).last_sent,
+            steps=own.steps,
+            shared_limits={
+                function: limits
+                for tag, path in nested.items()
+                if part[: len(path)] == path
+                for function, limits in self.setup.limits.get(tag, {}).items()
+            },
         )
-        return next((other for other, at in others if at.endpoint != own.endpoint and overlap(own, at)), None)
+
+    def _overlapping(self, tag: str) -> dict[str, Location]:
+        """The written tags that a write to this one can change, with where each is written."""
+        own, written_at = self.plant.written_at(tag), self.plant.written_at
+        return {other: at for other in self.setup.written_tags if overlap(own, at := written_at(other))}
+
+    def _nested(self, change: Change, overlapping: Mapping[str, Location]) -> dict[str, tuple[str, ...]]:
+        """Those that are its array or one of its elements, with their paths. A topic's fields are neither."""
+        own = change.place.part if change.place else ()
+        return {
+            tag: at.part
+            for tag, at in overlapping.items()
+            if at.part != own and at == self.plant.location(tag)
+        }
+
+    def _scale(self, tag: str) -> Scale | None:
+        settings = self.plant.tags.settings_of(tag)
+        return settings.scale if settings else None
+
+
+def _latest(pasts: Iterable[Past | None]) -> Past:
+    return max(
+        filter(None, pasts), key=lambda each: each.last_sent.steady if each.last_sent else 0, default=Past()
+    )

@@ -133,7 +133,7 @@ class FollowUp:
 
     async def _end_lease(self, target: str, held: Lease) -> None:
         async def revert() -> None:
-            async with self._tasks.holding([target]):
+            async with self._tasks.holding(held.write.extent):
                 if self._journal.memory.leases.get(target) is held and not self._facts.is_closing:
                     draft = lease.revert_of(held, self._clock.now(), self._facts.setup.config)
                     await lease.revert(draft, self._facts, self._transmitter, self._journal, self._tasks)

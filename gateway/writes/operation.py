@@ -149,6 +149,16 @@ class Setup:
         return frozenset(tag for operation in self.operations.values() for tag in operation.tags)
 
     @cached_property
+    def limits(self) -> Mapping[str, Mapping[str, Limits]]:
+        """For each tag that is set, the limits of each function that sets it."""
+        found: dict[str, dict[str, Limits]] = {}
+        for name, operation in self.operations.items():
+            for member in operation.members:
+                interval = {"min_interval": max(operation.min_interval, member.limits.min_interval)}
+                found.setdefault(member.tag, {})[name] = member.limits.model_copy(update=interval)
+        return found
+
+    @cached_property
     def guard_tags(self) -> frozenset[str]:
         return frozenset(tag for operation in self.operations.values() for tag in operation.guard_tags)
 

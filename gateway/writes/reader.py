@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Iterable, Mapping
 from typing import TypeVar
 
 from connectors.contract import Json, LinkDown, Location, Locator, Reader, Sample, Tag
+from connectors.settings import Place
 from gateway.core.clock import Clock, Instant
 from gateway.tags.table import TagTable
 from gateway.writes.rules.compare import same
@@ -50,6 +51,11 @@ class PlantReader:
         settings, found = self.tags.settings_of(tag), self.location(tag)
         command = settings.command_place if settings else None
         return Location(found.endpoint, found.server, *command) if command else found
+
+    def place_in_whole(self, tag: str) -> Place | None:
+        """Where in a larger value a tag is, if it is a part of one and is written where it is read."""
+        found = self.location(tag)
+        return Place(found.address, found.part) if found.part and self.written_at(tag) == found else None
 
     def latest(self, tag: str) -> Sample:
         """The last sample that its subscription brought."""

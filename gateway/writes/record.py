@@ -1,10 +1,11 @@
 """A write, as it is journaled and shown."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
 
 from connectors.contract import Json, Location
+from connectors.settings import Place
 from gateway.core.calls import Caller
 from gateway.core.clock import Instant, iso
 from gateway.core.message import WriteMode
@@ -17,6 +18,7 @@ _FOR_MODEL = (
     *("id", "function", "value", "unit", "state", "code", "detail", "before", "after", "result"),
     *("editedFrom", "expectation", "revertAfter", "created"),
 )
+_OF_A_CHANGE = ("tag", "endpoint", "address", "value", "before", "after", "unit", "state")
 
 
 def as_stored(value: Json) -> Json:
@@ -28,6 +30,18 @@ def abridged(value: Json, most_bytes: int = 16_384) -> Json:
     """The value, or if it is long a note that says so."""
     size = len(msgspec.json.encode(value))
     return value if size <= most_bytes else f"({size:,} bytes, left out)"
+
+
+class Extent(NamedTuple):
+    """The places that are changed, as the keys that locks and the guard's memory use."""
+
+    own: frozenset[str]
+    wholes: frozenset[str]
+    """The arrays and structures that they are parts of."""
+
+    def overlaps(self, other: "Extent") -> bool:
+        """An element overlaps its array, but not another element."""
+        return bool(self.own & other.own or self.own & other.wholes or self.wholes & other.own)
 
 
 class Change(msgspec.Struct, frozen=True, kw_only=True):
@@ -43,11 +57,44 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     unit: str | None = None
     state: State | None = None
     """None until it has been sent."""
+    place: Place | None = None
+    """If it is a part of a larger value: the outermost variable, and the path to it there."""
 
     @property
     def target(self) -> str:
-        """What locks and limits key on."""
+        """Where it is sent."""
         return f"{self.endpoint} {self.address}"
+
+    @property
+    def extent(self) -> Extent:
+        address, part = self.place or (self.address, ())
+        *wholes, own = ("#".join((f"{self.endpoint} {address}", *part[:n])) for n in range(len(part) + 1))
+        return Extent(frozenset((self.target, own)), frozenset(wholes))
+
+    @property
+    def elements(self) -> list["Change"]:
+        """For a tag that is given an array, what becomes of each element."""
+        if not (self.tag and isinstance(self.value, list)):
+            return []
+        address, part = self.place or (self.address, ())
+        before = dict(enumerate(self.before)) if isinstance(self.before, list) else {}
+        return [
+            Change(
+                tag=f"{self.tag}[{index}]",
+                endpoint=self.endpoint,
+                address=f"{self.address}#{index}",
+                value=value,
+                before=before.get(index),
+                place=Place(address, (*part, str(index))),
+            )
+            for index, value in enumerate(self.value)
+        ]
+
+    @property
+    def reach(self) -> frozenset[str]:
+        """The keys of all that it overlaps: itself, what it is a part of, and its elements."""
+        own, wholes = self.extent
+        return own.union(wholes, *(element.extent.own for element in self.elements))
 
     @property
     def name(self) -> str:
@@ -116,6 +163,13 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
         return {change.target for change in self.changes}
 
     @property
+    def extent(self) -> Extent:
+        extents, none = [change.extent for change in self.changes], frozenset[str]()
+        return Extent(
+            none.union(*(each.own for each in extents)), none.union(*(each.wholes for each in extents))
+        )
+
+    @property
     def fingerprint(self) -> str:
         """Equal for two writes that would do the same thing."""
         return digest(sorted((change.target, digest(change.value)) for change in self.changes))
@@ -145,8 +199,9 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
         return self.state in UNDECIDED or self.holds_targets or self.expectation == "waiting"
 
     def touches(self, change: Change) -> bool:
-        """Whether it changes that address, or that tag, which a download may have given another."""
-        return any(own.target == change.target or (own.tag and own.tag == change.tag) for own in self.changes)
+        """Whether it overlaps that place, or changes that tag, which a download may have given another."""
+        is_same_tag = any(own.tag and own.tag == change.tag for own in self.changes)
+        return is_same_tag or self.extent.overlaps(change.extent)
 
     def seconds_left(self, now: Instant) -> float:
         return max(0.0, self.expires_in - now.most_since(self.created))
@@ -173,7 +228,7 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
             "unit": only and only.unit,
             "before": only and only.before,
             "after": only and only.after,
-            "changes": msgspec.to_builtins(list(self.changes)),
+            "changes": [{key: getattr(change, key) for key in _OF_A_CHANGE} for change in self.changes],
             "result": self.result,
             "mode": self.mode,
             "proposedBy": self.caller.identity.name,

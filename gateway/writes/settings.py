@@ -43,7 +43,10 @@ class Movement(Settings):
 
 
 class Limits(Settings):
-    """What a write may do, in engineering units. A value outside them is refused, never clamped."""
+    """What a write may do, in engineering units. A value outside them is refused, never clamped.
+
+    For an array they hold for each element.
+    """
 
     min: float | None = None
     """The lowest value."""

@@ -1,14 +1,14 @@
 """The executor's own tasks, and whose turn it is at a target."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine, Hashable, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
 
 import structlog
 
 from gateway.core.failure import Failure
+from gateway.writes.record import Extent
 
 MOST_IN_PROGRESS = 1_000
 
@@ -20,7 +20,8 @@ class WriteTasks:
     def __init__(self) -> None:
         self._flights: set[asyncio.Task[Any]] = set()
         self._chores: dict[Hashable, asyncio.Task[None]] = {}
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._claims: dict[asyncio.Event, Extent] = {}
+        """What is held or waited for, each with the event of its release."""
 
     @property
     def is_full(self) -> bool:
@@ -43,12 +44,20 @@ class WriteTasks:
             task.add_done_callback(_report)
 
     @asynccontextmanager
-    async def holding(self, targets: Iterable[str]) -> AsyncIterator[None]:
-        """Held from the first check to the read-back. Always taken in one order, so it cannot deadlock."""
-        async with AsyncExitStack() as stack:
-            for target in sorted(targets):
-                await stack.enter_async_context(self._locks.setdefault(target, asyncio.Lock()))
+    async def holding(self, extent: Extent) -> AsyncIterator[None]:
+        """Hold these places from the first check to the read-back.
+
+        It waits only for earlier claims that overlap it, so it cannot deadlock.
+        """
+        earlier = [released for released, claim in self._claims.items() if claim.overlaps(extent)]
+        self._claims[own := asyncio.Event()] = extent
+        try:
+            for released in reversed(earlier):  # the latest first, so that a queue is not woken at each turn
+                await released.wait()
             yield
+        finally:
+            del self._claims[own]
+            own.set()
 
     async def drain(self) -> None:
         while self._flights or self._chores:

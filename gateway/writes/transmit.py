@@ -15,6 +15,7 @@ from connectors.contract import (
     ConnectorError,
     Json,
     LinkDown,
+    Misapplied,
     NoReply,
     NotSent,
     Rejected,
@@ -178,6 +179,7 @@ class Transmitter:
                 value=target.convert(asked.get(tag, True)),
                 before=before.get(tag),
                 unit=self.plant.latest(tag).tag.unit,
+                place=self.plant.place_in_whole(tag),
             )
             for tag, target in attempt.targets.items()
         )
@@ -232,6 +234,8 @@ class Transmitter:
             return Outcome("failed", str(error), result=error.result)
         except (NotSent, Rejected) as error:
             return Outcome("failed", str(error))
+        except Misapplied as error:
+            return Outcome("mismatch", str(error), standing.now)
         except NoReply as error:
             return Outcome("unknown", str(error), standing.now)
         except Exception as error:

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from connectors.contract import Json
 from gateway.core.clock import Instant
-from gateway.writes.journal.memory import GuardMemory, Lease, Past, decision_key, past_keys
+from gateway.writes.journal.memory import GuardMemory, Lease, Past, decision_keys, past_keys
 from gateway.writes.operation import Operation, Setup
 from gateway.writes.reader import PlantReader
-from gateway.writes.record import Write
+from gateway.writes.record import Change, Write
 from gateway.writes.rules.compare import distance, overlap, time_left
 from gateway.writes.rules.guard import Case
 from gateway.writes.rules.operators import Echo, Watch, moved_since
@@ -41,8 +41,8 @@ class Footprints:
         """Note that the decision on this write's event has reached its targets."""
         decisions, order = self._memory.decisions, write.caller.origin.order
         for change in write.changes if operation.supersedes else ():
-            key = decision_key(write, change)
-            decisions.put(key, max(order, decisions.get(key) or order))
+            for key in decision_keys(write, change):
+                decisions.put(key, max(order, decisions.get(key) or order))
 
     def note_intent(self, case: Case) -> Callable[[Write], None]:
         """Note a write that is about to leave. Returns what corrects the note once the outcome is known.
@@ -52,17 +52,25 @@ class Footprints:
         write, operation, now, memory = case.write, case.operation, case.standing.now, self._memory
         leases = {target: memory.leases.get(target) for target in write.targets}
         watched = [self._watches_on(member.tag) for member in operation.members]
+        nested = [self._tell_nested(change) for change in write.changes]
         self.note_decision(write, operation)
         self._leave_echoes(case)
         for move, watches in zip(case.moves, [*watched, {}], strict=False):
-            change, step = move.change, float(distance(move.change.value, move.change.before) or 0)
-            for key in past_keys(write, change):
-                memory.past.put(key, Past(steps=tuple(move.steps)).after(now, step, self.setup.horizon))
+            change = move.change
+            # An element that stays as it was needs no note: that of its array says when it was sent.
+            for each in (move, *(each for each in move.elements if each.change.value != each.change.before)):
+                step = float(distance(each.change.value, each.change.before) or 0)
+                for key in past_keys(write, each.change):
+                    memory.past.put(key, Past(steps=tuple(each.steps)).after(now, step, self.setup.horizon))
             memory.leases.put(change.target, _lease_after(case, leases[change.target]))
             for tag, watch in watches.items():
                 self._put(tag, watch.writing(change.value))
 
         def correct(ended: Write) -> None:
+            for change, tags in zip(ended.changes, nested, strict=True):
+                for tag in tags if change.state in (None, "failed") else ():
+                    if told := memory.watches.get(tag):
+                        self._put(tag, told.not_written())
             for member, change, watches in zip(operation.members, ended.changes, watched, strict=False):
                 is_unsent = change.state in (None, "failed")
                 holds = change.after if member.shown_by == member.tag else None
@@ -85,12 +93,22 @@ class Footprints:
         aliases = (tag for tag, at in places if overlap(own, at) and own.part == at.part)
         return {tag: watch for tag in aliases if (watch := self._memory.watches.get(tag))}
 
+    def _tell_nested(self, change: Change) -> list[str]:
+        """Tell the watches on its array or its elements that this is no operator's move. Gives their tags."""
+        own, told = self._plant.location(change.name), []
+        for tag in self.setup.written_tags if change.place or change.elements else ():
+            watch, at = self._memory.watches.get(tag), self._plant.location(tag)
+            if watch and overlap(own, at) and (warned := watch.writing_at(change.value, own.part, at.part)):
+                self._put(tag, warned)
+                told.append(tag)
+        return told
+
     def _put(self, tag: str, watch: Watch) -> None:
         self._memory.watches.put(tag, replace(watch, location=self._plant.found_at(tag)))
 
     def _leave_echoes(self, case: Case) -> None:
         write, operation, now, echoes = case.write, case.operation, case.standing.now, self._memory.echoes
-        chain = tuple(sorted(write.targets.union(case.set_off_by)))
+        chain = tuple(sorted(write.extent.own.union(case.set_off_by)))
         for member, change in zip(operation.members, write.changes, strict=False):
             window = _ECHO_SLACK + (member.read_back.within if member.read_back else 0.0)
             for tag in (member.tag, member.shown_by):

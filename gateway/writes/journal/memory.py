@@ -48,14 +48,14 @@ class Stop(msgspec.Struct, frozen=True):
     at: Instant
 
 
-def past_keys(write: Write, change: Change) -> tuple[str, str]:
-    """Its address, and what stays the same if that changes: by a download, or by a request's inputs."""
-    return change.target, f"tag {change.tag}" if change.tag else write.function
+def past_keys(write: Write, change: Change) -> list[str]:
+    """Its place, and what stays the same if that changes: by a download, or by a request's inputs."""
+    return [*sorted(change.extent.own), f"tag {change.tag}" if change.tag else write.function]
 
 
-def decision_key(write: Write, change: Change) -> str:
+def decision_keys(write: Write, change: Change) -> frozenset[str]:
     """What decisions compete for. One topic or method may serve many machines, each known by its tag."""
-    return change.target if change.tag else f"{change.target} {write.caller.trigger_tag}"
+    return change.extent.own if change.tag else frozenset([f"{change.target} {write.caller.trigger_tag}"])
 
 
 class Shelf(Generic[T]):
@@ -91,7 +91,7 @@ class GuardMemory:
         self.past = Shelf(Past)
         """By `past_keys`."""
         self.decisions = Shelf(tuple[float, int])
-        """The latest event that has been decided on, as `Origin.order`, by `decision_key`."""
+        """The latest event that has been decided on, as `Origin.order`, by `decision_keys`."""
         self.leases = Shelf(Lease)
         """By target."""
         self.watches = Shelf(Watch)

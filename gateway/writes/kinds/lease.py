@@ -55,8 +55,10 @@ async def revert(
     finally:
         if not is_put_off:
             journal.memory.leases.put(draft.changes[0].target, None)
+    # Whoever moved a value has taken it over, but of an array they may have taken only one element.
+    is_taken_over = ended.code == "MOVED" and not isinstance(draft.value, list)
     # The alert comes before the record, so that a failing disk cannot silence it.
-    if ended.state not in SUCCEEDED and ended.code != "MOVED":
+    if ended.state not in SUCCEEDED and not is_taken_over:
         journal.alert(ended, f"The value was not put back to {draft.value}: {ended.detail}")
     if ended.state == "refused":
         try:

@@ -34,7 +34,7 @@ async def press(attempt: Attempt, button: Button, transmitter: Transmitter) -> O
         outcome, is_off = await let_go(button, attempt.write.changes[-1], pressed.left, transmitter)
     if is_off:
         attempt.write = replace(attempt.write, to_release=None)
-    return pressed if pressed.state == "unknown" else outcome
+    return pressed if pressed.state in ("unknown", "mismatch") else outcome
 
 
 async def let_go(

@@ -8,8 +8,11 @@ from gateway.writes.kinds import pulse
 from gateway.writes.operation import Member, Operation
 from gateway.writes.reader import PlantReader
 from gateway.writes.record import Change, Outcome, Write
-from gateway.writes.rules.compare import same
+from gateway.writes.rules.compare import differences, same
 from gateway.writes.transmit import Attempt, Transmitter
+
+_MOST_NAMED = 5
+"""Of an array's elements that read back wrong."""
 
 
 async def carry_out(attempt: Attempt, transmitter: Transmitter) -> list[Outcome]:
@@ -34,9 +37,14 @@ async def _read_back(member: Member, change: Change, sent: Outcome, plant: Plant
     seen = await plant.watch_for(tag, change.value, read_back.tolerance, within, sent.left)
     if seen is None:
         return Outcome("unknown", f"it was acknowledged, but {tag} gave no value to confirm it")
-    if same(seen, change.value, read_back.tolerance):
+    wrong = [
+        f"{tag}{index} reads {read!s:.200}, not {written!s:.200}"
+        for index, read, written in differences(seen, change.value, read_back.tolerance)
+    ]
+    if not wrong:
         return Outcome("confirmed", after=seen)
-    return Outcome("mismatch", f"{tag} reads {seen}, not {change.value}", after=seen)
+    more = f"; and so on for {len(wrong) - _MOST_NAMED} more" if len(wrong) > _MOST_NAMED else ""
+    return Outcome("mismatch", "; ".join(wrong[:_MOST_NAMED]) + more, after=seen)
 
 
 async def found_written(write: Write, operation: Operation, plant: PlantReader) -> Write | None:

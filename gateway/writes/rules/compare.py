@@ -1,6 +1,7 @@
 """Comparing values, places and times."""
 
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 
 from connectors.contract import Json, Location
@@ -20,10 +21,24 @@ def distance(a: Json, b: Json) -> Fraction | None:
     return abs(exact(a) - exact(b)) if is_number(a) and is_number(b) else None
 
 
+def side_by_side(a: Json, b: Json) -> list[tuple[str, Json, Json]]:
+    """The elements of two arrays of one length, each pair after its `[index]`. Otherwise the two values."""
+    if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
+        return [(f"[{index}]", each, b[index]) for index, each in enumerate(a)]
+    return [("", a, b)]
+
+
+def differences(a: Json, b: Json, tolerance: float) -> Iterator[tuple[str, Json, Json]]:
+    """Those of `side_by_side` that are further apart than a tolerance. Unlike with `==`, true is not 1."""
+    for index, x, y in side_by_side(a, b):
+        is_equal = type(x) is type(y) and x == y
+        if not is_equal and ((apart := distance(x, y)) is None or apart > exact(tolerance)):
+            yield index, x, y
+
+
 def same(a: Json, b: Json, tolerance: float = 0.0) -> bool:
-    """Whether two values are equal within a tolerance. Unlike with `==`, true is not 1."""
-    apart = distance(a, b)
-    return (type(a) is type(b) and a == b) if apart is None else apart <= exact(tolerance)
+    """Whether two values, or all elements of two arrays, are equal within a tolerance."""
+    return not any(differences(a, b, tolerance))
 
 
 def overlap(a: Location, b: Location) -> bool:

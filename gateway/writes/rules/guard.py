@@ -1,7 +1,7 @@
 """Whether a write may go ahead, given what the plant holds now and what was written before."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from connectors.contract import Json, Sample
 from connectors.values import as_text
@@ -11,7 +11,7 @@ from gateway.writes.operation import Member, Operation
 from gateway.writes.record import Change, Write
 from gateway.writes.rules import authority
 from gateway.writes.rules.authority import Standing
-from gateway.writes.rules.compare import distance, exact, is_number, same, time_left
+from gateway.writes.rules.compare import distance, exact, is_number, same, side_by_side, time_left
 from gateway.writes.rules.operators import moved_since
 from gateway.writes.rules.verdict import Objection
 from gateway.writes.settings import Limits
@@ -33,11 +33,19 @@ class Move:
     steps: Sequence[tuple[Instant, float]] = ()
     """When, and how far, the gateway moved it."""
     decided: tuple[float, int] | None = None
-    """The latest event whose decision has reached it, as `Origin.order` gives."""
+    """The latest event whose decision has reached any of it, as `Origin.order` gives."""
     held_by: str | None = None
     """A write whose outcome there is not settled."""
     alias: str | None = None
     """Another written tag that is the same place under another URL."""
+    elements: Sequence["Move"] = ()
+    """If it writes a whole array."""
+    shared_limits: Mapping[str, Limits] = field(default_factory=dict)
+    """For an element: by function, the limits of those that write it the other way, alone or in its array."""
+    leased_by: str | None = None
+    """A write to its array, or to one of its elements, that is still to be put back."""
+    scaled_unlike: str | None = None
+    """A written tag that is its array or one of its elements, and has another scale."""
 
 
 @dataclass(frozen=True)
@@ -73,13 +81,15 @@ def objections(case: Case) -> Iterator[Objection]:
     if standing.agreed is None:
         yield from authority.to_caller(write, standing.now)
     for move in case.moves:
-        yield from _place(move)
+        yield from _place(move, write)
         if move.member:
-            yield from _value(move.change, move.member.limits)
+            for each in move.elements or [move]:
+                yield from _value(each.change, move.member.limits)
         if move.change.tag:
             yield from _present_value(move, case.readings[move.change.tag])
         if not write.reverts:
             yield from _pace(move, case)
+            yield from _array_and_element(move, standing.now)
     yield from _conditions(case)
     if standing.agreed is None:
         yield from _newness(case)
@@ -112,12 +122,14 @@ def names_of(write: Write, operation: Operation) -> dict[str, Json]:
     return {"value": write.value, "current": write.changes[0].before}
 
 
-def _place(move: Move) -> Iterator[Objection]:
+def _place(move: Move, write: Write) -> Iterator[Objection]:
     name = move.change.name
     if move.held_by:
         yield Objection("LOCKED", f"{name} is locked until write {move.held_by} is settled")
     if move.alias:
         yield Objection("ALIASED", f"{name} is also written as {move.alias}; give both connections one URL")
+    if move.change.extent.wholes & write.extent.own:
+        yield Objection("UNSUITABLE", f"{name} is a part of another tag that the same function writes")
 
 
 def _value(change: Change, limits: Limits) -> Iterator[Objection]:
@@ -135,7 +147,9 @@ def _present_value(move: Move, reading: Sample) -> Iterator[Objection]:
     if cause := why_not_good(name, reading):
         yield Objection("BAD_QUALITY", cause)
     elif not same(reading.value, before, move.tolerance):
-        yield Objection("MOVED", f"{name} has not stayed at {before}")
+        yield Objection("MOVED", f"{name} has not stayed at {before!s:.200}")
+    elif move.elements and (length := len(before) if isinstance(before, list) else 0) != len(move.elements):
+        yield Objection("UNSUITABLE", f"{name} has {length} elements, not {len(move.elements)}")
     elif move.member is None and reading.value is not False:
         yield Objection("NOT_OFF", f"{name} must be a boolean that is off before it is pulsed")
 
@@ -145,21 +159,54 @@ def _pace(move: Move, case: Case) -> Iterator[Objection]:
     if move.member:
         interval = max(interval, move.member.limits.min_interval)
         yield from _step(move.change, move.member, case.readings)
-        yield from _movement(move, move.member.limits, now)
+        for each in move.elements or [move]:
+            yield from _movement(each, move.member.limits, now)
+    yield from _interval(move, interval, now)
+
+
+def _array_and_element(move: Move, now: Instant) -> Iterator[Objection]:
+    """Objections that keep an array's write from getting round its elements' functions, or the reverse."""
+    name = move.change.name
+    if move.leased_by:
+        yield Objection("LOCKED", f"{name} is locked until write {move.leased_by} has been put back")
+    if move.scaled_unlike:
+        yield Objection("ALIASED", f"{name} is also written as {move.scaled_unlike}; give both one scale")
+    for each in move.elements or [move]:
+        refusals = {
+            function: [*_beyond(each, limits, now)] for function, limits in each.shared_limits.items()
+        }
+        if all(refusals.values()) and not same(each.change.value, each.change.before):
+            for function, found in refusals.items():
+                yield from (Objection(code, f"{why}, by the limits of {function}") for code, why in found)
+
+
+def _beyond(move: Move, limits: Limits, now: Instant) -> Iterator[Objection]:
+    change = move.change
+    yield from _value(change, limits)
+    yield from _stride(change.name, change.value, change.before, limits, 0.0)
+    yield from _movement(move, limits, now)
+    yield from _interval(move, limits.min_interval, now)
+
+
+def _interval(move: Move, interval: float, now: Instant) -> Iterator[Objection]:
     if wait := time_left(interval, move.last_sent, now):
         yield Objection("INTERVAL", f"{move.change.name} can next be written in {wait:.1f} s")
 
 
 def _step(change: Change, member: Member, readings: Mapping[str, Sample]) -> Iterator[Objection]:
     """A step is measured from the written tag, and from the value in force where another tag shows it."""
-    limits = member.limits
     for tag, slack in {member.shown_by: member.tolerance, member.tag: 0.0}.items():
-        if readings[tag].quality == "good" and (limits.max_step or limits.max_movement):
-            current = readings[tag].value
-            if (step := distance(change.value, current)) is None:
-                yield Objection("STEP", f"{tag} is not a number, so its step cannot be measured")
-            elif limits.max_step and step > exact(limits.max_step) + exact(slack):
-                yield Objection("STEP", f"{tag} is {current} and may move {limits.max_step:.12g} at a time")
+        if readings[tag].quality == "good":
+            for index, value, current in side_by_side(change.value, readings[tag].value):
+                yield from _stride(f"{tag}{index}", value, current, member.limits, slack)
+
+
+def _stride(name: str, value: Json, current: Json, limits: Limits, slack: float) -> Iterator[Objection]:
+    if limits.max_step or limits.max_movement:
+        if (step := distance(value, current)) is None:
+            yield Objection("STEP", f"{name} is not a number, so its step cannot be measured")
+        elif limits.max_step and step > exact(limits.max_step) + exact(slack):
+            yield Objection("STEP", f"{name} is {current} and may move {limits.max_step:.12g} at a time")
 
 
 def _movement(move: Move, limits: Limits, now: Instant) -> Iterator[Objection]:
@@ -192,7 +239,7 @@ def _giving_way(case: Case) -> Iterator[Objection]:
         elif case.operation.operator_pause and moved_since(moved, case.write.caller.origin.at):
             yield Objection("OPERATOR", f"someone else has moved {tag} since this run began")
     for change in case.write.changes:
-        if change.target in case.set_off_by:
+        if change.reach.intersection(case.set_off_by):
             yield Objection("LOOP", f"the gateway's own write to {change.name} set this run off")
     # A sequence that has begun goes on: its first write may be what cleared the alarm.
     is_first_command = case.operation.supersedes and not case.has_begun

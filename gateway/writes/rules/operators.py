@@ -38,6 +38,20 @@ class Watch(msgspec.Struct, frozen=True):
     def writing(self, value: Json) -> "Watch":
         return replace(self, ours=(*self.ours, value)[-MOST_OURS:])
 
+    def writing_at(self, value: Json, written: tuple[str, ...], own: tuple[str, ...]) -> "Watch | None":
+        """`writing`, for a write to its array or to one of its elements, each given by its path.
+
+        None if it is neither, or will not show here.
+        """
+        last = self.ours[-1] if self.ours else self.value
+        if own[:-1] == written and own[-1:] in (elements := _by_path(value)):
+            shown = elements[own[-1:]]
+        elif written[:-1] == own and written[-1:] in (elements := _by_path(last)):
+            shown = list((elements | {written[-1:]: value}).values())
+        else:
+            return None
+        return None if same(shown, last) else self.writing(shown)
+
     def not_written(self) -> "Watch":
         return replace(self, ours=self.ours[:-1])
 
@@ -63,6 +77,10 @@ class Echo(msgspec.Struct, frozen=True):
         if moved_since(moved_by_other, self.sent):
             return False
         return at.least_since(self.sent) <= self.window or same(value, self.value, self.tolerance)
+
+
+def _by_path(value: Json) -> dict[tuple[str, ...], Json]:
+    return {(str(index),): each for index, each in enumerate(value)} if isinstance(value, list) else {}
 
 
 def moved_since(moved: Instant | None, since: Instant) -> bool:

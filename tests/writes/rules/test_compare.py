@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.writes.rules.compare import distance, overlap, same, time_left
+from gateway.writes.rules.compare import differences, distance, overlap, same, time_left
 from support.write_cases import NOW, ago, at, before_a_reboot
 
 
@@ -46,3 +46,10 @@ def test_which_places_overlap(other, expected):
 def test_a_wait_counts_only_time_that_has_surely_passed():
     since = [None, ago(20), ago(60), ago(61), before_a_reboot(surely=1, by_the_wall=3e7)]
     assert [time_left(60, each, NOW) for each in since] == [0, 40, 0, 0, 59]
+
+
+def test_arrays_are_compared_element_by_element():
+    assert same([1, 2.0], [1.0, 2.25], 0.25) and same([], [])
+    assert not same([1, 2], [1, 2, 3]) and not same([True], [1]) and not same([1], 1) and not same("a", ["a"])
+    assert not same(["a"], "a")
+    assert [*differences([1, 2, 3], [1, 5, 3.5], 0.5)] == [("[1]", 2, 5)]

@@ -7,6 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
+from connectors.settings import Place
 from gateway.core.calls import Caller
 from gateway.core.clock import Instant
 from gateway.core.identity import Identity
@@ -380,3 +381,56 @@ class Setpoint(RuleBasedStateMachine):
 AUTO = Interlock.model_validate('$tags["auto"].value == true')
 TestSetpoint = Setpoint.TestCase
 TestSetpoint.settings = settings(max_examples=40, stateful_step_count=30)
+
+
+def array(value, current=(180, 180), limits=USUAL, second=None, **past):
+    """A move of a whole array. `second` is the past of its second element."""
+    whole = change(value, list(current) if isinstance(current, tuple) else current)
+    elements = [Move(each, **(second or {}) if at == 1 else {}) for at, each in enumerate(whole.elements)]
+    return Move(whole, Member("sp", limits, None), elements=elements, **past)
+
+
+def test_each_element_of_an_array_is_held_to_the_limits():
+    assert [code(array(value)) for value in ([150, 220], [149, 220], [150, 221], [], [180, [180]])] == [
+        *(None, "LIMIT", "LIMIT", "LIMIT", "LIMIT")
+    ]
+    assert [code(array([180, to], limits=limits(maxStep=5))) for to in (185, 186)] == [None, "STEP"]
+    capped = {"limits": limits(maxMovement={"total": 5, "within": "1h"}), "second": {"steps": [(ago(1), 3)]}}
+    assert [code(array(value, **capped)) for value in ([185, 182], [180, 183])] == [None, "MOVEMENT"]
+
+
+@pytest.mark.parametrize("current", [(180,), (180, 180, 180), 180, "ab"])
+def test_an_array_keeps_its_length(current):
+    assert code(array([180, 181], current)) == "UNSUITABLE"
+    assert code(array([180], 180)) == "UNSUITABLE"
+
+
+@pytest.mark.parametrize(
+    ("other", "past", "expected"),
+    [
+        ({"max": 185}, {}, None),
+        ({"max": 184}, {}, "LIMIT"),
+        ({"maxStep": 5}, {}, None),
+        ({"maxStep": 4.5}, {}, "STEP"),
+        ({"maxMovement": {"total": 5, "within": "1h"}}, {"steps": [(ago(1), 1)]}, "MOVEMENT"),
+        ({"minInterval": "10s"}, {"last_sent": ago(9)}, "INTERVAL"),
+    ],
+)
+def test_an_element_that_changes_keeps_to_the_limits_of_a_function_on_the_other_side(other, past, expected):
+    shared = {"shared_limits": {"other": limits(**other)}} | past
+    assert code(move(**shared)) == code(array([180, 185], second=shared)) == expected
+    assert code(array([185, 200], (180, 200), second=shared)) is None
+    assert code(move(**past, shared_limits={"other": limits(**other), "wide": USUAL})) is None
+    assert code(move(**shared), **REVERT) is None
+
+
+def test_an_array_and_its_element_cannot_differ_in_lease_or_scale_or_be_in_one_recipe():
+    assert (code(move(leased_by="w-0")), code(move(scaled_unlike="other"))) == ("LOCKED", "ALIASED")
+
+    def element(index):
+        return Move(
+            change(tag=f"e{index}", place=Place("sp", (str(index),))), Member(f"e{index}", USUAL, None)
+        )
+
+    assert code(element(0), element(1)) is None
+    assert code(array([180, 180]), element(1)) == "UNSUITABLE"

@@ -69,3 +69,28 @@ def test_nothing_remembered_can_change_without_being_saved(remembered):
 
 def test_a_move_at_the_very_moment_is_not_since():
     assert [moved_since(moved, ago(1)) for moved in (None, ago(1), NOW)] == [False, False, True]
+
+
+def test_a_write_to_an_element_is_expected_on_its_array_after_those_before_it():
+    first = Watch([1, 2]).writing_at(5, ("a", "0"), ("a",))
+    assert first.writing_at(6, ("a", "1"), ("a",)).writing_at(7, ("a", "0"), ("a",)).ours == (
+        [5, 2],
+        [5, 6],
+        [7, 6],
+    )
+    assert Watch([1, 2]).writing_at(5, ("a", "b", "0"), ("a", "b")).ours == ([5, 2],)
+
+
+def test_a_write_to_an_array_is_expected_on_the_elements_that_it_changes():
+    assert Watch(2).writing_at([5, 6], ("a", "b"), ("a", "b", "1")).ours == (6,)
+    assert Watch(2).writing_at([5, 2], (), ("1",)) is None
+
+
+def test_a_write_elsewhere_is_not_expected():
+    assert Watch(2).writing_at([5], (), ("1",)) is Watch([1]).writing_at(5, ("1",), ()) is None
+    assert (
+        Watch(2).writing_at([5, 6], ("a",), ("b", "1"))
+        is Watch([1]).writing_at(5, ("a", "0"), ("b",))
+        is None
+    )
+    assert Watch("ab").writing_at(5, ("1",), ()) is Watch([1]).writing_at([5], (), ()) is None
