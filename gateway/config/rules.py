@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from connectors.broker import BrokerSettings
+from connectors.settings import TagSettings, ValueSettings
 from gateway.agent import file_tools
 from gateway.config.document import Document
 from gateway.config.heartbeat_rules import check_heartbeats
@@ -29,6 +30,7 @@ from gateway.nodes.forward import ForwardSettings
 from gateway.nodes.tool import ToolSettings
 from gateway.triggers.base import TriggerSettings
 from gateway.triggers.on_change import OnChangeSettings
+from gateway.triggers.tagged import declared_kind
 
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 _START = "start_"
@@ -62,6 +64,8 @@ class Rules:
                 self._check_trigger_tags(pipeline.trigger, ("pipelines", name, "trigger", "tags"))
             if isinstance(pipeline.trigger, OnChangeSettings) and pipeline.trigger.needs_range:
                 self._check_ranges(pipeline.trigger, ("pipelines", name, "trigger", "deadband"))
+            if isinstance(pipeline.trigger, OnChangeSettings) and pipeline.trigger.needs_numbers:
+                self._check_numbers(pipeline.trigger, ("pipelines", name, "trigger"))
             for node_name, node in pipeline.nodes.items():
                 key = ("pipelines", name, "nodes", node_name)
                 if isinstance(node, AskingSettings):
@@ -135,16 +139,29 @@ class Rules:
     def _check_trigger_tags(self, trigger: TriggerSettings, key: Key) -> None:
         """Refuse a name, glob or family none of whose tags the trigger could use."""
         for selector in trigger.selectors():
-            names, families = self.tags.select(selector)
-            chosen = [(self.tags.entry_of(name), name) for name in names] + [(f, None) for f in families]
-            objections = [
-                trigger.objection_to(tag, value)
-                for entry, name in chosen
-                if (tag := self.config.tags.get(entry or ""))
-                for value in tag.value_settings(name)
-            ]
+            objections = [trigger.objection_to(tag, value) for tag, value in self._selected(selector)]
             if objections and all(objections):
                 self.document.error(key, f"the trigger could never fire for {selector}: {objections[0]}")
+
+    def _selected(self, selector: str) -> Iterator[tuple[TagSettings, ValueSettings]]:
+        names, families = self.tags.select(selector)
+        for entry, name in [(self.tags.entry_of(name), name) for name in names] + [
+            (f, None) for f in families
+        ]:
+            if tag := self.config.tags.get(entry or ""):
+                yield from ((tag, value) for value in tag.value_settings(name))
+
+    def _check_numbers(self, trigger: OnChangeSettings, key: Key) -> None:
+        """Refuse a deadband or a rate none of whose tags could have a number."""
+        kinds = {
+            declared_kind(*each) for selector in trigger.selectors() for each in self._selected(selector)
+        }
+        if kinds and kinds <= {"text", "events"}:
+            cause = f"its tags give {min(map(str, kinds))}, so it would hold nothing back"
+            self.document.error(
+                (*key, "deadband" if trigger.deadband else "rate"),
+                f"{cause}; remove it, or read them as numbers",
+            )
 
     def _check_ranges(self, trigger: OnChangeSettings, key: Key) -> None:
         lacking = [

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 from connectors.contract import Sample
+from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.core.message import Message
 from gateway.core.tag_problem import TagProblem
@@ -41,6 +42,9 @@ class StepHost(Protocol):
 
     def tag(self, name: str, /) -> Sample | None:
         """A tag's current sample: what expressions see as `$tags`."""
+
+    def tag_settings(self, name: str, /) -> TagSettings | None:
+        """The entry that a tag comes from."""
 
     def emit(self, message: Message, now: Instant) -> None:
         """Send a message on from here."""

@@ -300,7 +300,14 @@ class Gateway:
             else:
                 defaults, downtime = settings.default_variables(), partial(self._downtime, name)
                 wiring = StepWiring(
-                    name, defaults, self.tags.get, downtime, self.timers, self._commits, self.problems.report
+                    name,
+                    defaults,
+                    self.tags.get,
+                    self.tags.settings_of,
+                    downtime,
+                    self.timers,
+                    self._commits,
+                    self.problems.report,
                 )
                 self.live[name] = Pipeline(settings, wiring, services, self.runs.enqueue, old.get(name))
                 edited.add(self.live[name])

@@ -7,6 +7,7 @@ from functools import partial
 import msgspec
 
 from connectors.contract import Json, Sample
+from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.core.drops import Drops
 from gateway.core.failure import Failure
@@ -33,6 +34,7 @@ class StepWiring:
     defaults: Mapping[str, Json]
     """Of its variables."""
     tag: Callable[[str], Sample | None]
+    tag_settings: Callable[[str], TagSettings | None]
     downtime: Callable[[Instant], float]
     timers: Timers
     commits: GroupCommit
@@ -45,6 +47,7 @@ class RunningStep:
         self.name = name
         self.kind = kind
         self.tag = wiring.tag
+        self.tag_settings = wiring.tag_settings
         self.downtime = wiring.downtime
         self.behaviour = Step()
         self.process: Callable[[Message, Instant], Message | None] = lambda message, now: message

@@ -148,8 +148,10 @@ class Anomaly(TagTrigger):
             if sample.retained or sample.quality == "bad":
                 return
             if not is_number(sample.value):
-                self.refuse(sample, "a number")
-                return
+                sample = self.unquoted(sample)
+                if not is_number(sample.value):
+                    self.refuse(sample, "a number")
+                    return
             if unusable.tags:
                 unusable.remove(name, now)
             self._add(name, sample, now)

@@ -38,7 +38,14 @@ class _Passed(msgspec.Struct, array_like=True, gc=False):
 
 
 class LastPassed:
-    def __init__(self, host: StepHost, emit: Callable[[Message, Instant], None]) -> None:
+    def __init__(
+        self,
+        host: StepHost,
+        emit: Callable[[Message, Instant], None],
+        current: Callable[[str], Sample | None] | None = None,
+    ) -> None:
+        """`current` gives a tag's sample as the trigger reads it, if not as the host has it."""
+        self._current = current or host.tag
         self._host = host
         self._emit = emit
         self._passed: dict[str, _Passed] = {}
@@ -99,7 +106,7 @@ class LastPassed:
 
     def send_again(self, tag: str, alarm: str, now: Instant) -> bool | None:
         """The change itself is long past, so it is old news."""
-        passed, current = self._passed.get(tag), self._host.tag(tag)
+        passed, current = self._passed.get(tag), self._current(tag)
         if passed is None or alarm != alarm_key(tag, iso(passed.received), passed.value):
             return False
         if current is None or current.quality == "bad" or current.retained:

@@ -10,6 +10,7 @@ from pydantic import Field, PlainSerializer, PlainValidator
 
 from connectors.contract import Json, Quality, Sample, Tag
 from connectors.settings import Period, Settings, TagSettings
+from connectors.values import as_text
 from gateway.core.clock import Instant
 from gateway.core.message import TRIGGER, Message, Origin
 from gateway.core.steps import StepHost
@@ -19,6 +20,7 @@ from gateway.triggers.last_passed import LastPassed
 from gateway.triggers.tagged import TagTrigger, TagTriggerSettings, is_number, same, slack, some_of
 
 _RATE_SLOTS = 20
+_NUMBERS = (float, int)
 _BEAT = {"heartbeat": True}
 
 
@@ -66,6 +68,10 @@ class OnChangeSettings(TagTriggerSettings):
     def needs_range(self) -> bool:
         return isinstance(self.deadband, Percent)
 
+    @property
+    def needs_numbers(self) -> bool:
+        return bool(self.deadband or self.rate)
+
     def build(self, host: StepHost) -> Trigger:
         return OnChange(self, host)
 
@@ -111,7 +117,8 @@ class _Watch:
         "high",
         "last",
         "low",
-        "needs_range",
+        "may_have_problem",
+        "needs_numbers",
         "owner",
         "passed_at",
         "quality",
@@ -125,7 +132,8 @@ class _Watch:
         self.emit = owner.emit
         self.tag = tag
         self.band = owner.band_of(tag)
-        self.needs_range = owner.settings.needs_range
+        self.needs_numbers = owner.settings.needs_numbers
+        self.may_have_problem = True
         self.swing = _Swing(owner.settings.rate) if owner.settings.rate else None
         self.quality: Quality | None = None
         """Of the last sample passed. None lets the next one through whatever it is."""
@@ -138,20 +146,40 @@ class _Watch:
     def receive(self, sample: Sample, now: Instant) -> None:
         if sample.quality == self.quality and not sample.retained:
             value = sample.value
-            if (type(value) is float or type(value) is int) and self.low < value < self.high:
-                return
+            if type(value) is float or type(value) is int:
+                if self.low < value < self.high:
+                    return
+            elif self.needs_numbers:
+                sample = self.owner.unquoted(sample)
+                value = sample.value
+                if self._is_within_deadband(value):
+                    return
             if value == self.last and same(value, self.last):
                 return
         self.send(sample, now)
 
     def receive_with_rate(self, sample: Sample, now: Instant) -> None:
         assert self.swing
+        if type(sample.value) is str:
+            sample = self.owner.unquoted(sample)
         if is_number(sample.value) and not sample.retained and self.swing.is_fast(sample.value, now.steady):
             self.send(sample, now, is_fast=True)
         else:
             self.receive(sample, now)
 
+    def _is_within_deadband(self, value: Json) -> bool:
+        """A list of numbers is if each of them is, as in OPC UA."""
+        if is_number(value):
+            return self.low < value < self.high
+        if self.swing or not (_is_numbers(value) and _is_numbers(self.last)) or len(value) != len(self.last):
+            return False
+        pairs = zip(value, self.last, strict=True)
+        return all(abs(new - old) < self.band - slack(old, self.band) for new, old in pairs)
+
     def send(self, sample: Sample, now: Instant, is_fast: bool = False, is_beat: bool = False) -> None:
+        if self.needs_numbers and (self.may_have_problem or type(sample.value) not in _NUMBERS):
+            sample = self.owner.unquoted(sample)
+            self._review(sample, now)
         if self.passed_at is None:
             self._begin(now.steady)
         elif not sample.initial or is_beat:
@@ -164,8 +192,6 @@ class _Watch:
         self._centre_on(value)
         if self.swing and is_number(value) and not (is_beat or sample.retained):
             self.swing.restart(value)
-        if self.needs_range:
-            self._review_range(now)
         metadata = _BEAT if is_beat else None
         last_passed = self.owner.last_passed
         if last_passed is None or (is_beat and (sample.retained or sample.quality == "bad")):
@@ -203,15 +229,36 @@ class _Watch:
         if heartbeat := self.owner.settings.heartbeat:
             self.timer = self.owner.host.at(steady + heartbeat, self._beat)
 
-    def _review_range(self, now: Instant) -> None:
-        name, unusable = self.tag.name, self.owner.host.unusable
-        if self.tag.range:
+    def _review(self, sample: Sample, now: Instant) -> None:
+        """Keep a standing problem for as long as the deadband or the rate can do nothing with the values."""
+        if sample.quality == "bad":
+            return
+        name, unusable = sample.tag.name, self.owner.host.unusable
+        lacking = self._lacking(sample)
+        self.may_have_problem = lacking is not None
+        if lacking is None:
             unusable.remove(name, now)
-        elif name not in unusable.tags and self.lacks_range():
-            unusable.add(name, _no_range([name]))
+        elif name not in unusable.tags:
+            unusable.add(name, _no_range(name) if lacking == "range" else self._no_number(sample))
 
-    def lacks_range(self) -> bool:
-        return self.needs_range and self.tag.range is None and is_number(self.last)
+    def _lacking(self, sample: Sample) -> Literal["range", "number"] | None:
+        tag, value, settings = sample.tag, sample.value, self.owner.settings
+        if is_number(value) or (_is_numbers(value) and not settings.rate):
+            return "range" if settings.needs_range and not tag.range else None
+        if type(value) is bool or self.owner.is_declared_text(tag):
+            return None
+        if tag.name in settings.tags or tag.name in self.owner.host.unusable.tags:
+            return "number"
+        # A glob or a family takes in states and constants too, which nobody means to measure.
+        is_word = type(value) is str and not any(map(str.isdigit, value))
+        return None if is_word or self.last is None or value == self.last else "number"
+
+    def _no_number(self, sample: Sample) -> str:
+        return (
+            f"{sample.tag.name} gives {as_text(sample.value):.60}, which is not a number, so every change "
+            f"passes the {'deadband' if self.owner.settings.deadband else 'rate'}. "
+            "Point the tag at the number, or give it `dataType: text`."
+        )
 
     def _beat(self, now: Instant) -> None:
         """Send the heartbeat if it is due. The timer is moved on here, so that no sample pays for that."""
@@ -223,17 +270,25 @@ class _Watch:
             self.send(sample, now, is_beat=True)
 
 
-def _no_range(names: list[str]) -> str:
-    return f"A percent deadband needs a `range` on {some_of(names)}; until then every change passes."
+def _no_range(name: str) -> str:
+    return f"A percent deadband needs a `range` on {name}; until then every change passes."
+
+
+def _is_numbers(value: Json) -> bool:
+    return type(value) is list and all(map(is_number, value))
 
 
 class OnChange(TagTrigger):
     def __init__(self, settings: OnChangeSettings, host: StepHost) -> None:
         super().__init__(settings, host)
         self.settings = settings
-        self.last_passed = LastPassed(host, self.emit) if host.leads_to_run else None
+        self.last_passed = LastPassed(host, self.emit, self._current) if host.leads_to_run else None
         self._watches: dict[tuple[str, str], _Watch] = {}
         self._earlier: dict[tuple[str, str], _Watch] = {}
+
+    def _current(self, name: str) -> Sample | None:
+        sample = self.host.tag(name)
+        return self.unquoted(sample) if sample and self.settings.needs_numbers else sample
 
     def take_over(self, earlier: Self) -> None:
         super().take_over(earlier)
@@ -286,8 +341,8 @@ class OnChange(TagTrigger):
         heard = [watch for watch in self._watches.values() if watch.quality]
         if not heard:
             return f"No live sample of {some_of(self.settings.tags)} has come yet."
-        if rangeless := [watch.tag.name for watch in heard if watch.lacks_range()]:
-            return _no_range(rangeless)
+        if self.host.unusable.tags and self.host.unusable.text:
+            return self.host.unusable.text
         if all(watch.quality == "bad" for watch in heard):
             return f"Waiting for good data from {some_of(watch.tag.name for watch in heard)}."
         return f"Waiting for {some_of(heard, self._awaited)}."

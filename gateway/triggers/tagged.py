@@ -9,6 +9,7 @@ from pydantic import Field
 
 from connectors.contract import Json, Sample, Tag
 from connectors.settings import Period, TagSettings, ValueSettings
+from connectors.values import quoted_number
 from gateway.core.clock import Instant
 from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.names import ONE_OR_MANY, TagSelectors
@@ -87,6 +88,17 @@ class TagTrigger(Trigger, ABC):
         if self.lead_up:
             self.lead_up.forget(tag.name)
         return False
+
+    def is_declared_text(self, tag: Tag) -> bool:
+        entry = self.host.tag_settings(tag.name)
+        return entry is not None and entry.value_settings(tag.name)[0].data_type == "text"
+
+    def unquoted(self, sample: Sample) -> Sample:
+        """A sample whose text plainly is a number, with that number. Any other as it is."""
+        number = quoted_number(sample.value) if type(sample.value) is str else None
+        if number is None or self.is_declared_text(sample.tag):
+            return sample
+        return msgspec.structs.replace(sample, value=number)
 
     def refuse(self, sample: Sample, wanted: str) -> None:
         """Count a value that it cannot use, and make that a problem until `host.unusable.remove`."""

@@ -334,6 +334,9 @@ class LimitThreshold(Threshold):
                 return
             if sample.retained:
                 return
+            if not is_numeric:
+                sample = self.unquoted(sample)
+                value = sample.value
             seen = side_of(value, alarm.side) if is_numeric or self.can_compare(value) else None
             if seen and unusable.tags:
                 unusable.remove(tag.name, now)

@@ -46,3 +46,9 @@ def test_refused(tmp_path, trigger, text):
 )
 def test_accepted(tmp_path, trigger):
     assert "p" in check(tmp_path, trigger).pipelines
+
+
+def test_a_deadband_on_nothing_but_text_is_refused(tmp_path):
+    with pytest.raises(ConfigError, match="deadband: its tags give text, so it would hold nothing back"):
+        check(tmp_path, "{type: onChange, tags: recipe, deadband: 1}")
+    assert check(tmp_path, "{type: onChange, tags: [recipe, line.speed], deadband: 1}")

@@ -34,12 +34,16 @@ class VirtualHost:
         self._has_logged = False
         self.is_link_down = False
         self.tags = {}
+        self.declared = {}
         self._down = 0.0
         self._timers = Timers()
         self._receivers = {}
 
     def tag(self, name, /):
         return self.tags.get(name)
+
+    def tag_settings(self, name, /):
+        return self.declared.get(name)
 
     def emit(self, message, now):
         self.messages.append(message)
