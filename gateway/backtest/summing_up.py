@@ -24,6 +24,7 @@ from gateway.config.model import Config
 from gateway.config.problems import counted
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.pipeline import Pipeline
+from gateway.tags.calculated.settings import is_calculated, sources_of
 from gateway.triggers.tagged import some_of
 
 
@@ -139,8 +140,10 @@ class Ending:
             yield f"Taken as already scaled: {some_of(scaled)}. If they are raw, give --values raw."
         present = {tag_cells.tag.name for tag_cells in all_cells}
         watched = [pipeline.selection for pipeline in self.gateway.live.values()]
-        absent = [s.tag for s in self.gateway.tags if s.tag.name not in present]
-        if missing := [tag.name for tag in absent if any(tag in selection for selection in watched)]:
+        wanted = (s.tag.name for s in self.gateway.tags if any(s.tag in selection for selection in watched))
+        if calculated := [name for name in export.unused if is_calculated(name, self.config.tags)]:
+            yield f"Calculated afresh, whatever the data has under that name: {some_of(calculated)}."
+        if missing := [name for name in sources_of(wanted, self.config.tags) if name not in present]:
             yield f"Watched by a trigger, but not in the file: {some_of(missing)}."
 
     def _notes_on_pipelines(self) -> Iterator[str]:

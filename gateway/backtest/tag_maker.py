@@ -4,6 +4,7 @@ from connectors.contract import Tag
 from connectors.settings import ValueSettings
 from gateway.config.model import Config
 from gateway.config.tag_directory import TagDirectory
+from gateway.tags.calculated.settings import is_calculated
 
 
 class TagMaker:
@@ -13,9 +14,16 @@ class TagMaker:
         self._made: dict[str, Tag] = {}
 
     def named(self, name: str) -> Tag | None:
-        """The tag of a name: always the same object, since tags are compared by identity."""
+        """The tag of a name: always the same object, since tags are compared by identity.
+
+        None for a calculated tag, which is worked out afresh whatever the data says of it.
+        """
         entry = None if name in self._made else self.index.entry_of(name)
-        if entry and (tag := self._settings[entry].tag_named(entry, name)):
+        if (
+            entry
+            and not is_calculated(entry, self._settings)
+            and (tag := self._settings[entry].tag_named(entry, name))
+        ):
             self._made[name] = tag
         return self._made.get(name)
 

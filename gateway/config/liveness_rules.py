@@ -20,6 +20,7 @@ def check_liveness(document: Document, config: Config, tags: TagDirectory, names
         try:
             for name in _watched(settings.live_when):
                 names.check("fixedTag", name)
+                names.check("deviceTag", name)
                 tag = config.tags.get(tags.fixed.get(name, ""))
                 if tag and tag.connection != connection:
                     raise ValueError(f"{name} is on {tag.connection}; name a tag of {connection} itself")

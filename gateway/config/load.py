@@ -8,22 +8,31 @@ from connectors.catalog import CONNECTION_TYPES
 from connectors.settings import Settings, TagSettings
 from gateway.agent.settings import AccountSettings
 from gateway.config.asset_rules import check_assets_are_apart
+from gateway.config.calculated_rules import check_calculated
 from gateway.config.document import NAMED_SECTIONS, Document
 from gateway.config.expansion import expand_assets
 from gateway.config.liveness_rules import check_liveness
 from gateway.config.model import Config, GeneralSettings
 from gateway.config.names import ConfigNames
 from gateway.config.pipelines import PipelineReader
+from gateway.config.problems import closest
 from gateway.config.rules import Rules
 from gateway.config.tag_directory import TagDirectory
-from gateway.config.tree import Node
+from gateway.config.tree import Node, Table
 from gateway.config.validation import Validator
 from gateway.core.identity import RoleSettings
 from gateway.functions.catalog import FUNCTION_TYPES
+from gateway.tags.calculated.settings import CalculatedSettings
 
 S = TypeVar("S", bound=Settings)
 
 _READ_ELSEWHERE = (*NAMED_SECTIONS, "defaults", "include")
+_OF_DEVICES = {
+    **dict.fromkeys(("connection", "address"), "give the device's value a tag of its own, and read that"),
+    **dict.fromkeys(("scale", "bit", "dataType"), "do that in the expression"),
+    "maxAge": "give its inputs one",
+}
+"""The settings of a device's tag that a calculated tag lacks, each with what to do in its place."""
 
 
 def load(path: Path | str) -> Config:
@@ -38,6 +47,7 @@ def validate(document: Document) -> Config:
     connections = sections.typed("connections", CONNECTION_TYPES)
     tags = TagDirectory(sections.tags())
     sections.names.learn_tags(tags)
+    check_calculated(document, tags, sections.names)
     functions = sections.typed("functions", FUNCTION_TYPES)
     config = Config.model_construct(
         path=document.path.absolute(),
@@ -100,7 +110,10 @@ class _Sections:
             if table is None:
                 continue
             connection = table.get("connection")
-            if not isinstance(connection, str) or connection not in protocols:
+            if "expr" in table or (connection is None and closest("expr", table)):
+                if calculated := self._calculated(name, table):
+                    tags[name] = calculated
+            elif not isinstance(connection, str) or connection not in protocols:
                 strays.setdefault(connection if isinstance(connection, str) else None, []).append(name)
             elif (protocol := protocols[connection]) and (
                 settings := self.validator.settings(protocol.tag_settings, table, ("tags", name), self.names)
@@ -110,11 +123,21 @@ class _Sections:
             self._report_strays(connection, entries)
         return tags
 
+    def _calculated(self, name: str, table: Table) -> TagSettings | None:
+        """Its inputs are checked later, once every tag is known."""
+        if key := next((key for key in _OF_DEVICES if key in table), None):
+            self._document.error(("tags", name, key), f"a tag with `expr` has no {key}; {_OF_DEVICES[key]}")
+            return None
+        return self.validator.settings(CalculatedSettings, table, ("tags", name), None)
+
     def _report_strays(self, connection: str | None, entries: list[str]) -> None:
         """Renaming a connection is one mistake, however many tags it had."""
         if connection is None:
             for entry in entries:
-                self._document.error(("tags", entry, "connection"), "is required; name one of `connections:`")
+                self._document.error(
+                    ("tags", entry, "connection"),
+                    "is required; name one of `connections:`, or calculate the tag with `expr`",
+                )
             return
         try:
             self.names.check("connection", connection)

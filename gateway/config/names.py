@@ -18,6 +18,7 @@ from gateway.config.tree import Table, texts
 from gateway.core.names import Kind
 from gateway.core.selection import is_glob, literal_start
 from gateway.functions.base import FunctionSettings
+from gateway.tags.calculated.settings import is_calculated
 
 _SECTIONS: Mapping[Kind, str] = {
     "account": "account",
@@ -84,6 +85,8 @@ class ConfigNames:
 
     def _check_tag(self, kind: Kind, name: str) -> None:
         tags = self._tags
+        if kind == "deviceTag" and is_calculated(name, tags.entries):
+            raise ValueError(f"{name} is calculated, and only a device's own tag will do here")
         if name in tags.fixed:
             return
         if kind == "tagSelector" and any(selected := tags.select(name)):
@@ -91,7 +94,7 @@ class ConfigNames:
                 self._check_glob_stays_home(name, *selected)
             return
         if family := tags.entry_of(name):
-            if kind == "tag":
+            if kind in ("tag", "deviceTag"):
                 return
             raise ValueError(
                 f"{name!r} is only a member of the family {family!r}; give it its own entry in `tags:`"

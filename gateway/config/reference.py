@@ -72,7 +72,10 @@ class _Reference:
         noun = heading.removesuffix("s")
         for kind, member in self._kinds.get(name, {}).items():
             own = self._schemas[member]["properties"]
-            same = {"type", *(key for key, setting in schema["properties"].items() if own[key] == setting)}
+            same = {
+                "type",
+                *(key for key, setting in schema["properties"].items() if own.get(key) == setting),
+            }
             yield from self._section(member, f"{kind} {noun}", level + 1, same)
 
     def _row(self, key: str, setting: Schema, is_required: bool, owner: str) -> str:

@@ -28,6 +28,7 @@ from gateway.nodes.agent import BUILT_IN_TOOLS, AgentSettings
 from gateway.nodes.asking import AskingSettings
 from gateway.nodes.forward import ForwardSettings
 from gateway.nodes.tool import ToolSettings
+from gateway.tags.calculated.settings import sources_of, with_inputs
 from gateway.triggers.base import TriggerSettings
 from gateway.triggers.on_change import OnChangeSettings
 from gateway.triggers.tagged import declared_kind
@@ -82,7 +83,8 @@ class Rules:
         """Each tag whose value can let a write through, with something that reads it."""
         functions = self.config.functions.items()
         signs = {tag: f"the liveWhen of {connection}" for tag, connection in self.signs_of_life.items()}
-        return signs | {tag: f"the guard of {name}" for name, each in functions for tag in each.guard_tags}
+        guards = {name: with_inputs(each.guard_tags, self.config.tags) for name, each in functions}
+        return signs | {tag: f"the guard of {name}" for name, tags in guards.items() for tag in tags}
 
     def _check_files_folder(self) -> None:
         """A model reads whatever is in that folder, and may be allowed to change it."""
@@ -123,7 +125,7 @@ class Rules:
             where = (*key, *(_mention(self.document.root.table("functions")[name], tag) or ()))
             if tag in function.written_tags and (objection := settings.write_objection()):
                 self.document.error(where, f"{tag} cannot be written: {objection}")
-            if tag in function.guard_tags and (objection := settings.guard_objection()):
+            elif tag in function.guard_tags and (objection := self._guard_objection(tag)):
                 self.document.error(where, f"the guard cannot rely on {tag}: {objection}")
         if isinstance(function, InvokeSettings):
             server = self.config.connections.get(function.connection)
@@ -135,6 +137,21 @@ class Rules:
             objection = broker.request_objection(topic) if broker else None
             if objection := objection or topic_objection(topic, self.config.tags, frozenset(self._relied_on)):
                 self.document.error((*key, "topic"), objection)
+
+    def _guard_objection(self, tag: str) -> str | None:
+        """Why a guard could not rely on a tag or, if that is calculated, on one of its inputs."""
+        for source in sources_of([tag], self.config.tags):
+            entry = self.tags.entry_of(source)
+            objection = self.config.tags[entry].guard_objection() if entry else None
+            if (
+                source != tag
+                and source not in self.tags.fixed
+                and source not in self.document.root.table("tags")
+            ):
+                objection = "it has no entry of its own in `tags:`, so any topic could pose as it"
+            if objection:
+                return objection if source == tag else f"it is calculated from {source}, and {objection}"
+        return None
 
     def _check_trigger_tags(self, trigger: TriggerSettings, key: Key) -> None:
         """Refuse a name, glob or family none of whose tags the trigger could use."""

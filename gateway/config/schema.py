@@ -18,6 +18,7 @@ from gateway.functions.base import FunctionSettings
 from gateway.functions.catalog import FUNCTION_TYPES
 from gateway.nodes.base import NodeSettings
 from gateway.nodes.catalog import NODE_TYPES
+from gateway.tags.calculated.settings import CalculatedSettings
 from gateway.triggers.base import TriggerSettings
 from gateway.triggers.catalog import TRIGGER_TYPES
 
@@ -27,7 +28,10 @@ SCHEMA_FILE = "plantgate.schema.json"
 DURATION = "duration-with-unit"
 _KINDS: Mapping[type[BaseModel], Mapping[str, type[BaseModel]]] = {
     ConnectionSettings: CONNECTION_TYPES,
-    TagSettings: {name: connection.tag_settings for name, connection in CONNECTION_TYPES.items()},
+    TagSettings: {
+        **{name: connection.tag_settings for name, connection in CONNECTION_TYPES.items()},
+        "calculated": CalculatedSettings,
+    },
     FunctionSettings: FUNCTION_TYPES,
     TriggerSettings: TRIGGER_TYPES,
     NodeSettings: NODE_TYPES,

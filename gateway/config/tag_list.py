@@ -9,6 +9,7 @@ from gateway.config.outline import keys_of
 from gateway.config.problems import FileLine, Problem, Unreadable, suggestion
 from gateway.config.spreadsheet import Row, Sheet, lines_of, split_sheet
 from gateway.config.tree import Items, Table, unquoted
+from gateway.tags.calculated.settings import CalculatedSettings, Reset
 
 LIST_OPTIONS = {
     "connection": "The connection of each tag in the list that names none.",
@@ -18,7 +19,7 @@ LIST_OPTIONS = {
 """What `include` may say of a tag list, beside its `file`."""
 
 _NUMBERS = ("min", "max", "scale", "offset")
-_NOT_IN_ONE_CELL = {"range", "labels", "fields", "commandPayload"}
+_NOT_IN_ONE_CELL = {"range", "labels", "fields", "commandPayload", "reset"}
 _FOR_PEOPLE = re.compile(r"#.*|(?:comment|note|remark)s?", re.IGNORECASE | re.DOTALL)
 """The only columns that are skipped. Any other could be a scale or a bit under a heading of its own."""
 _LABEL = re.compile(r"labels?\.(.+)", re.IGNORECASE)
@@ -45,6 +46,7 @@ def _spelling(heading: str) -> str:
 def _columns() -> dict[str, str]:
     """The setting that each heading means, by its spelling."""
     settings = {key for connection in CONNECTION_TYPES.values() for key in keys_of(connection.tag_settings)}
+    settings |= {*keys_of(CalculatedSettings), *(f"reset.{key}" for key in keys_of(Reset))}
     columns = {_spelling(key): key for key in ["name", *_NUMBERS, *sorted(settings - _NOT_IN_ONE_CELL)]}
     return columns | {"tag": "name", "tagname": "name"}
 
@@ -69,7 +71,7 @@ def read_tag_list(text: str, file: Path, options: Mapping[str, str], problems: l
                 message = f"a cell has no heading; put quotes around text that holds {sheet.delimiter!r}"
                 problems.append(Problem(place, ("tags", name), message))
             settings = {column: cell for column, cell in cells.items() if column}
-            if "connection" in options:
+            if "connection" in options and "expr" not in settings:
                 settings.setdefault("connection", options["connection"])
             if "prefix" in options:
                 settings = _as_served(settings) | {"address": options["prefix"] + listed_name}
@@ -83,7 +85,8 @@ def _split(text: str, options: Mapping[str, str]) -> Sheet:
     given = {"connection"} & options.keys() | ({"address"} if "prefix" in options else set())
 
     def lacks(cells: list[str]) -> set[str]:
-        return {"name", "connection", "address"} - given - {known.get(_spelling(cell)) for cell in cells}
+        found = {known.get(_spelling(cell)) for cell in cells}
+        return ({"name"} if "expr" in found else {"name", "connection", "address"}) - given - found
 
     wanted = "a column name" if len(given) == 2 else "the columns name, connection and address"
     try:
@@ -126,7 +129,9 @@ def _read_header(
 
 
 def _entry(name: str, cells: dict[str, str], sheet: Sheet, place: FileLine, problems: list[Problem]) -> Table:
-    entry, labels, scale, ends = Table(), Table(), Table(), Items()
+    entry, labels, scale, reset, ends = Table(), Table(), Table(), Table(), Items()
+    if "expr" in cells and len(alone := cells.keys() & {"min", "max"}) == 1:
+        entry.put(column := alone.pop(), cells.pop(column), place)  # a span of time, and not half a range
     if ("min" in cells) != ("max" in cells):
         problems.append(Problem(place, ("tags", name, "range"), "give both min and max, or neither"))
     for column in _NUMBERS:
@@ -146,9 +151,16 @@ def _entry(name: str, cells: dict[str, str], sheet: Sheet, place: FileLine, prob
     for column, cell in cells.items():
         if column.startswith("labels."):
             labels.put(column.removeprefix("labels."), cell, place)
+        elif column.startswith("reset."):
+            reset.put(column.removeprefix("reset."), cell, place)
         else:
             entry.put(column, cell, place)
-    for key, value in (("labels", labels), ("scale", scale), ("range", ends if len(ends) == 2 else None)):
+    for key, value in (
+        ("labels", labels),
+        ("scale", scale),
+        ("reset", reset),
+        ("range", ends if len(ends) == 2 else None),
+    ):
         if value:
             entry.put(key, value, place)
     return entry

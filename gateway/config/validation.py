@@ -76,7 +76,7 @@ class Validator:
         model: type[M],
         node: Node,
         key: Key,
-        names: Names,
+        names: Names | None,
         *,
         beside: Collection[str] = (),
         defaulted: Collection[str] = (),

@@ -21,6 +21,7 @@ Kind: TypeAlias = Literal[
     "role",
     "tag",
     "fixedTag",
+    "deviceTag",
     "tagSelector",
     "variable",
 ]
@@ -66,6 +67,8 @@ TagName: TypeAlias = Annotated[str, _naming("tag")]
 """One tag, which may be a member of a family."""
 FixedTagName: TypeAlias = Annotated[str, _naming("fixedTag")]
 """One tag that the config names itself, so that no topic can pose as it."""
+DeviceTagName: TypeAlias = Annotated[str, _naming("deviceTag")]
+"""One tag that is not calculated."""
 TagSelectors: TypeAlias = Annotated[list[Annotated[str, _naming("tagSelector")]], ONE_OR_MANY, GLOBS]
 """Tag names, globs or families."""
 RoleNames: TypeAlias = Annotated[

@@ -6,6 +6,7 @@ from gateway.core.calls import Function
 from gateway.functions.base import FunctionSettings, Wiring
 from gateway.functions.proposing import Proposing
 from gateway.functions.setpoints import HeartbeatSettings
+from gateway.tags.calculated.settings import with_inputs
 from gateway.tags.table import TagTable
 from gateway.writes.executor import Executor
 from gateway.writes.operation import Heartbeat, Operation
@@ -14,7 +15,8 @@ from gateway.writes.operation import Heartbeat, Operation
 def build_functions(
     settings: Mapping[str, FunctionSettings], tags: TagTable, executor: Executor
 ) -> dict[str, Function]:
-    guard_tags = tags.liveness.watched.union(*(function.guard_tags for function in settings.values()))
+    read = (tag for function in settings.values() for tag in function.guard_tags)
+    guard_tags = tags.liveness.watched.union(with_inputs(read, tags.settings))
     return {name: each.build(name, Wiring(tags, executor, guard_tags)) for name, each in settings.items()}
 
 

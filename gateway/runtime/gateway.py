@@ -32,11 +32,12 @@ from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.journal_care import answer_setbacks, answer_stop_request
 from gateway.runtime.lane import Lane
 from gateway.runtime.pipeline import Pipeline
-from gateway.runtime.running_step import RunningStep, StepWiring
+from gateway.runtime.running_step import SAVE_TRIGGER_WITHIN, RunningStep, StepWiring
 from gateway.runtime.runs import SHOW_WITHIN, RunEngine
 from gateway.runtime.step_state import StepState
 from gateway.store.runs import Run, RunLog
 from gateway.store.store import Store
+from gateway.tags.calculated.calculator import Calculator
 from gateway.tags.table import TagTable
 from gateway.triggers.anomaly import Anomaly
 from gateway.writes.executor import Executor
@@ -45,6 +46,8 @@ from gateway.writes.operation import Authority, Setup
 MakeAgents: TypeAlias = Callable[[Store, TagTable, Executor], Agents]
 DISK_FULL = "disk full"
 """The subject of that standing problem."""
+CALCULATED = "(calculated)"
+"""Stands for a pipeline's name where the state of calculated tags is kept."""
 
 
 class DemoControls(Protocol):
@@ -85,9 +88,19 @@ class Gateway:
         self.timers = self._alarm_clock.timers
         self._losses = LossReports(self.notifier, self.timers, self.clock)
         self._families = Families(self.tags, self._losses)
-        self.lane = Lane(self.tags, self._families, self.timers, self.writes.observe, self.problems.report)
-        self.lane.record = self.history.add
         self._commits = GroupCommit(store.state, self.notifier.transaction)
+        self._calculating = RunningStep(self._wiring(CALCULATED, {}), "tags", "calculator")
+        self._calculating.save_within = SAVE_TRIGGER_WITHIN
+        self._calculator = self._calculating.behaviour = Calculator(self.tags, self._calculating)
+        self.lane = Lane(
+            self.tags,
+            self._families,
+            self._calculator,
+            self.timers,
+            self.writes.observe,
+            self.problems.report,
+        )
+        self.lane.record = self.history.add
         self.runs = RunEngine(
             store, self._commits, self.timers, self.writes.proposed_by, self.agents.is_available
         )
@@ -238,7 +251,19 @@ class Gateway:
         return pipeline is not None and isinstance(result, dict) and pipeline.trigger.is_outdated(result)
 
     def _steps(self) -> Iterator[RunningStep]:
-        return (step for pipeline in self.live.values() for step in pipeline)
+        yield from (step for pipeline in self.live.values() for step in pipeline)
+        yield self._calculating
+
+    def _wiring(self, pipeline: str, defaults: Mapping[str, Json]) -> StepWiring:
+        tags, downtime, report = self.tags, partial(self._downtime, pipeline), self.problems.report
+        return StepWiring(
+            pipeline, defaults, tags.get, tags.settings_of, downtime, self.timers, self._commits, report
+        )
+
+    def _start_run(self, step: RunningStep, message: Message, now: Instant) -> None:
+        # Totals then go to disk with the run, so none can fall back in a crash and pass a limit twice.
+        self._calculating.runs_started += 1
+        self.runs.enqueue(step, message, now)
 
     def _pipeline(self, name: str) -> Pipeline:
         if name not in self.live:
@@ -259,6 +284,7 @@ class Gateway:
             if link.connector.expect_methods:
                 link.connector.expect_methods(config.methods_of(name))
         self.tags.configure(config.tags, now)
+        self._calculator.configure(now)
         self.functions = build_functions(config.functions, self.tags, self.writes)
         self.workflows.configure(config.pipelines)
         self.writes.configure(
@@ -298,18 +324,8 @@ class Gateway:
                 self.live[name] = old[name]
                 self.live[name].rebuild_slow_nodes(services)
             else:
-                defaults, downtime = settings.default_variables(), partial(self._downtime, name)
-                wiring = StepWiring(
-                    name,
-                    defaults,
-                    self.tags.get,
-                    self.tags.settings_of,
-                    downtime,
-                    self.timers,
-                    self._commits,
-                    self.problems.report,
-                )
-                self.live[name] = Pipeline(settings, wiring, services, self.runs.enqueue, old.get(name))
+                wiring = self._wiring(name, settings.default_variables())
+                self.live[name] = Pipeline(settings, wiring, services, self._start_run, old.get(name))
                 edited.add(self.live[name])
         new = [step for step in self._steps() if step not in old_steps]
         retired = old_steps.difference(self._steps())
@@ -317,11 +333,12 @@ class Gateway:
             self._step_state.retire(step)
         self.timers.cancel_those_of(retired)
         self.runs.configure(self.live, config.roles)
-        self._step_state.hand_over(new, now)
+        self._step_state.hand_over([*new, self._calculating], now)
         self.lane.configure(list(self.live.values()), self.writes.watched_tags(), config.family_limits(), now)
         for step in new:
             step.behaviour.start(now)
         self.lane.catch_up(edited, now)
+        self._calculator.start(now)
         for link in self.connections.links.values():
             if link.connector.standing_alarms:
                 self.lane.offer_alarms(edited, link.connector.standing_alarms(), now)
@@ -340,6 +357,7 @@ class Gateway:
         self._losses.tell_all()
         await self.notifier.keep_over_stop()
         await self.connections.close()
+        self._calculator.stop(self.clock.now())
         for step in self._steps():
             step.change_all()
         await self._commits.flush()

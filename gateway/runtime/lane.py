@@ -9,6 +9,7 @@ import structlog
 from msgspec.structs import replace
 
 from connectors.contract import Batch, Sample, Tag
+from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.core.selection import GlobIndex
 from gateway.core.tag_problem import TagProblem
@@ -16,6 +17,9 @@ from gateway.core.timers import Timer, Timers
 from gateway.runtime.families import Families
 from gateway.runtime.pipeline import Pipeline
 from gateway.runtime.sample_age import age_check, age_limit
+from gateway.runtime.scans import in_scans
+from gateway.tags.calculated.calculator import Calculator
+from gateway.tags.calculated.settings import sources_of
 from gateway.tags.table import NEVER_HEARD, NOT_HEARD_AGAIN, TagState, TagTable
 from gateway.triggers.base import Receiver
 from gateway.triggers.sample import EverySample
@@ -34,12 +38,15 @@ class _Audience:
 class _Route:
     """Where the samples of one tag go."""
 
-    __slots__ = ("audience", "receive", "receivers", "state")
+    __slots__ = ("age_check", "audience", "is_input", "receive", "receivers", "state")
 
     def __init__(self, state: TagState, audience: _Audience, receivers: tuple[Receiver, ...]) -> None:
         self.state = state
         self.audience = audience
         self.receivers = receivers
+        self.is_input = False
+        """Whether a calculated tag reads it."""
+        self.age_check: Receiver | None = None
         # Not a method: a route that held its own would be a cycle, and linger with all that it reaches.
         self.receive = receivers[0] if len(receivers) == 1 else partial(_fan_out, audience, receivers)
 
@@ -73,6 +80,7 @@ class Lane:
         self,
         tags: TagTable,
         families: Families,
+        calculator: Calculator,
         timers: Timers,
         observe: Receiver,
         report_problem: Callable[[str, str | None], None],
@@ -86,6 +94,10 @@ class Lane:
         self._mistimed = TagProblem(partial(report_problem, "sample times"), timers.at)
         self._tags = tags
         self._families = families
+        self._calculator = calculator
+        self._has_calculated = False
+        """While the fields of a payload are delivered whose calculated tags are already worked out."""
+        calculator.deliver = self._deliver
         self._timers = timers
         self._observe = observe
         self._watched: frozenset[str] = frozenset()
@@ -113,10 +125,11 @@ class Lane:
             pipeline.connections.clear()
             for name in pipeline.selection.names:
                 self._by_name[name].append(pipeline)
-                if entry := self._tags.settings.get(name):
-                    pipeline.connections.add(entry.connection)  # a family may have no member yet
+                pipeline.connections.update(self._connections_of(name))  # a family may have no member yet
         self._mistimed.keep_only(self._is_age_checked)
-        self._families.configure(family_limits, pipelines, [*self._watched, *self._by_name])
+        self._families.configure(
+            family_limits, pipelines, [*self._watched, *self._by_name, *self._calculator.fed_by]
+        )
         self._stop_ageing([state for state in self._ageing if not self._tags.holds(state)])
         self._routes, self._audiences = {}, {}
         for state in list(self._tags.states()):
@@ -144,6 +157,11 @@ class Lane:
 
     def deliver(self, batch: Batch, now: Instant) -> None:
         self._deliver(self.screen(batch, now) if self.screen else batch, now)
+
+    def deliver_scanned(self, batch: Batch, now: Instant) -> None:
+        """Deliver a reply from a device that is read, in which tags that changed together come one by one."""
+        joined = self._calculator.joined
+        self.deliver(in_scans(batch, joined) if joined else batch, now)
 
     def link_down(self, connection: str, why: str, now: Instant) -> None:
         """Make a connection's tags bad, or if they are already, give them this cause."""
@@ -209,7 +227,7 @@ class Lane:
                 _blame(route.triggers(), receive, error)
 
     def _deliver_together(self, fields: list[Sample], now: Instant) -> None:
-        current = []
+        current, inputs = [], []
         for sample in fields:
             route = self._routes.get(sample.tag) or self._admit(sample.tag, now)
             if sample.historical:
@@ -217,7 +235,20 @@ class Lane:
             else:
                 route.state.sample = sample
                 current.append(sample)
+                if route.is_input:
+                    inputs.append(sample)
+                    if route.age_check:
+                        route.age_check(sample, now)
+        if inputs:
+            current += self._calculator.take(inputs, now)
+            self._has_calculated = True
         self._deliver(current, now)
+        self._has_calculated = False
+
+    def _calculate(self, sample: Sample, now: Instant) -> None:
+        """Work out what an input changes before its triggers get it, so that `$tags` is all of one moment."""
+        if not self._has_calculated:
+            self._deliver(self._calculator.take((sample,), now), now)
 
     def _deliver_history(self, route: _Route, sample: Sample, now: Instant) -> None:
         """Give an archived sample to `sample` triggers. Any other would take it for the present."""
@@ -240,14 +271,36 @@ class Lane:
         has_name = self._tags.get(tag.name) is state.sample
         key, settings = self._wanting(tag, has_name), self._tags.settings[tag.entry]
         for pipeline in key:
-            pipeline.connections.add(settings.connection)
+            pipeline.connections.update(self._connections_of(tag.entry))
         if key not in self._audiences:
             self._audiences[key] = _Audience(tuple(sorted(key, key=self._order.__getitem__)))
         audience = self._audiences[key]
         observers = [self._observe] if has_name and tag.name in self._watched else []
-        if (limit := age_limit(settings, key)) < math.inf:
-            observers.insert(0, age_check(limit, self._mistimed))
-        return _Route(state, audience, (*observers, *(p.receiver(tag) for p in audience.pipelines)))
+        limit = self._age_limit(tag, settings, has_name)
+        if check := age_check(limit, self._mistimed) if limit < math.inf else None:
+            observers.insert(0, check)
+        if is_input := has_name and tag.name in self._calculator.fed_by:
+            observers.append(self._calculate)
+        route = _Route(state, audience, (*observers, *(p.receiver(tag) for p in audience.pipelines)))
+        route.is_input, route.age_check = is_input, check
+        return route
+
+    def _connections_of(self, entry: str) -> Iterable[str]:
+        """The connection that an entry's tags come by, or for a calculated tag those of its inputs."""
+        settings = self._tags.settings
+        sources = (
+            settings.get(name) or self._tags.settings_of(name) for name in sources_of([entry], settings)
+        )
+        return [source.connection for source in sources if source]
+
+    def _age_limit(self, tag: Tag, settings: TagSettings, has_name: bool) -> float:
+        """A pipeline's maxAge holds for the inputs of the calculated tags that it watches, too."""
+        if not settings.is_dated:
+            return math.inf
+        fed = self._calculator.fed_by.get(tag.name, ()) if has_name else ()
+        return age_limit(
+            settings, self._wanting(tag, has_name).union(*(self._wanting(c.tag, True) for c in fed))
+        )
 
     def _wanting(self, tag: Tag, has_name: bool) -> frozenset[Pipeline]:
         wanting = {*self._by_name.get(tag.entry, ())}
@@ -257,7 +310,7 @@ class Lane:
 
     def _is_age_checked(self, name: str) -> bool:
         sample, settings = self._tags.get(name), self._tags.settings_of(name)
-        return bool(sample and settings and age_limit(settings, self._wanting(sample.tag, True)) < math.inf)
+        return bool(sample and settings and self._age_limit(sample.tag, settings, True) < math.inf)
 
     def _tend(self, state: TagState, now: Instant) -> None:
         """The work that only an occasional sample pays for."""

@@ -47,7 +47,8 @@ class Link:
         self.error: str | None = None
         self.drops = Drops(connection=name)
         self._lane = lane
-        self._deliver: Deliver = partial(gate.deliver, lane.deliver) if gate else lane.deliver
+        onward = lane.deliver_scanned if settings.has_reader else lane.deliver
+        self._deliver: Deliver = partial(gate.deliver, onward) if gate else onward
         self._commits = commits
         self._clock = clock
         self._on_change = on_change

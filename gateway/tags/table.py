@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from connectors.contract import Quality, Sample, Tag
 from connectors.settings import TagSettings
 from gateway.core.clock import Instant
+from gateway.tags.calculated.calculation import Calculation
 from gateway.tags.history import SPACING, History
 from gateway.tags.liveness import Liveness
 
@@ -35,6 +36,8 @@ class TagTable:
         self.settings: Mapping[str, TagSettings] = {}
         """By entry."""
         self.liveness = Liveness()
+        self.calculations: dict[str, Calculation] = {}
+        """By the name of each calculated tag. The `Calculator` keeps them."""
         self.revision = 0
         """Grows whenever a tag may have been added or removed."""
         self._by_name: dict[str, TagState] = {}

@@ -173,7 +173,7 @@ class Executor:
         self._follow_up.tag_changed(tag, now, has_moved=watches.get(tag) is not known)
 
     async def read(self, tags: Iterable[str]) -> Iterable[Sample]:
-        return [reading.sample for reading in (await self._plant.read(tags)).values()]
+        return await self._plant.samples(list(tags))
 
     @property
     def stopped(self) -> Stop | None:

@@ -8,6 +8,7 @@ from connectors.contract import Location, Sample
 from connectors.settings import Scale
 from gateway.core.calls import Caller
 from gateway.core.clock import Instant
+from gateway.tags.calculated.settings import with_inputs
 from gateway.writes.journal.memory import Past, decision_keys, past_keys
 from gateway.writes.journal.writes import Journal
 from gateway.writes.operation import Operation, Setup, digest
@@ -35,7 +36,9 @@ class Facts:
         operation, node = self.setup.operations.get(function), self.setup.authority_of(caller)
         if operation is None or (node and function not in node.tools):
             return None
-        tags = map(self.plant.tags.settings_of, operation.guard_tags)
+        named = operation.guard_tags
+        inputs = (tag for tag in with_inputs(named, self.plant.tags.settings) if tag not in named)
+        tags = map(self.plant.tags.settings_of, [*named, *inputs])
         roles = map(self.setup.roles.get, sorted(caller.identity.roles))
         return digest(
             operation.digest,
@@ -85,7 +88,7 @@ class Facts:
                 reading, now, echo if echo and echo.sent != write.sent else None
             )
             samples[tag] = trust.unless_in_doubt(sample, location(tag), doubts)
-        return samples, not_live
+        return self.plant.calculate(operation.guard_tags, samples, for_guard=True), not_live
 
     def case(
         self, write: Write, operation: Operation, readings: Mapping[str, Sample], not_live: list[str]
@@ -132,14 +135,17 @@ class Facts:
     def set_off_by(self, caller: Caller) -> tuple[str, ...]:
         """If the gateway's own write set this run off: its targets, and those of the writes behind it."""
         chain = set(caller.origin.echo_of)
-        if caller.trigger_tag:
-            seen_at = self.plant.location(caller.trigger_tag)
+        sources = self.plant.sources([caller.trigger_tag] if caller.trigger_tag else [])
+        for source in sources:
+            seen_at = self.plant.location(source)
             for written, echo in self._memory.echoes:
                 if overlap(seen_at, self.plant.location(written)):
                     # A trigger with no value, such as an anomaly, on a setpoint sees what was written.
                     value = caller.trigger.get(
                         "value", echo.value if written in self.setup.tolerances else None
                     )
+                    if source != caller.trigger_tag:  # of several inputs, one that stays put explains nothing
+                        value = self.plant.latest(source).value if len(sources) == 1 else None
                     if echo.explains(value, caller.origin.at, self.moved_by_other(written)):
                         chain.update(echo.chain)
         return tuple(sorted(chain))
@@ -147,7 +153,7 @@ class Facts:
     def guarded(self, heartbeat: str, is_starting: bool) -> Iterator[tuple[str, Location | None]]:
         """The places that a heartbeat must keep off, by tag. None is one that may yet be found at its own."""
         plant, connections, own = self.plant, self.setup.connections, self.plant.connection_of(heartbeat)
-        for tag in self.setup.guard_tags:
+        for tag in plant.sources(self.setup.guard_tags):
             if found := plant.found_at(tag):
                 yield from ((tag, found), (tag, plant.written_at(tag)))
             elif (other := plant.connection_of(tag)) != own and (

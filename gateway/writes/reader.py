@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Collection, Iterable, Mapping
 from typing import TypeVar
 
 from connectors.contract import Json, LinkDown, Location, Locator, Reader, Sample, Tag
 from connectors.settings import Place
 from gateway.core.clock import Clock, Instant
+from gateway.tags.calculated.settings import sources_of, with_inputs
 from gateway.tags.table import TagTable
 from gateway.writes.rules.compare import same
 from gateway.writes.rules.trust import Reading, vetted
@@ -61,21 +62,46 @@ class PlantReader:
         """The last sample that its subscription brought."""
         return self.tags.get(tag) or self._bad(tag, "it is not in the config, or has never reported")
 
+    def sources(self, tags: Iterable[str]) -> list[str]:
+        """The devices' tags behind these, some of which may be calculated."""
+        return sources_of(tags, self.tags.settings)
+
+    def calculate(
+        self, tags: Iterable[str], sources: Mapping[str, Sample], *, for_guard: bool
+    ) -> dict[str, Sample]:
+        """The samples of sources, and with them those of these tags that are calculated."""
+        samples, now = dict(sources), self.clock.now()
+        for name in with_inputs(tags, self.tags.settings):
+            if calculation := self.tags.calculations.get(name):
+                samples[name] = calculation.afresh(samples, now, for_guard)
+            elif for_guard and name not in samples:
+                samples[name] = self._bad(name, "a reload changed it while it was being read")
+        return samples
+
+    async def samples(self, tags: Collection[str]) -> list[Sample]:
+        """One sample a tag, as fresh as can be had, whether or not a guard could rely on it."""
+        readings = await self.read(tags)
+        # A member of a family that has not spoken may have a default in an expression.
+        heard = {tag: reading.sample for tag, reading in readings.items() if self.tags.get(tag)}
+        samples = self.calculate(tags, heard, for_guard=False)
+        return [samples.get(tag) or self.latest(tag) for tag in dict.fromkeys(tags)]
+
     async def read(self, tags: Iterable[str], timeout: float = ANSWER_TIMEOUT) -> dict[str, Reading]:
-        """One reading a tag, from the device where it can be asked."""
+        """One reading for each source of these tags, from the device where it can be asked."""
         by_connection: defaultdict[str, list[str]] = defaultdict(list)
-        for tag in dict.fromkeys(tags):
+        for tag in self.sources(tags):
             by_connection[self.connection_of(tag)].append(tag)
         asked = [name for name in by_connection if name in self.readers]
         answers = await asyncio.gather(*(self._ask(name, by_connection[name], timeout) for name in asked))
         fresh = {tag: Reading(sample) for answer in answers for tag, sample in answer}
         return {tag: fresh.get(tag) or self._arrived(tag) for each in by_connection.values() for tag in each}
 
-    async def current(self, tags: Iterable[str], after: Instant | None = None) -> dict[str, Json]:
+    async def current(self, tags: Collection[str], after: Instant | None = None) -> dict[str, Json]:
         """The values that may be relied on. A tag that cannot be asked must have reported `after`."""
         readings, now = await self.read(tags), self.clock.now()
         samples = {tag: vetted(reading, now, after) for tag, reading in readings.items()}
-        return {tag: sample.value for tag, sample in samples.items() if sample.quality == "good"}
+        samples = self.calculate(tags, samples, for_guard=True)
+        return {tag: samples[tag].value for tag in tags if samples[tag].quality == "good"}
 
     async def not_live(self, connections: Iterable[str], timeout: float = ANSWER_TIMEOUT) -> list[str]:
         """For each of these connections whose `liveWhen` does not hold, why. Its signs are read afresh."""

@@ -15,9 +15,13 @@ from pydantic import (
 
 from connectors.settings import Duration, Period, Settings, bare_value_means, never_blank
 from gateway.core.expressions import Expression, Sees
-from gateway.core.names import FixedTagName, RoleNames, check_name
+from gateway.core.names import DeviceTagName, RoleNames, check_name
 
 Scalar: TypeAlias = StrictBool | StrictInt | StrictFloat | StrictStr
+
+
+def _is_fixed(tag: str, info: ValidationInfo) -> str:
+    return check_name(info, "fixedTag", tag)
 
 
 def _reads_only_fixed_tags(expression: Expression, info: ValidationInfo) -> Expression:
@@ -107,7 +111,7 @@ class Approval(Settings):
 class ReadBack(Settings):
     """How a write is confirmed."""
 
-    tag: FixedTagName | None = None
+    tag: Annotated[DeviceTagName, AfterValidator(_is_fixed)] | None = None
     """The tag that shows the value in force. Without it the written tag is read."""
     tolerance: float = Field(default=0.0, ge=0)
     """How far the value read may be from the value written."""

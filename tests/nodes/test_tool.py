@@ -71,6 +71,12 @@ async def test_outputs_are_kept_whole_and_picked_and_a_missing_path_warns(tmp_pa
     assert "images.0.name" in warning
 
 
+async def test_a_pick_reads_into_the_json_that_a_command_prints(tmp_path):
+    pick = {"said": "stdout.text", "gone": "stdout.text.more"}
+    run = await run_once(tmp_path, config({"function": "echo", "inputs": {"text": "hello"}, "pick": pick}))
+    assert (run.variables["said"], run.variables["gone"]) == ("hello", "")
+
+
 async def test_a_cancelled_node_is_logged_and_fails_its_run(tmp_path):
     with capture_logs() as logs:
         run = await run_once(tmp_path, config({"function": "echo", "inputs": {"text": "{{ trigger.no }}"}}))

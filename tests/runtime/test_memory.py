@@ -91,6 +91,20 @@ async def test_no_message_is_left_in_a_cycle(site, trigger, node):
 
 
 @on_virtual_time
+async def test_calculated_tags_leave_nothing_in_a_cycle(site):
+    kinds = ["", "mean: 5s", "rate: 5s", "heldFor: 1s", "integral: 1s, reset: {if: $tags.c0.value > 0.5}"]
+    entries = [
+        f"""  c{n}: {{expr: '1 / $tags["field/a"].value', {kind}}}\n""" for n, kind in enumerate(kinds)
+    ]
+    await site.start("".join(entries) + pipeline("{type: onChange, tags: 'c*'}", node=NODES[4]))
+    await play(site)
+    with collector_off() as garbage:
+        await play(site)
+        assert garbage() == {}
+    assert site.step()["out"]
+
+
+@on_virtual_time
 async def test_a_forgotten_member_and_a_lost_link_leave_no_routes_in_cycles(site):
     await site.start("")
     await site.reload("", PLANT.replace('["out/#"]}', '["out/#"], maxTagsPerFamily: 5}'))

@@ -106,11 +106,11 @@ class VirtualGateway:
         self.sent.append((round(self.loop.steady, 3), message))
 
 
-def on_virtual_time(test):
+def on_virtual_time(test, kind=VirtualGateway):
     """Runs an async test on the virtual loop, and gives it a VirtualGateway as `site`."""
 
     def run(tmp_path, **arguments):
-        site = VirtualGateway(tmp_path)
+        site = kind(tmp_path)
 
         async def play():
             try:

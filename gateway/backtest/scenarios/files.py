@@ -11,6 +11,7 @@ from gateway.config.problems import ConfigError, FileLine, Key, Problem, suggest
 from gateway.config.tag_directory import TagDirectory
 from gateway.config.validation import Validator
 from gateway.core.names import Kind
+from gateway.tags.calculated.settings import is_calculated, sources_of
 
 FOLDER = "scenarios"
 _SUFFIXES = (".yaml", ".yml")
@@ -36,6 +37,11 @@ class _ScenarioNames:
         }
 
     def check(self, kind: Kind, name: str) -> None:
+        if kind == "deviceTag":
+            if is_calculated(name, self._tags.entries):
+                sources = ", ".join(sources_of([name], self._tags.entries)) or "the time"
+                raise ValueError(f"{name} is calculated; set what it is worked out from: {sources}")
+            kind = "tag"
         known = self._tags.near(name) if kind == "tag" else self._known[kind]
         if name not in known and not (kind == "tag" and self._tags.entry_of(name)):
             raise ValueError(

@@ -8,7 +8,15 @@ from pydantic import AwareDatetime, BeforeValidator, Field, model_validator
 from connectors.contract import Json
 from connectors.settings import Duration, Period, Settings
 from gateway.backtest.stand_in_plant import Conduct
-from gateway.core.names import ConnectionName, FunctionName, NodeName, PipelineName, RoleNames, TagName
+from gateway.core.names import (
+    ConnectionName,
+    DeviceTagName,
+    FunctionName,
+    NodeName,
+    PipelineName,
+    RoleNames,
+    TagName,
+)
 
 MOST_SAMPLES_PLAYED = 1_000_000
 LONGEST_WAIT = 400 * 86_400.0
@@ -44,7 +52,7 @@ class Play(Settings):
     """How long."""
     every: Period = 1.0
     """The time between samples."""
-    tags: dict[TagName, Ramp | bool | int | float | str] = Field(min_length=1)
+    tags: dict[DeviceTagName, Ramp | bool | int | float | str] = Field(min_length=1)
     """For each tag a steady value, or `{value, to, noise}`."""
 
     @property
@@ -160,7 +168,7 @@ class Expectations(Settings):
 class ScenarioStep(Settings):
     """One thing that happens."""
 
-    values: dict[TagName, Json] | None = Field(default=None, alias="set")
+    values: dict[DeviceTagName, Json] | None = Field(default=None, alias="set")
     """Tags get these values, together. null is a bad sample."""
     play: Play | None = None
     """Tags keep reporting while time passes."""

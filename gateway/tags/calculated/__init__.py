@@ -1,0 +1,1 @@
+"""Calculated tags: their settings, and how they are worked out from other tags."""

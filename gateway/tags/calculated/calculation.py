@@ -1,0 +1,210 @@
+"""One calculated tag: from the samples of its inputs to its own.
+
+Its sample is an event in the plant only if what changed it was one:
+
+    old news   any input is
+    retained   so is each input that has just changed, or its figure is unsettled
+    initial    an input that has just changed is, or has only now become known beside others
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, get_args
+
+from connectors.contract import Json, Quality, Sample, Tag, Unsuitable
+from connectors.values import as_boolean, quoted_number
+from gateway.core.clock import Instant
+from gateway.core.conditions import why_not_good
+from gateway.core.expressions import LOOK_EVERY, Expression
+from gateway.core.failure import Failure
+from gateway.core.number_filters import shown
+from gateway.core.sandbox import TagLookup
+from gateway.tags.calculated.over_time import Figure, HeldFor, Standing, Total
+from gateway.tags.calculated.rolling import Rolling, Statistic
+from gateway.tags.calculated.settings import CalculatedSettings
+
+TOO_EARLY = "too little of its span is known yet to give a rate"
+_LARGEST = 1e100
+"""Of a number that is added up over time, which must not overflow."""
+
+
+class _Outcome(NamedTuple):
+    value: Json
+    quality: Quality
+    cause: str | None = None
+    replayed: bool = False
+
+
+class _Formula:
+    """An expression, and the tags that it reads."""
+
+    def __init__(self, expression: Expression) -> None:
+        self._expression = expression
+        self.source = expression.source
+        self.uses_time = expression.uses_time
+        self.inputs = expression.keys_of("$tags")
+
+    def evaluate(self, tags: TagLookup, now: Instant) -> _Outcome:
+        """A member of a family that has not spoken is left to the expression, which may have a default."""
+        quality: Quality = "good"
+        cause, replayed, heard = None, False, not self.inputs
+        for name in self.inputs:
+            if (sample := tags(name)) is None:
+                continue
+            heard, replayed = True, replayed or sample.replayed
+            if sample.quality != "good":
+                quality, cause = sample.quality, f"its input {name} is {sample.quality}"
+                if quality == "bad":
+                    return _Outcome(None, quality, cause)
+        if not heard:
+            return _Outcome(None, "bad", f"its input {self.inputs[0]} has not spoken")
+        try:
+            value = self._expression.value(None, tags, now=now if self.uses_time else None)
+        except Failure as failure:
+            return _Outcome(None, "bad", failure.message)
+        return self.unfit(value, "a value") if value is None else _Outcome(value, quality, cause, replayed)
+
+    def unfit(self, value: Json, wanted: str) -> _Outcome:
+        return _Outcome(None, "bad", f"{self.source:.120} gives {shown(value)}, not {wanted}")
+
+    def number(self, tags: TagLookup, now: Instant) -> _Outcome:
+        outcome = self.evaluate(tags, now)
+        value = outcome.value
+        if value is None or ((type(value) is float or type(value) is int) and -_LARGEST < value < _LARGEST):
+            return outcome
+        number = int(value) if type(value) is bool else quoted_number(value) if type(value) is str else None
+        if number is None or abs(number) >= _LARGEST:
+            return self.unfit(value, "a number")
+        return outcome._replace(value=number)
+
+    def truth(self, tags: TagLookup, now: Instant) -> _Outcome:
+        outcome = self.evaluate(tags, now)
+        try:
+            return outcome if outcome.value is None else outcome._replace(value=as_boolean(outcome.value))
+        except Unsuitable:
+            return self.unfit(outcome.value, "true or false")
+
+
+def _figure_of(settings: CalculatedSettings, now: Instant) -> Figure | None:
+    for statistic in get_args(Statistic):
+        if span := getattr(settings, statistic):
+            return Rolling(statistic, span, settings.per or 1.0, settings.expr.source, now)
+    if settings.integral:
+        return Total(settings.integral, settings.reset, now)
+    return HeldFor(settings.held_for, now) if settings.held_for else None
+
+
+class Calculation:
+    def __init__(self, tag: Tag, settings: CalculatedSettings, now: Instant) -> None:
+        self.tag = tag
+        self.settings = settings
+        self.figure = _figure_of(settings, now)
+        self._formula = _Formula(settings.expr)
+        self._reset = _Formula(settings.reset_condition) if settings.reset_condition else None
+        self._uses_time = self._formula.uses_time or bool(self._reset and self._reset.uses_time)
+        self._inputs = frozenset(self._formula.inputs)
+        self._unknown = set(self._inputs)
+        """The inputs that have no usable value."""
+        self._is_retained = self._owes_initial = False
+
+    def update(self, changed: Sequence[Sample], tags: TagLookup, now: Instant, is_found: bool) -> Sample:
+        """Its sample, now that these inputs have changed. With none, only time has passed."""
+        if self._reset:
+            changed = [sample for sample in changed if sample.tag.name in self._inputs]
+        is_found = self._note(changed) or is_found
+        value, quality, cause, replayed = self._evaluate(tags, now)
+        is_retained = self._is_retained and replayed and (bool(changed) or not self._uses_time)
+        sample = Sample(
+            self.tag, value, quality, now.wall, now.wall, replayed, is_retained, False, cause, is_found
+        )
+        # Inputs that come apart may be dated by different clocks.
+        is_dated = changed and len(changed) == len(self._inputs)
+        time = max([each.time for each in changed]) if is_dated else None
+        if self.figure:
+            self.figure.advance(now)
+            if changed:
+                self.figure.note_arrival(time)
+            self._apply(self.figure, sample, tags, now)
+        elif time is not None and not self._uses_time:
+            sample.time = time
+        return sample
+
+    def due(self, now: Instant) -> float:
+        """The steady time at which it needs an `update` though no input has changed."""
+        due = self.figure.due() if self.figure else math.inf
+        return min(due, (now.steady // LOOK_EVERY + 1) * LOOK_EVERY) if self._uses_time else due
+
+    def afresh(self, samples: Mapping[str, Sample], now: Instant, for_guard: bool) -> Sample:
+        """Its sample on inputs that have just been read. For a guard it is bad unless it is sure."""
+        value, quality, cause, replayed = self._evaluate(samples.get, now)
+        doubts = (why_not_good(name, samples.get(name)) for name in self.settings.inputs)
+        doubt = next(filter(None, doubts), None) if for_guard else None
+        if value is not None and (figure := self.figure):
+            figure.advance(now)
+            if for_guard:
+                doubt = doubt or figure.objection(value) or self._reset_objection(samples, now)
+            value = figure.result(value)
+            doubt = doubt or (TOO_EARLY if value is None else None)
+        if doubt:
+            value, quality, cause = None, "bad", doubt
+        return Sample(self.tag, value, quality, now.wall, now.wall, replayed, cause=cause)
+
+    def _evaluate(self, tags: TagLookup, now: Instant) -> _Outcome:
+        if self.figure is None:
+            return self._formula.evaluate(tags, now)
+        return (self._formula.truth if self.settings.held_for else self._formula.number)(tags, now)
+
+    def _apply(self, figure: Figure, sample: Sample, tags: TagLookup, now: Instant) -> None:
+        """Turn the expression's sample into the figure's."""
+        fault = self._look_at_reset(tags, now)
+        is_good = sample.quality == "good" and not sample.replayed
+        figure.hold(sample.value, is_good, is_found=sample.initial or sample.replayed)
+        if sample.value is None:
+            return
+        sample.value, standing = figure.publish()
+        sample.initial = sample.initial or self._owes_initial or standing is Standing.FOUND
+        if standing is Standing.UNSETTLED:
+            sample.retained = sample.replayed = True
+        if sample.value is None or fault:
+            sample.value, sample.quality, sample.cause = None, "bad", fault or TOO_EARLY
+        self._owes_initial = sample.initial and sample.value is None
+
+    def _note(self, changed: Sequence[Sample]) -> bool:
+        """Note what has changed. Returns whether that is a state that was found, and so no event."""
+        is_found, unknown = False, self._unknown
+        if changed:
+            self._is_retained = True
+        for sample in changed:
+            is_found = is_found or sample.initial
+            self._is_retained = self._is_retained and sample.retained
+            if sample.quality == "bad":
+                unknown.add(sample.tag.name)
+            elif unknown and sample.tag.name in unknown:
+                unknown.remove(sample.tag.name)
+                # One message that holds every input is as much an event as it is for their own tags.
+                is_found = is_found or len(changed) < len(self._inputs)
+        return is_found
+
+    def _look_at_reset(self, tags: TagLookup, now: Instant) -> str | None:
+        """Reset the total if its `if` has turned true. Returns what is wrong with that, if anything is.
+
+        Until its own inputs are usable nothing is reset, and the total goes on.
+        """
+        if self._reset is None or not isinstance(self.figure, Total):
+            return None
+        samples = map(tags, self._reset.inputs)
+        if any(sample is None or sample.quality == "bad" or sample.retained for sample in samples):
+            return None
+        outcome = self._reset.truth(tags, now)
+        if outcome.value is None:
+            return f"its reset cannot be judged: {outcome.cause}"
+        self.figure.note_condition(outcome.value)
+        return None
+
+    def _reset_objection(self, samples: Mapping[str, Sample], now: Instant) -> str | None:
+        if self._reset is None or not isinstance(self.figure, Total):
+            return None
+        is_resetting = self._reset.truth(samples.get, now).value
+        if is_resetting is None:
+            return "its reset cannot be judged"
+        return "it is just being reset" if is_resetting and not self.figure.is_resetting else None

@@ -1,0 +1,160 @@
+"""Keeps every calculated tag up to date, in the stream lane.
+
+Each is evaluated after all that it reads, and once for inputs that change together, so none ever sees
+a mix of old and new. It is a `Step`, so its totals are saved and restored as a trigger's state is.
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from connectors.contract import Sample
+from gateway.core.clock import Instant
+from gateway.core.steps import Step, StepHost
+from gateway.tags.calculated.calculation import Calculation
+from gateway.tags.calculated.settings import CalculatedSettings, sources_of, with_inputs
+from gateway.tags.table import TagState, TagTable
+
+
+class Calculator(Step):
+    def __init__(self, table: TagTable, host: StepHost) -> None:
+        self.deliver: Callable[[Sequence[Sample], Instant], None] = lambda samples, now: None
+        """Takes the samples that no input caused to the triggers."""
+        self.fed_by: Mapping[str, Sequence[Calculation]] = {}
+        """For each device's tag that is an input, all that is calculated from it, however indirectly."""
+        self.joined: frozenset[str] = frozenset()
+        """The devices' tags that are calculated with another."""
+        self._table = table
+        self._host = host
+        self._order: list[tuple[Calculation, TagState]] = []
+        self._readers: Mapping[str, Sequence[int]] = {}
+        """The places in the order of those that read a tag directly."""
+        self._new: set[Calculation] = set()
+        self._due: list[float] = []
+        """By place in the order."""
+        self._alarms: dict[float, list[int]] = {}
+
+    def configure(self, now: Instant) -> None:
+        """Follow the table's settings. A tag that they have not changed carries on untouched."""
+        table, earlier = self._table, self._table.calculations
+        entries = {
+            name: each for name, each in table.settings.items() if isinstance(each, CalculatedSettings)
+        }
+        table.calculations, self._order, self._new = {}, [], set()
+        readers, fed_by, joined = defaultdict(list), defaultdict(list), set[str]()
+        for place, name in enumerate(filter(entries.__contains__, with_inputs(entries, entries))):
+            calculation = table.calculations[name] = self._carried_on(
+                name, entries[name], earlier.get(name), now
+            )
+            self._order.append((calculation, table.state_of(calculation.tag, now)))
+            for each in calculation.settings.inputs:
+                readers[each].append(place)
+            for source in (sources := sources_of([name], entries)):
+                fed_by[source].append(calculation)
+            joined.update(sources if len(sources) > 1 else ())
+        self._readers, self.fed_by, self.joined = dict(readers), dict(fed_by), frozenset(joined)
+        self._due, self._alarms = [math.inf] * len(self._order), {}
+        for name, calculation in earlier.items():
+            if calculation.figure and table.calculations.get(name) is not calculation:
+                self._host.changed(name)
+
+    def start(self, now: Instant) -> None:
+        """Called after each `configure`, once the triggers are ready. What it finds is no event."""
+        changed: dict[int, list[Sample]] = {}
+        for place, (calculation, _) in enumerate(self._order):
+            inputs = calculation.settings.inputs if calculation in self._new else ()
+            changed[place] = list(filter(None, map(self._table.get, inputs)))
+        self.deliver(self._update(changed, now, found=self._new), now)
+
+    def stop(self, now: Instant) -> None:
+        """Count up to now, and have all of it saved."""
+        for calculation, _ in self._order:
+            if calculation.figure:
+                calculation.figure.advance(now)
+                self._host.changed(calculation.tag.name)
+
+    def take(self, samples: Iterable[Sample], now: Instant) -> list[Sample]:
+        """Work out all that these inputs change. The table has it at once; the caller delivers it."""
+        changed: dict[int, list[Sample]] = {}
+        for sample in {sample.tag.name: sample for sample in samples}.values():
+            for place in self._readers[sample.tag.name]:
+                changed.setdefault(place, []).append(sample)
+        return self._update(changed, now)
+
+    def save(self, key: str) -> bytes | None:
+        calculation = self._table.calculations.get(key)
+        return calculation.figure.saved() if calculation and calculation.figure else None
+
+    def restore(self, key: str, saved: bytes, now: Instant) -> None:
+        if calculation := self._table.calculations.get(key):
+            _restore(calculation, saved)
+
+    def _carried_on(
+        self, name: str, settings: CalculatedSettings, earlier: Calculation | None, now: Instant
+    ) -> Calculation:
+        if earlier and earlier.settings == settings:
+            return earlier
+        current = self._table.get(name)
+        assert current
+        self._new.add(calculation := Calculation(current.tag, settings, now))
+        if earlier and earlier.figure:
+            earlier.figure.advance(now)
+            _restore(calculation, earlier.figure.saved())
+        return calculation
+
+    def _update(
+        self, changed: dict[int, list[Sample]], now: Instant, found: Container[Calculation] = ()
+    ) -> list[Sample]:
+        news, waiting, tags = [], sorted(changed), self._table.get
+        while waiting:
+            place = heapq.heappop(waiting)
+            calculation, state = self._order[place]
+            before, inputs = state.sample, changed[place]
+            sample = calculation.update(inputs, tags, now, calculation in found)
+            self._follow_up(place, calculation, now)
+            if sample.quality == before.quality == "bad":
+                state.sample = msgspec.structs.replace(before, cause=sample.cause)  # no news to a trigger
+            elif (inputs and not sample.retained) or not _is_repeat(sample, before):
+                state.sample = sample
+                news.append(sample)
+                for reader in self._readers.get(sample.tag.name, ()):
+                    if reader not in changed:
+                        heapq.heappush(waiting, reader)
+                    changed.setdefault(reader, []).append(sample)
+        return news
+
+    def _follow_up(self, place: int, calculation: Calculation, now: Instant) -> None:
+        """Arrange its next tick, and the saving of its figure."""
+        if (due := calculation.due(now)) < self._due[place]:
+            self._due[place] = due
+            if due not in self._alarms:
+                self._host.at(due, partial(self._tick, due))
+            self._alarms.setdefault(due, []).append(place)
+        if figure := calculation.figure:
+            if figure.must_save:
+                self._host.changed(calculation.tag.name)
+            elif figure.should_save:
+                self._host.changed_lazily(calculation.tag.name, now)
+            figure.must_save = figure.should_save = False
+
+    def _tick(self, due: float, now: Instant) -> None:
+        places = {place for place in self._alarms.pop(due, ()) if self._due[place] == due}
+        for place in places:
+            self._due[place] = math.inf
+        self.deliver(self._update({place: [] for place in places}, now), now)
+
+
+def _restore(calculation: Calculation, saved: bytes) -> None:
+    with suppress(msgspec.ValidationError):  # it has been edited into another kind
+        if calculation.figure:
+            calculation.figure.restore(saved)
+
+
+def _is_repeat(sample: Sample, before: Sample) -> bool:
+    is_same = sample.value == before.value and type(sample.value) is type(before.value)
+    return is_same and (sample.quality, sample.replayed) == (before.quality, before.replayed)

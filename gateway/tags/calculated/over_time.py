@@ -1,0 +1,272 @@
+"""The figures that a calculated tag keeps over time: a total, and whether a condition has held.
+
+A value holds from when it arrives until the next. Only time in which it is known counts, by the steady
+clock, so neither a redelivered message nor a step of the wall clock can count anything twice.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from enum import Enum, auto
+
+import msgspec
+
+from connectors.contract import Json
+from gateway.core.clock import Instant
+from gateway.core.cron import CLOCK_CORRECTION, next_time
+from gateway.tags.calculated.settings import Reset
+
+LONGEST_TICK = 10.0
+STALLED_AFTER = 3 * LONGEST_TICK
+"""With no tick for this long the process was frozen, and saw nothing of the plant."""
+
+
+class Standing(Enum):
+    """What a figure's present value is to a trigger."""
+
+    NEWS = auto()
+    FOUND = auto()
+    """It may have come about at any time in a gap, so it is no event."""
+    UNSETTLED = auto()
+    """It may differ from the value before a gap only because of that gap, so it proves no change."""
+
+
+def rounded(value: float) -> float:
+    """Without binary noise, which would make the mean of a steady value seem to change."""
+    return float(f"{value:.12g}")
+
+
+class _Arrival(msgspec.Struct, gc=False):
+    """The latest message, which may have brought several values, each with a time of its own."""
+
+    steady: float
+    before: float | None
+    """The value that held until it came."""
+    room: float
+    """How much of the time since the message before is still put down to that value."""
+    time: float | None
+    """Of its latest value so far, by the device's clock."""
+
+
+class Figure(ABC):
+    """Call `advance` with each new time, and then `hold` with the value from then on."""
+
+    def __init__(self, span: float, now: Instant) -> None:
+        self.span = span
+        self.held: float | None = None
+        """None while it is not known."""
+        self.good_since: float | None = None
+        """The steady time since which every value has been good and live."""
+        self.must_save = self.should_save = False
+        """Whether `saved` has changed in a way that a crash must not lose, or had better not."""
+        self._at = now
+        self._arrival = _Arrival(now.steady, None, 0.0, None)
+        self._tick = min(max(span // 60, 1.0), LONGEST_TICK)
+
+    def advance(self, now: Instant) -> None:
+        if now.steady - self._at.steady > STALLED_AFTER:
+            self.held = self.good_since = None
+        start, self._at = self._at, now
+        self._count(start, now)
+
+    def note_arrival(self, time: float | None) -> None:
+        """Give the device's time of the value to come, so that values which arrive at once each count.
+
+        Each takes the seconds until the next from the value before them all, which was counted too long.
+        Only differences of the device's clock are used, so it need not be right.
+        """
+        last, now = self._arrival, self._at.steady
+        if now != last.steady:
+            self._arrival = _Arrival(now, self.held, now - last.steady, time)
+        elif self.held is not None and last.before is not None and time and last.time:
+            seconds = min(max(time - last.time, 0.0), last.room)
+            last.room, last.time = last.room - seconds, time
+            self._amend((self.held - last.before) * seconds)
+
+    def hold(self, value: float | None, is_good: bool, is_found: bool) -> None:
+        self._change_to(value, is_found)
+        if self.held is None:
+            self._forget_arrival()
+        self.held = value
+        if value is None or not is_good:
+            self.good_since = None
+        elif self.good_since is None:
+            self.good_since = self._at.steady
+
+    def due(self) -> float:
+        """The steady time of the next tick. They fall on one grid, so that figures move on together."""
+        return math.inf if self.held is None else (self._at.steady // self._tick + 1) * self._tick
+
+    def publish(self) -> tuple[Json, Standing]:
+        """What the tag is to show now."""
+        assert self.held is not None
+        return self.result(self.held), Standing.NEWS
+
+    def objection(self, value: float) -> str | None:
+        """Why a guard that has just read `value` cannot rely on the result, if it cannot."""
+        if self.good_since is not None and self._at.steady >= self.good_since + self.span:
+            return None
+        known = 0.0 if self.good_since is None else self._at.steady - self.good_since
+        return f"it has had good, live data for only {math.floor(known):,} s of {self.span:,.10g} s"
+
+    @abstractmethod
+    def result(self, value: float) -> Json:
+        """The figure, if `value` is the present one. None if there is none yet."""
+
+    @abstractmethod
+    def saved(self) -> bytes: ...
+
+    @abstractmethod
+    def restore(self, saved: bytes) -> None:
+        """Take up what `saved` gave. Raises msgspec.ValidationError if that was another kind of figure."""
+
+    def _count(self, start: Instant, end: Instant) -> None:  # noqa: B027
+        """Take in the time for which `held` has lasted."""
+
+    def _amend(self, area: float) -> None:  # noqa: B027
+        """Correct what has just been counted by so much value × seconds."""
+
+    def _forget_arrival(self) -> None:
+        """Let nothing before now be amended."""
+        self._arrival = _Arrival(self._at.steady, None, 0.0, None)
+
+    @abstractmethod
+    def _change_to(self, value: float | None, is_found: bool) -> None: ...
+
+
+class _SavedTotal(msgspec.Struct, tag="total"):
+    area: float
+    wall: float
+    is_resetting: bool | None
+
+
+class Total(Figure):
+    """The integral of a value. `span` is the time in the value's unit."""
+
+    def __init__(self, span: float, reset: Reset | None, now: Instant) -> None:
+        super().__init__(span, now)
+        self._reset = reset
+        self._area = 0.0
+        """In value × seconds, so that it stays right if `span` is edited."""
+        self._to_show: list[float] = []
+        """After a reset: the final area and then zero, until each has been published."""
+        self.is_resetting: bool | None = None
+        """The last value of the reset's `if`."""
+        self._plan(now.wall)
+
+    def note_condition(self, is_resetting: bool) -> None:
+        """Take the value of the reset's `if`. It is saved, so a restart does not see it turn true."""
+        if is_resetting != self.is_resetting:
+            if is_resetting and self.is_resetting is False:
+                self._close()
+            self.is_resetting, self.must_save = is_resetting, True
+
+    def due(self) -> float:
+        if self.held is None:
+            return math.inf
+        if self._to_show:
+            return self._at.steady
+        # At least a millisecond, or rounding could leave the timer due for ever and the time not yet come.
+        return min(super().due(), self._at.steady + max(self._resets_at - self._at.wall, 0.001))
+
+    def publish(self) -> tuple[Json, Standing]:
+        area = self._to_show.pop(0) if self._to_show else self._area
+        return rounded(area / self.span), Standing.NEWS
+
+    def result(self, value: float) -> float:
+        return rounded(self._area / self.span)
+
+    def objection(self, value: float) -> None:
+        return None
+
+    def saved(self) -> bytes:
+        return msgspec.json.encode(_SavedTotal(self._area, self._planned_from, self.is_resetting))
+
+    def restore(self, saved: bytes) -> None:
+        total = msgspec.json.decode(saved, type=_SavedTotal)
+        self._area, self.is_resetting = total.area, total.is_resetting
+        self._plan(total.wall)
+
+    def _plan(self, wall: float) -> None:
+        reset, self._planned_from = self._reset, wall
+        self._resets_at = next_time(reset.cron, reset.timezone, wall) if reset and reset.cron else math.inf
+
+    def _count(self, start: Instant, end: Instant) -> None:
+        seconds, value = end.least_since(start), self.held or 0.0
+        if end.wall >= self._resets_at:
+            after = min(seconds, end.wall - self._resets_at)
+            self._area += value * (seconds - after)
+            self._close()
+            self._plan(end.wall)
+            seconds = after
+        elif end.wall < self._planned_from - CLOCK_CORRECTION:
+            self._plan(end.wall)
+        self._planned_from = max(self._planned_from, end.wall)
+        if value and seconds:
+            self._area += value * seconds
+            self.should_save = True
+
+    def _change_to(self, value: float | None, is_found: bool) -> None:
+        if value is None or self.held is None:
+            self._to_show = []
+
+    def _amend(self, area: float) -> None:
+        self._area, self.should_save = self._area + area, True
+
+    def _close(self) -> None:
+        self._forget_arrival()
+        self._to_show, self._area, self.must_save = [self._area, 0.0], 0.0, True
+
+
+class _SavedHold(msgspec.Struct, tag="held"):
+    was_true: bool
+
+
+class HeldFor(Figure):
+    """Whether a condition has been true for `span` without a break.
+
+    The count starts again after any gap, though the condition may have held throughout. So if it was true
+    before the gap, or is found true after it, then neither the false meanwhile nor the true at the end is
+    an event.
+    """
+
+    def __init__(self, span: float, now: Instant) -> None:
+        super().__init__(span, now)
+        self._true_at = math.inf
+        self._is_found = False
+        self._was_true = False
+
+    def due(self) -> float:
+        return min(super().due(), self._true_at if self._true_at > self._at.steady else math.inf)
+
+    def publish(self) -> tuple[Json, Standing]:
+        if not self.result(self.held or False):
+            return False, Standing.UNSETTLED if self._is_found else Standing.NEWS
+        is_found, self._is_found = self._is_found, False
+        if not self._was_true:
+            self._was_true = self.must_save = True
+        return True, Standing.FOUND if is_found else Standing.NEWS
+
+    def result(self, value: float) -> bool:
+        return bool(value and self.held) and self._at.steady >= self._true_at
+
+    def objection(self, value: float) -> str | None:
+        if not value:
+            if self.held:  # the subscription may never show this break
+                self.good_since = self._at.steady
+            return None
+        is_surely_too_soon = self.held is not None and not (self._is_found or self.result(value))
+        return None if is_surely_too_soon else super().objection(value)
+
+    def saved(self) -> bytes:
+        return msgspec.json.encode(_SavedHold(self._was_true))
+
+    def restore(self, saved: bytes) -> None:
+        self._was_true = msgspec.json.decode(saved, type=_SavedHold).was_true
+
+    def _change_to(self, value: float | None, is_found: bool) -> None:
+        if not value:
+            self._true_at, self._is_found = math.inf, False
+            if value is not None and self._was_true:
+                self._was_true, self.should_save = False, True
+        elif not self.held:
+            self._true_at, self._is_found = self._at.steady + self.span, is_found or self._was_true

@@ -1,0 +1,154 @@
+"""The mean, the extremes and the rate of a value over the last so many seconds, in bounded memory."""
+
+import math
+from collections import deque
+from itertools import islice
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from gateway.core.clock import Instant
+from gateway.tags.calculated.over_time import Figure, Standing, rounded
+
+Statistic: TypeAlias = Literal["mean", "min", "max", "rate"]
+
+SLICES = 100
+"""Changes closer than the span over this share a slice. Any two slices are longer, so 200 are the most."""
+LEAST_FOR_A_RATE = 0.1
+"""The share of the span that must be known. Over less, noise would pass for a steep slope."""
+SAVE_EVERY = 3600.0
+"""For a span that is longer. A shorter one is saved only at a stop, to spare the flash."""
+
+
+class _Slice(msgspec.Struct, array_like=True, gc=False):
+    """A stretch of steady time, and what the value did in the part of it that is known."""
+
+    start: float
+    end: float
+    known: float
+    area: float
+    low: float
+    high: float
+    rise: float = 0.0
+    is_flat: bool = True
+    """One value held throughout, and any rise came at the end. Such a slice can be cut exactly."""
+
+
+class _SavedSlices(msgspec.Struct, tag="rolling"):
+    source: str
+    began: float
+    at: Instant
+    slices: list[_Slice]
+
+
+class Rolling(Figure):
+    def __init__(self, statistic: Statistic, span: float, per: float, source: str, now: Instant) -> None:
+        """`source` is the expression, since what was saved of another is of no use."""
+        super().__init__(span, now)
+        self._statistic = statistic
+        self._per = per
+        self._source = source
+        self._slices: deque[_Slice] = deque()
+        self._middle: _Slice | None = None
+        """The sum of all but the first and the last slice, which alone change from sample to sample."""
+        self._began = math.inf
+        """When it first had a value."""
+        self._save_at = -math.inf
+        self._known = 0.0
+
+    def publish(self) -> tuple[float | None, Standing]:
+        """While it is mostly gap, it may cross a limit only because it knows so little."""
+        assert self.held is not None
+        result = self.result(self.held)
+        is_thin = self._known < min(self.span, self._at.steady - self._began) / 2
+        return result, Standing.FOUND if is_thin else Standing.NEWS
+
+    def result(self, value: float) -> float | None:
+        known = area = rise = 0.0
+        low = high = value
+        for part in self._parts():
+            known, area, rise = known + part.known, area + part.area, rise + part.rise
+            low, high = min(low, part.low), max(high, part.high)
+        self._known = known
+        match self._statistic:
+            case "mean":
+                return rounded(min(max(area / known, low), high)) if known else value
+            case "rate":
+                rise += 0.0 if self.held is None else value - self.held
+                return rounded(rise / known * self._per) if known >= self.span * LEAST_FOR_A_RATE else None
+        return low if self._statistic == "min" else high
+
+    def saved(self) -> bytes:
+        began = min(self._began, self._at.steady)
+        return msgspec.json.encode(_SavedSlices(self._source, began, self._at, list(self._slices)))
+
+    def restore(self, saved: bytes) -> None:
+        earlier = msgspec.json.decode(saved, type=_SavedSlices)
+        if earlier.source != self._source:
+            return
+        # Steady time leaves out how long the power was off.
+        unseen = min(self._at.most_since(earlier.at), self.span) - self._at.least_since(earlier.at)
+        unseen = max(unseen, 0.0)
+        for each in earlier.slices:
+            each.start, each.end = each.start - unseen, each.end - unseen
+        self._began, self._slices = earlier.began - unseen, deque(earlier.slices)
+
+    def _count(self, start: Instant, end: Instant) -> None:
+        slices = self._slices
+        if self.held is not None:
+            self._add(self.held, start.steady, end.steady)
+        while slices and slices[0].end <= end.steady - self.span:
+            slices.popleft()
+            self._middle = None
+
+    def _add(self, value: float, start: float, end: float) -> None:
+        seconds, last = end - start, self._slices[-1] if self._slices else None
+        is_flat = bool(last and last.is_flat and last.end == start and last.low == value and not last.rise)
+        if last and (is_flat or end - last.start <= self.span / SLICES):
+            last.end, last.is_flat = end, is_flat
+            last.known += seconds
+            last.area += value * seconds
+            last.low, last.high = min(last.low, value), max(last.high, value)
+        else:
+            self._slices.append(_Slice(start, end, seconds, value * seconds, value, value))
+            self._middle = None
+
+    def _amend(self, area: float) -> None:
+        if counted := next((each for each in reversed(self._slices) if each.start < self._at.steady), None):
+            counted.area, self._middle = counted.area + area, None
+
+    def _change_to(self, value: float | None, is_found: bool) -> None:
+        if value is None:
+            return
+        if self.held is not None:  # a jump across a gap is left out, with the time that it took
+            self._slices[-1].rise += value - self.held
+        now = self._at.steady
+        if now >= self._save_at:
+            self._began, self.should_save = min(self._began, now), True
+            self._save_at = now + SAVE_EVERY if self.span > SAVE_EVERY else math.inf
+
+    def _parts(self) -> list[_Slice]:
+        """All that is within the span, as up to three slices."""
+        slices = self._slices
+        parts = [_from(self._at.steady - self.span, slices[0])] if slices else []
+        if len(slices) > 2:
+            self._middle = self._middle or _sum(list(islice(slices, 1, len(slices) - 1)))
+            parts.append(self._middle)
+        return [*parts, slices[-1]] if len(slices) > 1 else parts
+
+
+def _from(start: float, whole: _Slice) -> _Slice:
+    """What is left of a slice from that time on."""
+    if start <= whole.start:
+        return whole
+    share = (whole.end - start) / (whole.end - whole.start)
+    rise = whole.rise if whole.is_flat else whole.rise * share
+    return _Slice(start, whole.end, whole.known * share, whole.area * share, whole.low, whole.high, rise)
+
+
+def _sum(slices: list[_Slice]) -> _Slice:
+    """Added up afresh each time: a running sum would keep the rounding error of a spike for ever."""
+    _, _, known, area, low, high, rise, _ = zip(*map(msgspec.structs.astuple, slices), strict=True)
+    return _Slice(
+        slices[0].start, slices[-1].end, sum(known), sum(area), min(low), max(high), math.fsum(rise)
+    )

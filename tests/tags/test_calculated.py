@@ -1,0 +1,246 @@
+"""The values of calculated tags, in the whole gateway on a virtual clock."""
+
+import random
+from itertools import pairwise
+
+import pytest
+
+from connectors.contract import Sample
+from gateway.core.clock import Instant
+from gateway.tags.calculated.rolling import SLICES, Rolling
+from support.calculating import calculating, tags
+from support.virtual_gateway import pipeline
+from support.virtual_host import MIDNIGHT
+
+HOURS = ("@a", "integral: 1h")
+
+
+@calculating
+async def test_it_has_the_worst_quality_of_its_inputs_and_names_an_error(site):
+    await site.start(tags(c="@a / @m"))
+    await site.set(a=6)
+    assert (site.tag().quality, site.tag().cause) == ("bad", "its input m is bad")
+    await site.set(m=3)
+    assert (site.tag().value, site.tag().quality, site.tag().replayed) == (2, "good", False)
+    site.plant.set({"a": 9}, "uncertain")
+    assert (site.tag().value, site.tag().quality) == (3, "uncertain")
+    await site.send("m", 1, replayed=True)
+    await site.set(a=4)
+    assert (site.tag().value, site.tag().replayed) == (4, True)
+    await site.set(m=0)
+    assert site.tag().cause.endswith(": division by zero")
+    await site.set(m=2)
+    site.plant.links["plc"].cut()
+    await site.wait(0)
+    assert site.values() == [2, 3, 9, 4, None, 2, None]
+
+
+@calculating
+async def test_a_diamond_is_evaluated_once_for_values_that_change_together(site):
+    await site.start(tags(c="@c1 - @c2 + @a - @b", c1="@a * 2", c2="@c3 * 2", c3="@b"))
+    for value in (1, 50, 7):
+        await site.set(a=value, b=value)
+    assert site.values() == [0, 0, 0]
+
+
+@calculating
+async def test_a_trigger_sees_an_input_and_its_results_as_of_one_moment(site):
+    differ = "{type: threshold, tags: b, if: '$tags.c.value != $tags.a.value * 2'}"
+    await site.start(tags(c="@a * 2") + pipeline(differ))
+    for value in (1, 2):
+        await site.set(b=value, a=value)
+        await site.send("a", value + 10)
+    assert (site.values(), site.sent) == ([2, 22, 4, 24], [])
+
+
+@calculating
+async def test_what_a_server_scanned_together_changes_together(site):
+    await site.start(tags(c="@a - @b"))
+    changes = [("a", 1, 0), ("a", 90, 1), ("sp", 0, 0), ("b", 1, 0), ("b", 90, 1), ("b", 80, 2)]
+    batch = [Sample(site.plant.maker.named(n), v, "good", MIDNIGHT + t, MIDNIGHT) for n, v, t in changes]
+    site.plant.links["plc"].sink.deliver(batch)
+    assert (site.values(), site.tag("sp").value) == ([0, 0, 10], 0)
+
+
+@calculating
+async def test_members_of_a_family_are_inputs_and_may_have_a_default(site):
+    await site.start(tags(c="@field/x + @field/y", c2="@field/x + @field/y | default(0)"))
+    await site.send("field/x", 1)
+    assert (site.tag("c2").value, site.tag().cause[-25:]) == (1, "there is no tag 'field/y'")
+    await site.send("field/y", 2)
+    assert (site.values(), site.values("c2")) == ([3], [1, 3])
+
+
+@calculating
+async def test_an_expression_that_uses_the_time_moves_on_by_itself(site):
+    await site.start(tags(c="$tags.m.age >= 30", c2='($now | local("UTC")).minute'))
+    await site.send("m", 1)
+    await site.wait(125)
+    assert (site.values(), site.values("c2")[-2:]) == ([False, True], [1, 2])
+
+
+@calculating
+async def test_figures_move_on_while_the_input_is_silent(site):
+    spans = {f"c_{kind}": ("@a", f"{kind}: 10m") for kind in ("mean", "min", "max")}
+    await site.start(tags(**spans, c_rate=("@a", "rate: 10m", "per: 1m"), c_total=HOURS))
+    await site.set(a=10)
+    await site.wait(3600)
+    await site.set(a=70)
+    await site.wait(60)
+
+    def shown():
+        return [site.tag(f"c_{kind}").value for kind in ("mean", "min", "max", "rate", "total")]
+
+    assert shown() == pytest.approx([16, 10, 70, 6, 10 + 70 / 60])
+    await site.wait(540)
+    assert shown() == pytest.approx([70, 70, 70, 0, 10 + 70 / 6])
+
+
+@calculating
+async def test_bad_time_and_downtime_are_left_out(site):
+    config = tags(c=("@a", "mean: 1h"), c_total=HOURS, c_rate=("@a", "rate: 1h"))
+    await site.start(config)
+    await site.set(a=60)
+    await site.wait(600)
+    await site.set(a=None)
+    await site.wait(600)
+    assert [site.tag(name).quality for name in ("c", "c_total")] == ["bad", "bad"]
+    await site.set(a=120)
+    await site.wait(605)
+    await site.restart(config, after=595)
+    await site.wait(600)
+    assert site.tag().value == pytest.approx((60 * 600 + 120 * 1205) / 1805)
+    assert (site.tag("c_total").value, site.tag("c_rate").value) == (pytest.approx(10 + 1205 / 30), 0)
+
+
+@calculating
+async def test_values_that_come_in_one_message_count_by_their_own_times(site):
+    await site.start(tags(c=("@dated", "integral: 1s"), c2=("@dated", "mean: 100s")))
+    await site.send("dated", 0)
+    for _ in range(20):
+        await site.wait(10)
+        for age, value in ((8, 100), (5, 40), (0, 0)):
+            await site.send("dated", value, age=age + 7200)  # its clock is two hours slow
+    assert (site.tag().value, site.tag("c2").value) == (20 * 500, 50)
+
+
+@calculating
+async def test_a_figure_of_something_that_is_no_number_is_bad(site):
+    await site.start(tags(c=HOURS, c2=("@a", "heldFor: 1s")))
+    await site.set(a="Running")
+    assert site.tag().cause.endswith("gives 'Running', not a number")
+    assert site.tag("c2").cause.endswith("gives 'Running', not true or false")
+
+
+@pytest.mark.parametrize("pace", [0.05, 3, 40])
+def test_a_rolling_figure_agrees_with_one_that_keeps_every_sample(pace):
+    chance, now, kept = random.Random(pace), 0.0, []
+    figures = {kind: Rolling(kind, 100, 1, "", Instant(0, 0)) for kind in ("mean", "min", "max")}
+    for step in range(3000):
+        value = None if chance.random() < 0.1 else chance.uniform(-50, 50) + (1e18 if step == 5 else 0)
+        for figure in figures.values():
+            figure.advance(Instant(now, now))
+            figure.hold(value, True, False)
+        if step % 100 == 99 and value is not None and now > 110:
+            held = [(v, end - max(start, now - 100)) for v, start, end in kept if end > now - 100]
+            exact, near = (
+                [value, *(v for v, _ in held)],
+                [value, *(v for v, _, end in kept if end > now - 101)],
+            )
+            mean = sum(v * seconds for v, seconds in held) / sum(seconds for _, seconds in held)
+            assert figures["mean"].result(value) == pytest.approx(mean, abs=0.3)
+            assert max(exact) <= figures["max"].result(value) <= max(near)
+            assert min(exact) >= figures["min"].result(value) >= min(near)
+        start, now = now, now + min(chance.expovariate(1 / pace), 29)
+        kept += [] if value is None else [(value, start, now)]
+        assert len(figures["mean"]._slices) <= 2 * SLICES + 2
+
+
+def test_time_in_which_the_process_was_frozen_is_a_gap():
+    figure = Rolling("mean", 1000, 1, "", Instant(0, 0))
+    for second, value in ((0, 10), (10, 90), (500, 30), (510, 30)):
+        figure.advance(Instant(second, second))
+        figure.hold(value, True, False)
+    assert (figure.result(30), figure.good_since) == (20, 500)
+
+
+@calculating
+async def test_a_total_resets_by_the_local_clock_across_daylight_saving(site):
+    site.loop.origin = 1774735200.0  # 23:00 in Berlin on 28 March 2026, before a night that is an hour short
+    await site.start(tags(c=(*HOURS, 'reset: {cron: "0 0,6 * * *", timezone: Europe/Berlin}')))
+    await site.set(a=True)
+    await site.wait(6.5 * 3600)
+    assert [before for before, after in pairwise(site.values()) if after == 0] == [1, 5]
+    assert site.tag().value == 0.5
+
+
+@calculating
+async def test_a_reset_that_was_missed_while_stopped_is_made_up_once(site):
+    config = tags(c=(*HOURS, 'reset: {cron: "0 * * * *"}'))
+    await site.start(config)
+    await site.set(a=60)
+    await site.wait(3000)
+    await site.restart(config, after=900)
+    await site.wait(120)
+    assert site.tag().value == 2
+    await site.restart(config, crash=True)
+    assert 1 <= site.tag().value <= 2
+
+
+@calculating
+async def test_a_total_resets_when_its_condition_turns_true_and_not_again_at_a_restart(site):
+    config = tags(c=("@a", "integral: 1s", "reset: {if: '@b'}"))
+    await site.start(config)
+    await site.set(a=1)
+    await site.wait(5)
+    await site.set(b=False)
+    await site.wait(2.5)
+    await site.set(b=True)
+    await site.wait(3.5)
+    assert site.values()[site.values().index(7.5) :][:3] == [7.5, 0, 0.5]
+    await site.restart(config)
+    await site.blip("plc")
+    assert site.tag().value > 3.5
+    await site.set(b=False)
+    await site.restart(config, meanwhile={"b": True})
+    assert site.tag().value == 0
+
+
+@calculating
+async def test_a_total_survives_a_reload_an_edit_and_a_crash(site):
+    await site.start(tags(c=HOURS))
+    await site.set(a=3600)
+    await site.wait(1000)
+    await site.reload(tags(c=HOURS, c2="@a"))
+    await site.wait(5)
+    await site.reload(edited := tags(c=("@a * 2", "integral: 30m")))
+    assert site.tag().value == 2 * 1005
+    await site.wait(995)
+    before = site.tag().value
+    await site.restart(edited, after=500, crash=True)
+    assert before == 2 * 1005 + 4 * 995
+    assert before - 4 * 70 <= site.tag().value <= before
+
+
+@calculating
+async def test_a_total_costs_one_commit_a_minute_and_none_while_it_stands_still(site):
+    await site.start(tags(c=HOURS, c2=("@a", "mean: 10m")))
+    for value, most in ((5, 11), (0, 0)):
+        await site.set(a=value)
+        await site.wait(100)
+        before = site.gateway._commits.changes
+        for _ in range(600):
+            await site.set(a=value)
+            await site.wait(1)
+        assert most // 2 <= site.gateway._commits.changes - before <= most
+
+
+@calculating
+async def test_a_tag_that_a_reload_turns_into_another_kind_starts_afresh(site):
+    await site.start(tags(c=HOURS))
+    await site.set(a=36)
+    await site.wait(100)
+    await site.reload(tags(c=("@a", "max: 1m")))
+    await site.reload(tags(c=HOURS))
+    await site.wait(100)
+    assert (site.tag().value, site.problems()) == (1, {})
