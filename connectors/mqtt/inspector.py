@@ -1,105 +1,88 @@
-"""Commissioning: listens under a client id of its own, publishes nothing and leaves no session."""
+"""Browses and probes a broker, under a client id of its own. It publishes nothing and leaves no session."""
 
 import asyncio
-import re
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from operator import attrgetter
 
-from connectors.contract import Batch, ConnectorError, Finding, Found, Json, LinkDown, Sample, Tag
-from connectors.json_paths import format_path, leaves
+from connectors.contract import Batch, ConnectorError, Finding, Found, LinkDown, Sample, Tag
 from connectors.mqtt import topics
 from connectors.mqtt.commands import write_objection
 from connectors.mqtt.dialling import dial
 from connectors.mqtt.intake import Intake
 from connectors.mqtt.link import BrokerLink, ConnectOptions, MqttMessage, Receiver
-from connectors.mqtt.payloads import Dropped, time_of, whole_value
+from connectors.mqtt.payloads import samples_in
 from connectors.mqtt.receipts import Receipts
 from connectors.mqtt.routing import TopicRouter
 from connectors.mqtt.settings import MqttConnection, MqttTag
 from connectors.mqtt.subscriptions import Subscriptions
+from connectors.mqtt.suggestions import suggest
 from connectors.mqtt.terms import shortfalls
 from connectors.mqtt.trials import LinkOnDemand
+from connectors.values import quoted_number
 
 _PROBE_SECONDS = 2.0
-_MAX_FIELDS = 100
-_ROLES = {
-    "valuePath": ("value", "val", "v"),
-    "timePath": ("ts", "time", "timestamp", "t"),
-    "qualityPath": ("quality", "q"),
-}
-_TYPE_NAMES = {bool: "boolean", int: "number", float: "number", str: "text"}
-
-
-def _guess(topic: str, payload: bytes) -> Iterator[Found]:
-    """The entry that would read a plain payload."""
-    path, entry = tuple(topic.split("/")), {"address": topic}
-    try:
-        value = whole_value(payload)
-    except Dropped:
-        yield Found(path, entry, data_type="unreadable")
-        return
-    if not isinstance(value, dict):
-        yield Found(path, entry, value, _TYPE_NAMES.get(type(value), "json"))
-        return
-    keys = {key.lower(): key for key in value}
-    roles = {role: keys[name] for role, names in _ROLES.items() for name in reversed(names) if name in keys}
-    if "timePath" in roles and time_of(value[roles["timePath"]], None, 0) < 1e8:  # `t` may be a temperature
-        del roles["timePath"]
-    if "qualityPath" in roles and "valuePath" not in roles and roles["qualityPath"] != "quality":
-        del roles["qualityPath"]  # on a meter, `q` is reactive power
-    others = value.keys() - roles.values()
-    if roles.get("valuePath", "").lower() == "v" and others - {"id", "unit"}:  # and `v` is volts
-        roles = {role: key for role, key in roles.items() if role == "timePath"}
-    guessed: dict[str, Json] = entry | {role: format_path((key,)) for role, key in roles.items()}
-    if "valuePath" in roles:
-        unit = value.get("unit") if isinstance(value.get("unit"), str) else None
-        reading = value[roles["valuePath"]]
-        guessed |= {"unit": unit} if unit else {}
-        yield Found(path, guessed, reading, _TYPE_NAMES.get(type(reading), "json"), unit)
-        return
-    places = islice((steps for steps, _ in leaves(value) if steps[0] not in roles.values()), _MAX_FIELDS)
-    fields = {
-        re.sub(r"\W+", "_", "_".join(map(str, steps))): {"path": format_path(steps)} for steps in places
-    }
-    yield Found(path, guessed | {"fields": fields} if fields else entry, value, "json")
+_TAGS_AN_ENTRY = 10_000
+_MESSAGES_A_TOPIC = 50
+_BYTES_A_TOPIC = 65_536
+_BYTES_IN_ALL = 64 * 1024 * 1024
 
 
 class _Browser:
-    """A receiver that suggests a tag entry for each thing that it hears."""
+    """A receiver that keeps some messages of each topic, since one alone may not show the payload's shape."""
 
     def __init__(self, limit: int, max_payload_bytes: int) -> None:
-        self._max_payload_bytes = max_payload_bytes
-        self.found: dict[tuple[str, ...], Found] = {}
         self.done = asyncio.Event()
         self._limit = limit
+        self._max_payload_bytes = max_payload_bytes
+        self._metrics: dict[tuple[str, ...], Found] = {}
+        self._payloads: dict[str, list[bytes]] = {}
+        self._bytes = 0
 
     def receive(self, link: BrokerLink, messages: Sequence[MqttMessage]) -> None:
         for message in messages:
-            for found in self._describe(message):
-                if len(self.found) < self._limit:
-                    self.found.setdefault(found.path, found)
-        if len(self.found) >= self._limit:
+            if topics.is_sparkplug(message.topic):
+                self._note_metrics(message)
+            elif kept := self._payloads.get(message.topic):
+                has_room = len(kept) < _MESSAGES_A_TOPIC and sum(map(len, kept)) < _BYTES_A_TOPIC
+                if has_room and self._bytes < _BYTES_IN_ALL:
+                    self._keep(message)
+            elif not self._is_full:
+                self._keep(message)
+        if self._is_full:
             self.done.set()
 
     def unreadable(self, link: BrokerLink, packet_id: int | None, why: str, detail: str) -> None:
         """There is nothing to show of it."""
 
-    def _describe(self, message: MqttMessage) -> Iterator[Found]:
-        if not topics.is_sparkplug(message.topic):
-            return _guess(message.topic, message.payload)
+    def found(self) -> list[Found]:
+        plain = (found for topic, payloads in self._payloads.items() for found in suggest(topic, payloads))
+        return sorted(islice(chain(self._metrics.values(), plain), self._limit), key=attrgetter("path"))
+
+    @property
+    def _is_full(self) -> bool:
+        return len(self._metrics) + len(self._payloads) >= self._limit
+
+    def _keep(self, message: MqttMessage) -> None:
+        self._payloads.setdefault(message.topic, []).append(message.payload)
+        self._bytes += len(message.payload)
+
+    def _note_metrics(self, message: MqttMessage) -> None:
         from connectors.mqtt.sparkplug import browsing  # protobuf is loaded only where it is needed
 
-        return browsing.describe(message.topic, message.payload, self._max_payload_bytes)
+        for found in browsing.describe(message.topic, message.payload, self._max_payload_bytes):
+            if not self._is_full:
+                self._metrics.setdefault(found.path, found)
 
 
 class _Prober:
-    """A sink that keeps the last sample of each entry."""
+    """A sink that keeps the last sample of each tag, by entry."""
 
     def __init__(self, entries: int) -> None:
-        self.samples: dict[str, Sample] = {}
+        self.samples: dict[str, dict[str, Sample]] = {}
         self.faults: dict[str, str] = {}
         self.done = asyncio.Event()
         self._entries = entries
@@ -110,16 +93,17 @@ class _Prober:
 
     def deliver(self, batch: Batch, acknowledge: Callable[[], None] | None = None, messages: int = 0) -> None:
         for item in batch:
-            self.samples |= {
-                sample.tag.entry: sample for sample in (item if isinstance(item, list) else [item])
-            }
+            for sample in samples_in(item):
+                tags = self.samples.setdefault(sample.tag.entry, {})
+                if len(tags) < _TAGS_AN_ENTRY or sample.tag.name in tags:
+                    tags[sample.tag.name] = sample
         if acknowledge:
             acknowledge()
         if len(self.samples) == self._entries:
             self.done.set()
 
     def holds(self, tag: Tag) -> bool:
-        return tag.entry in self.samples and self.samples[tag.entry].tag is tag
+        return tag.name in self.samples.get(tag.entry, ())
 
     def dropped(self, reason: str, detail: str, count: int = 1) -> None:
         if reason not in ("own topic", "no such tag", "Sparkplug birth missing"):
@@ -128,6 +112,24 @@ class _Prober:
     def problem(self, subject: str, text: str | None) -> None:
         if text:
             self.faults[subject] = text
+
+
+def _finding(entry: str, settings: MqttTag, samples: Sequence[Sample]) -> Finding:
+    """What an entry gave. In a family, one failed device is no fault of the config."""
+    usable, bad = (
+        [each for each in samples if (each.quality == "bad") == is_bad] for is_bad in (False, True)
+    )
+    if bad and not (usable and settings.is_family):
+        whose = "its value" if bad[0].tag.name == entry else bad[0].tag.name
+        return Finding(entry, False, f"{whose} is bad: {bad[0].cause}")
+    name, value = usable[-1].tag.name, usable[-1].value
+    text = f"{name} is {value!r:.60}"
+    is_untyped = settings.value_settings(name)[0].data_type is None
+    if is_untyped and isinstance(value, str) and quoted_number(value) is not None:
+        text += ", which is text; if it is a reading, add `dataType: number`"
+    if len(samples) > 1:
+        text += f"; {len(samples):,} tags came"
+    return Finding(entry, True, text + (f", and {bad[0].tag.name} is bad: {bad[0].cause}" if bad else ""))
 
 
 async def _listen(
@@ -199,7 +201,7 @@ class MqttInspector:
             await _listen(link, subscriptions, browser.done, seconds)
         if refused := subscriptions.refusals:
             raise ConnectorError(f"the broker refused {wanted}: {refused[wanted]}; try a narrower root")
-        return [found for _, found in sorted(browser.found.items())]
+        return browser.found()
 
     async def probe(self, write_targets: Sequence[str]) -> list[Finding]:
         router, prober = TopicRouter(self._settings, self._tags), _Prober(len(self._tags))
@@ -226,12 +228,10 @@ class MqttInspector:
         for entry, tag in self._tags.items():
             if why_not := refusals.overlapping(tag.topic_filter):
                 findings.append(Finding(entry, False, why_not[0]))
-            elif (sample := prober.samples.get(entry)) is None:
-                findings.append(Finding(entry, True, f"subscribed, but no value came in {seconds:g} s"))
-            elif sample.quality == "bad":
-                findings.append(Finding(entry, False, f"its value is bad: {sample.cause}"))
+            elif samples := prober.samples.get(entry):
+                findings.append(_finding(entry, tag, [*samples.values()]))
             else:
-                findings.append(Finding(entry, True, f"{sample.tag.name} is {sample.value!r:.60}"))
+                findings.append(Finding(entry, True, f"subscribed, but no value came in {seconds:g} s"))
         findings += [Finding(subject, False, text) for subject, text in prober.faults.items()]
         for name in write_targets:
             objection = write_objection(self._tags.get(name))

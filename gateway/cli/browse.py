@@ -1,3 +1,5 @@
+"""`plantgate browse`: lists what a server or a broker has, as a tree or as `tags:` entries."""
+
 import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -59,9 +61,8 @@ def browse(
         fail(f"There is no connection {connection!r}; {hint}", WRONG_USAGE)
     try:
         connector = settings.open(connection, {}, loaded.data_dir)
-        usual = (
-            60.0 if connector.reader else 5.0
-        )  # topics can only be waited for, so that time is always spent
+        # Topics can only be waited for, so on a broker all of this time is spent.
+        usual = 60.0 if connector.reader else 5.0
         found = asyncio.run(connector.inspector.browse(root, seconds or usual, limit))
     except ConnectorError as error:
         fail(f"{connection}: {error}")
@@ -85,7 +86,7 @@ def _matching(found: Sequence[Found], patterns: Sequence[str]) -> list[Found]:
 
 
 def _print_entries(config: "Config", connection: str, found: Sequence[Found], json: bool) -> None:
-    """The names are new to the config, so the output can be included in it as it is."""
+    """Print the finds as entries, under names new to the config, so that it can include them as they are."""
     from pydantic import ValidationError
 
     from gateway.cli.shared import printable
