@@ -49,7 +49,10 @@ def without_value(name: str, sample: Sample | None) -> Sample:
 
 
 class Scope(BoundedContext):
-    """One per compiled source and pointed at each message in turn, since a new context costs 4 µs."""
+    """Gives an expression the values of its names.
+
+    There is one for each compiled source, pointed at each message in turn, since a new one costs 4 µs.
+    """
 
     message: Message | None = None
     tags: TagLookup

@@ -56,7 +56,7 @@ class CommandSettings(RequestSettings):
     async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Request:
         plain = {name: value for name, value in self.env.items() if isinstance(value, str)}
         secrets = {name: value.reveal() for name, value in self.env.items() if isinstance(value, Secret)}
-        return _Run(self, msgspec.json.encode(inputs), _ENVIRONMENT | plain, secrets)
+        return _Invocation(self, msgspec.json.encode(inputs), _ENVIRONMENT | plain, secrets)
 
 
 class _Output(asyncio.SubprocessProtocol):
@@ -81,7 +81,7 @@ class _Output(asyncio.SubprocessProtocol):
 
 
 @dataclass(frozen=True)
-class _Run:
+class _Invocation:
     settings: CommandSettings
     stdin: bytes
     environment: Mapping[str, str]

@@ -77,7 +77,7 @@ class ThresholdSettings(TagTriggerSettings):
             raise ValueError("`below` must be lower than `above`, by at least the hysteresis")
         if not self.tags and any(e.computes_keys_of("$tags") for e in self.expressions()):
             raise ValueError("the expression works out the names of its tags, so list them under `tags`")
-        if not self.selectors():
+        if not self.selectors() and not any(expression.uses_time for expression in self.expressions()):
             raise ValueError('give `tags`, or an expression that reads one: $tags["oven.temp"].value')
         return self
 

@@ -22,6 +22,8 @@ from gateway.writes.rules.operators import moved_since
 
 
 class Facts:
+    """Answers each question that the rules have about one write, as things stand now."""
+
     def __init__(self, plant: PlantReader, journal: Journal) -> None:
         self.setup = Setup()
         self.is_closing = False

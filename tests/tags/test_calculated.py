@@ -7,6 +7,7 @@ import pytest
 
 from connectors.contract import Sample
 from gateway.core.clock import Instant
+from gateway.tags.calculated.over_time import Newness
 from gateway.tags.calculated.rolling import SLICES, Rolling
 from support.calculating import calculating, tags
 from support.virtual_gateway import pipeline
@@ -140,7 +141,7 @@ def test_a_rolling_figure_agrees_with_one_that_keeps_every_sample(pace):
         value = None if chance.random() < 0.1 else chance.uniform(-50, 50) + (1e18 if step == 5 else 0)
         for figure in figures.values():
             figure.advance(Instant(now, now))
-            figure.hold(value, True, False)
+            figure.hold(value, True, Newness.EVENT)
         if step % 100 == 99 and value is not None and now > 110:
             held = [(v, end - max(start, now - 100)) for v, start, end in kept if end > now - 100]
             exact, near = (
@@ -160,7 +161,7 @@ def test_time_in_which_the_process_was_frozen_is_a_gap():
     figure = Rolling("mean", 1000, 1, "", Instant(0, 0))
     for second, value in ((0, 10), (10, 90), (500, 30), (510, 30)):
         figure.advance(Instant(second, second))
-        figure.hold(value, True, False)
+        figure.hold(value, True, Newness.EVENT)
     assert (figure.result(30), figure.good_since) == (20, 500)
 
 
@@ -220,6 +221,29 @@ async def test_a_total_survives_a_reload_an_edit_and_a_crash(site):
     await site.restart(edited, after=500, crash=True)
     assert before == 2 * 1005 + 4 * 995
     assert before - 4 * 70 <= site.tag().value <= before
+
+
+@calculating
+async def test_a_total_that_is_left_out_of_the_config_by_a_slip_is_there_when_it_is_put_back(site):
+    await site.start(tags(c=HOURS))
+    await site.set(a=36)
+    await site.wait(105)
+    await site.reload(tags(c2="@a"))
+    await site.restart(tags(c2="@a"))
+    await site.reload(tags(c=HOURS))
+    assert site.tag().value == 1.05
+
+
+@calculating
+async def test_history_has_it(site):
+    await site.start(tags(c="@a + @m", c2=("@a", "heldFor: 30s")))
+    await site.set(a=True, m=1)
+    await site.wait(20)
+    await site.send("m", 3)
+    await site.wait(20)
+    for name, values in (("c", [2, 4]), ("c2", [False, True])):
+        trend = await site.gateway.history.trend(name, MIDNIGHT, MIDNIGHT + 40, 100)
+        assert list(dict.fromkeys(point.value for point in trend.points if point.quality == "good")) == values
 
 
 @calculating

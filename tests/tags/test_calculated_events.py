@@ -63,6 +63,7 @@ async def test_held_for_remembers_that_it_was_true_where_no_server_says_what_it_
     await site.send("m", True)
     await site.wait(302)
     await site.restart(config, crash=True)
+    await site.send("m", False, replayed=True, retained=True)  # it may be older than the true
     await site.send("m", True)
     await site.wait(400)
     assert (site.tag().value, site.events()) == (True, [(300, "raised", "live")])
@@ -133,6 +134,15 @@ async def test_a_mean_that_a_crash_has_emptied_gives_no_live_alarm_on_a_blip(sit
     await site.set(a=200)
     await site.wait(10)
     assert [age for _, _, age in site.events()] == ["old"]
+
+
+@calculating
+async def test_a_threshold_may_watch_the_time_alone(site):
+    await site.start(
+        tags(c="@a") + pipeline("""{type: threshold, if: '($now | local("UTC")).minute == 1'}""")
+    )
+    await site.wait(130)
+    assert site.events() == [(60, "raised", "live"), (120, "cleared", "live")]
 
 
 @calculating

@@ -91,6 +91,16 @@ async def test_a_break_that_only_the_guard_saw_starts_its_count_again(site):
 
 
 @calculating
+async def test_what_held_under_an_old_formula_does_not_count_for_the_new(site):
+    await site.start(tags(c=("@c1", "heldFor: 5m"), c1="@a > 0") + guarded())
+    await site.set(a=1, sp=1)
+    await site.wait(400)
+    await site.set(a=9)
+    await site.reload(tags(c=("@c1", "heldFor: 5m"), c1="@a > 5") + guarded())
+    assert (await site.call("set", value=2)).code == "INTERLOCK"
+
+
+@calculating
 async def test_not_having_held_is_not_known_just_after_a_start(site):
     await site.start(tags(c=("@a", "heldFor: 5m")) + guarded("not $tags.c.value"))
     await site.set(a=True, sp=1)

@@ -19,7 +19,7 @@ from gateway.core.expressions import LOOK_EVERY, Expression
 from gateway.core.failure import Failure
 from gateway.core.number_filters import shown
 from gateway.core.sandbox import TagLookup
-from gateway.tags.calculated.over_time import Figure, HeldFor, Standing, Total
+from gateway.tags.calculated.over_time import Accumulator, HeldFor, Newness, Total
 from gateway.tags.calculated.rolling import Rolling, Statistic
 from gateway.tags.calculated.settings import CalculatedSettings
 
@@ -28,7 +28,7 @@ _LARGEST = 1e100
 """Of a number that is added up over time, which must not overflow."""
 
 
-class _Outcome(NamedTuple):
+class _Evaluated(NamedTuple):
     value: Json
     quality: Quality
     cause: str | None = None
@@ -44,7 +44,7 @@ class _Formula:
         self.uses_time = expression.uses_time
         self.inputs = expression.keys_of("$tags")
 
-    def evaluate(self, tags: TagLookup, now: Instant) -> _Outcome:
+    def evaluate(self, tags: TagLookup, now: Instant) -> _Evaluated:
         """A member of a family that has not spoken is left to the expression, which may have a default."""
         quality: Quality = "good"
         cause, replayed, heard = None, False, not self.inputs
@@ -55,19 +55,19 @@ class _Formula:
             if sample.quality != "good":
                 quality, cause = sample.quality, f"its input {name} is {sample.quality}"
                 if quality == "bad":
-                    return _Outcome(None, quality, cause)
+                    return _Evaluated(None, quality, cause)
         if not heard:
-            return _Outcome(None, "bad", f"its input {self.inputs[0]} has not spoken")
+            return _Evaluated(None, "bad", f"its input {self.inputs[0]} has not spoken")
         try:
             value = self._expression.value(None, tags, now=now if self.uses_time else None)
         except Failure as failure:
-            return _Outcome(None, "bad", failure.message)
-        return self.unfit(value, "a value") if value is None else _Outcome(value, quality, cause, replayed)
+            return _Evaluated(None, "bad", failure.message)
+        return self.unfit(value, "a value") if value is None else _Evaluated(value, quality, cause, replayed)
 
-    def unfit(self, value: Json, wanted: str) -> _Outcome:
-        return _Outcome(None, "bad", f"{self.source:.120} gives {shown(value)}, not {wanted}")
+    def unfit(self, value: Json, wanted: str) -> _Evaluated:
+        return _Evaluated(None, "bad", f"{self.source:.120} gives {shown(value)}, not {wanted}")
 
-    def number(self, tags: TagLookup, now: Instant) -> _Outcome:
+    def number(self, tags: TagLookup, now: Instant) -> _Evaluated:
         outcome = self.evaluate(tags, now)
         value = outcome.value
         if value is None or ((type(value) is float or type(value) is int) and -_LARGEST < value < _LARGEST):
@@ -77,7 +77,7 @@ class _Formula:
             return self.unfit(value, "a number")
         return outcome._replace(value=number)
 
-    def truth(self, tags: TagLookup, now: Instant) -> _Outcome:
+    def truth(self, tags: TagLookup, now: Instant) -> _Evaluated:
         outcome = self.evaluate(tags, now)
         try:
             return outcome if outcome.value is None else outcome._replace(value=as_boolean(outcome.value))
@@ -85,7 +85,7 @@ class _Formula:
             return self.unfit(outcome.value, "true or false")
 
 
-def _figure_of(settings: CalculatedSettings, now: Instant) -> Figure | None:
+def _accumulator_of(settings: CalculatedSettings, now: Instant) -> Accumulator | None:
     for statistic in get_args(Statistic):
         if span := getattr(settings, statistic):
             return Rolling(statistic, span, settings.per or 1.0, settings.expr.source, now)
@@ -94,11 +94,19 @@ def _figure_of(settings: CalculatedSettings, now: Instant) -> Figure | None:
     return HeldFor(settings.held_for, now) if settings.held_for else None
 
 
+def _newness_of(sample: Sample) -> Newness:
+    if sample.retained:
+        return Newness.UNSETTLED
+    return Newness.FOUND if sample.initial or sample.replayed else Newness.EVENT
+
+
 class Calculation:
+    """One calculated tag, and what it remembers of its inputs."""
+
     def __init__(self, tag: Tag, settings: CalculatedSettings, now: Instant) -> None:
         self.tag = tag
         self.settings = settings
-        self.figure = _figure_of(settings, now)
+        self.accumulator = _accumulator_of(settings, now)
         self._formula = _Formula(settings.expr)
         self._reset = _Formula(settings.reset_condition) if settings.reset_condition else None
         self._uses_time = self._formula.uses_time or bool(self._reset and self._reset.uses_time)
@@ -120,18 +128,18 @@ class Calculation:
         # Inputs that come apart may be dated by different clocks.
         is_dated = changed and len(changed) == len(self._inputs)
         time = max([each.time for each in changed]) if is_dated else None
-        if self.figure:
-            self.figure.advance(now)
+        if self.accumulator:
+            self.accumulator.advance(now)
             if changed:
-                self.figure.note_arrival(time)
-            self._apply(self.figure, sample, tags, now)
+                self.accumulator.note_arrival(time)
+            self._apply(self.accumulator, sample, tags, now)
         elif time is not None and not self._uses_time:
             sample.time = time
         return sample
 
     def due(self, now: Instant) -> float:
         """The steady time at which it needs an `update` though no input has changed."""
-        due = self.figure.due() if self.figure else math.inf
+        due = self.accumulator.due() if self.accumulator else math.inf
         return min(due, (now.steady // LOOK_EVERY + 1) * LOOK_EVERY) if self._uses_time else due
 
     def afresh(self, samples: Mapping[str, Sample], now: Instant, for_guard: bool) -> Sample:
@@ -139,31 +147,31 @@ class Calculation:
         value, quality, cause, replayed = self._evaluate(samples.get, now)
         doubts = (why_not_good(name, samples.get(name)) for name in self.settings.inputs)
         doubt = next(filter(None, doubts), None) if for_guard else None
-        if value is not None and (figure := self.figure):
-            figure.advance(now)
+        if value is not None and (accumulator := self.accumulator):
+            accumulator.advance(now)
             if for_guard:
-                doubt = doubt or figure.objection(value) or self._reset_objection(samples, now)
-            value = figure.result(value)
+                doubt = doubt or accumulator.objection(value) or self._reset_objection(samples, now)
+            value = accumulator.result(value)
             doubt = doubt or (TOO_EARLY if value is None else None)
         if doubt:
             value, quality, cause = None, "bad", doubt
         return Sample(self.tag, value, quality, now.wall, now.wall, replayed, cause=cause)
 
-    def _evaluate(self, tags: TagLookup, now: Instant) -> _Outcome:
-        if self.figure is None:
+    def _evaluate(self, tags: TagLookup, now: Instant) -> _Evaluated:
+        if self.accumulator is None:
             return self._formula.evaluate(tags, now)
         return (self._formula.truth if self.settings.held_for else self._formula.number)(tags, now)
 
-    def _apply(self, figure: Figure, sample: Sample, tags: TagLookup, now: Instant) -> None:
+    def _apply(self, accumulator: Accumulator, sample: Sample, tags: TagLookup, now: Instant) -> None:
         """Turn the expression's sample into the figure's."""
         fault = self._look_at_reset(tags, now)
         is_good = sample.quality == "good" and not sample.replayed
-        figure.hold(sample.value, is_good, is_found=sample.initial or sample.replayed)
+        accumulator.hold(sample.value, is_good, _newness_of(sample))
         if sample.value is None:
             return
-        sample.value, standing = figure.publish()
-        sample.initial = sample.initial or self._owes_initial or standing is Standing.FOUND
-        if standing is Standing.UNSETTLED:
+        sample.value, newness = accumulator.publish()
+        sample.initial = sample.initial or self._owes_initial or newness is Newness.FOUND
+        if newness is Newness.UNSETTLED:
             sample.retained = sample.replayed = True
         if sample.value is None or fault:
             sample.value, sample.quality, sample.cause = None, "bad", fault or TOO_EARLY
@@ -190,7 +198,7 @@ class Calculation:
 
         Until its own inputs are usable nothing is reset, and the total goes on.
         """
-        if self._reset is None or not isinstance(self.figure, Total):
+        if self._reset is None or not isinstance(self.accumulator, Total):
             return None
         samples = map(tags, self._reset.inputs)
         if any(sample is None or sample.quality == "bad" or sample.retained for sample in samples):
@@ -198,13 +206,13 @@ class Calculation:
         outcome = self._reset.truth(tags, now)
         if outcome.value is None:
             return f"its reset cannot be judged: {outcome.cause}"
-        self.figure.note_condition(outcome.value)
+        self.accumulator.note_condition(outcome.value)
         return None
 
     def _reset_objection(self, samples: Mapping[str, Sample], now: Instant) -> str | None:
-        if self._reset is None or not isinstance(self.figure, Total):
+        if self._reset is None or not isinstance(self.accumulator, Total):
             return None
         is_resetting = self._reset.truth(samples.get, now).value
         if is_resetting is None:
             return "its reset cannot be judged"
-        return "it is just being reset" if is_resetting and not self.figure.is_resetting else None
+        return "it is just being reset" if is_resetting and not self.accumulator.is_resetting else None

@@ -17,8 +17,11 @@ from connectors.contract import Sample
 from gateway.core.clock import Instant
 from gateway.core.steps import Step, StepHost
 from gateway.tags.calculated.calculation import Calculation
+from gateway.tags.calculated.over_time import Accumulator, is_total
 from gateway.tags.calculated.settings import CalculatedSettings, sources_of, with_inputs
 from gateway.tags.table import TagState, TagTable
+
+MOST_LEFT_BEHIND = 10_000
 
 
 class Calculator(Step):
@@ -37,10 +40,13 @@ class Calculator(Step):
         self._new: set[Calculation] = set()
         self._due: list[float] = []
         """By place in the order."""
-        self._alarms: dict[float, list[int]] = {}
+        self._ticks: dict[float, list[int]] = {}
+        """The places that each timer is to update."""
+        self._left_behind: dict[str, bytes] = {}
+        """The saved totals of tags that have left the config, since that may have been a slip."""
 
     def configure(self, now: Instant) -> None:
-        """Follow the table's settings. A tag that they have not changed carries on untouched."""
+        """Follow the table's settings. A tag carries on untouched unless it or an input has been edited."""
         table, earlier = self._table, self._table.calculations
         entries = {
             name: each for name, each in table.settings.items() if isinstance(each, CalculatedSettings)
@@ -58,9 +64,13 @@ class Calculator(Step):
                 fed_by[source].append(calculation)
             joined.update(sources if len(sources) > 1 else ())
         self._readers, self.fed_by, self.joined = dict(readers), dict(fed_by), frozenset(joined)
-        self._due, self._alarms = [math.inf] * len(self._order), {}
+        self._due, self._ticks = [math.inf] * len(self._order), {}
+        for name in self._left_behind.keys() & table.calculations.keys():
+            self.restore(name, self._left_behind.pop(name), now)
         for name, calculation in earlier.items():
-            if calculation.figure and table.calculations.get(name) is not calculation:
+            if calculation.accumulator and table.calculations.get(name) is not calculation:
+                calculation.accumulator.advance(now)
+                self.restore(name, calculation.accumulator.saved(), now)
                 self._host.changed(name)
 
     def start(self, now: Instant) -> None:
@@ -74,8 +84,8 @@ class Calculator(Step):
     def stop(self, now: Instant) -> None:
         """Count up to now, and have all of it saved."""
         for calculation, _ in self._order:
-            if calculation.figure:
-                calculation.figure.advance(now)
+            if calculation.accumulator:
+                calculation.accumulator.advance(now)
                 self._host.changed(calculation.tag.name)
 
     def take(self, samples: Iterable[Sample], now: Instant) -> list[Sample]:
@@ -87,24 +97,32 @@ class Calculator(Step):
         return self._update(changed, now)
 
     def save(self, key: str) -> bytes | None:
-        calculation = self._table.calculations.get(key)
-        return calculation.figure.saved() if calculation and calculation.figure else None
+        accumulator = self._accumulator(key)
+        return accumulator.saved() if accumulator else self._left_behind.get(key)
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
-        if calculation := self._table.calculations.get(key):
-            _restore(calculation, saved)
+        if accumulator := self._accumulator(key):
+            with suppress(msgspec.ValidationError):  # it has been edited into another kind
+                accumulator.restore(saved)
+        elif is_total(saved):
+            self._left_behind[key] = saved
+            if len(self._left_behind) > MOST_LEFT_BEHIND:
+                del self._left_behind[oldest := next(iter(self._left_behind))]
+                self._host.changed(oldest)
+
+    def _accumulator(self, name: str) -> Accumulator | None:
+        calculation = self._table.calculations.get(name)
+        return calculation.accumulator if calculation else None
 
     def _carried_on(
         self, name: str, settings: CalculatedSettings, earlier: Calculation | None, now: Instant
     ) -> Calculation:
-        if earlier and earlier.settings == settings:
+        has_new_input = not self._new.isdisjoint(map(self._table.calculations.get, settings.inputs))
+        if earlier and earlier.settings == settings and not has_new_input:
             return earlier
         current = self._table.get(name)
         assert current
         self._new.add(calculation := Calculation(current.tag, settings, now))
-        if earlier and earlier.figure:
-            earlier.figure.advance(now)
-            _restore(calculation, earlier.figure.saved())
         return calculation
 
     def _update(
@@ -132,27 +150,21 @@ class Calculator(Step):
         """Arrange its next tick, and the saving of its figure."""
         if (due := calculation.due(now)) < self._due[place]:
             self._due[place] = due
-            if due not in self._alarms:
+            if due not in self._ticks:
                 self._host.at(due, partial(self._tick, due))
-            self._alarms.setdefault(due, []).append(place)
-        if figure := calculation.figure:
-            if figure.must_save:
+            self._ticks.setdefault(due, []).append(place)
+        if accumulator := calculation.accumulator:
+            if accumulator.must_save:
                 self._host.changed(calculation.tag.name)
-            elif figure.should_save:
+            elif accumulator.should_save:
                 self._host.changed_lazily(calculation.tag.name, now)
-            figure.must_save = figure.should_save = False
+            accumulator.must_save = accumulator.should_save = False
 
     def _tick(self, due: float, now: Instant) -> None:
-        places = {place for place in self._alarms.pop(due, ()) if self._due[place] == due}
+        places = {place for place in self._ticks.pop(due, ()) if self._due[place] == due}
         for place in places:
             self._due[place] = math.inf
         self.deliver(self._update({place: [] for place in places}, now), now)
-
-
-def _restore(calculation: Calculation, saved: bytes) -> None:
-    with suppress(msgspec.ValidationError):  # it has been edited into another kind
-        if calculation.figure:
-            calculation.figure.restore(saved)
 
 
 def _is_repeat(sample: Sample, before: Sample) -> bool:

@@ -20,10 +20,10 @@ STALLED_AFTER = 3 * LONGEST_TICK
 """With no tick for this long the process was frozen, and saw nothing of the plant."""
 
 
-class Standing(Enum):
-    """What a figure's present value is to a trigger."""
+class Newness(Enum):
+    """Whether a value is an event to a trigger."""
 
-    NEWS = auto()
+    EVENT = auto()
     FOUND = auto()
     """It may have come about at any time in a gap, so it is no event."""
     UNSETTLED = auto()
@@ -47,8 +47,8 @@ class _Arrival(msgspec.Struct, gc=False):
     """Of its latest value so far, by the device's clock."""
 
 
-class Figure(ABC):
-    """Call `advance` with each new time, and then `hold` with the value from then on."""
+class Accumulator(ABC):
+    """Keeps one figure. Call `advance` with each new time, and then `hold` with the value from then on."""
 
     def __init__(self, span: float, now: Instant) -> None:
         self.span = span
@@ -82,8 +82,8 @@ class Figure(ABC):
             last.room, last.time = last.room - seconds, time
             self._amend((self.held - last.before) * seconds)
 
-    def hold(self, value: float | None, is_good: bool, is_found: bool) -> None:
-        self._change_to(value, is_found)
+    def hold(self, value: float | None, is_good: bool, newness: Newness) -> None:
+        self._change_to(value, newness)
         if self.held is None:
             self._forget_arrival()
         self.held = value
@@ -96,10 +96,10 @@ class Figure(ABC):
         """The steady time of the next tick. They fall on one grid, so that figures move on together."""
         return math.inf if self.held is None else (self._at.steady // self._tick + 1) * self._tick
 
-    def publish(self) -> tuple[Json, Standing]:
+    def publish(self) -> tuple[Json, Newness]:
         """What the tag is to show now."""
         assert self.held is not None
-        return self.result(self.held), Standing.NEWS
+        return self.result(self.held), Newness.EVENT
 
     def objection(self, value: float) -> str | None:
         """Why a guard that has just read `value` cannot rely on the result, if it cannot."""
@@ -130,7 +130,7 @@ class Figure(ABC):
         self._arrival = _Arrival(self._at.steady, None, 0.0, None)
 
     @abstractmethod
-    def _change_to(self, value: float | None, is_found: bool) -> None: ...
+    def _change_to(self, value: float | None, newness: Newness) -> None: ...
 
 
 class _SavedTotal(msgspec.Struct, tag="total"):
@@ -139,7 +139,11 @@ class _SavedTotal(msgspec.Struct, tag="total"):
     is_resetting: bool | None
 
 
-class Total(Figure):
+def is_total(saved: bytes) -> bool:
+    return bool(msgspec.json.decode(saved)["type"] == _SavedTotal.__struct_config__.tag)
+
+
+class Total(Accumulator):
     """The integral of a value. `span` is the time in the value's unit."""
 
     def __init__(self, span: float, reset: Reset | None, now: Instant) -> None:
@@ -168,9 +172,9 @@ class Total(Figure):
         # At least a millisecond, or rounding could leave the timer due for ever and the time not yet come.
         return min(super().due(), self._at.steady + max(self._resets_at - self._at.wall, 0.001))
 
-    def publish(self) -> tuple[Json, Standing]:
+    def publish(self) -> tuple[Json, Newness]:
         area = self._to_show.pop(0) if self._to_show else self._area
-        return rounded(area / self.span), Standing.NEWS
+        return rounded(area / self.span), Newness.EVENT
 
     def result(self, value: float) -> float:
         return rounded(self._area / self.span)
@@ -205,7 +209,7 @@ class Total(Figure):
             self._area += value * seconds
             self.should_save = True
 
-    def _change_to(self, value: float | None, is_found: bool) -> None:
+    def _change_to(self, value: float | None, newness: Newness) -> None:
         if value is None or self.held is None:
             self._to_show = []
 
@@ -221,7 +225,7 @@ class _SavedHold(msgspec.Struct, tag="held"):
     was_true: bool
 
 
-class HeldFor(Figure):
+class HeldFor(Accumulator):
     """Whether a condition has been true for `span` without a break.
 
     The count starts again after any gap, though the condition may have held throughout. So if it was true
@@ -238,13 +242,13 @@ class HeldFor(Figure):
     def due(self) -> float:
         return min(super().due(), self._true_at if self._true_at > self._at.steady else math.inf)
 
-    def publish(self) -> tuple[Json, Standing]:
+    def publish(self) -> tuple[Json, Newness]:
         if not self.result(self.held or False):
-            return False, Standing.UNSETTLED if self._is_found else Standing.NEWS
+            return False, Newness.UNSETTLED if self._is_found else Newness.EVENT
         is_found, self._is_found = self._is_found, False
         if not self._was_true:
             self._was_true = self.must_save = True
-        return True, Standing.FOUND if is_found else Standing.NEWS
+        return True, Newness.FOUND if is_found else Newness.EVENT
 
     def result(self, value: float) -> bool:
         return bool(value and self.held) and self._at.steady >= self._true_at
@@ -263,10 +267,11 @@ class HeldFor(Figure):
     def restore(self, saved: bytes) -> None:
         self._was_true = msgspec.json.decode(saved, type=_SavedHold).was_true
 
-    def _change_to(self, value: float | None, is_found: bool) -> None:
+    def _change_to(self, value: float | None, newness: Newness) -> None:
         if not value:
             self._true_at, self._is_found = math.inf, False
-            if value is not None and self._was_true:
+            if value is not None and self._was_true and newness is not Newness.UNSETTLED:
                 self._was_true, self.should_save = False, True
         elif not self.held:
-            self._true_at, self._is_found = self._at.steady + self.span, is_found or self._was_true
+            self._true_at = self._at.steady + self.span
+            self._is_found = self._was_true or newness is not Newness.EVENT

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from gateway.core.clock import Instant
-from gateway.tags.calculated.over_time import Figure, Standing, rounded
+from gateway.tags.calculated.over_time import Accumulator, Newness, rounded
 
 Statistic: TypeAlias = Literal["mean", "min", "max", "rate"]
 
@@ -41,7 +41,7 @@ class _SavedSlices(msgspec.Struct, tag="rolling"):
     slices: list[_Slice]
 
 
-class Rolling(Figure):
+class Rolling(Accumulator):
     def __init__(self, statistic: Statistic, span: float, per: float, source: str, now: Instant) -> None:
         """`source` is the expression, since what was saved of another is of no use."""
         super().__init__(span, now)
@@ -56,12 +56,12 @@ class Rolling(Figure):
         self._save_at = -math.inf
         self._known = 0.0
 
-    def publish(self) -> tuple[float | None, Standing]:
+    def publish(self) -> tuple[float | None, Newness]:
         """While it is mostly gap, it may cross a limit only because it knows so little."""
         assert self.held is not None
         result = self.result(self.held)
         is_thin = self._known < min(self.span, self._at.steady - self._began) / 2
-        return result, Standing.FOUND if is_thin else Standing.NEWS
+        return result, Newness.FOUND if is_thin else Newness.EVENT
 
     def result(self, value: float) -> float | None:
         known = area = rise = 0.0
@@ -117,7 +117,7 @@ class Rolling(Figure):
         if counted := next((each for each in reversed(self._slices) if each.start < self._at.steady), None):
             counted.area, self._middle = counted.area + area, None
 
-    def _change_to(self, value: float | None, is_found: bool) -> None:
+    def _change_to(self, value: float | None, newness: Newness) -> None:
         if value is None:
             return
         if self.held is not None:  # a jump across a gap is left out, with the time that it took

@@ -18,7 +18,7 @@ def _names_its_tags(expression: Expression) -> Expression:
     return expression
 
 
-Formula: TypeAlias = Annotated[Expression, Sees(message=False), AfterValidator(_names_its_tags)]
+OfNamedTags: TypeAlias = Annotated[Expression, Sees(message=False), AfterValidator(_names_its_tags)]
 
 _OVER_TIME = ("mean", "min", "max", "rate", "integral", "held_for")
 
@@ -30,7 +30,7 @@ class Reset(Settings):
     """At these times: minute, hour, day, month and weekday, such as `0 6,14,22 * * *`."""
     timezone: ZoneInfo = ZoneInfo("UTC")
     """The time zone of `cron`, such as `Europe/Berlin`."""
-    condition: Formula | None = Field(default=None, alias="if")
+    condition: OfNamedTags | None = Field(default=None, alias="if")
     """Each time that this expression over `$tags` turns true."""
 
     @model_validator(mode="after")
@@ -51,7 +51,7 @@ class CalculatedSettings(TagSettings):
     scale: ClassVar[None] = None  # type: ignore[misc]
     bit: ClassVar[None] = None  # type: ignore[misc]
 
-    expr: Formula
+    expr: OfNamedTags
     """An expression over `$tags`. It is the tag's value, unless one of the settings below is given."""
     mean: Period | None = None
     """Its mean over this long, weighted by time."""
