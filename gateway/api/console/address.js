@@ -1,8 +1,10 @@
 // The address bar: `#/PAGE/ID?FILTERS`. What a page shows follows from it, so Back, reload and links work.
 
-/** As a query string, without the empty values. */
+/** As a query string, without the empty values. A list repeats its name. */
 export function search(query) {
-  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  const given = Object.entries(query)
+    .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
+    .filter(([, value]) => value != null && value !== "");
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
@@ -14,10 +16,11 @@ export function addressOf(...parts) {
 
 export function readAddress() {
   const [, name, id, filters] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)(.*)$/s);
+  const given = new URLSearchParams(filters);
   return {
     name,
     // Unlike decodeURIComponent, this does not throw on a mistyped address.
     id: new URLSearchParams(`id=${id}`).get("id"),
-    query: Object.fromEntries(new URLSearchParams(filters)),
+    query: { ...Object.fromEntries(given), ...(given.has("tag") && { tag: given.getAll("tag") }) },
   };
 }

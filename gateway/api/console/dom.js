@@ -64,6 +64,8 @@ function copy(from, to) {
   }
   for (const name in { ...to.handlers, ...from.handlers }) to[name] = from.handlers[name] ?? null;
   to.handlers = from.handlers;
-  update(to, [...from.childNodes]);
+  // An element with a `model` draws its own content from it.
+  if ("model" in from) to.model = from.model;
+  else update(to, [...from.childNodes]);
   return to;
 }

@@ -12,6 +12,7 @@ import { overview } from "./pages/overview.js";
 import { pipelines } from "./pages/pipelines.js";
 import { runs } from "./pages/runs.js";
 import { tags } from "./pages/tags.js";
+import { trends } from "./pages/trends.js";
 import { writes } from "./pages/writes.js";
 import { deadEnd, demoBar, lostContact, topBar } from "./parts/shell.js";
 import { stopSwitch } from "./parts/stop-switch.js";
@@ -29,6 +30,7 @@ const PAGES = [
   { name: "runs", needs: ["run:read"], open: runs },
   { name: "writes", needs: ["audit:read", "agent_approval:read"], open: writes },
   { name: "tags", needs: ["tag:read"], open: tags },
+  { name: "trends", needs: ["tag:read"], open: trends },
   { name: "audit", needs: ["audit:read"], open: audit },
 ];
 

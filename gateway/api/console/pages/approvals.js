@@ -2,10 +2,11 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { count, time } from "../format.js";
+import { count, plural, time } from "../format.js";
 import { inBrief } from "../parts/change.js";
+import { filters } from "../parts/paging.js";
 import { reviewCard } from "../parts/review-card.js";
-import { badge, button, link, panel } from "../parts/widgets.js";
+import { assetName, badge, button, byAsset, link, panel } from "../parts/widgets.js";
 import { writeCard } from "../parts/write-card.js";
 
 const LINGER = 60000;
@@ -17,18 +18,23 @@ export function approvals(page, chosen) {
   let id = chosen;
   let lastOpen = performance.now();
   let shown = null;
+  let asset = page.query.asset;
+  const filter = filters(page);
 
   const isDone = (each) => each.state === "pending" && each.approvedBy?.includes(page.session().name);
 
   async function load() {
-    const waiting = (await Promise.all([get("approvals"), get("reviews")])).flat();
+    const all = (await Promise.all([get("approvals"), get("reviews")])).flat();
+    if (page.query.asset !== asset && !chosen) id = null;
+    asset = page.query.asset;
+    const waiting = all.filter((each) => !asset || each.asset === asset);
     waiting.sort((a, b) => new Date(a.created) - new Date(b.created));
     const toDo = waiting.filter((each) => !isDone(each));
     if (toDo.some((each) => each.id === id)) lastOpen = performance.now();
     // A screen that nobody touches shows the outcome for a while, and then what waits next.
     else if (!chosen && (!id || performance.now() - lastOpen > LINGER)) id = toDo[0]?.id;
     const card = id && (await get(`${isReview(id) ? "reviews" : "approvals"}/${encodeURIComponent(id)}`));
-    return { card, toDo, done: waiting.filter(isDone) };
+    return { card, toDo, done: waiting.filter(isDone), hidden: all.length - waiting.length };
   }
 
   function cardOf(card, toDo) {
@@ -45,17 +51,30 @@ export function approvals(page, chosen) {
       h("span.quiet", `The oldest ${count(listed.length)} of ${count(requests.length)} are listed.`),
       button("List all", () => page.setQuery({ all: "yes" })),
     );
-    return (
-      requests.length > 0 &&
-      panel(title, h("ul.ruled.queue", listed.map(row)), listed.length < requests.length && more)
-    );
+    const groups = byAsset(listed).map(([name, some]) => [
+      assetName(name, listed) && h("h3", { key: name }, assetName(name, listed)),
+      h(
+        "ul.ruled.queue",
+        { key: name },
+        some.map((each) => row(each, asset)),
+      ),
+    ]);
+    return requests.length > 0 && panel(title, groups, listed.length < requests.length && more);
   }
 
-  function view({ card, toDo, done }) {
+  function view({ card, toDo, done, hidden }) {
     const isOther = (each) => each.id !== card?.id;
     return h(
       "div.stack",
-      card ? cardOf(card, toDo) : idle(),
+      card ? cardOf(card, toDo) : idle(asset),
+      filter.asset() &&
+        h(
+          "div.row.fields",
+          { key: "filter" },
+          filter.asset(),
+          hidden > 0 &&
+            h("p.note.warning", `${plural(hidden, "other request")} waiting, hidden by this filter.`),
+        ),
       queue("Also waiting", toDo.filter(isOther)),
       queue("Approved by you, and waiting for someone else", done.filter(isOther)),
     );
@@ -64,19 +83,19 @@ export function approvals(page, chosen) {
   return { load, view, escape: () => shown?.escape() };
 }
 
-const idle = () =>
+const idle = (asset) =>
   h(
     "section.panel.idle.stack.tight",
-    h("h1", "Nothing is waiting for you"),
+    h("h1", `Nothing${asset ? ` of ${asset}` : ""} is waiting for you`),
     h("p.quiet", "New requests appear here."),
     h("p", link("What you have decided", "writes", { mine: "true" })),
   );
 
-const row = (each) =>
+const row = (each, asset) =>
   h(
     "li",
     { key: each.id },
-    link(each.title ?? inBrief(each), "approvals", each.id),
+    link(each.title ?? inBrief(each), "approvals", each.id, { asset }),
     isReview(each.id) ? badge("pending", "Review") : badge(each.state),
     h(
       "span.quiet.small.clipped",

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { count, fullStop, plural } from "../format.js";
 import { graph, stoppedAt, total } from "../parts/graph.js";
 import { filters } from "../parts/paging.js";
-import { block, facts, link, panel } from "../parts/widgets.js";
+import { assetName, block, byAsset, facts, link, panel } from "../parts/widgets.js";
 import { start } from "./start.js";
 
 const MOST_SHOWN = 20;
@@ -15,8 +15,9 @@ export const pipelines = (page, name) => (name ? start(page, name) : list(page))
 
 function list(page) {
   const filter = filters(page);
+  const ask = (path) => get(path, { asset: page.query.asset });
   const load = () =>
-    Promise.all([page.may("status:read") ? get("pipelines") : [], get("pipelines/startable")]);
+    Promise.all([page.may("status:read") ? ask("pipelines") : [], ask("pipelines/startable")]);
 
   function isWanted({ name, label }) {
     const { only = name, search = "" } = page.query;
@@ -24,7 +25,10 @@ function list(page) {
   }
 
   function view([all, startable]) {
-    const [found, offered] = [all.filter(isWanted), startable.filter(isWanted)];
+    const [found, offered] = [
+      byAsset(all.filter(isWanted)).flatMap(([, some]) => some),
+      startable.filter(isWanted),
+    ];
     return h(
       "div.stack",
       h(
@@ -33,9 +37,17 @@ function list(page) {
         all.length > 0 && h("span.quiet.small", "Counts since the gateway started"),
       ),
       page.query.only && h("p", link("‹ All pipelines", "pipelines")),
-      !page.query.only && (all.length > 5 || page.query.search) && filter.search("Search", "search"),
+      !page.query.only &&
+        h(
+          "div.row.fields",
+          (all.length > 5 || page.query.search) && filter.search("Search", "search"),
+          filter.asset(),
+        ),
       offered.length > 0 && panel("Start by hand", h("ul.startable", offered.map(offer))),
-      found.slice(0, MOST_SHOWN).map((pipeline) => one(pipeline, page)),
+      byAsset(found.slice(0, MOST_SHOWN)).map(([asset, some]) => [
+        assetName(asset, found) && h("h3", { key: asset }, assetName(asset, found)),
+        some.map((pipeline) => one(pipeline, page)),
+      ]),
       found.length > MOST_SHOWN &&
         h("p.empty", `${count(found.length - MOST_SHOWN)} more. Search to find them.`),
       !found.length && !offered.length && h("p.empty", "No pipelines."),
@@ -45,8 +57,13 @@ function list(page) {
   return { load, view };
 }
 
-const offer = ({ name, label, description }) =>
-  h("li", { key: name }, link(`Start ${label ?? name}…`, "pipelines", name), h("p.quiet.small", description));
+const offer = ({ name, label, description, asset }) =>
+  h(
+    "li",
+    { key: name },
+    link(`Start ${label ?? name}…`, "pipelines", name),
+    h("p.quiet.small", [asset, description].filter(Boolean).join(" · ")),
+  );
 
 function one(pipeline, page) {
   const runs = Object.entries(pipeline.runs).filter(([status, number]) => number && status !== "shed");

@@ -32,7 +32,7 @@ function list(page) {
     run.waitingFor ? waitingFor(run.waitingFor, page) : (run.error?.message ?? run.outcome);
   const columns = (labels) => [
     ["Started", (run) => link(time(run.created), "runs", run.id), "whole"],
-    ["Pipeline", (run) => labels.get(run.pipeline) ?? run.pipeline],
+    ["Pipeline", (run) => [labels.get(run.pipeline) ?? run.pipeline, h("div.quiet.small", run.asset)]],
     ["Status", (run) => badge(run.status)],
     ["Result", (run) => h("span.clipped", result(run)), "line"],
     ["Took", took, "number wide-only"],
@@ -46,14 +46,20 @@ function list(page) {
         "section.panel.stack.listing",
         h(
           "div.row.fields",
+          pager.filter.asset(),
           pager.filter.choice("Pipeline", "pipeline", [["", "Any"], ...labels]),
           pager.filter.choice("Status", "status", [
             ["", "Any"],
             ...STATUSES.map((each) => [each, words(each)]),
           ]),
+          pager.filter.grouping(),
         ),
         pager.list(rows, (shown) =>
-          table(columns(labels), shown, { key: (run) => run.id, empty: "No run matches." }),
+          table(columns(labels), shown, {
+            key: ({ id }) => id,
+            empty: "No run matches.",
+            isGrouped: page.query.group,
+          }),
         ),
       ),
     );

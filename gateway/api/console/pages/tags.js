@@ -1,14 +1,15 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { count, duration, plural, reading, time, words } from "../format.js";
-import { sparkline, trend } from "../parts/trend.js";
+import { explorer } from "../parts/explorer.js";
 import { filters } from "../parts/paging.js";
+import { sparkline } from "../parts/sparkline.js";
 import { badge, button, facts, link, table } from "../parts/widgets.js";
 
 const PAGE = 50;
 const QUALITIES = ["bad", "uncertain", "good"];
 
-export const tags = (page, name) => (name ? one(name) : list(page));
+export const tags = (page, name) => (name ? one(page, name) : list(page));
 
 const age = (tag) => (tag.age == null ? "no sample" : duration(tag.age));
 
@@ -58,6 +59,7 @@ function list(page) {
         h(
           "div.row.fields",
           filter.search("Search", "search", "Words, or a pattern such as oven.*"),
+          filter.asset(),
           filter.choice("Quality", "quality", [["", "Any"], ...QUALITIES.map((each) => [each, words(each)])]),
           h(
             "div.row.together",
@@ -67,7 +69,10 @@ function list(page) {
         ),
         rows.length > 0 &&
           h("p.quiet.small", `${count(offset() + 1)} to ${count(last)} of ${plural(total, "tag")}`),
-        h("div.tags", table(columns(now), rows, { key: (tag) => tag.tag, empty: "No tag matches." })),
+        h(
+          "div.tags",
+          table(columns(now), rows, { key: ({ tag }) => tag, empty: "No tag matches.", isGrouped: true }),
+        ),
       ),
     );
   }
@@ -75,12 +80,13 @@ function list(page) {
   return { load: () => get("trends", { ...filter.query(), offset: offset(), limit: PAGE }), view };
 }
 
-function one(name) {
-  const view = (tag) =>
+function one(page, name) {
+  const past = explorer(page, name);
+  const view = ([tag, trends]) =>
     h(
       "div.stack",
       h("div", link("‹ Tags", "tags"), h("h1", tag.tag), tag.description && h("p.quiet", tag.description)),
-      h("section.panel.tall", trend(tag, tag.now)),
+      past.view(trends),
       h(
         "section.panel",
         facts([
@@ -89,11 +95,12 @@ function one(name) {
           ["Cause", why(tag)],
           ["Age", age(tag)],
           ["Device time", tag.deviceTime && time(tag.deviceTime)],
+          ["Asset", tag.asset && link(tag.asset, "tags", { asset: tag.asset })],
           ["Connection", tag.connection],
-          ["Address", h("code", tag.address)],
+          ["Address", tag.address && h("code", tag.address)],
           ...Object.entries(tag.labels),
         ]),
       ),
     );
-  return { load: () => get("trend", { tag: name }), view };
+  return { load: () => Promise.all([get("trend", { tag: name, points: false }), past.load()]), view };
 }

@@ -64,6 +64,7 @@ export function writes(page) {
         "section.panel.stack.listing",
         h(
           "div.row.fields",
+          pager.filter.asset(),
           pager.filter.choice("Function", "function", [
             ["", "Any"],
             ...functions.map((name) => [name, name]),
@@ -77,9 +78,14 @@ export function writes(page) {
             ["true", "Me"],
           ]),
           pager.filter.days(),
+          pager.filter.grouping(),
         ),
         pager.list(rows, (shown) =>
-          table(columns, shown, { key: (write) => write.id, empty: "No write matches." }),
+          table(columns, shown, {
+            key: ({ id }) => id,
+            empty: "No write matches.",
+            isGrouped: page.query.group,
+          }),
         ),
       ),
       reviews.length > 0 &&

@@ -27,6 +27,7 @@ export function heading(card, title, subtitle, place, page) {
     h(
       "p.quiet.small",
       place && [h("strong.place", place), " · "],
+      card.asset && `${card.asset} · `,
       `${time(card.created)} · `,
       card.run ? page.link(source, "runs", card.run) : source,
     ),

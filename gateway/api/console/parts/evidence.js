@@ -2,26 +2,27 @@
 
 import { h } from "../dom.js";
 import { fullStop, reading, time } from "../format.js";
-import { trend } from "./trend.js";
 import { block, data, folded, json } from "./widgets.js";
 
-function trends(write, page) {
-  const moment = new Date(write.created) / 1000;
+function trends(write, page, drawChart) {
   const level = (tag) => write.targets.find((target) => target.tag === tag)?.value;
-  const drawn = write.trends.filter(({ points }) => points.some(([, value]) => value != null));
+  const marks = [
+    { time: new Date(write.created) / 1000, kind: "proposal", text: "Proposed" },
+    write.sent && { time: new Date(write.sent) / 1000, kind: "write", text: "Sent" },
+  ].filter(Boolean);
+  const shown = write.trends.map((each) => ({
+    ...each,
+    level: level(each.tag),
+    title: page.link(each.tag, "trends", { tag: each.tag, from: write.trendsFrom, to: write.trendsTo }),
+  }));
+  const [from, to] = [write.trendsFrom, write.trendsTo].map((text) => new Date(text) / 1000);
   return [
-    write.trends.map((each) =>
-      trend(each, write.now, {
-        level: level(each.tag),
-        moment,
-        title: page.link(each.tag, "tags", each.tag),
-      }),
-    ),
+    // Beside a trend of last month, the value of now would mislead.
+    drawChart({ trends: shown, from, to, marks, isLive: write.state === "pending", height: 120 }),
     h(
       "p.quiet.small",
-      drawn.some(({ points }) => points[0][0] <= moment) &&
-        "The upright line is the moment of the proposal. ",
-      drawn.some(({ tag }) => typeof level(tag) === "number") && "The dashed line is the proposed value.",
+      `The dotted upright line is the moment of the proposal${write.sent ? ", and the solid one the write" : ""}. `,
+      shown.some((each) => typeof each.level === "number") && "The dashed line is the proposed value.",
     ),
   ];
 }
@@ -90,12 +91,12 @@ export function cause(trigger) {
   );
 }
 
-export function evidence(write, page) {
+export function evidence(write, page, drawChart) {
   const interlocks = write.interlocks.length
     ? h("ul.stack.tight", write.interlocks.map(interlock))
     : h("p.quiet", "This function has none.");
   return [
     write.state === "pending" && block("Interlocks now", interlocks),
-    write.trends.length > 0 && block("Trend", h("div.stack.trends", trends(write, page))),
+    write.trends.length > 0 && block("Trend", trends(write, page, drawChart)),
   ];
 }

@@ -1,5 +1,6 @@
 // Filters and pages for a list, kept in the address.
 
+import { get } from "../api.js";
 import { h } from "../dom.js";
 import { time } from "../format.js";
 import { button, choice, field } from "./widgets.js";
@@ -29,15 +30,39 @@ export function filters(page, changed = () => {}) {
   const input = (label, name, attributes) =>
     field(label, name, { value: page.query[name], oninput, ...attributes });
 
+  /** A value that only the address knows, such as a pipeline since removed, is offered too. */
+  function chooser(label, name, options) {
+    const chosen = page.query[name] ?? "";
+    const own = options.some(([value]) => value === chosen) ? [] : [[chosen, chosen]];
+    return choice(label, name, [...options, ...own], { oninput }, chosen);
+  }
+
+  let assets = [];
+  const hasAssets = () => assets.length > 0;
+  get("assets").then(
+    (found) => {
+      assets = found.map(({ name }) => name);
+      page.render();
+    },
+    () => {}, // the page's own question fails too, and says why
+  );
+
   return {
     search: (label, name, placeholder) => input(label, name, { type: "search", maxlength: 200, placeholder }),
 
-    /** A value that only the address knows, such as a pipeline since removed, is offered too. */
-    choice(label, name, options) {
-      const chosen = page.query[name] ?? "";
-      const own = options.some(([value]) => value === chosen) ? [] : [[chosen, chosen]];
-      return choice(label, name, [...options, ...own], { oninput }, chosen);
-    },
+    choice: chooser,
+
+    /** Nothing on a gateway without assets. */
+    asset: () =>
+      hasAssets() && chooser("Asset", "asset", [["", "Any"], ...assets.map((name) => [name, name])]),
+
+    /** For a list that is otherwise in the order of time. */
+    grouping: () =>
+      hasAssets() &&
+      chooser("Group", "group", [
+        ["", "No"],
+        ["asset", "By asset"],
+      ]),
 
     days: () =>
       h(
@@ -57,7 +82,7 @@ export function filters(page, changed = () => {}) {
 
     /** For the API. The days are local, and the last one counts whole. */
     query() {
-      const { from, to, since, page: _, ...rest } = page.query;
+      const { from, to, since, page: _, group: __, ...rest } = page.query;
       return { ...rest, since: midnight(from, 0) ?? since, until: midnight(to, 1) };
     },
   };

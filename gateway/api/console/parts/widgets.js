@@ -44,13 +44,32 @@ export function data(value) {
   return facts(Object.entries(value).map(([name, each]) => [name, show(each)]));
 }
 
-/** Each column is [heading, row => content, classes]. */
-export function table(columns, rows, { key, empty }) {
+/** `[asset, its items]`, in the order in which each first comes. */
+export function byAsset(items) {
+  const groups = new Map(items.map(({ asset }) => [asset ?? null, []]));
+  for (const item of items) groups.get(item.asset ?? null).push(item);
+  return [...groups];
+}
+
+/** The heading of one asset's items, unless none of `all` belongs to an asset. */
+export const assetName = (asset, all) => all.some((each) => each.asset) && (asset ?? "No asset");
+
+/** Each column is [heading, row => content, classes]. `isGrouped` puts each asset's rows together. */
+export function table(columns, rows, { key, empty, isGrouped }) {
   if (!rows.length) return h("p.empty", empty);
   const head = columns.map(([heading, , classes]) => h("th", { class: classes, scope: "col" }, heading));
   const cells = (row) => columns.map(([, content, classes]) => h("td", { class: classes }, [content(row)]));
-  const body = rows.map((row) => h("tr", { key: key(row) }, cells(row)));
-  return h("div.scroll", h("table", h("thead", h("tr", head)), h("tbody", body)));
+  const heading = (name) =>
+    name && h("tr.group", h("th", { scope: "rowgroup", colspan: columns.length }, name));
+  const bodies = (isGrouped ? byAsset(rows) : [[null, rows]]).map(([asset, some]) =>
+    h(
+      "tbody",
+      { key: asset },
+      isGrouped && heading(assetName(asset, rows)),
+      some.map((row) => h("tr", { key: key(row) }, cells(row))),
+    ),
+  );
+  return h("div.scroll", h("table", h("thead", h("tr", head)), bodies));
 }
 
 export const field = (label, name, attributes) =>

@@ -4,6 +4,7 @@ import { h } from "../dom.js";
 import { duration, exact } from "../format.js";
 import { heading, nextLink } from "./card-heading.js";
 import { change } from "./change.js";
+import { chart } from "./chart.js";
 import { decision } from "./decision.js";
 import { draftOf, editableTargets, editorFields } from "./editor.js";
 import { cause, evidence } from "./evidence.js";
@@ -44,6 +45,7 @@ function approvalsSoFar({ approvedBy, approvalsNeeded }, me) {
 
 export function writeCard(page) {
   const decider = decision(page);
+  const drawChart = chart(page);
   const typed = new Map();
 
   function controls(write, hasApproved) {
@@ -163,7 +165,7 @@ export function writeCard(page) {
         write.isOutdated && h("p.note", "The alarm has since cleared, or come back. Is this still wanted?"),
         write.result != null && block("Its answer", json(write.result)),
       ),
-      h("div.evidence.stack", { key: "evidence", "data-sight": "body" }, evidence(write, page)),
+      h("div.evidence.stack", { key: "evidence", "data-sight": "body" }, evidence(write, page, drawChart)),
       decisionPart,
     );
   }
