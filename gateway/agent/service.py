@@ -14,7 +14,6 @@ from gateway.agent.file_tools import file_tools
 from gateway.agent.memory import Memories
 from gateway.agent.model import Model, ModelFactory, Prompt
 from gateway.agent.outages import Outages
-from gateway.agent.plant_tools import PlantTools
 from gateway.agent.prices import Tokens
 from gateway.agent.question import TurnLimits
 from gateway.agent.settings import AccountSettings, BudgetSettings, FilesSettings
@@ -24,7 +23,6 @@ from gateway.core.clock import Instant
 from gateway.core.failure import Failure, Unavailable
 from gateway.core.identity import Identity
 from gateway.store.store import Store
-from gateway.tags.table import TagTable
 
 if TYPE_CHECKING:
     from gateway.writes.executor import Executor
@@ -46,7 +44,11 @@ async def connect(name: str, account: AccountSettings) -> Model:
 
 class Agents:
     def __init__(
-        self, store: Store, tags: TagTable, executor: "Executor", models: ModelFactory = connect
+        self,
+        store: Store,
+        executor: "Executor",
+        plant_tools: Sequence[Function],
+        models: ModelFactory = connect,
     ) -> None:
         self.on_budget_spent: list[Callable[[str], None]] = []
         """Told, in a sentence, when a budget first refuses a call in its period."""
@@ -58,7 +60,7 @@ class Agents:
         self._connect = models
         self._ledger = Ledger(store.state, store.clock, self._announce)
         self._memories = Memories(store.state, store.clock)
-        self._plant_tools = PlantTools(tags, executor, store.clock).tools()
+        self._plant_tools = plant_tools
         self.file_tools: list[Function] = []
         self._workflows: WorkflowTools = lambda _: ()
         self._accounts: dict[str, Account] = {}

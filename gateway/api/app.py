@@ -10,10 +10,12 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.routing import Route
 
 from gateway.api.access import MCP_PATH, PUBLIC_FOLDER, Access, Gate
+from gateway.api.card_trends import CardTrendStore
 from gateway.api.mcp import McpEndpoint
+from gateway.api.pace import Paces
 from gateway.api.replies import JsonReply, explain_errors
 from gateway.api.request_filter import LARGEST_BODY, RequestFilter
-from gateway.api.routes import approvals, audit, health, pipelines, runs, session, tags, writes
+from gateway.api.routes import approvals, audit, health, history, pipelines, runs, session, tags, writes
 from gateway.api.tag_index import TagIndex
 from gateway.runtime.gateway import Gateway
 from gateway.runtime.throughput import Throughput
@@ -38,13 +40,14 @@ def create_app(gateway: Gateway) -> FastAPI:
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
     access = Access(gateway)
-    app.state.gateway, app.state.access, app.state.tag_index = gateway, access, TagIndex(gateway.tags)
-    app.state.throughput = Throughput(gateway)
+    app.state.gateway, app.state.access, app.state.tag_index = gateway, access, TagIndex(gateway)
+    app.state.throughput, app.state.card_trends = Throughput(gateway), CardTrendStore(gateway)
+    app.state.paces = Paces(gateway.history)
     app.add_middleware(RequestBodyLimitMiddleware, LARGEST_BODY)  # for a body that gives no length
     app.add_middleware(Gate, access)
     app.add_middleware(RequestFilter, gateway.config.http)
     explain_errors(app)
-    for subject in (session, approvals, writes, pipelines, runs, tags, audit, health):
+    for subject in (session, approvals, writes, pipelines, runs, tags, history, audit, health):
         app.include_router(subject.router)
     app.add_api_route("/", _console, include_in_schema=False)
     app.mount(PUBLIC_FOLDER, StaticFiles(directory=CONSOLE))

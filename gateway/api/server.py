@@ -37,12 +37,14 @@ async def serving(gateway: Gateway) -> AsyncIterator[None]:
     path = gateway.config.data_dir / SOCKET_FILE
     with _tcp_socket(http) as tcp, _unix_socket(path) as unix:
         async with app.state.throughput.counting(), _listening(app, unix, None), _listening(app, tcp, tls):
-            mending = asyncio.create_task(_replace_when_deleted(app, path))
+            chores = [_replace_when_deleted(app, path), app.state.card_trends.run()]
+            tasks = [asyncio.create_task(chore) for chore in chores]
             try:
                 yield
             finally:
-                mending.cancel()
-                await asyncio.wait([mending])
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
 
 
 async def _replace_when_deleted(app: ASGIApp, path: Path) -> None:

@@ -3,31 +3,40 @@
 from functools import lru_cache
 
 from gateway.core.selection import Selection, is_glob
-from gateway.tags.table import TagTable
+from gateway.runtime.gateway import Gateway
 
 SEARCHES_KEPT = 16
 
 
 class TagIndex:
-    def __init__(self, tags: TagTable) -> None:
-        self._tags = tags
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
         self._revision = -1
-        self._names: list[str] = []
+        self._assets: dict[str, str | None] = {}
+        """Each tag's asset, in the order of the tags' names."""
         self._matches = lru_cache(SEARCHES_KEPT)(self._search)
 
-    def find(self, search: str) -> list[str]:
-        """In order: the names that hold every word of `search` in any case, or that it matches as a glob."""
-        if self._revision != self._tags.revision:
-            self._revision = self._tags.revision
-            self._names = sorted(sample.tag.name for sample in self._tags)
+    def find(self, search: str, asset: str | None = None, by_asset: bool = False) -> list[str]:
+        """The names that match in any case, in order. `by_asset` puts each asset's together."""
+        tags, config = self._gateway.tags, self._gateway.config
+        if self._revision != tags.revision:
+            self._revision = tags.revision
+            named = sorted((sample.tag.name, sample.tag.entry) for sample in tags)
+            self._assets = {name: config.asset_of("tags", entry) for name, entry in named}
             self._matches.cache_clear()
-        return self._matches(search.strip().lower())
+        return self._matches(search.strip().lower(), asset, by_asset)
 
-    def _search(self, search: str) -> list[str]:
-        if is_glob(search):
-            glob = Selection([search])
-            return [name for name in self._names if glob.has_name(name.lower())]
-        names = self._names
-        for word in set(search.split()):
-            names = [name for name in names if word in name.lower()]
-        return names
+    def _search(self, search: str, asset: str | None, by_asset: bool) -> list[str]:
+        names = search_among([name for name, own in self._assets.items() if asset in (None, own)], search)
+        places = {name: place for place, name in enumerate([None, *self._gateway.config.assets])}
+        return sorted(names, key=lambda name: places[self._assets[name]]) if by_asset else names
+
+
+def search_among(names: list[str], search: str) -> list[str]:
+    """The names that hold every word of `search`, which is in lower case, or that match it as a glob."""
+    if is_glob(search):
+        glob = Selection([search])
+        return [name for name in names if glob.has_name(name.lower())]
+    for word in set(search.split()):
+        names = [name for name in names if word in name.lower()]
+    return names

@@ -5,7 +5,9 @@ import http.client
 import os
 import re
 import socket
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, TypeAlias
 from urllib.parse import quote, urlencode
@@ -71,12 +73,18 @@ class Client:
         with self._request("GET", path, query, None, None) as response:
             yield from (msgspec.json.decode(line) for line in response if line.strip())
 
+    def pieces(self, path: str, **query: object) -> Iterator[bytes]:
+        """A long answer as it comes, less the byte order mark that is there for a browser's download."""
+        with self._request("GET", path, query, None, None) as response:
+            yield response.read(len(BOM_UTF8)).removeprefix(BOM_UTF8)
+            yield from iter(partial(response.read, 1 << 16), b"")
+
     @contextlib.contextmanager
     def _request(
         self, method: str, path: str, query: Mapping[str, object], body: bytes | None, timeout: float | None
     ) -> Iterator[http.client.HTTPResponse]:
         if given := {name: value for name, value in query.items() if value is not None}:
-            path = f"{path}?{urlencode(given)}"
+            path = f"{path}?{urlencode(given, doseq=True)}"
         with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
             connection.sock = self._connect(timeout)
             try:
@@ -92,6 +100,9 @@ class Client:
     def _no_answer(self, message: str) -> NoReturn:
         fail(message)
 
+    def _not_running(self) -> NoReturn:
+        self._no_answer(f"No plantgate is running on {self._folder}. Start it, or name its config with -c.")
+
     def _connect(self, timeout: float | None) -> socket.socket:
         link = socket.socket(socket.AF_UNIX)
         link.settimeout(timeout)
@@ -102,9 +113,7 @@ class Client:
             link.close()
             if isinstance(error, PermissionError):
                 fail(f"Only the owner of {self._folder} may do this. Run it as that user, or with sudo.")
-            self._no_answer(
-                f"No plantgate is running on {self._folder}. Start it, or name its config with -c."
-            )
+            self._not_running()
         return link
 
 

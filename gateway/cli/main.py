@@ -15,6 +15,7 @@ from gateway.cli.backtest import backtest
 from gateway.cli.browse import browse
 from gateway.cli.check import check
 from gateway.cli.demo import demo
+from gateway.cli.history import history
 from gateway.cli.init import init
 from gateway.cli.run import reload, run
 from gateway.cli.scenarios import test
@@ -34,7 +35,7 @@ app = typer.Typer(
 
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(demo, sim, init, browse, trust, accept, check, schema, backtest, test),
-    *(run, reload, status.status, status.tags, status.tap, runs.start, runs.relearn),
+    *(run, reload, status.status, status.tags, history, status.tap, runs.start, runs.relearn),
     *(backup.backup, backup.restore),
 )
 for command in _COMMANDS:

@@ -9,6 +9,7 @@ from connectors.settings import parse_duration
 from gateway.core.clock import iso
 from gateway.core.failure import Failure
 
+MOST_STEPS = 10_000_000
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d(:\d\d)?")
 
 
@@ -50,3 +51,14 @@ def read_time(text: str, now: float, latest: float, is_local: bool = False) -> f
         "INVALID_INPUT",
         f"cannot read {text!r:.60}: give a duration such as 8h, or a time {times} 2026-03-01T06:00:00Z",
     )
+
+
+def read_step(text: str, span: Span, most: int = MOST_STEPS) -> float:
+    """The seconds in each of the steps that a span is to be cut into. Raises Failure."""
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise Failure("INVALID_INPUT", str(error)) from None
+    if seconds * most < span.until - span.since:
+        raise Failure("INVALID_INPUT", f"steps of {text} would be more than {most:,} rows; make them longer")
+    return seconds

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from connectors.contract import Json
 from connectors.values import as_text
-from gateway.agent import file_tools, large_values, plant_tools
+from gateway.agent import file_tools, history_tools, large_values, plant_tools
 from gateway.agent.memory import Memory
 from gateway.agent.question import OutputSchema
 from gateway.agent.settings import ModelChoice
@@ -25,6 +25,7 @@ from gateway.nodes.services import Services
 
 BUILT_IN_TOOLS = (
     *plant_tools.TOOL_NAMES,
+    *history_tools.TOOL_NAMES,
     *file_tools.TOOL_NAMES,
     "start_pipeline",
     "list_pipelines",

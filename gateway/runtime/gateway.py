@@ -2,21 +2,25 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from typing import Protocol, TypeAlias
 
 from connectors.contract import Json
+from gateway.agent.history_tools import HistoryTools
+from gateway.agent.plant_tools import PlantTools
 from gateway.agent.service import Agents
 from gateway.config.model import Config
 from gateway.core.calls import Caller, Function
 from gateway.core.clock import Instant, iso
 from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message, WriteMode
+from gateway.core.selection import Selection
 from gateway.functions.build import build_functions, heartbeats_of, operations_of
 from gateway.functions.workflows import Workflows
+from gateway.history.lookup import TagLookup
 from gateway.history.queries import History
 from gateway.nodes.services import Services
 from gateway.notify.losses import LossReports
@@ -31,6 +35,7 @@ from gateway.runtime.fault_watch import FaultWatch
 from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.journal_care import answer_setbacks, answer_stop_request
 from gateway.runtime.lane import Lane
+from gateway.runtime.lead_ups import LeadUps, hand_over_lead_ups, read_lead_ups
 from gateway.runtime.pipeline import Pipeline
 from gateway.runtime.running_step import SAVE_TRIGGER_WITHIN, RunningStep, StepWiring
 from gateway.runtime.runs import SHOW_WITHIN, RunEngine
@@ -43,7 +48,7 @@ from gateway.triggers.anomaly import Anomaly
 from gateway.writes.executor import Executor
 from gateway.writes.operation import Authority, Setup
 
-MakeAgents: TypeAlias = Callable[[Store, TagTable, Executor], Agents]
+MakeAgents: TypeAlias = Callable[[Store, Executor, Sequence[Function]], Agents]
 DISK_FULL = "disk full"
 """The subject of that standing problem."""
 CALCULATED = "(calculated)"
@@ -79,7 +84,12 @@ class Gateway:
         self.history = History()
         self.writes = Executor(store, self.tags, self.problems.report)
         self.functions: dict[str, Function] = {}
-        self.agents = make_agents(store, self.tags, self.writes)
+        self.tag_lookup = TagLookup(self.history, self.tags.get)
+        self.plant_tools = [
+            *PlantTools(self.tags, self.writes).tools(),
+            *HistoryTools(self.tag_lookup, self.writes, self.clock).tools(),
+        ]
+        self.agents = make_agents(store, self.writes, self.plant_tools)
         self.reviews = Reviews(store, self.notifier, self.writes.audit.record)
         self.run_log = RunLog(store.state)
         self.live: dict[str, Pipeline] = {}
@@ -273,6 +283,7 @@ class Gateway:
     async def _configure(self, config: Config) -> None:
         plan = await self.connections.plan(config)
         await self.agents.configure(config.accounts, config.budget, config.files, self.workflows.tools)
+        lead_ups = await read_lead_ups(config, self.live, self.history, self.clock.now())
         await self.connections.close(keeping=plan)
 
         # No await from here on, so that no sample or run sees half of each config.
@@ -285,6 +296,7 @@ class Gateway:
                 link.connector.expect_methods(config.methods_of(name))
         self.tags.configure(config.tags, now)
         self._calculator.configure(now)
+        self.tag_lookup.excluded = Selection(config.history.exclude)
         self.functions = build_functions(config.functions, self.tags, self.writes)
         self.workflows.configure(config.pipelines)
         self.writes.configure(
@@ -292,7 +304,7 @@ class Gateway:
         )
         outboxes = {name: outbox.store for name, outbox in plan.outboxes.items()}
         self.notifier.configure(config.notifications, outboxes, config.http.console_url)
-        self._replace_pipelines(config, now)
+        self._replace_pipelines(config, lead_ups, now)
 
     def _write_setup(self, config: Config) -> Setup:
         starts = self.workflows.starts.values()
@@ -306,7 +318,7 @@ class Gateway:
         heartbeats = heartbeats_of(config.functions.values())
         return Setup(operations, heartbeats, config.connections, config.roles, nodes, config.digest)
 
-    def _replace_pipelines(self, config: Config, now: Instant) -> None:
+    def _replace_pipelines(self, config: Config, lead_ups: LeadUps, now: Instant) -> None:
         services = Services(
             self.clock,
             self.connections.outboxes,
@@ -327,6 +339,7 @@ class Gateway:
                 wiring = self._wiring(name, settings.default_variables())
                 self.live[name] = Pipeline(settings, wiring, services, self._start_run, old.get(name))
                 edited.add(self.live[name])
+        hand_over_lead_ups(lead_ups, self.live, now)
         new = [step for step in self._steps() if step not in old_steps]
         retired = old_steps.difference(self._steps())
         for step in retired:

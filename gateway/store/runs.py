@@ -1,12 +1,14 @@
 """Runs, as they are stored and shown."""
 
+import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import msgspec
 
 from connectors.contract import Json
+from connectors.values import as_text
 from gateway.store.database import Database
 from gateway.store.packing import pack, unpack
 
@@ -45,6 +47,36 @@ class Run(RunSummary, rename="camel", kw_only=True):
     nodes: dict[str, Json] = {}
     """`{result, _metadata}` by node, in the order that they ended, the trigger first."""
     variables: dict[str, Json] = {}
+
+
+class Firing(NamedTuple):
+    """A run that its pipeline's own trigger started."""
+
+    run: str
+    pipeline: str
+    time: float
+    tag: str | None
+    """The one tag that the trigger's message was about, if it had one."""
+
+
+class _Trigger(msgspec.Struct):
+    result: Json = None
+
+
+class _Nodes(msgspec.Struct):
+    trigger: _Trigger | None = None
+
+
+class _Detail(msgspec.Struct):
+    """Only as much of a run as tells what fired, so that the rest is not decoded."""
+
+    nodes: _Nodes
+
+
+def _firing(row: sqlite3.Row) -> Firing:
+    trigger = msgspec.json.decode(unpack(row["detail"]), type=_Detail).nodes.trigger
+    tag = trigger.result.get("tag") if trigger and isinstance(trigger.result, dict) else None
+    return Firing(row["id"], row["pipeline"], row["created"], tag if isinstance(tag, str) else None)
 
 
 def inputs_from_row(row: sqlite3.Row) -> dict[str, Json]:
@@ -120,6 +152,19 @@ class RunLog:
         with self._state.decoding():
             return [msgspec.json.decode(row["summary"], type=RunSummary) for row in rows]
 
+    async def firings(self, pipelines: Sequence[str], since: float, until: float, limit: int) -> list[Firing]:
+        """Newest first."""
+        rows = await self._state.all(
+            "SELECT id, pipeline, created, detail FROM runs WHERE number IN ("
+            f" SELECT number FROM runs INDEXED BY runs_by_time WHERE status IN {get_args(RunStatus)}"
+            " AND pipeline IN (SELECT value FROM json_each(?)) AND created BETWEEN ? AND ?"
+            " AND json_extract(CAST(summary AS TEXT), '$.startedBy') IS NULL ORDER BY number DESC LIMIT ?)"
+            " ORDER BY number DESC",
+            (as_text(pipelines), since, until, limit),
+        )
+        with self._state.decoding():
+            return await asyncio.to_thread(lambda: [_firing(row) for row in rows])
+
     async def list(
         self,
         pipeline: str | None = None,
@@ -127,10 +172,12 @@ class RunLog:
         before: str | None = None,
         limit: int = 50,
         since: float | None = None,
+        among: Sequence[str] | None = None,
     ) -> list[RunSummary]:
-        """Newest first. `before` is the id of the last run on the previous page."""
+        """Newest first. `before` is the id of the last run on the previous page. `among` is pipelines."""
         filters = {
             "pipeline = ?": pipeline,
+            "pipeline IN (SELECT value FROM json_each(?))": None if among is None else as_text(among),
             "status = ?": status,
             "+created >= ?": since,  # the plus keeps SQLite on an index that is in order of number
             "number < (SELECT number FROM runs WHERE id = ?)": before,

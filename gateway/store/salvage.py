@@ -24,6 +24,7 @@ _JSON_COLUMNS = {
     "step_state": ("saved",),
     "transcripts": ("entry", "value"),
     "conversations": ("conversation",),
+    "card_trends": ("trends",),
     "notices": ("notice",),
     "reviews": ("review",),
     "writes": ("record",),

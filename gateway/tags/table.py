@@ -22,11 +22,12 @@ NOT_HEARD_AGAIN = "no sample has come since the link came up"
 class TagState:
     """A tag's current sample and its history. The stream lane writes the fields directly."""
 
-    __slots__ = ("history", "history_due", "sample", "seen")
+    __slots__ = ("added", "history", "history_due", "sample", "seen")
 
     def __init__(self, tag: Tag, now: Instant) -> None:
         self.sample = Sample(tag, None, "bad", now.wall, now.wall, cause=NEVER_HEARD)
-        self.seen = now
+        self.seen = self.added = now.after(0)
+        """`seen` is this very object until a sample comes."""
         self.history: History | None = None
         self.history_due = -math.inf
 
@@ -66,6 +67,11 @@ class TagTable:
         """When the tag's last sample arrived."""
         state = self._by_name.get(name)
         return state.seen if state else None
+
+    def heard(self, name: str) -> Instant | None:
+        """As `seen`, but None until the first sample."""
+        state = self._by_name.get(name)
+        return state.seen if state and state.seen is not state.added else None
 
     def settings_of(self, name: str) -> TagSettings | None:
         state = self._by_name.get(name)

@@ -7,7 +7,7 @@ given those from before its own start once, by `recall`.
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+from itertools import dropwhile, islice
 
 from connectors.contract import Json, Sample, Tag
 from gateway.core.clock import Instant
@@ -81,6 +81,9 @@ class LeadUp:
 
     def recall(self, name: str, past: Iterable[tuple[float, Json]], now: Instant) -> None:
         """Take in a tag's points from history, by wall time, as far as they are older than its own."""
+        past = list(dropwhile(lambda point: point[1] is None, past))
+        if not past:
+            return
         points = self._points[name]
         until = points.times[0] - 1e-3 if points.times else now.steady
         dated = ((now.steady - (now.wall - wall), value) for wall, value in past)

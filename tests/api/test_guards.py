@@ -16,6 +16,7 @@ from support.gateway import running
 PERMISSIONS = get_args(Permission)
 PUBLIC = {"GET /", "GET /console", "GET /healthz", "GET /readyz", "GET /api/session", "POST /api/login"}
 FOR_ANY_USER = {
+    "GET /api/assets",
     "GET /api/feed",
     "GET /api/openapi.json",
     "GET /api/pipelines/startable",
@@ -53,6 +54,10 @@ NEEDS = {
     "GET /api/tags": {"tag:read"},
     "GET /api/trends": {"tag:read"},
     "GET /api/trend": {"tag:read"},
+    "GET /api/history": {"tag:read"},
+    "GET /api/history.csv": {"tag:read"},
+    "GET /api/chart": {"tag:read"},
+    "GET /api/chart/tags": {"tag:read"},
     "GET /api/audit": {"audit:read"},
     "GET /api/audit/export.csv": {"audit:read"},
     "GET /api/audit/verify": {"audit:read"},

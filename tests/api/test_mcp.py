@@ -44,6 +44,7 @@ pipelines:
     nodes:
       buy: {type: tool, function: order, writeMode: allow}
 """
+READING = {"current_values", "tag_history", "tag_statistics"}
 GENERAL = {"write_status", "start_pipeline", "list_pipelines", "run_status"}
 
 
@@ -83,7 +84,7 @@ async def call(client, tool, is_error=False, **arguments):
 async def test_a_token_gets_the_tools_of_its_roles_and_none_that_approves(gateway, mode):
     async with connected(gateway, mode=mode) as client:
         read_only = {tool.name: tool.annotations.read_only_hint for tool in (await client.list_tools()).tools}
-        assert read_only.keys() == {"look", "order", "blocked", "current_values", "start_repair", *GENERAL}
+        assert read_only.keys() == {"look", "order", "blocked", "start_repair", *READING, *GENERAL}
         assert (read_only["look"], read_only["order"]) == (True, False)
         [sample] = await call(client, "current_values", tags=["moist*"])
         assert (sample["tag"], sample["unit"], sample["quality"]) == ("moisture", "%", "bad")

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from pydantic import Field, JsonValue
 
 from gateway.api.access import Served, Who, needs
+from gateway.api.assets import WantedAsset, of_asset, review_as_json, write_as_json
 from gateway.api.cards import card_of
 from gateway.api.replies import JsonReply
 from gateway.api.routes.shared import NO_REASON, Body, Limit, WithReason
@@ -31,20 +32,23 @@ _AS_PROPOSED = Approve()
 
 
 @router.get("/approvals", dependencies=READ)
-async def list_approvals(gateway: Served, who: Who) -> JsonReply:
+async def list_approvals(gateway: Served, who: Who, asset: WantedAsset) -> JsonReply:
     """The pending and unsettled writes for your roles, oldest first."""
-    waiting = await gateway.writes.awaiting(who)
-    return JsonReply([each.as_json() | {"isOutdated": gateway.writes.is_outdated(each)} for each in waiting])
+    waiting = [
+        write_as_json(write, gateway.config) | {"isOutdated": gateway.writes.is_outdated(write)}
+        for write in await gateway.writes.awaiting(who)
+    ]
+    return JsonReply(of_asset(waiting, asset))
 
 
 @router.get("/approvals/{id}", dependencies=READ)
-async def show_card(id: str, gateway: Served, who: Who) -> JsonReply:
-    """A write in any state, with its limits, trends, trigger and interlocks as they are now."""
+async def show_card(id: str, request: Request, gateway: Served, who: Who) -> JsonReply:
+    """A write in any state, with its trigger, the trends around it, and the present limits and interlocks."""
     write = await gateway.writes.get(id)
     if write is None:
         raise Failure("NOT_FOUND", f"there is no write {id!r:.80}")
     _require_audience(who, write.audience)
-    return JsonReply(await card_of(write, who, gateway))
+    return JsonReply(await card_of(write, who, gateway, request.app.state.card_trends))
 
 
 @router.post("/approvals/{id}/approve", dependencies=DECIDE)
@@ -63,15 +67,17 @@ async def reject(id: str, gateway: Served, who: Who, body: WithReason = NO_REASO
 
 
 @router.get("/reviews", dependencies=READ)
-async def list_reviews(gateway: Served, who: Who) -> JsonReply:
+async def list_reviews(gateway: Served, who: Who, asset: WantedAsset) -> JsonReply:
     """The open reviews for your roles, oldest first."""
-    return JsonReply([review.as_json() for review in await gateway.reviews.awaiting(who)])
+    waiting = [review_as_json(review, gateway.config) for review in await gateway.reviews.awaiting(who)]
+    return JsonReply(of_asset(waiting, asset))
 
 
 @router.get("/reviews/decided", dependencies=READ)
 async def list_decided_reviews(gateway: Served, who: Who, limit: Limit = 50) -> JsonReply:
     """The reviews that you have answered, newest first."""
-    return JsonReply([review.as_json() for review in await gateway.reviews.decided_by(who.name, limit)])
+    decided = await gateway.reviews.decided_by(who.name, limit)
+    return JsonReply([review_as_json(review, gateway.config) for review in decided])
 
 
 @router.get("/reviews/{id}", dependencies=READ)
@@ -81,7 +87,7 @@ async def show_review(id: str, gateway: Served, who: Who) -> JsonReply:
         raise Failure("NOT_FOUND", f"there is no review {id!r:.80}")
     _require_audience(who, review.audience)
     extra = {"secondsLeft": review.seconds_left(gateway.clock.now()), "mayDecide": review.is_task_of(who)}
-    return JsonReply(review.as_json() | extra)
+    return JsonReply(review_as_json(review, gateway.config) | extra)
 
 
 @router.post("/reviews/{id}/approve", dependencies=DECIDE)

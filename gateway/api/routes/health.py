@@ -6,7 +6,7 @@ from importlib import import_module
 
 from fastapi import APIRouter, Request, Response
 
-from gateway.api.access import Served, needs
+from gateway.api.access import Served, Who, needs
 from gateway.api.overview import overview_of
 from gateway.api.replies import JsonReply
 from gateway.runtime.reloading import reload
@@ -30,6 +30,14 @@ async def is_ready(gateway: Served) -> JsonReply:
 @router.get("/api/status", dependencies=needs("status:read"))
 async def status(gateway: Served) -> JsonReply:
     return JsonReply(gateway.status() | {"pid": os.getpid()})
+
+
+@router.get("/api/assets")
+async def list_assets(gateway: Served, who: Who) -> JsonReply:
+    """What lists can be filtered by. It is empty for someone who has no permission to read any list."""
+    may_read = any(permission.endswith(":read") for permission in who.permissions)
+    assets = gateway.config.assets if may_read else {}
+    return JsonReply([{"name": name, "template": asset.template} for name, asset in assets.items()])
 
 
 @router.post("/api/reload", dependencies=needs("admin"))

@@ -13,6 +13,7 @@ from pydantic import JsonValue
 
 from connectors.contract import Json
 from gateway.api.access import Access, Credentials, Served, Who, needs
+from gateway.api.assets import WantedAsset, of_asset
 from gateway.api.replies import JsonReply
 from gateway.api.routes.shared import Body
 from gateway.core.clock import iso
@@ -37,15 +38,15 @@ class Start(Body):
 
 
 @router.get("", dependencies=needs("status:read"))
-async def list_pipelines(gateway: Served) -> JsonReply:
+async def list_pipelines(gateway: Served, asset: WantedAsset) -> JsonReply:
     """Each pipeline's graph, with counts since the gateway started."""
-    return JsonReply(gateway.pipelines())
+    return JsonReply(of_asset(gateway.pipelines(), asset))
 
 
 @router.get("/startable")
-async def list_startable(gateway: Served, who: Who) -> JsonReply:
+async def list_startable(gateway: Served, who: Who, asset: WantedAsset) -> JsonReply:
     """The manual pipelines that your roles may start."""
-    return JsonReply([_form(name, gateway) for name in startable(gateway, who)])
+    return JsonReply(of_asset([_form(name, gateway) for name in startable(gateway, who)], asset))
 
 
 @router.get("/{name}/form")
@@ -118,6 +119,7 @@ def _form(name: str, gateway: Gateway) -> dict[str, Json]:
     ]
     return {
         "name": name,
+        "asset": gateway.config.asset_of("pipelines", name),
         "label": pipeline.label,
         "description": pipeline.description,
         "variables": variables,

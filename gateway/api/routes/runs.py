@@ -2,9 +2,11 @@
 
 from typing import Annotated
 
+import msgspec
 from fastapi import APIRouter, Query
 
 from gateway.api.access import Served, needs
+from gateway.api.assets import WantedAsset
 from gateway.api.replies import JsonReply
 from gateway.api.routes.shared import Limit, Moment, epoch_seconds
 from gateway.core.failure import Failure
@@ -16,6 +18,7 @@ router = APIRouter(prefix="/api/runs", tags=["runs"], dependencies=needs("run:re
 @router.get("")
 async def list_runs(
     gateway: Served,
+    asset: WantedAsset,
     pipeline: str | None = None,
     status: RunStatus | None = None,
     since: Moment | None = None,
@@ -23,7 +26,12 @@ async def list_runs(
     limit: Limit = 50,
 ) -> JsonReply:
     """Newest first. `before` is the id of the last run on the previous page."""
-    return JsonReply(await gateway.run_log.list(pipeline, status, before, limit, epoch_seconds(since)))
+    config = gateway.config
+    among = config.assets[asset].pipelines if asset else None
+    runs = await gateway.run_log.list(pipeline, status, before, limit, epoch_seconds(since), among)
+    return JsonReply(
+        [msgspec.to_builtins(run) | {"asset": config.asset_of("pipelines", run.pipeline)} for run in runs]
+    )
 
 
 @router.get("/pipelines")

@@ -11,6 +11,7 @@ Limit: TypeAlias = Annotated[int, Query(ge=1, le=1000)]
 Moment: TypeAlias = Annotated[
     AwareDatetime, Field(gt=datetime(1900, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))
 ]
+Search: TypeAlias = Annotated[str, Query(max_length=200, description="Words in the name, or a glob.")]
 Reason: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]
 
 

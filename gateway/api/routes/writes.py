@@ -7,6 +7,7 @@ from fastapi import APIRouter, Depends, Query
 from pydantic import Field
 
 from gateway.api.access import Served, Who, needs
+from gateway.api.assets import WantedAsset, write_as_json
 from gateway.api.replies import JsonReply
 from gateway.api.routes.shared import NO_REASON, Limit, Moment, WithReason, epoch_seconds
 from gateway.core.stop_request import request_stop
@@ -35,6 +36,7 @@ async def _may_read(who: Who) -> None:
 async def list_writes(
     gateway: Served,
     who: Who,
+    asset: WantedAsset,
     state: State | None = None,
     function: str | None = None,
     run: str | None = None,
@@ -45,6 +47,7 @@ async def list_writes(
     limit: Limit = 50,
 ) -> JsonReply:
     """Newest first: all with `audit:read`, else your audiences'. `before` is the last id of a page."""
+    owner = gateway.config.assets[asset] if asset else None
     writes = await gateway.writes.list(
         [state] if state else (),
         function,
@@ -55,8 +58,9 @@ async def list_writes(
         until=epoch_seconds(until),
         decided_by=who.name if mine else None,
         visible_to=None if who.may("audit:read") else who,
+        made_by=(owner.functions, owner.pipelines) if owner else None,
     )
-    return JsonReply([write.as_json() for write in writes])
+    return JsonReply([write_as_json(write, gateway.config) for write in writes])
 
 
 @router.get("/functions", dependencies=[Depends(_may_read)])

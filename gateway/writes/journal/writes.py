@@ -32,6 +32,7 @@ _BATCH = 500
 _CREATED = "json_extract(CAST(record AS TEXT), '$.created[0]')"
 """As the index `writes_by_time` spells it."""
 _DECISIONS = tuple(f"write.{event}" for event in ("approved", "edited", "rejected", "settled", "sending"))
+_PIPELINE = "json_extract(CAST(record AS TEXT), '$.caller.pipeline')"
 _AUDIENCE = "json_each(CAST(record AS TEXT), '$.audience')"
 
 log = structlog.get_logger()
@@ -175,12 +176,19 @@ class Journal:
         until: float | None = None,
         decided_by: str | None = None,
         visible_to: Identity | None = None,
+        made_by: tuple[Sequence[str], Sequence[str]] | None = None,
     ) -> builtins.list[Write]:
-        """Writes, newest first. `before` is the last id on the previous page; times are epoch seconds."""
+        """Writes, newest first. `before` is the last id on the previous page; times are epoch seconds.
+
+        `made_by` is some functions and some pipelines, of which a write must have one.
+        """
         roles = None if visible_to is None or visible_to.is_owner else as_text(sorted(visible_to.roles))
         filters = {
             "state IN (SELECT value FROM json_each(?))": as_text(states) if states else None,
             "function = ?": function,
+            f"EXISTS (SELECT 1 FROM json_tree(?) WHERE atom = iif(path = '$[0]', function, {_PIPELINE}))": (
+                made_by and as_text(made_by)
+            ),
             "id IN (SELECT write FROM proposers WHERE run = ?)": run,
             "number < (SELECT number FROM writes WHERE id = ?)": before,
             f"{_CREATED} >= ?": since,

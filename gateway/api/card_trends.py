@@ -1,0 +1,183 @@
+"""The trends on a write's card, copied out of history so that they last as long as the write does.
+
+What led up to a proposal is copied at once. What followed is read from history until it is over, and then
+copied too.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+import msgspec
+import structlog
+
+from connectors.contract import Json
+from gateway.core.failure import Failure
+from gateway.runtime.gateway import Gateway
+from gateway.store.packing import pack, unpack
+from gateway.store.room import share_of
+from gateway.writes.record import Write, abridged
+from gateway.writes.rules.states import UNDECIDED
+
+BEFORE = AFTER = 1800.0
+"""Seconds of trend before the proposal, and after the write."""
+POINTS_EACH_SIDE = 150
+MOST_TRENDS = 2
+"""Of the trigger's tags, and again of the targets."""
+SHARE_OF_STATE = 0.25
+"""The part of state.db that the copies may take."""
+LOOK_EVERY = 60.0
+PRUNE_EVERY = 3600.0
+_BATCH = 100
+_NEVER_OFFERED = ("refused", "shadow")
+"""These can come in floods, and nobody decides them. Their cards read history alone."""
+
+
+class CardTrend(msgspec.Struct):
+    tag: str
+    unit: str | None
+    points: list[tuple[float, Json]]
+
+
+class CardTrends(msgspec.Struct):
+    since: float
+    until: float
+    trends: list[CardTrend]
+
+
+class CardTrendStore:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._state = gateway.store.state
+        self._changed: dict[str, Write] = {}
+        self._wake = asyncio.Event()
+
+    async def of(self, write: Write) -> CardTrends:
+        """What was copied, and what history has of the time since."""
+        row = await self._state.one("SELECT trends, due FROM card_trends WHERE write = ?", (write.id,))
+        with self._state.decoding():
+            copied = row and msgspec.json.decode(unpack(row["trends"]), type=CardTrends)
+        if row and copied and row["due"] is None:
+            return copied
+        end = min(self._gateway.clock.now().wall, self._end_of(write))
+        return await self._extended(copied or await self._lead_up(write), end)
+
+    async def run(self) -> None:
+        writes, clock = self._gateway.writes, self._gateway.clock
+        writes.on_change.append(self._note)
+        try:
+            with suppress(Failure):
+                for write in await writes.list(limit=_BATCH):  # a stop may have come before their copies
+                    self._note(write)
+            prune_at = clock.now().steady + LOOK_EVERY
+            while True:
+                self._wake.clear()
+                try:
+                    await self._copy_lead_ups()
+                    await self._copy_what_followed()
+                    if clock.now().steady >= prune_at:
+                        prune_at = clock.now().steady + PRUNE_EVERY
+                        await self.prune()
+                except Failure as failure:
+                    structlog.get_logger().error("could not keep a card's trends", cause=failure.message)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(LOOK_EVERY):
+                        await self._wake.wait()
+        finally:
+            writes.on_change.remove(self._note)
+
+    async def prune(self) -> None:
+        """Delete those as old as the journal's oldest writes, and any excess: first what nobody decided."""
+        retention = self._gateway.config.retention
+        rows = await self._state.all(
+            "SELECT number FROM ("
+            " SELECT number, steady, sum(size) OVER (ORDER BY asked DESC, steady DESC) AS total"
+            " FROM card_trends) WHERE total > ? OR steady < ?",
+            (
+                SHARE_OF_STATE * share_of(retention.max_mb * 1e6),
+                self._gateway.clock.now().steady - retention.audit,
+            ),
+        )
+        for start in range(0, len(rows), _BATCH):
+            async with self._state.transaction() as transaction:
+                await transaction.executemany(
+                    "DELETE FROM card_trends WHERE number = ?", map(tuple, rows[start : start + _BATCH])
+                )
+
+    def _note(self, write: Write) -> None:
+        is_offered = write.state not in _NEVER_OFFERED
+        if is_offered and len(self._changed) < 10 * _BATCH:
+            self._changed[write.id] = write
+            self._wake.set()
+
+    async def _copy_lead_ups(self) -> None:
+        """A write stays in `_changed` until it is stored, so a full disk only puts that off."""
+        for write in list(self._changed.values()):
+            if not await self._state.one("SELECT 1 FROM card_trends WHERE write = ?", (write.id,)):
+                lead_up = await self._lead_up(write)
+                if lead_up.trends:
+                    packed, is_asked = _packed(lead_up), write.mode == "approval"
+                    await self._state.execute(
+                        "INSERT INTO card_trends VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                        (write.id, write.created.steady, is_asked, self._end_of(write), len(packed), packed),
+                    )
+            del self._changed[write.id]
+
+    async def _copy_what_followed(self) -> None:
+        now = self._gateway.clock.now().wall
+        for (write_id,) in await self._state.all("SELECT write FROM card_trends WHERE due <= ?", (now,)):
+            write = await self._gateway.writes.get(write_id)
+            if write is None:
+                await self._state.execute("DELETE FROM card_trends WHERE write = ?", (write_id,))
+            elif self._end_of(write) < now:
+                packed = _packed(await self.of(write))
+                await self._state.execute(
+                    "UPDATE card_trends SET due = NULL, size = ?, trends = ? WHERE write = ?",
+                    (len(packed), packed, write_id),
+                )
+
+    def _end_of(self, write: Write) -> float:
+        """When its trends end. That is soon enough for history still to hold all that followed."""
+        after = min(AFTER, self._gateway.config.history.keep / 2)
+        end = (write.sent or write.created).wall + after
+        return max(end, self._gateway.clock.now().wall) if write.state in UNDECIDED else end
+
+    async def _lead_up(self, write: Write) -> CardTrends:
+        since = write.created.wall - BEFORE
+        trends = [CardTrend(tag, unit, []) for tag, unit in _trended(write, self._gateway).items()]
+        return await self._extended(CardTrends(since, since, trends), write.created.wall)
+
+    async def _extended(self, card: CardTrends, until: float) -> CardTrends:
+        if until > card.until:
+            for trend in card.trends:
+                added = await self._gateway.history.trend(trend.tag, card.until, until, POINTS_EACH_SIDE)
+                trend.points += [(round(time, 3), abridged(value, 200)) for time, value, _ in added.points]
+            card.until = until
+        return card
+
+
+def _packed(card: CardTrends) -> bytes:
+    return pack(msgspec.json.encode(card))
+
+
+def _trended(write: Write, gateway: Gateway) -> dict[str, str | None]:
+    """The tags that set it off, then those that it would change, with their units."""
+    pipeline = gateway.live.get(write.caller.pipeline or "")
+    named = (sample.tag for text in _texts(write.caller.trigger) if (sample := gateway.tags.get(text)))
+    # Only the trigger's own tags, or a payload that spells a tag's name would put that tag on the card.
+    causes = {tag.name: tag.unit for tag in named if pipeline and tag in pipeline.selection}
+    targets = {
+        change.tag: change.unit
+        for change in write.changes
+        if change.tag and not isinstance(change.value, list | dict)
+    }
+    return dict([*islice(causes.items(), MOST_TRENDS), *islice(targets.items(), MOST_TRENDS)])
+
+
+def _texts(value: Json) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _texts(part)

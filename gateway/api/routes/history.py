@@ -1,0 +1,106 @@
+"""The past of tags: exact, in steps, or thinned for a chart."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated, TypeAlias
+
+from fastapi import APIRouter, Depends, Query
+from fastapi.responses import StreamingResponse
+
+from connectors.contract import Json
+from gateway.api.access import Served, Who, needs
+from gateway.api.history_report import HistoryReport, summary_of
+from gateway.api.marks import marks_of
+from gateway.api.replies import JsonReply
+from gateway.api.routes.shared import Search
+from gateway.api.spreadsheet import BYTE_ORDER_MARK
+from gateway.api.tag_index import search_among
+from gateway.core.failure import Failure
+from gateway.core.message import plain
+from gateway.core.spans import Span, read_span
+from gateway.runtime.gateway import Gateway
+from gateway.writes.record import abridged
+
+MOST_CHARTED = 8
+MOST_SUGGESTED = 20
+_LONGEST_CHARTED_VALUE = 500
+_TIME = "A duration before now, such as 8h, or a time with its zone."
+
+router = APIRouter(prefix="/api", tags=["history"], dependencies=needs("tag:read"))
+
+
+async def _span(
+    gateway: Served,
+    since: Annotated[str, Query(description=_TIME)] = "1h",
+    until: Annotated[str | None, Query(description=f"{_TIME} By default, now.")] = None,
+) -> Span:
+    return read_span(since, until, gateway.clock.now().wall)
+
+
+WantedSpan: TypeAlias = Annotated[Span, Depends(_span)]
+
+
+async def _report(
+    gateway: Served,
+    span: WantedSpan,
+    tag: Annotated[list[str], Query(max_length=100, description="A name, a glob or a family. Repeatable.")],
+    every: Annotated[str | None, Query(description="Give steps of this duration, such as 1m.")] = None,
+    points: Annotated[int | None, Query(ge=8, le=10_000, description="Thin each tag to so many.")] = None,
+) -> HistoryReport:
+    return await HistoryReport.prepare(gateway.tag_lookup, tag, span, every, points)
+
+
+WantedReport: TypeAlias = Annotated[HistoryReport, Depends(_report)]
+
+
+@router.get("/history", response_class=StreamingResponse)
+async def show_history(report: WantedReport) -> StreamingResponse:
+    """`{tag, unit, from, to, covered, min, max, mean, points}` for a name, and otherwise a list of them."""
+    return StreamingResponse(report.as_json(), media_type="application/json")
+
+
+@router.get("/history.csv", response_class=StreamingResponse)
+async def export_history(report: WantedReport) -> StreamingResponse:
+    """A row for each point, tag after tag. Text that would be a formula starts with an apostrophe."""
+
+    async def lines() -> AsyncIterator[str]:
+        yield BYTE_ORDER_MARK
+        async for piece in report.as_csv():
+            yield piece
+
+    headers = {"content-disposition": 'attachment; filename="plantgate-history.csv"'}
+    return StreamingResponse(lines(), media_type="text/csv", headers=headers)
+
+
+@router.get("/chart")
+async def show_chart(
+    gateway: Served,
+    who: Who,
+    span: WantedSpan,
+    tag: Annotated[list[str], Query(max_length=MOST_CHARTED)],
+    points: Annotated[int, Query(ge=8, le=2000)] = 1000,
+) -> JsonReply:
+    """Thinned trends, with the firings and writes among them that you may see. Times are epoch seconds."""
+    trends = [await _charted(gateway, name, span, points) for name in dict.fromkeys(tag)]
+    times = {"from": span.since, "to": span.until, "now": gateway.clock.now().wall}
+    return JsonReply(times | {"trends": trends} | await marks_of(tag, span, who, gateway))
+
+
+@router.get("/chart/tags")
+async def suggest_tags(gateway: Served, search: Search = "") -> JsonReply:
+    """The first names in history that match, the shortest first. They may have left the config."""
+    names = search_among([tag.name for tag in await gateway.history.tags()], search.strip().lower())
+    return JsonReply(sorted(names, key=len)[:MOST_SUGGESTED])
+
+
+async def _charted(gateway: Gateway, name: str, span: Span, most: int) -> dict[str, Json]:
+    current = {"tag": name, **(plain(gateway.tags.get(name)) or {})}
+    try:
+        stored = await gateway.tag_lookup.named(name)
+    except Failure as failure:
+        if failure.code != "NOT_FOUND":
+            raise
+        return current | {"note": failure.message, "covered": 0, "points": []}
+    trend = await gateway.history.trend(name, *span, most)
+    points = [(point.time, abridged(point.value, _LONGEST_CHARTED_VALUE)) for point in trend.points]
+    summary = await summary_of(gateway.history, name, trend.figures)
+    return {"unit": stored.unit} | current | summary | {"points": points}
