@@ -111,6 +111,8 @@ class SubscribingFeed(Feed):
                 self._trackers[point] = alarms.AlarmTracker(point, self._memory, key, patience)
             else:
                 self._note_revision(point, request.RequestedParameters, item.result)
+                if item.is_simplified:
+                    self._slowed[point.tag.name] = "has no serverDeadband, so every change is sent"
         self._report_revisions()
         return [refusals.get(point) for point, _ in points]
 

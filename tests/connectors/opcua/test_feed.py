@@ -89,7 +89,10 @@ async def test_a_server_filter_is_dropped_if_refused(gateway, plc, refused, expe
         await plc.set("Temp", 181.0)
         await plc.set("Temp", 190.0)
         await link.latest("Temp", 190)
-        assert (link.sink.values("Temp"), link.sink.problems) == (expected, {})
+        assert link.sink.values("Temp") == expected
+        assert ["Temp has no serverDeadband" in text for text in link.sink.problems.values()] == [
+            True
+        ] * refused
 
 
 @BOTH_MODES
