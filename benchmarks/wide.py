@@ -87,6 +87,16 @@ def many_fields(url, fields):
     return Case(config, [packet(topic, dict.fromkeys(paths, value)) for topic, value in series], fields)
 
 
+def keyed_list(url, items):
+    config, stamp = thin_out(url), int(time.time() * 1000)
+    paths = {"each": "values", "keyPath": "id", "valuePath": "v", "qualityPath": "q", "timePath": "t"}
+    config["tags"]["field"] = {"connection": "broker", "address": "plant/all", **paths}
+    rows = [{"id": key, "v": value, "q": True, "t": stamp} for key, value in readings(COUNT)]
+    return Case(
+        config, [packet("plant/all", {"values": rows[n : n + items]}) for n in range(0, COUNT, items)], items
+    )
+
+
 def over_tls(url, topics, folder):
     from support.certificates import Authority
 
@@ -124,6 +134,7 @@ CASES = {
     "scaled tags": (scaled, *TOPICS),
     "nested payload": (nested, "kB", 1, 10),
     "many fields": (many_fields, "fields", 10, 100),
+    "keyed list": (keyed_list, "items", 10, 100),
     "listed tags": (listed_tags, "tags", 10_000, 100_000),
     "pipelines": (many_pipelines, "pipelines", 20, 200),
     "forward all": (staged({"type": "sample"}), *TOPICS),

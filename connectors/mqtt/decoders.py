@@ -33,6 +33,9 @@ from connectors.mqtt.settings import MqttTag, PayloadField
 from connectors.registers import Unpacker
 from connectors.values import to_engineering
 
+MAX_VALUES = 250_000
+"""Of one payload: its items times the entry's fields."""
+
 Tags: TypeAlias = Sequence[Tag | None]
 """One for each of an entry's fields, or else just one. None where another entry has the name."""
 _Conversion: TypeAlias = Callable[[Json], Json]
@@ -274,7 +277,11 @@ def _payload_function(recipe: _Recipe, reader: _RowReader) -> Callable[..., Deco
         raw = row[0]
         if (
             is_plain
-            and (type(raw) in _AS_THEY_COME or (type(raw) is str and raw not in QUOTED_NOT_FINITE))
+            and (
+                type(raw) is float
+                or type(raw) in _AS_THEY_COME
+                or (type(raw) is str and raw not in QUOTED_NOT_FINITE)
+            )
             and (signs_in is None or signs_in(row) == silence)
         ):
             if time_at is None:
@@ -302,7 +309,7 @@ def _items_function(recipe: _Recipe, layout: Layout, reader: _RowReader) -> Call
         def extract(payload: bytes, faults: list[str], /) -> list[Row]:
             return [extract_one(payload)]
     else:
-        extract = rows_extractor(layout.each, reader.spots, recipe.format)
+        extract = rows_extractor(layout.each, reader.spots, recipe.format, MAX_VALUES // len(recipe.values))
 
     def key_of(row: Row) -> str:
         return ".".join([_key_text(row[at], spot) for at, spot in zip(key_columns, layout.keys, strict=True)])

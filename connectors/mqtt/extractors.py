@@ -16,8 +16,6 @@ from connectors.mqtt import line_protocol
 from connectors.mqtt.layout import PayloadFormat, Spot
 from connectors.mqtt.payloads import MISSING, NOT_JSON, Dropped, Scalar, checked, document_of, text_of
 
-MAX_ITEMS = 100_000
-
 Row: TypeAlias = Sequence[Json]
 """The value at each path, or MISSING."""
 
@@ -47,20 +45,20 @@ def row_extractor(spots: Sequence[Spot], payload_format: PayloadFormat) -> Calla
 
 
 def rows_extractor(
-    each: Steps, spots: Sequence[Spot], payload_format: PayloadFormat
+    each: Steps, spots: Sequence[Spot], payload_format: PayloadFormat, most: int
 ) -> Callable[[bytes, list[str]], list[Row]]:
     """For a payload of many items. What it gives lists the items that it leaves out, and raises Dropped."""
 
     def walk(payload: bytes, faults: list[str]) -> list[Row]:
         if payload_format == "lineProtocol":
-            document = list(map(line_protocol.as_item, line_protocol.points(text_of(payload), faults)))
+            document = list(map(line_protocol.as_item, line_protocol.points(text_of(payload), most, faults)))
         else:
             document = document_of(payload)
         shared = [_value(document, spot.steps) if spot.start != "item" else None for spot in spots]
         rows: list[Row] = []
         for key, item in _items(document, each, spots, shared):
-            if len(rows) == MAX_ITEMS:
-                faults.append(f"a payload has at most {MAX_ITEMS:,} items, and the rest is left out")
+            if len(rows) == most:
+                faults.append(f"only the first {most:,} items of a payload are read")
                 break
             rows.append([_cell(spot, key, item, root) for spot, root in zip(spots, shared, strict=True)])
         return rows
@@ -79,7 +77,7 @@ def rows_extractor(
             items = unwrap(decode(payload))
         except NOT_JSON:
             return walk(payload, faults)
-        return list(map(pick, items)) if len(items) <= MAX_ITEMS else walk(payload, faults)
+        return list(map(pick, items)) if len(items) <= most else walk(payload, faults)
 
     return extract
 
@@ -89,11 +87,10 @@ def _items(document: Json, each: Steps, spots: Sequence[Spot], shared: Row) -> I
     is_keyed_by_name = any(spot.start == "key" for spot in spots)
     nodes = select(document, each)
     if is_keyed_by_name:
-        failed = [root for spot, root in zip(spots, shared, strict=True) if spot.start == "by key"]
-        gone = {key: MISSING for root in failed if isinstance(root, dict) for key in root if root[key]}
-        nodes += [
-            {key: MISSING} for key in gone if not any(_at(node, (key,)) is not MISSING for node in nodes)
-        ]
+        present = {key for node in nodes if isinstance(node, dict) for key in node}
+        for spot, errors in zip(spots, shared, strict=True):
+            if spot.start == "by key" and isinstance(errors, dict):
+                nodes.append({key: MISSING for key in errors if key not in present})
     if not nodes:
         lists = each[: next((at for at, step in enumerate(each) if isinstance(step, Filter)), None)]
         if not select(document, lists):

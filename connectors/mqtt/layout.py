@@ -85,7 +85,8 @@ def layouts(
             for path in (paths.value or "$", paths.time, paths.quality, paths.error)
         )
         assert value
-        implied = _errors_beside(Spot("by key", items)) if items and KEY in key_paths else _error_of(value)
+        is_one_object = KEY in key_paths and not _through_last_filter(items or ())
+        implied = _errors_beside(Spot("by key", items or ())) if is_one_object else _error_of(value)
         if error and error.start == "root" and KEY in key_paths:
             error = Spot("by key", error.steps)
         signs = _signs(value, quality, error or implied, good)

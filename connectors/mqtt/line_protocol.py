@@ -15,14 +15,18 @@ _LINE = re.compile(rf"#[^\n]*|(?=\S)(?:\\ |[^ \n])++(?:{_STRING}|[^\n])*+", re.D
 _NOT_FINITE_FIELD = re.compile(rf"({_STRING})|=(?i:{NOT_FINITE})(?=[, \r]|$)", re.DOTALL)
 
 
-def points(text: str, unreadable: list[str]) -> Iterator[dict[str, Json]]:
-    """Each line's measurement, tags, fields and time. A line that is none is added to `unreadable`."""
-    for line in _LINE.findall(text):
+def points(text: str, most: int, faults: list[str]) -> Iterator[dict[str, Json]]:
+    """Each line's measurement, tags, fields and time. What is left out is added to `faults`."""
+    for number, match in enumerate(_LINE.finditer(text)):
+        if number == most:
+            faults.append(f"only the first {most:,} lines of a payload are read")
+            return
+        line = match[0]
         try:
             if point := _parsed(line):
                 yield point
         except LineFormatError:
-            unreadable.append(f"{line[:60]!r} is not line protocol")
+            faults.append(f"{line[:60]!r} is not line protocol")
 
 
 def _parsed(line: str) -> dict[str, Json] | None:

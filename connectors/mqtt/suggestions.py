@@ -80,7 +80,7 @@ def _of_lines(payloads: Sequence[bytes]) -> Iterator[tuple[Steps, Entry, Json]]:
     measurements: dict[str, list[dict[str, Json]]] = {}
     for payload in payloads:
         with suppress(Dropped):
-            for point in islice(line_protocol.points(text_of(payload), []), _MAX_ITEMS):
+            for point in line_protocol.points(text_of(payload), _MAX_ITEMS, []):
                 # Without either, `Motor speed=5` is more likely a sentence.
                 if point["tags"] or point["time"]:
                     measurements.setdefault(point["measurement"], []).append(point)

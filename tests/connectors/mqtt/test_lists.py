@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from connectors.mqtt import extractors
+from connectors.mqtt import decoders
 from connectors.settings import Place
 from gateway.config.tag_directory import TagDirectory
 from support.payloads import Decoding, decoding
@@ -69,6 +69,11 @@ def test_samples_of_one_tag_come_oldest_first_and_each_time_is_a_step():
             [("x.a", 1), ("x.b", 2)],
         ),
         ({**KEYED, "keyPath": ["$root.dev", "id"]}, {"dev": "d", **rows(("a", 1))}, [("x.d.a", 1)]),
+        (
+            {"each": "m[*].values", "keyPath": "$key"},
+            {"m": [{"values": {"a": 1}, "errors": {}}]},
+            [("x.a", 1)],
+        ),
         ({"valuePath": "rows[-1].v"}, rows(("a", 1), ("b", 2)), [("x", 2)]),
         ({"valuePath": "rows[?@.id=='a'].v"}, rows(("a", 1), ("b", 2), ("a", 3)), [("x", 1), ("x", 3)]),
         ({"valuePath": "rows[?@.id=='a'].v"}, rows(("b", 2)), []),
@@ -134,8 +139,12 @@ def test_a_wrong_path_is_told(tag):
 
 
 def test_a_payload_gives_only_so_many_items(monkeypatch):
-    monkeypatch.setattr(extractors, "MAX_ITEMS", 2)
-    heard = decoding(**KEYED)
+    monkeypatch.setattr(decoders, "MAX_VALUES", 2)
+    heard, lines = (
+        decoding(**KEYED, errorPath="limited"),
+        decoding(format="lineProtocol", valuePath="limited"),
+    )
+    assert (len(lines.hear("m limited=1\n" * 5)), lines.drops) == (2, {"unreadable item": 1})
     assert (len(heard.hear(rows(*[(n, n) for n in range(5)]))), heard.drops) == (2, {"unreadable item": 1})
 
 
