@@ -231,6 +231,26 @@ class Inspector(Protocol):
 
 
 @dataclass(frozen=True)
+class TagChange:
+    """How a reload changes a connection's tags. An edited entry both leaves and comes."""
+
+    entries: Mapping[str, Any]
+    """The settings of every entry that it will have."""
+    leaving: frozenset[str]
+    coming: frozenset[str]
+
+
+class Retagging(Protocol):
+    """Takes up other tags on the running link. The entries that stay notice nothing."""
+
+    def can_retag(self, change: TagChange) -> bool:
+        """False if it takes a new link."""
+
+    def retag(self, change: TagChange) -> None:
+        """Deliver nothing more of the entries that leave, and start on those that come. Never waits."""
+
+
+@dataclass(frozen=True)
 class Connector:
     source: Source
     commands: Commands = field(repr=False)
@@ -243,3 +263,5 @@ class Connector:
     """Tells it the addresses of the methods that the config may call, so that it can watch over them."""
     standing_alarms: Callable[[], Sequence[Sample]] | None = None
     """Gives the latest event of each alarm that is active now, as old news."""
+    retagging: Retagging | None = None
+    """None where any change of tags takes a new link."""

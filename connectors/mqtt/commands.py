@@ -1,8 +1,6 @@
 """Writes and publishes that change the plant: what is sent, and to which topic."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from connectors.contract import (
     Json,
@@ -13,11 +11,9 @@ from connectors.contract import (
 )
 from connectors.json_paths import format_path, leaves
 from connectors.mqtt.command_connection import CommandConnection, CommandSender
+from connectors.mqtt.routing import TopicRouter
 from connectors.mqtt.settings import VALUE_PLACEHOLDER, MqttConnection, MqttTag
 from connectors.values import as_number, as_text, to_engineering, to_raw
-
-if TYPE_CHECKING:
-    from connectors.mqtt.sparkplug.tracker import NodeTracker
 
 
 @dataclass(frozen=True)
@@ -83,18 +79,16 @@ class MqttCommands:
     def __init__(
         self,
         settings: MqttConnection,
-        tags: Mapping[str, MqttTag],
+        router: TopicRouter,
         connection: CommandConnection,
-        sparkplug: "NodeTracker | None",
     ) -> None:
         self._settings = settings
         self._endpoint = settings.endpoint
-        self._tags = tags
+        self._router = router
         self._connection = connection
-        self._sparkplug = sparkplug
 
     async def target(self, tag: str) -> Target:
-        settings = self._tags.get(tag)
+        settings = self._router.directory.entries.get(tag)
         if objection := write_objection(settings):
             raise Unsuitable(f"{tag} cannot be written: {objection}")
         assert settings
@@ -103,8 +97,8 @@ class MqttCommands:
             return _TopicTarget(sender, self._endpoint, settings, settings.command_topic)
         from connectors.mqtt.sparkplug.target import MetricTarget
 
-        assert self._sparkplug
-        return MetricTarget(sender, self._sparkplug, settings)
+        assert self._router.sparkplug
+        return MetricTarget(sender, self._router.sparkplug, settings)
 
     async def request(self, address: str, payload: Json) -> Request:
         if objection := self._settings.request_objection(address):

@@ -18,8 +18,9 @@ def build(name: str, settings: MqttConnection, tags: Mapping[str, MqttTag], data
     source = MqttSource(settings, router, SessionFiles(data_dir, name), command_connection)
     return Connector(
         source=source,
-        commands=MqttCommands(settings, tags, command_connection, router.sparkplug),
+        commands=MqttCommands(settings, router, command_connection),
         inspector=MqttInspector(settings, tags),
         telemetry=source.publisher,
         locator=source.locator,
+        retagging=source,
     )

@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import partial
 
 from connectors.contract import Sample, Sink
 from connectors.mqtt.link import BrokerLink, MqttMessage
-from connectors.mqtt.payloads import Dropped, samples_in
+from connectors.mqtt.payloads import Decoded, Dropped, samples_in
 from connectors.mqtt.receipts import Receipts
 from connectors.mqtt.routing import TopicRouter
 
@@ -15,8 +15,17 @@ _BACKLOG_POLL_SECONDS = 0.02
 _SESSION_LOAD_SECONDS = 0.1
 
 
+def _without(entries: Set[str], item: Decoded) -> Decoded:
+    groups = (
+        each if isinstance(each, list) else [each] for each in (item if isinstance(item, tuple) else [item])
+    )
+    return tuple([sample for sample in group if sample.tag.entry not in entries] for group in groups)
+
+
 class Intake:
     def __init__(self, router: TopicRouter, sink: Sink, max_payload_bytes: int, receipts: Receipts) -> None:
+        self.heard_before: Set[str] = frozenset()
+        """Entries whose retained messages come again only because another has joined their subscription."""
         self._router = router
         self._sink = sink
         self._max_payload_bytes = max_payload_bytes
@@ -43,6 +52,8 @@ class Intake:
             if message.retain or message.duplicate or (backlog and link.session_present):
                 for sample in samples_in(item):
                     sample.replayed, sample.retained = True, message.retain
+                if message.retain and self.heard_before:
+                    item = _without(self.heard_before, item)
             if isinstance(item, Sample):
                 batch.append(item)
             elif item:

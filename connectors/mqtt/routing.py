@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from connectors.contract import Sample, Tag
+from connectors.contract import Sample, Tag, TagChange
 from connectors.mqtt import topics
 from connectors.mqtt.decoders import decoder, keyed_decoder, together
 from connectors.mqtt.link import MqttMessage
@@ -32,17 +32,38 @@ class TopicRouter:
         self.status_topic: str | None = None
         self.presence: Presence | None = None
         self._host_state = settings.status_topic_for("") if settings.sparkplug.host_id else None
-        wanted = [tag.topic_filter for tag in entries.values()]
-        self.filters = topics.disjoint([*wanted, self._host_state] if self._host_state else wanted)
+        self.filters = self.filters_for(entries)
         self.sparkplug: NodeTracker | None = None
         self._settings = settings
         self.directory = TagDirectory(entries, settings.max_tags_per_family)
         self._command_topics = {tag.command_topic for tag in entries.values()}
         self._tagless: list[str] = []
-        if any(tag.is_sparkplug for tag in entries.values()):
+        self._track_sparkplug()
+
+    def filters_for(self, entries: Mapping[str, MqttTag]) -> list[str]:
+        wanted = [tag.topic_filter for tag in entries.values()]
+        return topics.disjoint([*wanted, self._host_state] if self._host_state else wanted)
+
+    def retag(self, change: TagChange) -> None:
+        """Forget the decoders that the change touches, which are found again with the next message."""
+        changed = [self.directory.entries[entry] for entry in change.leaving]
+        changed += (change.entries[entry] for entry in change.coming)
+        touched = topics.tree_of(each for tag in changed for each in (tag.pattern, tag.command_topic) if each)
+        stale = [*self.directory.retag(change), *self._tagless, *filter(touched.overlapping, self.decoders)]
+        for topic in stale:
+            self.decoders.pop(topic, None)
+        self._tagless.clear()
+        self.filters = self.filters_for(change.entries)
+        self._command_topics = {tag.command_topic for tag in change.entries.values()}
+        if self.sparkplug:
+            self.sparkplug.retag(change)
+        self._track_sparkplug()
+
+    def _track_sparkplug(self) -> None:
+        if self.sparkplug is None and any(tag.is_sparkplug for tag in self.directory.entries.values()):
             from connectors.mqtt.sparkplug import tracker
 
-            self.sparkplug = tracker.NodeTracker(settings, self.directory)
+            self.sparkplug = tracker.NodeTracker(self._settings, self.directory)
 
     def route(self, topic: str) -> Decoder:
         """Find and remember a topic's decoder: for as long as its tags are known, if it has any."""

@@ -5,7 +5,8 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 
-from connectors.contract import ConnectorError, LinkDown, Sink
+from connectors.contract import ConnectorError, LinkDown, Sink, TagChange
+from connectors.mqtt import topics
 from connectors.mqtt.command_connection import CommandConnection
 from connectors.mqtt.denials import RETRY_SECONDS
 from connectors.mqtt.intake import Intake
@@ -61,6 +62,30 @@ class MqttSource:
         self._reinstated: set[str] = set()
         self._flaps = 0
         """Links in a row that the broker closed early, and for no reason that is known."""
+        self._unsubscribed: set[str] = set()
+        """Entries that a reload has brought since the link's subscriptions were placed."""
+        self._retagged = asyncio.Event()
+        self._sink: Sink | None = None
+
+    def can_retag(self, change: TagChange) -> bool:
+        """Not if the session must last longer, or if a tag that stays moves to another subscription.
+
+        With both in place a broker may send its messages twice, and with neither it sends none.
+        """
+        if self._settings.session_seconds(change.entries.values()) > self._session.options.session_expiry:
+            return False
+        leaving = topics.tree_of(
+            set(self._router.filters).difference(self._router.filters_for(change.entries))
+        )
+        staying = (tag for entry, tag in change.entries.items() if entry not in change.coming)
+        return not any(leaving.overlapping(tag.topic_filter) for tag in staying)
+
+    def retag(self, change: TagChange) -> None:
+        self._router.retag(change)
+        self._unsubscribed = (self._unsubscribed - change.leaving) | change.coming
+        self._retagged.set()
+        if self._sink and self._router.sparkplug:
+            self._router.sparkplug.start(self._sink)
 
     async def run(self, sink: Sink) -> None:
         self._session.start(sink)
@@ -77,10 +102,11 @@ class MqttSource:
 
     async def _serve(self, sink: Sink) -> None:
         """Connect, subscribe, and feed `sink` until the link is lost."""
-        sparkplug, presence = self._router.sparkplug, self._new_presence()
+        presence = self._new_presence()
         intake = Intake(self._router, sink, self._settings.max_payload_bytes, self._receipts)
-        if sparkplug:
-            sparkplug.start(sink)
+        self._sink = sink
+        if self._router.sparkplug:
+            self._router.sparkplug.start(sink)
         link = await self._connect(sink, intake, presence)
         tasks: list[asyncio.Task[None]] = []
         witness = None
@@ -90,8 +116,9 @@ class MqttSource:
             tasks += map(asyncio.create_task, (self.publisher.run(link), self._keep_watch(link, sink)))
             witness = await self._call_witness(link)
             await self._catch_up(link, intake, sink)
-            if sparkplug:
-                sparkplug.request_births(self.publisher.send)
+            if self._router.sparkplug:
+                self._router.sparkplug.request_births(self.publisher.send)
+            tasks.append(asyncio.create_task(self._follow_reloads(link, intake, sink)))
             raise LinkDown(await link.wait_lost())
         except LinkDown as error:
             cause = f"{self._settings.endpoint}: {error}"
@@ -100,6 +127,7 @@ class MqttSource:
             for task in tasks:
                 task.cancel()
             is_explained = self.publisher.detach(link)
+            sparkplug = self._router.sparkplug
             forgotten = sparkplug.stop() if sparkplug else []
             if presence:
                 presence.withdraw()
@@ -140,6 +168,9 @@ class MqttSource:
 
     async def _set_up(self, link: BrokerLink, sink: Sink, presence: Presence | None) -> None:
         wanted, before = self._router.filters, self._files.read("subscriptions")
+        self._subscriptions.filters = wanted
+        self._unsubscribed.clear()
+        self._retagged.clear()
         if link.session_present:
             await link.unsubscribe(sorted(set(before) - set(wanted)))
         if wanted != before:
@@ -148,6 +179,32 @@ class MqttSource:
         if presence and not self._status_refusal:
             self._status_refusal = await presence.announce(link)
         self._report(link, sink)
+
+    async def _follow_reloads(self, link: BrokerLink, intake: Intake, sink: Sink) -> None:
+        with suppress(LinkDown):  # the next link places every subscription
+            while await self._retagged.wait():
+                self._retagged.clear()
+                await self._resubscribe(link, intake)
+                self._report(link, sink)
+
+    async def _resubscribe(self, link: BrokerLink, intake: Intake) -> None:
+        """A filter that a new entry shares with others is asked for again, for its retained messages."""
+        entries, new, self._unsubscribed = self._router.directory.entries, self._unsubscribed, set()
+        before, wanted = set(self._subscriptions.filters), self._router.filters
+        of_new = topics.tree_of(entries[entry].topic_filter for entry in new)
+        coming = [each for each in wanted if each not in before or of_new.overlapping(each)]
+        leaving, asked = sorted(before.difference(wanted)), topics.tree_of(coming)
+        intake.heard_before = {
+            entry
+            for entry, tag in entries.items()
+            if entry not in new and asked.overlapping(tag.topic_filter)
+        }
+        self._files.keep("subscriptions", [*wanted, *leaving])
+        self._subscriptions.filters = wanted
+        await self._subscriptions.change(link, leaving, coming)
+        self._files.keep("subscriptions", wanted)
+        if self._router.sparkplug:
+            self._router.sparkplug.request_births(self.publisher.send, of_new)
 
     def _report(self, link: BrokerLink, sink: Sink) -> None:
         refused, text = self._subscriptions.refusals, None

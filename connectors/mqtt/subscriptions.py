@@ -50,6 +50,18 @@ class Subscriptions:
         """Subscribe to a filter that is no longer set aside."""
         await self._subscribe(link, [topic_filter])
 
+    async def change(self, link: BrokerLink, leaving: Sequence[str], coming: Sequence[str]) -> None:
+        """On a link that has the rest in place. Raises LinkDown."""
+        await link.unsubscribe(leaving)
+        self.set_aside.difference_update(leaving)
+        self.at_qos_0.difference_update(leaving)
+        for topic_filter in (*leaving, *coming):
+            self._refused.pop(topic_filter, None)
+        self._per_packet = min(self._per_packet, link.filters_that_fit(coming))
+        await self._narrow_down(
+            [each for each in coming if each not in self.set_aside], partial(self._subscribe, link)
+        )
+
     def _wanted(self) -> list[str]:
         return [topic_filter for topic_filter in self.filters if topic_filter not in self.set_aside]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from connectors.contract import Tag
+from connectors.contract import Tag, TagChange
 from connectors.mqtt import topics
 from connectors.mqtt.payloads import Dropped
 from connectors.mqtt.settings import MqttTag
@@ -16,7 +16,6 @@ MAX_NAME_LENGTH = 1024
 
 class TagDirectory:
     def __init__(self, entries: Mapping[str, MqttTag], family_limit: int) -> None:
-        self.entries = entries
         self.is_due_a_sweep = False
         self._sweep_every = max(1, family_limit // 10)
         self._new_members = 0
@@ -24,6 +23,21 @@ class TagDirectory:
         self._member_addresses: dict[str, str] = {}
         """For members whose name is more than their address, since either half may hold dots."""
         self._keyed_topics: set[str] = set()
+        self._index(entries)
+
+    def retag(self, change: TagChange) -> set[str]:
+        """Forget the tags that leave, and members whose name is now another's. Returns their addresses."""
+        self._index(change.entries)
+        gone = [
+            name
+            for name, tag in self._tags.items()
+            if tag.entry in change.leaving
+            or (self._declared.get(name) or self._keyed_owner(name)) in change.coming
+        ]
+        return self._forget(gone)
+
+    def _index(self, entries: Mapping[str, MqttTag]) -> None:
+        self.entries = entries
         self._declared = {name: entry for entry, tag in entries.items() for name in tag.names(entry)}
         self._exact: dict[str, list[str]] = defaultdict(list)
         self._wild: topics.FilterTree[tuple[int, str]] = topics.FilterTree()
@@ -87,12 +101,15 @@ class TagDirectory:
         """Drop the members that the gateway has forgotten or never heard, and return their addresses."""
         self._new_members, self.is_due_a_sweep = 0, False
         gone = [name for name, tag in self._tags.items() if name not in self._declared and not is_held(tag)]
-        for name in gone:
-            del self._tags[name]
-        addresses = {self._member_addresses.pop(name, name) for name in gone}
+        addresses = self._forget(gone)
         addresses |= self._keyed_topics.difference(self._member_addresses.values())
         self._keyed_topics -= addresses
         return addresses
+
+    def _forget(self, names: list[str]) -> set[str]:
+        for name in names:
+            del self._tags[name]
+        return {self._member_addresses.pop(name, name) for name in names}
 
     def origin(self, name: str) -> tuple[MqttTag, str, str | None] | None:
         """A tag's entry, its topic or Sparkplug address, and its key, field or metric. None if never seen."""

@@ -143,6 +143,13 @@ def _widen(filter_a: str, filter_b: str) -> str:
     return "/".join(levels)
 
 
+def tree_of(filters: Iterable[str]) -> FilterTree[str]:
+    tree: FilterTree[str] = FilterTree()
+    for topic_filter in set(filters):
+        tree.add(topic_filter, topic_filter)
+    return tree
+
+
 def disjoint(filters: Iterable[str]) -> list[str]:
     """Filters that cover these and share no topic, since a broker may send one copy for each match."""
     unique = dict.fromkeys(filters)

@@ -38,6 +38,12 @@ class AlarmMemory:
         self._unsaved: list[_Change] = []
         self._lines = 0
 
+    def keep_for(self, tags: Iterable[str]) -> None:
+        """From now on, remember the alarms of these tags and of no others."""
+        self._tags = list(tags)
+        if self._known is not None:
+            self._known = {tag: self._known.get(tag, {}) for tag in self._tags}
+
     def of(self, tag: str) -> Mapping[str, KnownAlarm]:
         return self._all()[tag]
 

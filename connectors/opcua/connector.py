@@ -16,6 +16,7 @@ from connectors.contract import (
     Request,
     Sample,
     Sink,
+    TagChange,
     Target,
     Unsuitable,
 )
@@ -38,15 +39,22 @@ class OpcUaSource:
     """Holds the session while `run` runs, feeds the tags from it and watches over it."""
 
     def __init__(
-        self, settings: OpcUaConnection, points: Sequence[Point], methods: Sequence[str], keystore: Keystore
+        self,
+        settings: OpcUaConnection,
+        tags: Mapping[str, OpcUaTag],
+        methods: Sequence[str],
+        keystore: Keystore,
     ) -> None:
+        self.tags = dict(tags)
+        self.points = {name: point_for(name, tag) for name, tag in tags.items()}
+        """Both are changed in place, since the connector's other sides hold them."""
         self.last_subscribed: Resolver | None = None
         """The latest session that came up, which may have ended since."""
         self._settings = settings
-        self._points = points
         self._methods = methods
         self._keystore = keystore
-        self._event_points = {memory_key(settings.url, p): p for p in points if p.settings.events}
+        self._event_points = self._events_by_key()
+        self._feeds: list[Feed] = []
         self._alarms = AlarmMemory(keystore.folder / "alarms.jsonl", self._event_points)
         self._is_up = False
 
@@ -68,6 +76,23 @@ class OpcUaSource:
             if known.event["active"] and not known.is_branch
         ]
 
+    def can_retag(self, change: TagChange) -> bool:
+        """Not if the session would need its first subscription, which the server may have no room for."""
+        return any(map(self._is_subscribed, self.tags.values())) or not any(
+            map(self._is_subscribed, change.entries.values())
+        )
+
+    def retag(self, change: TagChange) -> None:
+        for name in change.leaving:
+            del self.tags[name], self.points[name]
+        for name, tag in change.entries.items():
+            if name in change.coming:
+                self.tags[name], self.points[name] = tag, point_for(name, tag)
+        self._event_points = self._events_by_key()
+        self._alarms.keep_for(self._event_points)
+        for feed in self._feeds:
+            feed.retag(self._points(subscribed=isinstance(feed, SubscribingFeed)))
+
     async def run(self, sink: Sink) -> None:
         problems, task = Problems(sink), asyncio.current_task()
         assert task
@@ -78,7 +103,8 @@ class OpcUaSource:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(session.renew_channel())
                     await resolver.recall(list(self._methods))
-                    for feed in (feeds := self._feeds(resolver, sink, problems)):
+                    self._feeds = feeds = self._new_feeds(resolver, sink, problems)
+                    for feed in feeds:
                         await feed.start()
                         tasks.create_task(feed.run())
                     tasks.create_task(self._watch_methods(resolver, problems))
@@ -89,19 +115,26 @@ class OpcUaSource:
             except* ConnectorError as failures:
                 failure = failures.exceptions[0]
             finally:
-                self._is_up = False
+                self._is_up, self._feeds = False, []
                 problems.clear()
         # A task group that is cancelled as one of its tasks fails reports only the failure.
         raise asyncio.CancelledError if task.cancelling() > cancellations else failure
 
-    def _feeds(self, resolver: Resolver, sink: Sink, problems: Problems) -> list[Feed]:
-        period = self._settings.polling
+    def _is_subscribed(self, tag: OpcUaTag) -> bool:
+        return tag.events or not self._settings.polling
+
+    def _points(self, subscribed: bool) -> list[Point]:
+        return [point for point in self.points.values() if self._is_subscribed(point.settings) == subscribed]
+
+    def _events_by_key(self) -> dict[str, Point]:
+        return {memory_key(self._settings.url, p): p for p in self.points.values() if p.settings.events}
+
+    def _new_feeds(self, resolver: Resolver, sink: Sink, problems: Problems) -> list[Feed]:
         feeds: list[Feed] = []
-        if watched := [point for point in self._points if point.settings.events or not period]:
+        if watched := self._points(subscribed=True):
             feeds.append(SubscribingFeed(resolver, watched, sink, problems, self._alarms))
-        if period:
-            polled = [point for point in self._points if not point.settings.events]
-            feeds.append(PollingFeed(resolver, polled, sink, problems, period))
+        if period := self._settings.polling:
+            feeds.append(PollingFeed(resolver, self._points(subscribed=False), sink, problems, period))
         return feeds
 
     async def _watch_methods(self, resolver: Resolver, problems: Problems) -> None:
@@ -135,6 +168,8 @@ class OpcUaReader:
         self._points = points
 
     async def read(self, tags: Sequence[str]) -> list[Sample]:
+        if gone := next((name for name in tags if name not in self._points), None):
+            raise LinkDown(f"a reload has taken {gone} off this connection")
         resolver, points = self._source.resolver, [self._points[name] for name in tags]
         model, addresses = resolver.model, [point.settings.address for point in points]
         resolutions = dict(zip(points, await resolver.recall(addresses), strict=True))
@@ -164,7 +199,9 @@ class OpcUaCommands:
         self._tags = tags
 
     async def target(self, tag: str) -> Target:
-        return await resolve_variable(await self._running(), self._tags[tag])
+        if (settings := self._tags.get(tag)) is None:
+            raise Unsuitable(f"a reload has taken {tag} off this connection")
+        return await resolve_variable(await self._running(), settings)
 
     async def request(self, address: str, payload: Json) -> Request:
         return await resolve_call(await self._running(), address, payload)
@@ -199,19 +236,19 @@ def build_connector(
     name: str, settings: OpcUaConnection, tags: Mapping[str, OpcUaTag], data_dir: Path
 ) -> Connector:
     keystore = Keystore(data_dir, name)
-    points = {name: point_for(name, tag) for name, tag in tags.items()}
     methods: list[str] = []
 
     def expect_methods(addresses: Sequence[str]) -> None:
         methods[:] = addresses
 
-    source = OpcUaSource(settings, list(points.values()), methods, keystore)
+    source = OpcUaSource(settings, tags, methods, keystore)
     return Connector(
         source,
-        OpcUaCommands(source, tags),
-        OpcUaInspector(settings, tags, methods, keystore),
-        OpcUaReader(source, points),
-        locator=OpcUaLocator(source, tags),
+        OpcUaCommands(source, source.tags),
+        OpcUaInspector(settings, source.tags, methods, keystore),
+        OpcUaReader(source, source.points),
+        locator=OpcUaLocator(source, source.tags),
         expect_methods=expect_methods,
         standing_alarms=source.standing_alarms,
+        retagging=source,
     )

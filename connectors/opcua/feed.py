@@ -47,6 +47,7 @@ class Feed(ABC):
         self._settings = resolver.model.session.settings
         self._sink = sink
         self._problems = problems
+        self._wanted = set(points)
         self._fed: dict[Point, ua.NodeId] = {}
         self._missing = list(points)
         self._paused: list[Point] = []
@@ -66,12 +67,21 @@ class Feed(ABC):
             if self._missing and time.monotonic() >= self._retry_at:
                 await self._retry()
 
+    def retag(self, points: Sequence[Point]) -> None:
+        """Feed these from now on. Those that it has already carry on, and the rest start after a step."""
+        before, self._wanted = self._wanted, set(points)
+        for point in before - self._wanted:
+            self._forget(point)
+        self._paused = [point for point in self._paused if point in self._wanted]
+        self._missing = [point for point in self._missing if point in self._wanted]
+        self._missing += (point for point in points if point not in before)
+        self._retry_at = 0.0
+
     def follow_cpu(self) -> None:
         """Make the program's tags bad while its CPU is not in RUN, and start them afresh once it is."""
         if cause := self._model.standstill:
-            frozen = [
-                point for point, node in self._fed.items() if self._model.is_frozen(point.settings, node)
-            ]
+            fed = (each for each in self._fed.items() if each[0] in self._wanted)
+            frozen = [point for point, node in fed if self._model.is_frozen(point.settings, node)]
             for point in frozen:
                 self._drop(point)
             self._paused += frozen
@@ -90,6 +100,14 @@ class Feed(ABC):
     def _drop(self, point: Point) -> None:
         """Stop feeding a tag, at once."""
         del self._fed[point]
+
+    def _forget(self, point: Point) -> None:
+        """Let go of a tag that has left the config."""
+        if point in self._fed:
+            self._drop(point)
+        self._unheard.discard(point)
+        self._announced.pop(point, None)
+        self._problems.report(point.tag.name, None)
 
     async def _retry(self) -> None:
         points, self._missing = self._missing, []
@@ -114,7 +132,9 @@ class Feed(ABC):
             self._problems.report(point.tag.name, None)
         with suppress(ServiceFault):  # Values matter more than their units, and some logins may not browse.
             await describe(self._model, added)
-        self._set_aside(failures)
+        self._set_aside([failure for failure in failures if failure[0] in self._wanted])
+        for point in set(points) - self._wanted:  # A reload came meanwhile.
+            self._forget(point)
         self.follow_cpu()
 
     def _set_aside(self, failures: Sequence[tuple[Point, str]]) -> None:

@@ -55,8 +55,8 @@ class SubscribingFeed(Feed):
         super().__init__(resolver, points, sink, problems)
         self._subscriptions = Subscriptions(self._model.session)
         self._memory = memory
-        self._handles = {point: handle for handle, point in enumerate(points)}
-        self._watched: list[Point | None] = [None] * len(points)
+        self._handles: dict[Point, int] = {}
+        self._watched: list[Point | None] = []
         """By handle, the tag of each item that has only one."""
         self._shared: dict[int, _SharedItem] = {}
         """By handle, the other items."""
@@ -76,6 +76,9 @@ class SubscribingFeed(Feed):
         await self._refresh_alarms()
 
     def _request(self, point: Point, node: ua.NodeId) -> ua.MonitoredItemCreateRequest:
+        if point not in self._handles:
+            self._handles[point] = len(self._watched)
+            self._watched.append(None)
         tag, connection, handle = point.settings, self._settings, self._handles[point]
         if tag.events:
             return events.event_request(node, handle)
@@ -128,6 +131,15 @@ class SubscribingFeed(Feed):
                 return
             del self._shared[handle]
         self._dropped.append(item)
+
+    def _forget(self, point: Point) -> None:
+        was_fed = point in self._fed
+        super()._forget(point)
+        if was_fed:  # Any other may be in the middle of being added.
+            self._handles.pop(point, None)
+        self._trackers.pop(point, None)
+        self._slowed.pop(point.tag.name, None)
+        self._report_revisions()
 
     async def _delete_dropped(self) -> None:
         if self._dropped:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from connectors.broker import BrokerSettings
-from connectors.contract import Connector, Json
+from connectors.contract import Connector, Json, TagChange
 from connectors.settings import TagSettings
 from gateway.config.model import Config
 from gateway.core.timers import Timers
@@ -29,10 +29,11 @@ def connect_for_real(config: Config, name: str, tags: Mapping[str, TagSettings])
 
 @dataclass(frozen=True)
 class Plan:
-    """The links that a config calls for. Those it has not changed are the ones already running."""
+    """The links that a config calls for. One that is running stays, if only its tags differ."""
 
     links: dict[str, Link]
     outboxes: dict[str, Outbox]
+    changes: dict[Link, TagChange]
 
 
 class Connections:
@@ -64,11 +65,16 @@ class Connections:
         tags: defaultdict[str, dict[str, TagSettings]] = defaultdict(dict)
         for entry, tag in config.tags.items():
             tags[tag.connection][entry] = tag
-        plan = Plan({}, {})
+        plan = Plan({}, {}, {})
         for name, settings in config.connections.items():
             link = self.links.get(name)
-            if link is None or link.settings != settings or link.tags != tags[name]:
+            if link is None or link.settings != settings:
                 link = self._new_link(config, name, tags[name])
+            elif link.tags != tags[name]:
+                if change := link.change_to(tags[name]):
+                    plan.changes[link] = change
+                else:
+                    link = self._new_link(config, name, tags[name])
             plan.links[name] = link
             if isinstance(settings, BrokerSettings):
                 plan.outboxes[name] = self.outboxes.get(name) or await self._recover_outbox(name)
@@ -90,6 +96,8 @@ class Connections:
 
     def adopt(self, plan: Plan) -> list[str]:
         """Take up a plan, and return the connections whose link has gone. New ones wait for `open`."""
+        for link, change in plan.changes.items():
+            link.retag(change)
         new = [name for name, link in plan.links.items() if link is not self.links.get(name)]
         for name in plan.outboxes.keys() & new:
             link = plan.links[name]

@@ -7,7 +7,7 @@ from functools import partial
 
 import structlog
 
-from connectors.contract import Batch, Connector, ConnectorError, Json, Tag
+from connectors.contract import Batch, Connector, ConnectorError, Json, Tag, TagChange
 from connectors.settings import ConnectionSettings, TagSettings
 from gateway.core.clock import Clock, Instant, iso
 from gateway.core.drops import Drops
@@ -57,7 +57,7 @@ class Link:
         self._downtime = 0.0
         self.problems: dict[str, str] = {}
         self._is_open = True
-        self._has_delivered = False
+        self._has_news = False
         self._pacer = AckPacer(commits.hurry)
 
     async def run(self) -> None:
@@ -77,6 +77,25 @@ class Link:
             self._went_down(cause)
             await asyncio.sleep(delay * random.uniform(0.8, 1))
             delay = min(2 * delay, LONGEST_RETRY)
+
+    def change_to(self, tags: Mapping[str, TagSettings]) -> TagChange | None:
+        """How it would take up these tags while it runs. None if it cannot."""
+        kept = {entry for entry, tag in tags.items() if self.tags.get(entry) == tag}
+        change = TagChange(tags, frozenset(self.tags.keys() - kept), frozenset(tags.keys() - kept))
+        if self.gate and not change.leaving.isdisjoint(self.gate.signs.entries.values()):
+            return None
+        retagging = self.connector.retagging
+        return change if retagging and retagging.can_retag(change) else None
+
+    def retag(self, change: TagChange) -> None:
+        assert self.connector.retagging
+        self.tags = change.entries
+        self.connector.retagging.retag(change)
+        if self.gate:
+            self.gate.cover(self.tags)
+        for entry in change.leaving:
+            self.problem(entry, None)
+        self._has_news = True  # while it is down, the next failed attempt gives the new tags their cause
 
     def close(self) -> None:
         """Take nothing more, and so acknowledge nothing more."""
@@ -103,7 +122,7 @@ class Link:
     def deliver(self, batch: Batch, acknowledge: Callable[[], None] | None = None, messages: int = 0) -> None:
         if not self._is_open:
             return
-        changes, self._has_delivered = self._commits.changes, True
+        changes, self._has_news = self._commits.changes, True
         self._deliver(batch, self._clock.now())
         if acknowledge is None:
             return
@@ -157,8 +176,8 @@ class Link:
             self.is_up, self._since = False, now
         if self.gate:
             self.gate.link_lost()
-        if self._is_open and (self._has_delivered or self._lane.link_faults.get(self.name) != cause):
-            self._has_delivered = False
+        if self._is_open and (self._has_news or self._lane.link_faults.get(self.name) != cause):
+            self._has_news = False
             self._lane.link_down(self.name, cause, now)
         if is_news:
             self._on_change(self)

@@ -38,7 +38,7 @@ class LiveGate:
     ) -> None:
         self.signs = signs
         self.last_objection: str | None = None
-        self._gated = {entry: tag for entry, tag in tags.items() if not tag.carries_events}
+        self.cover(tags)
         self._table = table
         self._lane = lane
         self._timers = timers
@@ -49,6 +49,10 @@ class LiveGate:
         """What the tags have been marked bad with."""
         self._held: dict[TagState, tuple[Sample, Instant]] = {}
         self._patient_until = math.inf
+
+    def cover(self, tags: Mapping[str, TagSettings]) -> None:
+        """Take these as the connection's tags."""
+        self._gated = {entry: tag for entry, tag in tags.items() if not tag.carries_events}
 
     def link_lost(self) -> None:
         """Forget all that was known."""

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import TypeAlias
 
-from connectors.contract import Report, Sample, Sink
+from connectors.contract import Report, Sample, Sink, TagChange
 from connectors.mqtt import topics
 from connectors.mqtt.link import MqttMessage
 from connectors.mqtt.payloads import Decoder, Dropped
@@ -78,22 +78,42 @@ class NodeTracker:
         self._send: Callable[[Report], bool] | None = None
         self._sink: Sink
         self._nodes: dict[SparkplugAddress, _Node] = {}
-        self._wanted: topics.FilterTree[str] = topics.FilterTree()
-        for topic_filter in {tag.topic_filter for tag in directory.entries.values() if tag.is_sparkplug}:
-            self._wanted.add(topic_filter, topic_filter)
-            _, group, _, node, _ = topic_filter.split("/")
-            if "+" not in (group, node):
-                self._nodes[SparkplugAddress(group, node)] = _Node()
+        self._follow_wanted_nodes()
+
+    def _follow_wanted_nodes(self) -> None:
+        filters = {tag.topic_filter for tag in self._directory.entries.values() if tag.is_sparkplug}
+        self._wanted = topics.tree_of(filters)
+        known, self._nodes = self._nodes, {}
+        for _, group, _, name, _ in (topic_filter.split("/") for topic_filter in filters):
+            if "+" not in (group, name):
+                edge = SparkplugAddress(group, name)
+                self._nodes[edge] = known.pop(edge, _Node())
         self._named_nodes = len(self._nodes)
+        for edge, node in known.items():
+            if self._wanted.overlapping(edge.command_topic):
+                self._nodes[edge] = node
+            else:
+                node.cancel_request()
+                node.take_births()
+
+    def retag(self, change: TagChange) -> None:
+        """Give no more samples of the entries that leave. Those that come wait for the next birth."""
+        births = (birth for node in self._nodes.values() for birth in (node.former | node.births).values())
+        for metric in (metric for birth in births for metric in birth.metrics.values()):
+            metric.tags = [each for each in metric.tags if each[0].entry not in change.leaving]
+        self._follow_wanted_nodes()
 
     def start(self, sink: Sink) -> None:
         self._sink = sink
 
-    def request_births(self, send: Callable[[Report], bool]) -> None:
-        """Ask every known node for its births. Nodes report only changes, so a steady value needs one."""
+    def request_births(
+        self, send: Callable[[Report], bool], under: topics.FilterTree[str] | None = None
+    ) -> None:
+        """Ask the known nodes, or those under some filters, for births: a steady value needs one."""
         self._send = send
         for address, node in self._nodes.items():
-            self._request_birth(address, node)
+            if under is None or under.overlapping(address.command_topic):
+                self._request_birth(address, node)
 
     def stop(self) -> list[Birth]:
         """Forget every birth, since aliases may change while the link is down, and return them."""
