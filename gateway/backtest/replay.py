@@ -1,23 +1,21 @@
-"""Feeding an export to a rehearsal, and noting what comes of it."""
+"""Feeds an export or the gateway's history to a rehearsal, and notes what comes of it."""
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from pathlib import Path
 
-from gateway.backtest.export.cells import TagCells
-from gateway.backtest.export.options import ReadingOptions
-from gateway.backtest.export.reader import Export, Moment, OutOfOrder
+from connectors.contract import Tag
 from gateway.backtest.models import Calling, Estimating, Spending
 from gateway.backtest.record import Record, unknown_answers
 from gateway.backtest.rehearsal import rehearsal
 from gateway.backtest.result import Result
 from gateway.backtest.shadow import in_shadow
+from gateway.backtest.source import Moment, OutOfOrder, Progress, Source
 from gateway.backtest.stand_in_plant import StandInPlant
-from gateway.backtest.summing_up import Ending
+from gateway.backtest.summing_up import Tally
 from gateway.backtest.tag_maker import TagMaker
 from gateway.backtest.trends import Trends
 from gateway.backtest.virtual_loop import VirtualLoop
@@ -37,42 +35,36 @@ class Cap:
 
 @dataclass(frozen=True)
 class Backtest:
-    path: Path
-    options: ReadingOptions = field(default_factory=ReadingOptions)
+    source: Source
     cap: Cap | None = None
     """With one, the model is really called."""
     reply_tokens: int = 500
     keeps_firings: bool = False
     keeps_trends: bool = False
-    on_progress: Callable[[int], None] = lambda position: None
+    on_progress: Callable[[float], None] = lambda share: None
 
     def run(self, config: Config) -> Result:
-        """Replay the file under a config. Raises Unreadable, and with a cap SecretUnavailable."""
+        """Replay the source under a config. Raises Unreadable, and with a cap SecretUnavailable."""
         config = in_shadow(config)
-        try:
-            return self._attempt(config, unordered_at=None)
-        except OutOfOrder as disorder:
-            line = disorder.line
-        return self._attempt(config, line)
+        with suppress(OutOfOrder):
+            return self._attempt(config)
+        return self._attempt(config)
 
-    def _attempt(self, config: Config, unordered_at: int | None) -> Result:
+    def _attempt(self, config: Config) -> Result:
         if self.cap is None:
-            return self._replay(config, unordered_at, Estimating(self.reply_tokens))
-        # No money is spent on a file that turns out to be unreadable, or has to be started again.
-        export = Export(self.path, TagMaker(config), self.options, self.on_progress)
-        for _ in export.moments(sort=unordered_at is not None):
+            return self._replay(config, Estimating(self.reply_tokens))
+        # No money is spent on a source that turns out to be unreadable, or has to be started again.
+        for _ in self.source.moments(TagMaker(config), Progress(self.on_progress)):
             pass
         with Calling(self.cap.usd, self.cap.tokens) as spending:
-            return self._replay(config, unordered_at, spending)
+            return self._replay(config, spending)
 
-    def _replay(self, config: Config, unordered_at: int | None, spending: Spending) -> Result:
-        maker = TagMaker(config)
-        export = Export(self.path, maker, self.options, self.on_progress)
-        record = Record(
-            self.keeps_firings, export.labels is not None, Trends() if self.keeps_trends else None
-        )
+    def _replay(self, config: Config, spending: Spending) -> Result:
+        maker, source, progress = TagMaker(config), self.source, Progress(self.on_progress)
 
         async def rehearse(moments: Iterable[Moment]) -> Result:
+            trends = Trends() if self.keeps_trends else None
+            record = Record(self.keeps_firings, source.labels is not None, trends)
             async with rehearsal(config, loop, StandInPlant(config, maker, loop), spending.open) as gateway:
                 with ExitStack() as taps:
                     if record.wants_firings:
@@ -80,28 +72,31 @@ class Backtest:
                             taps.enter_context(gateway.tap(name, TRIGGER, partial(record.fired, name)))
                     gateway.writes.on_change.append(record.proposed)
                     _end_at_unknown_answers(gateway, config, spending.is_estimate)
-                    unheard: set[str] = set()
-                    export.watch_tags(partial(_take_tag, gateway, unheard, spending.is_estimate))
-                    end, count = await _feed(moments, loop, gateway, record.trends, unheard)
-                return Ending(
-                    config, gateway, export, record, spending, loop.origin, end, count, unordered_at
+                    end, count = await _feed(
+                        moments, progress.new_tags, loop, gateway, trends, spending.is_estimate
+                    )
+                return Tally(
+                    config, gateway, source, source.report(), record, spending, loop.origin, end, count
                 ).result()
 
-        with closing(export.moments(sort=unordered_at is not None)) as moments:
+        with closing(source.moments(maker, progress)) as moments:
             if (first := next(moments, None)) is None:
-                raise Unreadable(
-                    "has no row with a time below its header; name the right column with --time-column",
-                    export.layout.header_line,
-                )
+                raise Unreadable("has no row with a time; name the right column with --time-column")
             loop = VirtualLoop(origin=first[0])
             return loop.run(rehearse(chain([first], moments)))
 
 
 async def _feed(
-    moments: Iterable[Moment], loop: VirtualLoop, gateway: Gateway, trends: Trends | None, unheard: set[str]
+    moments: Iterable[Moment],
+    new_tags: list[Tag],
+    loop: VirtualLoop,
+    gateway: Gateway,
+    trends: Trends | None,
+    is_estimate: bool,
 ) -> tuple[float, int]:
     """Returns the last time and the count of samples. It enters the loop only when something is due."""
     time, origin, count = loop.origin, loop.origin, 0
+    unheard: set[str] = set()
     deliver: Deliver = gateway.lane.deliver
     for link in gateway.connections.links.values():
         if link.gate:
@@ -112,13 +107,18 @@ async def _feed(
             await loop.advance_to(steady)
         elif steady > loop.steady:
             loop.steady = steady
+        if new_tags:
+            for tag in new_tags:
+                _take_tag(gateway, unheard, is_estimate, tag)
+            new_tags.clear()
         if unheard:
             for sample in samples:
                 if sample.tag.name in unheard and sample.quality != "bad":
                     unheard.remove(sample.tag.name)
                     sample.initial = True
         count += (together := len(samples))
-        deliver([samples] if together > 1 else samples, Instant(time, steady))
+        is_alone = together == 1 and not samples[0].historical
+        deliver(samples if is_alone else [samples], Instant(time, steady))
         if trends:
             trends.add(samples)
     await loop.advance_to(time - origin)
@@ -132,16 +132,16 @@ def _end_at_unknown_answers(gateway: Gateway, config: Config, is_estimate: bool)
             step.routes, step.on_error = dict.fromkeys(step.routes, ()), ()
 
 
-def _take_tag(gateway: Gateway, unheard: set[str], is_estimate: bool, tag_cells: TagCells) -> None:
-    """`unheard` gets the tags whose first row stands for the state found on connecting."""
-    if gateway.config.tags[tag_cells.tag.entry].is_found_on_connecting:
-        unheard.add(tag_cells.tag.name)
+def _take_tag(gateway: Gateway, unheard: set[str], is_estimate: bool, tag: Tag) -> None:
+    """`unheard` gets the tags whose first value stands for the state found on connecting."""
+    if gateway.config.tags[tag.entry].is_found_on_connecting:
+        unheard.add(tag.name)
     if is_estimate:
-        _forgo_history(gateway, tag_cells)
+        _forgo_history(gateway, tag)
 
 
-def _forgo_history(gateway: Gateway, tag_cells: TagCells) -> None:
+def _forgo_history(gateway: Gateway, tag: Tag) -> None:
     """Only a model reads it, and at a sample a second or slower it would cost more than all the rest."""
-    state = gateway.tags.state_of(tag_cells.tag, gateway.clock.now())
+    state = gateway.tags.state_of(tag, gateway.clock.now())
     if gateway.tags.max_age(state) is None:
         state.history_due = math.inf

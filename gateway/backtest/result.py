@@ -3,14 +3,19 @@
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 from itertools import repeat
+from typing import Literal
 
 import msgspec
 
 from connectors.contract import Json
 from gateway.backtest.scoring import LabelledFault
 from gateway.backtest.trends import Trends
+
+
+def in_zone(time: float, zone: tzinfo | None) -> datetime:
+    return datetime.fromtimestamp(time, UTC).astimezone(zone)
 
 
 class _JsonStruct(msgspec.Struct, rename="camel"):
@@ -76,8 +81,38 @@ class BadCells(_JsonStruct):
     first_text: str
 
 
+class Reading(_JsonStruct):
+    """How an export was read. Columns are named as the options name them."""
+
+    shape: Literal["wide", "long"]
+    header_line: int | None
+    separator: str
+    time: list[str]
+    tag: str | None
+    value: list[str]
+    quality: list[str]
+    good_quality: list[str]
+    timezone: str | None
+    """That of the times which name none: `local` for the machine's. None if all name one."""
+    date_order: str | None
+    decimal: str | None
+
+
+class HistoryCoverage(_JsonStruct):
+    """What was asked of history, and which of the config's tags it could not give as they were."""
+
+    asked_from: datetime
+    asked_to: datetime
+    lacking: list[str]
+    rollups_only: list[str]
+    rescaled: list[str]
+
+
 class Summary(_JsonStruct):
     file: str
+    reading: Reading | None
+    """None in a replay of history, as `history` is for an export."""
+    history: HistoryCoverage | None
     start: datetime
     end: datetime
     samples: int
@@ -102,9 +137,10 @@ class Result:
     """By pipeline. Empty unless they were asked for."""
     faults: Sequence[LabelledFault]
     trends: Trends | None
-    zone: tzinfo
+    zone: tzinfo | None
+    """None is the machine's."""
 
     def firings(self) -> Iterator[dict[str, Json]]:
         streams = [zip(times, repeat(pipeline)) for pipeline, times in self.firing_times.items()]
         for time, pipeline in heapq.merge(*streams):
-            yield {"pipeline": pipeline, "time": datetime.fromtimestamp(time, self.zone)}
+            yield {"pipeline": pipeline, "time": in_zone(time, self.zone)}

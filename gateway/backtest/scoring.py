@@ -50,6 +50,10 @@ class Labels:
         self._healthy_rows = math.inf
         self._position = -math.inf
 
+    @property
+    def has_rows(self) -> bool:
+        return self._position > -math.inf
+
     def add(self, position: float, is_fault: bool) -> None:
         """Take a row's label. Rows come in order, and those at one position count as one."""
         if is_fault:

@@ -1,15 +1,13 @@
-"""From the gateway's own counters at the end of a backtest to its result."""
+"""Makes a backtest's result from the gateway's own counters."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 from gateway.agent.budgets import DAY
-from gateway.backtest.export.reader import Export
 from gateway.backtest.models import NOT_ASKED, CallTotals, Spending
 from gateway.backtest.record import Record, unknown_answers
 from gateway.backtest.result import (
-    BadCells,
     Cost,
     NodeResult,
     PipelineResult,
@@ -17,8 +15,10 @@ from gateway.backtest.result import (
     Result,
     ScoreResult,
     Summary,
+    in_zone,
 )
 from gateway.backtest.scoring import score
+from gateway.backtest.source import Source, SourceReport
 from gateway.config.graph import Graph
 from gateway.config.model import Config
 from gateway.config.problems import counted
@@ -29,34 +29,35 @@ from gateway.triggers.tagged import some_of
 
 
 @dataclass(frozen=True)
-class Ending:
+class Tally:
+    """All that a finished replay has counted."""
+
     config: Config
     gateway: Gateway
-    export: Export
+    source: Source
+    report: SourceReport
     record: Record
     spending: Spending
     start: float
     end: float
     samples: int
-    unordered_at: int | None
-    """The first line that was out of order."""
 
     def result(self) -> Result:
-        export, record = self.export, self.record
-        all_cells = list(export.every_tag())
-        bad = [BadCells(c.tag.name, c.bad_cells, *c.first_bad) for c in all_cells if c.first_bad]
+        report, record = self.report, self.record
         aged = self.gateway.lane.tally() - self.samples
         summary = Summary(
-            file=str(export.path),
+            file=self.source.name,
+            reading=report.reading,
+            history=report.history,
             start=self._time(self.start),
             end=self._time(self.end),
             samples=self.samples,
-            tags=len({tag_cells.tag for tag_cells in all_cells}),
-            unused_columns=export.unused,
-            bad_cells=sum(cells.count for cells in bad),
-            bad_cells_by_tag=sorted(bad, key=lambda cells: -cells.count),
-            skipped_rows=export.skipped_rows,
-            sorted=self.unordered_at is not None,
+            tags=len(report.tags),
+            unused_columns=report.unused,
+            bad_cells=sum(cells.count for cells in report.bad_cells),
+            bad_cells_by_tag=sorted(report.bad_cells, key=lambda cells: -cells.count),
+            skipped_rows=report.skipped_rows,
+            sorted=report.is_sorted,
             pipelines=[self._pipeline(pipeline) for pipeline in self.gateway.live.values()],
             model=self._cost(self.spending.total),
             writes=dict(record.write_states),
@@ -72,13 +73,18 @@ class Ending:
                 )
                 for w in record.proposals
             ],
-            notes=[*self._notes_on_file(aged), *self._notes_on_pipelines(), *self._notes_on_spending()],
+            notes=[
+                *report.notes,
+                *self._notes_on_tags(aged),
+                *self._notes_on_pipelines(),
+                *self._notes_on_spending(),
+            ],
         )
-        faults = export.labels.faults if export.labels else []
-        return Result(summary, record.firings, faults, record.trends, export.options.timezone)
+        faults = self.source.labels.faults if self.source.labels else []
+        return Result(summary, record.firings, faults, record.trends, report.zone)
 
     def _time(self, wall: float) -> datetime:
-        return datetime.fromtimestamp(wall, self.export.options.timezone)
+        return in_zone(wall, self.report.zone)
 
     def _per_day(self, amount: float | None) -> float | None:
         return None if amount is None or self.end == self.start else amount * DAY / (self.end - self.start)
@@ -111,40 +117,26 @@ class Ending:
         return PipelineResult(name, firings, self._per_day(firings), runs, nodes, self._score(pipeline))
 
     def _score(self, pipeline: Pipeline) -> ScoreResult | None:
-        if self.export.labels is None or not pipeline.settings.trigger.selectors():
+        if self.source.labels is None or not pipeline.settings.trigger.selectors():
             return None
-        faults = self.export.labels.faults
+        faults = self.source.labels.faults
         scored = score(self.record.alarms[pipeline.name], faults)
         delays = [round(delay, 3) for delay in scored.delays]
         return ScoreResult(len(faults), scored.caught, scored.missed, scored.false, delays)
 
-    def _notes_on_file(self, aged: int) -> Iterator[str]:
-        export, all_cells = self.export, list(self.export.every_tag())
-        if export.skipped_rows:
-            rows = counted(export.skipped_rows, "row")
-            yield f"Skipped {rows} without a time, first at line {export.first_skipped}."
-        if self.unordered_at:
-            hint = (
-                " If the clocks went back there, give --timezone." if export.options.timezone is UTC else ""
-            )
-            yield f"Line {self.unordered_at} goes back in time, so the rows were sorted.{hint}"
+    def _notes_on_tags(self, aged: int) -> Iterator[str]:
         if aged:
-            yield f"A tag turned bad {counted(aged, 'time')} because no row came within its maxAge."
+            yield f"A tag turned bad {counted(aged, 'time')} because no sample came within its maxAge."
         for link in self.gateway.connections.links.values():
             if link.gate and link.gate.last_objection:
                 yield f"Tags were bad for some or all of the time, since {link.gate.last_objection}."
-        if texts := [tag_cells.tag.name for tag_cells in all_cells if tag_cells.has_text]:
-            yield f"Read as text: {some_of(texts)}."
-        scaled = [tag_cells.tag.name for tag_cells in all_cells if tag_cells.settings.scale]
-        if scaled and export.options.values is None:
-            yield f"Taken as already scaled: {some_of(scaled)}. If they are raw, give --values raw."
-        present = {tag_cells.tag.name for tag_cells in all_cells}
         watched = [pipeline.selection for pipeline in self.gateway.live.values()]
         wanted = (s.tag.name for s in self.gateway.tags if any(s.tag in selection for selection in watched))
-        if calculated := [name for name in export.unused if is_calculated(name, self.config.tags)]:
+        if calculated := [name for name in self.report.unused if is_calculated(name, self.config.tags)]:
             yield f"Calculated afresh, whatever the data has under that name: {some_of(calculated)}."
-        if missing := [name for name in sources_of(wanted, self.config.tags) if name not in present]:
-            yield f"Watched by a trigger, but not in the file: {some_of(missing)}."
+        if missing := [name for name in sources_of(wanted, self.config.tags) if name not in self.report.tags]:
+            where = "history" if self.report.history else "the file"
+            yield f"Watched by a trigger, but not in {where}: {some_of(missing)}."
 
     def _notes_on_pipelines(self) -> Iterator[str]:
         for name, pipeline in self.gateway.live.items():

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from connectors.values import as_text
-from gateway.backtest.result import Cost, PipelineResult, ScoreResult, Summary
+from gateway.backtest.result import Cost, PipelineResult, Reading, ScoreResult, Summary
 from gateway.config.problems import counted
 
 MOST_NAMED = 20
@@ -24,13 +24,36 @@ def about_file(summary: Summary) -> Iterator[str]:
         f"from {summary.start:%Y-%m-%d %H:%M:%S} to {summary.end:%Y-%m-%d %H:%M:%S %Z} ({span})."
     )
     if unused := summary.unused_columns:
-        more = f" and {len(unused) - MOST_NAMED:,} more" if len(unused) > MOST_NAMED else ""
-        yield f"Not used: {', '.join(f'{name:.80}' for name in unused[:MOST_NAMED])}{more}."
+        yield f"Not used: {_named(unused)}."
+    if summary.reading is None:
+        return
+    yield from _about_reading(summary.reading)
     worst = [
         f"{c.tag}: {c.count:,}, first {c.first_text!r} at line {c.first_line}"
         for c in summary.bad_cells_by_tag[:3]
     ]
     yield f"{counted(summary.bad_cells, 'bad cell')}{' (' + '; '.join(worst) + ')' if worst else ''}."
+
+
+def _about_reading(reading: Reading) -> Iterator[str]:
+    shape = "a row for each sample" if reading.shape == "long" else "a column for each tag"
+    good = f" (good is {' or '.join(reading.good_quality)})" if reading.good_quality else ""
+    parts = [
+        f"header at line {reading.header_line}" if reading.header_line else "no header",
+        f"time from {_named(reading.time)}",
+        reading.tag and f"tag from {reading.tag:.200}",
+        f"values from {_named(reading.value)}",
+        f"quality from {_named(reading.quality)}{good}" if reading.quality else None,
+        reading.timezone and f"times without a zone are {reading.timezone}",
+        reading.date_order and f"dates are {reading.date_order}",
+        reading.decimal and f"decimal {reading.decimal}",
+    ]
+    yield f"Read as {shape}: {'; '.join(filter(None, parts))}."
+
+
+def _named(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(f"{name:.80}" for name in names[:MOST_NAMED]) + more
 
 
 def about_pipeline(pipeline: PipelineResult) -> str:

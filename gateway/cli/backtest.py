@@ -2,9 +2,10 @@
 
 import logging
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -26,14 +27,22 @@ from gateway.cli.shared import (
 if TYPE_CHECKING:
     from gateway.backtest.replay import Backtest
     from gateway.backtest.result import Result, Summary
+    from gateway.backtest.source import Source
     from gateway.config.model import Config
 
 _PROPOSALS_SHOWN = 20
 
 
 def backtest(
-    data: Annotated[Path, typer.Argument(metavar="DATA.csv", help="A historian export, wide or long.")],
+    data: Annotated[
+        Path | None, typer.Argument(metavar="[DATA.csv]", help="A historian export, wide or long.")
+    ] = None,
     config: ConfigOption = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="Replay the gateway's own history from 7d ago, or a time."),
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="WHEN", help="Where that ends. Default: now.")] = None,
     as_json: JsonOption = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page of trends.")] = None,
     label: Annotated[
@@ -57,14 +66,26 @@ def backtest(
         int, typer.Option(metavar="N", min=0, help="The length of a reply, for estimates.")
     ] = 500,
     timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="Of times that name none. Default: UTC.")
+        str | None, typer.Option(metavar="ZONE", help="Of times that name none. Default: this machine's.")
     ] = None,
     date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="Settles 01/02/03.")] = None,
     time_format: Annotated[
         str | None, typer.Option(metavar="FORMAT", help="s, ms, us, ns, excel, or a pattern with %.")
     ] = None,
     time_column: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Its heading, or DATE+TIME for two.")
+        list[str] | None, typer.Option(metavar="COLUMN", help="Its heading or number, or DATE+TIME for two.")
+    ] = None,
+    tag_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Where a row names its tag, or '{room}.{field}'.")
+    ] = None,
+    value_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Where such a row has its value.")
+    ] = None,
+    quality_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Where the quality is.")
+    ] = None,
+    ignore_column: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A column that does not matter.")
     ] = None,
     decimal: Annotated[Literal["point", "comma"] | None, typer.Option(help="Settles 1,234.")] = None,
     values: Annotated[
@@ -77,9 +98,15 @@ def backtest(
 ) -> None:
     """Replay plant history. Says how often each pipeline would fire, and what it would cost and write."""
     from gateway.backtest.export.options import ReadingOptions
+    from gateway.backtest.export_source import ExportSource
     from gateway.backtest.replay import Backtest, Cap
     from gateway.cli.logs import configure_logging
 
+    if bool(data) == bool(since) or (until and not since):
+        fail(
+            "give either an export, or --since 7d (and perhaps --until) for the gateway's own history",
+            WRONG_USAGE,
+        )
     if sweep and (with_model or report):
         fail("--sweep goes with neither --with-model nor --report; choose a value first", WRONG_USAGE)
     if not max_usd >= 0:
@@ -91,7 +118,11 @@ def backtest(
         date_order=date_order,
         time_format=time_format,
         timezone=_zone(timezone),
-        time_column=time_column,
+        time_columns=tuple(time_column or ()),
+        tag_column=tag_column,
+        value_column=value_column,
+        quality_column=quality_column,
+        ignored_columns=tuple(ignore_column or ()),
         decimal=decimal,
         values=values,
         good_quality=tuple(good_quality or ()),
@@ -100,11 +131,14 @@ def backtest(
         grace_rows=grace,
     )
     cap = Cap(max_usd, max_tokens) if with_model else None
-    plan = Backtest(data, options, cap, reply_tokens, not sweep and (as_json or bool(report)), bool(report))
+    if since and options != ReadingOptions():
+        fail("--label and the options for reading a file do not go with --since", WRONG_USAGE)
     loaded = load_config(config)
+    source = ExportSource(data, options) if data else _history(loaded, since or "", until)
+    plan = Backtest(source, cap, reply_tokens, not sweep and (as_json or bool(report)), bool(report))
     if sweep:
         return _sweep(plan, sweep, config_path(config), as_json)
-    result = _run(plan, loaded, data.name)
+    result = _run(plan, loaded, data.name if data else "history")
     if as_json:
         _print_with_firings(result)
     else:
@@ -112,11 +146,22 @@ def backtest(
     return _write_report(report, result, loaded) if report else None
 
 
-def _zone(name: str | None) -> tzinfo:
+def _history(config: "Config", since: str, until: str | None) -> "Source":
+    from gateway.backtest.history_source import HistorySource
+    from gateway.core.failure import Failure
+    from gateway.core.spans import read_span
+
+    try:
+        return HistorySource(config.data_dir, read_span(since, until, time.time(), is_local=True))
+    except Failure as failure:
+        fail(str(failure), WRONG_USAGE)
+
+
+def _zone(name: str | None) -> tzinfo | None:
     from zoneinfo import ZoneInfo
 
     try:
-        return ZoneInfo(name) if name else UTC
+        return ZoneInfo(name) if name else None
     except (KeyError, ValueError, OSError):
         fail(f"--timezone takes a name such as Europe/Berlin or America/Chicago, not {name}", WRONG_USAGE)
 
@@ -132,27 +177,27 @@ def _encoding(name: str) -> str:
 def _run(plan: "Backtest", config: "Config", title: str) -> "Result":
     from dataclasses import replace
 
-    from gateway.config.problems import FileLine, Unreadable
+    from gateway.config.problems import Unreadable
 
     try:
-        with _progress_bar(plan.path, title) as on_progress:
+        with _progress_bar(title) as on_progress:
             return replace(plan, on_progress=on_progress).run(config)
     except Unreadable as error:
-        fail(f"{FileLine(plan.path, error.line)}: {error}", WRONG_USAGE)
+        fail(f"{plan.source.name}{f':{error.line}' if error.line else ''}: {error}", WRONG_USAGE)
 
 
 @contextmanager
-def _progress_bar(path: Path, title: str) -> Iterator[Callable[[int], None]]:
-    if not (sys.stderr.isatty() and path.is_file()):
-        yield lambda position: None
+def _progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    if not sys.stderr.isatty():
+        yield lambda share: None
         return
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as progress:
-        task = progress.add_task(escape(printable(title)), total=path.stat().st_size)
-        yield lambda position: progress.update(task, completed=position, refresh=True)
+        task = progress.add_task(escape(printable(title)), total=1)
+        yield lambda share: progress.update(task, completed=share, refresh=True)
 
 
 def _sweep(plan: "Backtest", text: str, path: Path, as_json: bool) -> None:

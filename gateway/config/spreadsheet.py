@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 from gateway.config.problems import Unreadable
@@ -13,6 +14,8 @@ from gateway.config.problems import Unreadable
 DecimalMark: TypeAlias = Literal["point", "comma"]
 
 MOST_TITLE_ROWS = 50
+FOR_PEOPLE = re.compile(r"#.*|(?:comment|note|remark)s?", re.IGNORECASE | re.DOTALL)
+"""The headings of columns that say nothing to the gateway. Any other could matter."""
 _DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _UNIT_OR_NONE = re.compile(r"-*|\[.*\]|\(.*\)")
 _NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?", re.ASCII)
@@ -45,6 +48,7 @@ def number_readings(cell: str, unit: str | None = None) -> dict[DecimalMark, str
     return {mark: text.translate(plain) for mark, (form, plain) in spellings if re.fullmatch(form, text)}
 
 
+@lru_cache(maxsize=10_000)
 def is_number(cell: str) -> bool:
     return bool(number_readings(cell))
 
@@ -74,8 +78,8 @@ class Sheet:
             raise ValueError(f"{cell!r:.40} is not a number; write it like -1234.5")
         if len(set(readings.values())) == 1:
             return next(iter(readings.values()))
-        if self.delimiter == "," and "." in cell:
-            return readings["point"]
+        if mark := settled_mark(cell, self.delimiter):
+            return readings[mark]
         whole, decimal = sorted(readings.values(), key=len)
         raise ValueError(f"{cell} could mean two things; write {whole} or {decimal}0")
 
@@ -122,7 +126,7 @@ def cells_of(line: str, delimiter: str) -> list[str]:
     try:
         return [cell.strip() for _, cells in split_rows([line], delimiter, 0) for cell in cells]
     except Unreadable:
-        return []
+        return line.split(delimiter)
 
 
 def split_rows(lines: Iterable[str], delimiter: str, lines_above: int) -> Iterator[tuple[int, list[str]]]:

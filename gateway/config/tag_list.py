@@ -7,7 +7,7 @@ from pathlib import Path
 from connectors.catalog import CONNECTION_TYPES
 from gateway.config.outline import keys_of
 from gateway.config.problems import FileLine, Problem, Unreadable, suggestion
-from gateway.config.spreadsheet import Row, Sheet, lines_of, split_sheet
+from gateway.config.spreadsheet import FOR_PEOPLE, Row, Sheet, lines_of, split_sheet
 from gateway.config.tree import Items, Table, unquoted
 from gateway.tags.calculated.settings import CalculatedSettings, Reset
 
@@ -20,8 +20,6 @@ LIST_OPTIONS = {
 
 _NUMBERS = ("min", "max", "scale", "offset")
 _NOT_IN_ONE_CELL = {"range", "labels", "fields", "commandPayload", "reset"}
-_FOR_PEOPLE = re.compile(r"#.*|(?:comment|note|remark)s?", re.IGNORECASE | re.DOTALL)
-"""The only columns that are skipped. Any other could be a scale or a bit under a heading of its own."""
 _LABEL = re.compile(r"labels?\.(.+)", re.IGNORECASE)
 _OF_SERVERS = {
     **dict.fromkeys(("name", "tag", "tagname"), "name"),
@@ -120,7 +118,7 @@ def _read_header(
         column = f"labels.{label[1]}" if label else known.get(_spelling(heading), "")
         if column and column in columns.values():
             problems.append(Problem(place, (), f"there are two {column} columns; remove one"))
-        elif not (column or "prefix" in options or _FOR_PEOPLE.fullmatch(heading)):
+        elif not (column or "prefix" in options or FOR_PEOPLE.fullmatch(heading)):
             hint = suggestion(heading, set(known.values()), "head it labels.NAME to keep it as a label.")
             message = f"unknown column {heading!r:.80}; {hint} A heading that starts with # is skipped"
             problems.append(Problem(place, (), message))

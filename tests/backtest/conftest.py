@@ -1,9 +1,25 @@
+import time
+
 import pytest
 import typer
 from typer.testing import CliRunner
 
 from gateway.cli import scenarios
 from gateway.cli.backtest import backtest
+
+
+@pytest.fixture(autouse=True)
+def machine_zone():
+    """Sets this process's time zone, which starts as UTC."""
+    with pytest.MonkeyPatch.context() as patch:
+
+        def set_zone(name):
+            patch.setenv("TZ", name)
+            time.tzset()
+
+        set_zone("UTC")
+        yield set_zone
+    time.tzset()
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from gateway.backtest.export import sorting
 from gateway.backtest.export.options import ReadingOptions
-from gateway.backtest.export.reader import Export, OutOfOrder
+from gateway.backtest.export.reader import Export
+from gateway.backtest.source import OutOfOrder, Progress
 from gateway.backtest.tag_maker import TagMaker
 from gateway.config.load import load
 from gateway.config.problems import Unreadable
@@ -40,7 +40,7 @@ def read(config, tmp_path):
     def read(text, sort=False, **options):
         path = tmp_path / "data.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        export = Export(path, TagMaker(config), ReadingOptions(**options))
+        export = Export(path, TagMaker(config), ReadingOptions(**options), Progress())
         moments = list(export.moments(sort))
         export.samples = [sample for _, samples in moments for sample in samples]
         export.times = [iso(time) for time, _ in moments]
@@ -125,7 +125,7 @@ def test_a_later_row_settles_a_date_or_a_decimal_mark(read):
             "2024-03-13T06",
             {"a": 1},
         ),
-        (f"time,ts,a\n5,{T0},1", "--time-column", {"time_column": "ts"}, "2024", {"a": 1}),
+        (f"time,ts,a\n{T1},{T0},1", "--time-column", {"time_columns": ("ts",)}, "2024", {"a": 1}),
         (f"time,a,quality\n{T0},1,0", "--good-quality", {"good_quality": ("0",)}, "2024", {"a": 1}),
         (f"time,ns=2;s=T\n{T0},1805", "--values", {"values": "raw"}, "2024", {"temp": 180.5}),
         (
@@ -156,18 +156,17 @@ def test_what_is_ambiguous_stops_and_names_its_option(read, text, option, settle
     ("text", "line", "cause"),
     [
         (f"time,a\n{T0},1\n{T1},1,5\n", 3, "3 cells and the header has 2"),
-        (f"time;a\n{T0};1,5\n{T1};2.5\n", 3, "decimal point"),
+        (f"time;a\n{T0};1,5\n{T1};2.5\n", 3, "file's decimal comma"),
         ("time,a\n13/02/2024,1\n02/14/2024,1\n", 3, "--date-order"),
         ("time,a\n01.02.2024,1\n01.13.2024,1\n", 3, "--date-order"),
         ("time,a\n2024-02-30 10:00,1\n", 2, "not a date"),
         (f"time,a\n{T0},1\n2024-03-13 14:05:77,1\n", 3, "cannot read"),
         ("time,a\n1.71034E+12,1\n", 2, "rounded"),
         (f'time,a\n{T0},"1\n', 2, "quotes"),
-        (f"time,x,a[3],temp [°F]\n{T0},1,2,3\n", 1, "no column has the name"),
-        (f"time,tag,value\n{T0},x,1\n", 0, "no row has the name"),
+        (f"time,x,a[3],temp [°F]\n{T0},1,2,3\n", 1, "no heading or cell is"),
+        (f"time,tag,value\n{T0},x,1\n", 1, "no heading or cell is"),
         (f"time,a,ns=2;s=A\n{T0},1,2\n", 1, "both a"),
-        (f"time,a,time,b\n{T0},1,{T1},2\n", 1, "time column of its own"),
-        ("", 1, "no header"),
+        ("", 1, "no rows of times"),
     ],
 )
 def test_what_cannot_be_read_names_its_line_and_cause(read, text, line, cause):
@@ -181,7 +180,7 @@ def test_bad_cells_are_bad_samples_and_empty_ones_are_nothing(read):
     export = read("time,a,other\n" + "".join(f"{T0},{cell},0\n" for cell in cells))
     assert [sample.value for sample in export.samples] == [None, 1, *[None] * 7, 2]
     assert all((sample.value is None) == (sample.quality == "bad") for sample in export.samples)
-    [tag_cells] = export.every_tag()
+    [tag_cells] = export.by_name["a"]
     assert (tag_cells.bad_cells, tag_cells.first_bad, export.unused) == (8, (2, "Pt Created"), ["other"])
 
 
@@ -207,8 +206,7 @@ def test_the_hour_that_comes_twice(read, direction):
         read("time,a\n2024-03-31 02:30:00,1\n", timezone=BERLIN)
 
 
-def test_sorting_spills_to_disk_and_keeps_rows_of_one_time_in_order(read, monkeypatch):
-    monkeypatch.setattr(sorting, "CELLS_IN_MEMORY", 64)
+def test_sorting_keeps_rows_of_one_time_in_order(read):
     rows = list(enumerate(random.Random(0).choices(range(1_700_000_000, 1_700_000_050), k=500)))
     text = "time,a\n" + "".join(f"{time},{value}\n" for value, time in rows)
     with pytest.raises(OutOfOrder):

@@ -1,232 +1,215 @@
-"""What each column of an export is."""
+"""Works out what each column of an export is: from what it holds, and from the options.
+
+A heading's own words only settle what the cells leave open. What both leave open is an error.
+"""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterable
+from itertools import islice, pairwise, permutations, product
+from typing import NamedTuple
 
 from connectors.contract import Tag
+from gateway.backtest.export.names import UNIT, TagNames
 from gateway.backtest.export.options import ReadingOptions
-from gateway.backtest.tag_maker import TagMaker
-from gateway.config.problems import Unreadable, closest
-from gateway.config.spreadsheet import Sheet, split_sheet
+from gateway.backtest.export.table import ExportTable
+from gateway.backtest.export.times import stamp_of, time_kind
+from gateway.config.problems import suggestion
+from gateway.config.spreadsheet import is_number
 
-_DATE = {"date", "datum", "day"}
-_CLOCK = {"time", "zeit", "uhrzeit", "timeofday"}
-_STAMP = {"timestamp", "datetime", "dateandtime", "ts", "tstamp", "zeitstempel", "datumzeit", "datumuhrzeit"}
-_STAMP |= {"timestring", "epoch", "unixtime", "eventtime", "sourcetimestamp"}
-_TAG = {"tag", "tagname", "tagpath", "name", "point", "pointname", "item", "itemid", "variable", "varname"}
-_TAG |= {"topic", "address", "nodeid", "signal", "sensor", "metric", "channel", "parameter"}
-_VALUE = {"value", "val", "wert", "varvalue", "tagvalue", "reading"}
-_QUALITY = {"quality", "qualität", "qual", "opcquality", "qualitycode"}
-_STATUS = {"status", "statuscode", "validity"}
-_UNIT = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]$")
-_QUALITY_OF = re.compile(r"(.+?)[ _./:(\[-]+(?:quality|qualität|status|q)[)\]]?", re.IGNORECASE)
-
-
-def _word(heading: str) -> str:
-    return re.sub(r"[ _/&*#-]|utc$|local$", "", _UNIT.sub("", heading).lower())
+EMPTY = ("", "NULL")
+_MILLIS = r"ms(ec)?|milli(s|tm|sec.*)"
+_TIME = r".*(time|zeit|date|datum|stamp|epoch).*|ts?"
+_VALUE = rf"_?(var|tag)? ?(value|val|wert|reading)({UNIT.pattern})?"
+_QUALITY = r"(opc)? ?(quality|qualität|qual) ?(code)?[._ ]?\d*"
+_STATUS = r"status ?(code)?|valid(ity)?"
+_VALUE_OF = re.compile(r"(?i)[ _./:-]+(value\w?|wert)(?= *[(\[]|$)")
+_QUALITY_OF = re.compile(r"(?i)(.+?)[ _./:(\[-]+(?:quality|qualität|status|q)[)\]]?")
+_FIELD = re.compile(r"\{([^{}]+)\}")
+_PATTERN = re.compile(rf"([^{{}}]*{_FIELD.pattern})+[^{{}}]*")
 
 
-@dataclass(frozen=True)
-class Match:
-    tags: list[Tag]
-    by_address: bool = False
-
-
-def _less_unit(heading: str, find: Callable[[str], Match | None]) -> Match | None:
-    """`Temp [°C]` is Temp, unless that is in °F. `Zone[3]` is not Zone."""
-    unit = _UNIT.search(heading)
-    match = find(heading[: unit.start()]) if unit and not unit[1].isdigit() else None
-    return match if unit and match and all(tag.unit in (None, unit[1]) for tag in match.tags) else None
-
-
-class Matcher:
-    """Finds the tags that a heading means: by name, else by address, else by either in another case."""
-
-    def __init__(self, maker: TagMaker) -> None:
-        self._maker = maker
-        self._by_address: defaultdict[str, list[str]] = defaultdict(list)
-        self._folded: defaultdict[str, set[str]] = defaultdict(set)
-        for name, entry in maker.index.fixed.items():
-            address = maker.index.entries[entry].device_name
-            self._by_address[address].append(name)
-            for spelling in (name, address):
-                self._folded[spelling.casefold()].add(spelling)
-
-    def fixed(self, heading: str) -> Match | None:
-        """Match a heading among the tags that the config names itself."""
-        return self._fixed(heading) or _less_unit(heading, self._fixed)
-
-    def any(self, heading: str) -> Match | None:
-        return self.fixed(heading) or _less_unit(heading, self._member) or self._member(heading)
-
-    def _fixed(self, text: str) -> Match | None:
-        alike = self._folded.get(text.casefold(), set())
-        return self._exact(next(iter(alike)) if len(alike) == 1 else text)
-
-    def _member(self, text: str) -> Match | None:
-        member = self._maker.named(text) if text else None
-        return Match([member]) if member else None
-
-    def _exact(self, text: str) -> Match | None:
-        by_address = text not in self._maker.index.fixed
-        names = self._by_address.get(text, []) if by_address else [text]
-        tags = [tag for name in names if (tag := self._maker.named(name))]
-        # Bits of one word share a column. Different parts of one payload cannot.
-        settings = [self._maker.value_settings(tag) for tag in tags]
-        paths = {getattr(each, "path", None) or getattr(each, "value_path", None) for each in settings}
-        return Match(tags, by_address) if len(paths) == 1 else None
-
-
-@dataclass(frozen=True)
-class TagColumn:
+class TagColumn(NamedTuple):
     place: int
-    match: Match
+    tags: list[Tag]
     quality: int | None
 
 
-@dataclass
 class Layout:
-    delimiter: str
-    header_line: int
-    headings: list[str]
-    time: list[int]
-    """One column, or a date and a time of day."""
-    label: int | None = None
-    long: tuple[int, int, int | None] | None = None
-    """The columns of the tag, the value and the quality, in a file with a row for each sample."""
-    wide: list[TagColumn] = field(default_factory=list)
+    """A wide file has `columns`; a long one has `tag`, `values` and perhaps a quality. Raises ValueError."""
 
-    @property
-    def values(self) -> list[int]:
-        return [self.long[1]] if self.long else [column.place for column in self.wide]
+    def __init__(self, table: ExportTable, names: TagNames, options: ReadingOptions) -> None:
+        self._headings, self._names, self._options = table.headings, names, options
+        self.titles = [heading or f"column {place + 1}" for place, heading in enumerate(table.headings)]
+        self.spare = list(range(len(self.titles)))
+        """The columns that have no role, and that no option sets aside."""
+        for name in options.ignored_columns:
+            self._named(name, "--ignore-column")
+        self.label = self._named(options.label, "--label")[0] if options.label in self.titles else None
+        self.values = self._named(options.value_column, "--value-column")
+        self.qualities = self._named(options.quality_column, "--quality-column")[:1]
+        self.sample = list(islice(body := table.body(), table.rows_a_sample))
+        self.times = self._find_times()
+        """Each is one column, or a date, a time of day and perhaps milliseconds."""
+        self.columns: list[TagColumn] = []
+        headed = [place for place in self.spare if self._tags_of(place)]
+        self.tag = self._find_tag(headed)
+        """A pattern for `str.format`, which makes a tag's name of a row's cells."""
+        while not (self.tag or headed) and (later := list(islice(body, table.rows_a_sample))):
+            self.sample = later  # a file in order of tag may come to the config's tags late
+            self.tag = self._find_tag(headed)
+        if self.tag:
+            self._find_value_and_quality(self.tag)
+        elif headed and not self.values:
+            self._find_columns(headed)
+        else:
+            seen = ", ".join(self.titles + (self.sample or [[]])[0])
+            raise ValueError(f"no heading or cell is the name or address of a tag in the config: {seen:.400}")
+        days = {(stamp_of(self.times[0])(row), self.tag.format(*row)) for row in self.sample}
+        is_daily = all(time_kind(day, options) == "day" for day, _ in days)
+        if is_daily and self.spare and len(days) < len(self.sample):
+            raise ValueError("the dates repeat, and no column is a time of day; give --time-column DATE+TIME")
 
-    @property
-    def qualities(self) -> list[int]:
-        places = [self.long[2]] if self.long else [column.quality for column in self.wide]
-        return [place for place in places if place is not None]
+    def listed(self, places: Iterable[int], between: str = "+") -> str:
+        return between.join(self.titles[place] for place in places)[:400]
 
-    @property
-    def unused(self) -> list[str]:
-        used = {*self.time, self.label, *(self.long or ()), *self.values, *self.qualities}
-        return [heading for place, heading in enumerate(self.headings) if heading and place not in used]
+    def time_of(self, place: int) -> tuple[int, ...]:
+        """The time of a column of values: the nearest on its left."""
+        return max((time for time in self.times if time[0] < place), default=self.times[0])
 
+    def mostly(self, place: int, test: Callable[[str], object]) -> bool:
+        cells = list(islice(filter(None, (row[place] for row in self.sample)), 30))
+        return 2 * sum(bool(test(cell)) for cell in cells) >= len(cells) > 0
 
-def find_layout(top: Sequence[str], matcher: Matcher, options: ReadingOptions) -> Layout:
-    """Work out what each column is, from the file's first lines. Raises Unreadable."""
-    sheet = _find_header(top, matcher, options)
-    line, headings = sheet.header
-    try:
-        layout = Layout(sheet.delimiter, line, headings, _time_columns(headings, matcher, options))
-        layout.long = _long_columns(headings, matcher)
-        if options.label and (options.label in headings or not layout.long):
-            layout.label = _named(headings, options.label, "--label")
-        if not layout.long:
-            layout.wide = _wide_columns(layout, matcher)
-    except ValueError as error:
-        raise Unreadable(str(error), line) from None
-    return layout
+    def spelled(self, pattern: str) -> str:
+        """A tag's pattern as --tag-column takes it."""
+        return pattern.format(*(t if _FIELD.fullmatch(pattern) else f"{{{t}}}" for t in self.titles))
 
+    def _named(self, text: str | None, option: str) -> list[int]:
+        """Claim the columns that an option names, by heading or by number, joined with +."""
+        known = {str(place + 1): place for place in range(len(self.titles))}
+        known |= {title: place for place, title in enumerate(self.titles)}
+        names = [text] if text in known else text.split("+") if text else []
+        for name in names:
+            if self.titles.count(name) > 1:
+                raise ValueError(f"{option}: several columns are headed {name}; give the number of one")
+            if name not in known:
+                hint = suggestion(name, self.titles, "give its heading or its number")
+                raise ValueError(f"{option} names no column; {hint}")
+        return self._claim([known[name] for name in names])
 
-def no_match(kind: str, names: Iterable[str]) -> str:
-    return (
-        f"no {kind} has the name or the address of a tag in the config; the file has: {', '.join(names):.400}"
-    )
+    def _claim(self, places: list[int]) -> list[int]:
+        self.spare = sorted(set(self.spare) - set(places))
+        return places
 
+    def _free(self) -> list[int]:
+        return [place for place in self.spare if not self._names.fixed(self._headings[place])]
 
-def _find_header(top: Sequence[str], matcher: Matcher, options: ReadingOptions) -> Sheet:
-    """A title row may name a tag or say `Date` too, so the best evidence is tried first."""
+    def _headed(self, words: str, places: Iterable[int]) -> list[int]:
+        return [place for place in places if re.fullmatch(words, self._headings[place], re.IGNORECASE)]
 
-    def has_time(cells: list[str]) -> bool:
-        return len(cells) > 1 and (
-            options.time_column in cells or bool(_among(cells, _DATE | _CLOCK | _STAMP))
-        )
+    def _holds_quality(self, place: int) -> bool:
+        return self.mostly(place, re.compile("(?i)good|bad|uncertain").match)
 
-    def has_tags(cells: list[str]) -> bool:
-        return len(cells) > 1 and bool(_long_columns(cells, matcher) or any(map(matcher.any, cells)))
+    def _tags_of(self, place: int) -> list[Tag]:
+        find, heading = self._names.find, self._headings[place]
+        return find(heading) or find(_VALUE_OF.sub("", heading))
 
-    tests: list[Callable[[list[str]], bool]] = [lambda cells: has_time(cells) and has_tags(cells), has_tags]
-    for test in tests:
-        with suppress(Unreadable):
-            return split_sheet(top, test, "")
-    return split_sheet(top, has_time, "a time and tag names, or the columns tag, time and value")
+    def _find_times(self) -> list[tuple[int, ...]]:
+        free, named = self._free(), self._options.time_columns
+        times = [[*t, *self._headed(_MILLIS, {t[-1] + 1} & {*free})] for t in self._columns_of_times(free)]
+        # Each tag has its own if values follow each, and they are headed alike but for those values' names.
+        words = [frozenset(re.findall(r"[^\W\d_]+", heading)) for heading in [*self._headings, ""]]
+        is_alike = len({words[t[0]] - words[t[-1] + 1] for t in times}) == 1 < len(times)
+        if is_alike and all(a[-1] + 1 < b[0] for a, b in pairwise([*times, [len(self.titles)]])):
+            if len(named) == 1:
+                raise ValueError("each tag has a time column of its own; leave out --time-column")
+        elif times[1:] and not named:
+            # The span of a query, or the day of the export, is the same in every row.
+            times = [t for t in times if len(set(map(stamp_of(t), self.sample))) > 1] or times
+            if times[1:]:
+                found = ", ".join(map(self.listed, times))
+                raise ValueError(f"several columns hold times ({found:.200}); name one with --time-column")
+        times = [self._named(text, "--time-column") for text in named] or times
+        return [tuple(self._claim(time)) for time in times or [[*self._headed(_TIME, free), 0][:1]]]
 
+    def _columns_of_times(self, free: list[int]) -> list[list[int]]:
+        kinds, named = {}, self._headed(_TIME, free)
+        for place in free:
+            found = Counter(time_kind(row[place], self._options) for row in self.sample[:30] if row[place])
+            if found.pop(None, 0) <= found.total() > 0:
+                kinds[place] = "moment" if "moment" in found else found.most_common(1)[0][0]
+            elif place in named and self.mostly(place, re.compile(r"0([.,]\d+)?").fullmatch):
+                kinds[place] = "clock"
+        # A meter's reading can look like a count of seconds, so a number is a time only for want of a better.
+        sure = [p for p, kind in kinds.items() if kind != "clock" and (kind != "count" or p in (0, *named))]
+        clocks, times = [place for place, kind in kinds.items() if kind == "clock"], []
+        for place in sure or [place for place in kinds if place not in clocks]:
+            repeats = (all(row[p].startswith(f"{row[place]} ") for row in self.sample) for p in sure)
+            if clocks and (kinds[place] == "day" or self.mostly(place, re.compile(r"\d{5,8}").fullmatch)):
+                times.append([place, min(clocks, key=lambda clock: (abs(clock - place), -clock))])
+            elif not any(repeats):  # a date beside the same date with its time adds nothing
+                times.append([place])
+        return times
 
-def _among(headings: Sequence[str], words: set[str]) -> list[int]:
-    return [place for place, heading in enumerate(headings) if _word(heading) in words]
+    def _find_tag(self, headed: list[int]) -> str:
+        """The column whose cells name tags, or else two or three that do so together."""
+        if text := self._options.tag_column:
+            if not _PATTERN.fullmatch(text):
+                return f"{{{self._named(text, '--tag-column')[0]}}}"
+            return _FIELD.sub(lambda name: f"{{{self._named(name[1], '--tag-column')[0]}}}", text)
+        roles, find = self._headed(f"{_VALUE}|{_QUALITY}|{_STATUS}", self.spare), self._names.find
+        texts = [p for p in self._free() if p not in roles and not self._holds_quality(p)]
+        texts = [p for p in texts if not self.mostly(p, is_number) or self.mostly(p, self._names.fixed)]
+        rows = {tuple(row[place] for place in texts): row for row in self.sample}.values()
+        for count in (1,) if headed else (1, 2, 3):
+            namings: dict[object, tuple[str, tuple[int, ...]]] = {}
+            for places, between in product(permutations(texts if count == 1 else texts[:6], count), "./_"):
+                pattern = between.join(f"{{{place}}}" for place in places)
+                if any(found := tuple(tuple(find(pattern.format(*row))) for row in rows)):
+                    namings.setdefault(found, (pattern, places))
+            if len(namings) > 1 or (namings and set(headed) - set(roles) - set(texts)):
+                ways = " or ".join(repr(self.spelled(pattern)) for pattern, _ in namings.values())
+                fix = f"give --tag-column {ways:.300} if each row is one sample, or else --ignore-column"
+                raise ValueError(f"tags are named in more than one place; {fix}")
+            for pattern, places in namings.values():
+                self._claim(list(places))
+                return pattern
+        return ""
 
+    def _find_value_and_quality(self, tag: str) -> None:
+        if len(self.times) > 1:
+            raise ValueError("a row that is one sample has one time; name it with one --time-column")
+        self.sample = [row for row in self.sample if self._names.find(tag.format(*row))] or self.sample
+        typed = self._headed(".+value", self.spare)  # a column for each type, of which each row fills one
+        if not typed[1:] or any(sum(row[p] not in EMPTY for p in typed) > 1 for row in self.sample):
+            typed = []
+        self.values = self._claim(self.values or self._headed(_VALUE, self.spare)[:1] or typed)
+        if not self.qualities and (self.values or self.spare[1:]):
+            found = self._headed(_QUALITY, self.spare) + list(filter(self._holds_quality, self.spare))
+            found += [place for place in self.spare if self.values and self.mostly(place, "192".__eq__)]
+            self.qualities = self._claim((found + self._headed(_STATUS, self.spare))[:1])
+        left = [p for p in self.spare if any(is_number(row[p]) for row in self.sample)] or self.spare
+        if not self.values and len(left) != 1:
+            raise ValueError(f"cannot tell the value among: {self.listed(left, ', ')}; give --value-column")
+        self.values = self._claim(self.values or left)
 
-def _named(headings: list[str], name: str, option: str) -> int:
-    if name not in headings:
-        meant = closest(name, headings)
-        hint = f"did you mean {meant!r}?" if meant else f"the columns are: {', '.join(headings):.400}"
-        raise ValueError(f"{option} names no column; {hint}")
-    return headings.index(name)
-
-
-def _time_columns(headings: list[str], matcher: Matcher, options: ReadingOptions) -> list[int]:
-    if options.time_column:
-        names = (
-            [options.time_column] if options.time_column in headings else options.time_column.split("+", 1)
-        )
-        places = [_named(headings, name, "--time-column") for name in names]
-    else:
-        dates, clocks, stamps = (
-            [place for place in _among(headings, words) if not matcher.fixed(headings[place])]
-            for words in (_DATE, _CLOCK, _STAMP)
-        )
-        places = [*dates, *clocks, *stamps] or [0]
-        if len(places) > 1 and (len(dates), len(places)) != (1, 2):
-            found = ", ".join(dict.fromkeys(headings[place] for place in places))
-            if "," in found:
-                raise ValueError(
-                    f"several columns could be the time ({found:.200}); name one with --time-column"
-                )
-    if any(headings[place] and headings.count(headings[place]) > 1 for place in places):
-        raise ValueError(
-            "each tag has a time column of its own; export one time column, or tag, time and value"
-        )
-    return places
-
-
-def _long_columns(headings: Sequence[str], matcher: Matcher) -> tuple[int, int, int | None] | None:
-    tags = [place for place in _among(headings, _TAG) if not matcher.fixed(headings[place])]
-    values = _among(headings, _VALUE)
-    if not (tags and values):
-        return None
-    qualities = _among(headings, _QUALITY) or _among(headings, _STATUS)
-    tag = min(tags, key=lambda place: not _word(headings[place]).startswith("tag"))
-    return tag, values[0], qualities[0] if qualities else None
-
-
-def _wide_columns(layout: Layout, matcher: Matcher) -> list[TagColumn]:
-    headings = layout.headings
-    places = {_UNIT.sub("", heading): place for place, heading in enumerate(headings)}
-    matches: dict[int, Match] = {}
-    quality_of: dict[int, int] = {}
-    bare: list[int] = []
-    for place, heading in enumerate(headings):
-        if place in layout.time or place == layout.label:
-            continue
-        if match := matcher.fixed(heading):
-            matches[place] = match
-        elif _word(heading) in _QUALITY and _word(heading) == heading.lower().replace(" ", ""):
-            bare.append(place)
-        elif (of := _QUALITY_OF.fullmatch(heading)) and places.get(of[1], place) != place:
-            quality_of[places[of[1]]] = place
-        elif match := matcher.any(heading):
-            matches[place] = match
-    if not matches:
-        raise ValueError(no_match("column", filter(None, headings)))
-    quality_of |= {place - 1: place for place in bare}
-    seen: dict[str, int] = {}
-    for place, match in matches.items():
-        for tag in match.tags:
-            if seen.setdefault(tag.name, place) != place:
-                raise ValueError(
-                    f"columns {seen[tag.name] + 1} and {place + 1} are both {tag.name}; remove one"
-                )
-    whole_row = bare[0] if len(bare) == 1 and not min(matches) < bare[0] < max(matches) else None
-    return [TagColumn(place, match, quality_of.get(place, whole_row)) for place, match in matches.items()]
+    def _find_columns(self, headed: list[int]) -> None:
+        free, stems = self._free(), {_VALUE_OF.sub("", UNIT.sub("", self.titles[p])): p for p in self.spare}
+        bare = self._headed(_QUALITY, free) + list(filter(self._holds_quality, self._headed(_STATUS, free)))
+        bare += self.qualities
+        own = {place - 1: place for place in bare}
+        for place in free:
+            if (of := _QUALITY_OF.fullmatch(self.titles[place])) and of[1] in stems.keys() - {of[0]}:
+                own[stems[of[1]]] = place
+        headed = self._claim(sorted(set(headed) - set(self._claim(list(own.values())))))
+        if doubt := self.listed(filter(self._holds_quality, self.spare), ", "):
+            raise ValueError(f"{doubt} may hold qualities; give --quality-column or --ignore-column")
+        # One quality before or after all the tags is the whole row's.
+        of_row = bare[0] if len(bare) == 1 and headed and not headed[0] < bare[0] < headed[-1] else None
+        self.columns = [TagColumn(place, self._tags_of(place), own.get(place, of_row)) for place in headed]
+        self.qualities = sorted({column.quality for column in self.columns if column.quality is not None})
+        seen: dict[Tag, int] = {}
+        for place, tag in ((column.place, tag) for column in self.columns for tag in column.tags):
+            if seen.setdefault(tag, place) != place:
+                raise ValueError(f"columns {seen[tag] + 1} and {place + 1} are both {tag.name}; ignore one")

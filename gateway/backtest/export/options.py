@@ -1,12 +1,12 @@
 """The options that say how to read an export."""
 
 from dataclasses import dataclass
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from typing import Literal, TypeAlias
 
+from gateway.config.spreadsheet import DecimalMark
+
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
-DecimalMark: TypeAlias = Literal["point", "comma"]
-ValueForm: TypeAlias = Literal["scaled", "raw"]
 
 
 @dataclass(frozen=True)
@@ -15,10 +15,14 @@ class ReadingOptions:
 
     date_order: DateOrder | None = None
     time_format: str | None = None
-    timezone: tzinfo = UTC
-    time_column: str | None = None
+    timezone: tzinfo | None = None
+    time_columns: tuple[str, ...] = ()
+    tag_column: str | None = None
+    value_column: str | None = None
+    quality_column: str | None = None
+    ignored_columns: tuple[str, ...] = ()
     decimal: DecimalMark | None = None
-    values: ValueForm | None = None
+    values: Literal["scaled", "raw"] | None = None
     good_quality: tuple[str, ...] = ()
     encoding: str = "utf-8-sig"
     label: str | None = None

@@ -1,288 +1,258 @@
-"""One pass over a historian export, as moments: a time, and the samples that arrive together at it."""
+"""Reads a historian export as moments: a time, and the samples that arrive together at it."""
 
-import csv
+import heapq
 import math
+import re
+import sqlite3
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice, repeat
+from contextlib import closing
+from datetime import UTC
+from functools import partial
+from itertools import groupby, islice, pairwise, repeat
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO, TypeAlias
+from typing import TypeAlias
 
-from connectors.contract import Quality, Sample
-from gateway.backtest.export.cells import Numbers, Qualities, TagCells, conversion
-from gateway.backtest.export.layout import Match, Matcher, find_layout, no_match
+import msgspec
+
+from connectors.contract import Quality, Sample, Tag
+from connectors.values import as_boolean, as_number, to_engineering
+from gateway.backtest.export.cells import Numbers, Qualities, TagCells
+from gateway.backtest.export.layout import EMPTY, Layout, TagColumn
+from gateway.backtest.export.names import UNIT, TagNames
 from gateway.backtest.export.options import ReadingOptions
-from gateway.backtest.export.sorting import TimedRow, by_time
-from gateway.backtest.export.times import Times, looks_like_time
+from gateway.backtest.export.table import ExportTable
+from gateway.backtest.export.times import Times, looks_like_time, stamp_of
 from gateway.backtest.scoring import Labels
+from gateway.backtest.source import MOST_TOGETHER, Moment, OutOfOrder, Progress
 from gateway.backtest.tag_maker import TagMaker
 from gateway.config.problems import Unreadable
-from gateway.config.spreadsheet import MOST_TITLE_ROWS
+from gateway.config.spreadsheet import FOR_PEOPLE, is_number
 
-if TYPE_CHECKING:
-    from _csv import Reader
-
-Moment: TypeAlias = tuple[float, list[Sample]]
+Pick: TypeAlias = Callable[[list[str]], str]
+TimedRow: TypeAlias = tuple[float, int, list[str]]
+"""Epoch seconds, the line and its cells."""
 
 MOST_TAGS = 200_000
-MOST_TOGETHER = 10_000
-_CELLS_A_REPORT = 100_000
-_HEALTHY = {"false", "falsch", "no", "normal", "ok"}
-
-
-class OutOfOrder(Exception):
-    """The file must be read again, sorted."""
-
-    def __init__(self, line: int) -> None:
-        self.line = line
+_SAYS_UTC = re.compile(r"(?i)(?<![a-z])(utc|gmt)(?![a-z]| ?[-+]0*[1-9])")
+_HEALTHY = re.compile(r"(?i)false|falsch|no|normal|ok|[0.,]*")
+_IF_MIXED = (
+    "If it tells series apart, make it a part of the tag's name, as in --tag-column '{room}.{field}'. "
+    "Or give it to --time-column, --quality-column or --ignore-column"
+)
 
 
 class Export:
     """A historian export that is being read. Raises Unreadable, here or at any row."""
 
-    def __init__(
-        self,
-        path: Path,
-        maker: TagMaker,
-        options: ReadingOptions,
-        on_progress: Callable[[int], None] = lambda _: None,
-    ) -> None:
-        """`on_progress` is told how many bytes have been read."""
+    def __init__(self, path: Path, maker: TagMaker, options: ReadingOptions, progress: Progress) -> None:
+        self.options, self._names, self._progress = options, TagNames(maker), progress
         self.labels = Labels(options.grace_rows) if options.label else None
-        self.by_heading: dict[str, list[TagCells]] = {}
-        """By heading, or by the text of a long file's tag column. Empty where no tag matches."""
-        self.skipped_rows = 0
-        self.first_skipped = 0
-        self._on_tag: Callable[[TagCells], None] = lambda tag_cells: None
-        self.path, self._maker, self.options, self._on_progress = path, maker, options, on_progress
-        self._matcher = Matcher(maker)
-        with self._open() as file:
-            self.layout = layout = find_layout(list(islice(file, MOST_TITLE_ROWS)), self._matcher, options)
-        first, last = layout.time[0], layout.time[-1]
-        self._stamp: Callable[[list[str]], str] = (
-            itemgetter(first) if first == last else lambda row: _joined(row[first], row[last])
-        )
-        self._times = Times(options, lambda: map(self._stamp, self._every_row()))
-        self._numbers = Numbers(options.decimal, layout.delimiter, self._every_value)
-        self._qualities = Qualities(options.good_quality, lambda: self._every_cell(layout.qualities))
+        self.by_name: dict[str, list[TagCells]] = {}
+        """By heading, or by what a long file's row calls its tag. Empty where no tag matches."""
+        self.skipped_rows = self.first_skipped = 0
+        self.table = table = ExportTable(path, self._names, options)
+        try:
+            self.layout = layout = Layout(table, self._names, options)
+        except ValueError as error:
+            raise Unreadable(str(error), table.header_line) from None
+        self.zone = options.timezone or (UTC if _SAYS_UTC.search(layout.listed(layout.times[0])) else None)
+        self._numeric, self._ahead = set[str](), table.body()
+        self.times = {time: Times(options, self.zone, self._every_time) for time in layout.times}
+        # Columns that no tag wants show the decimal mark as well as any.
+        values = layout.values or [column.place for column in layout.columns] + layout.spare
+        self.numbers = Numbers(options.decimal, table.delimiter, lambda: self._every_cell(values))
+        is_flag = layout.listed(layout.qualities).lower() in ("valid", "validity")
+        good = options.good_quality or (("1", "true") if is_flag else ())
+        self.qualities = Qualities(good, lambda: self._every_cell(layout.qualities))
+        self._name_of: Pick = lambda row: layout.tag.format(*row)
+        self._value_of: Pick = lambda row: next((row[p] for p in values if row[p] not in EMPTY), "")
+        if layout.tag[1:-1].isdigit() and len(values) == 1:  # the same, and faster
+            self._name_of, self._value_of = itemgetter(int(layout.tag[1:-1])), itemgetter(values[0])
 
     @property
     def unused(self) -> list[str]:
-        strangers = (name for name, all_cells in self.by_heading.items() if not all_cells)
-        return [*self.layout.unused, *(name for name in strangers if name.strip() != self.options.label)]
-
-    def every_tag(self) -> Iterator[TagCells]:
-        return (tag_cells for all_cells in self.by_heading.values() for tag_cells in all_cells)
-
-    def watch_tags(self, listener: Callable[[TagCells], None]) -> None:
-        """Tell the listener of the tags found so far, and of each one that is found later."""
-        self._on_tag = listener
-        for tag_cells in self.every_tag():
-            listener(tag_cells)
+        strangers = [name for name, fed in self.by_name.items() if not fed and name != self.options.label]
+        return [*filter(None, (self.table.headings[place] for place in self.layout.spare)), *strangers]
 
     def moments(self, sort: bool = False) -> Generator[Moment, None, None]:
         """The moments in order of time. Without `sort` it raises OutOfOrder if the file is not."""
-        rows = self._timed_rows(must_be_ordered=not sort)
-        if sort:
-            size = self.path.stat().st_size
-            rows = by_time(
-                rows, len(self.layout.headings), lambda share: self._on_progress(int(share * size))
-            )
-        if self.labels and self.layout.label is not None:
-            rows = self._labelled(rows, self.labels, self.layout.label)
-        return self._long(rows, *self.layout.long) if self.layout.long else self._wide(rows)
+        streams = [self._moments_by(time, sort) for time in self.layout.times]
+        if len(streams) == 1:
+            yield from streams[0]
+        for time, alike in groupby(heapq.merge(*streams, key=itemgetter(0)), key=itemgetter(0)):
+            yield time, [sample for _, samples in alike for sample in samples]
+        fed = {cells.tag for each in self.by_name.values() for cells in each}
+        for name in self.unused:
+            for tag in set(self._names.declared(UNIT.sub("", name.strip()))) - fed:
+                cause = f"{tag.name} has another unit, or is only a part of what that address holds"
+                raise Unreadable(f"{name:.200} would go unused, since {cause}; rename it or leave it out")
+        if self.by_name and not fed:
+            raise Unreadable(f"no row names a tag in the config; they name {', '.join(self.unused):.400}")
+        if self.labels and not self.labels.has_rows:
+            raise Unreadable("--label names no column and no tag of this file")
 
-    @contextmanager
-    def _open(self) -> Iterator[TextIO]:
-        try:
-            with self.path.open(encoding=self.options.encoding, newline="") as file:
-                if not file.seekable():
-                    raise Unreadable(
-                        "may have to be read more than once, so it must be a file and not a pipe"
-                    )
-                yield file
-        except OSError as error:
-            raise Unreadable(f"cannot be read: {error.strerror}") from None
-        except UnicodeError:
-            raise Unreadable(
-                f"is not {self.options.encoding.removesuffix('-sig').upper()} text; save it as 'CSV UTF-8', "
-                "or give --encoding, such as cp1252 or utf-16"
-            ) from None
+    def _moments_by(self, time: tuple[int, ...], sort: bool) -> Iterator[Moment]:
+        """One pass over the file, for the columns that have this time."""
+        layout = self.layout
+        columns = [column for column in layout.columns if layout.time_of(column.place) == time]
+        rows = self._timed_rows(time, columns, sort)
+        rows = _by_time(rows) if sort else rows
+        rows = self._one_series_a_tag(rows) if layout.spare else rows
+        if self.labels and layout.time_of(layout.label or 0) == time:
+            rows = self._labelled(rows, self.labels)
+        return self._long(rows) if layout.tag else self._wide(rows, columns)
 
-    @contextmanager
-    def _body(self) -> Iterator[tuple["Reader", TextIO]]:
-        above = self.layout.header_line
-        with self._open() as file:
-            lines = islice(file, above, None)
-            reader = csv.reader(lines, delimiter=self.layout.delimiter, skipinitialspace=True, strict=True)
-            try:
-                yield reader, file
-            except csv.Error as error:
-                problem = f"this row cannot be split ({error}); check the quotes here and above"
-                raise Unreadable(problem, above + reader.line_num) from None
-
-    def _every_row(self) -> Iterator[list[str]]:
-        width = len(self.layout.headings)
-        with self._body() as (reader, _):
-            for row in reader:
-                row += [""] * (width - len(row))
-                if looks_like_time(self._stamp(row)):
-                    yield row
+    def _every_time(self) -> Iterator[str]:
+        stamps = [stamp_of(time) for time in self.layout.times]
+        return (stamp(row) for row in self.table.body() for stamp in stamps)
 
     def _every_cell(self, places: Sequence[int]) -> Iterator[str]:
-        return (row[place] for row in self._every_row() for place in places)
+        return (row[place] for row in self.table.body() for place in places)
 
-    def _every_value(self) -> Iterator[str]:
-        """Columns that no tag wants show the decimal mark as well as any."""
-        layout = self.layout
-        others = [place for place in range(len(layout.headings)) if place not in layout.time]
-        return self._every_cell(layout.values if layout.long else others)
+    def _tag_cells_in(self, row: list[str], columns: list[TagColumn]) -> dict[str, str]:
+        """What a row holds for tags, by the name that the file gives each."""
+        if self.layout.tag and self._names.find(name := self._name_of(row)):
+            return {name: self._value_of(row)}
+        return {self.layout.titles[column.place]: row[column.place] for column in columns}
 
-    def _timed_rows(self, must_be_ordered: bool) -> Iterator[TimedRow]:
-        width, above = len(self.layout.headings), self.layout.header_line
-        stamp_of, read_time = self._stamp, self._times.read
-        last_stamp, time, report_at = None, -math.inf, 0
-        with self._body() as (reader, file):
-            for row in reader:
-                line = reader.line_num + above
+    def _holds_numbers(self, name: str) -> bool:
+        """One more pass serves all the tags that start with text."""
+        while name not in self._numeric and (row := next(self._ahead, None)):
+            cells = self._tag_cells_in(row, self.layout.columns)
+            self._numeric.update(each for each in cells.keys() - self._numeric if is_number(cells[each]))
+        return name in self._numeric
+
+    def _timed_rows(self, at: tuple[int, ...], columns: list[TagColumn], sort: bool) -> Iterator[TimedRow]:
+        table, stamp_in, read_time = self.table, stamp_of(at), self.times[at].read
+        width, size = len(table.headings), table.path.stat().st_size
+        last_stamp, time, line, report_at, other_header, lost, first_lost = None, -math.inf, 0, 0, 0, 0, 0
+        with table.open() as file:
+            for line, row in table.rows(file):
                 if len(row) != width:
-                    row = _fitted(row, width, line)
-                if (stamp := stamp_of(row)) != last_stamp:
+                    row = table.fitted(row, line)
+                if (stamp := stamp_in(row)) != last_stamp:
                     try:
                         later = read_time(stamp)
                     except ValueError as error:
-                        self._skip(row, stamp, line, error)
+                        row, last_stamp = table.fitted(row, line), None
+                        values = self._tag_cells_in(row, columns).values()
+                        if any(values) and looks_like_time(stamp):
+                            raise Unreadable(str(error), line) from None
+                        if any(map(is_number, values)) and not re.fullmatch(r"\D*[^\W\d]\D*", stamp):
+                            lost, first_lost = lost + 1, first_lost or line  # it is no row of totals
+                        has_tags = columns and any(map(self._names.is_evidence, row))
+                        if time > 0 and (has_tags or set(filter(None, row)) & set(table.headings)):
+                            other_header = 0 if row == table.headings else line
+                        if row != table.headings and any(values if self.layout.times[1:] else row):
+                            self.skipped_rows += 1
+                            self.first_skipped = self.first_skipped or line
                         continue
-                    if later < time and must_be_ordered:
+                    if other_header:
+                        raise Unreadable("a table with other columns starts here; export one", other_header)
+                    if later < time and not sort:
                         raise OutOfOrder(line)
                     last_stamp, time = stamp, later
                     if line > report_at:
-                        report_at = line + _CELLS_A_REPORT // width
-                        self._on_progress(file.buffer.tell())
+                        report_at = line + 5 * table.rows_a_sample
+                        self._progress.reached(file.buffer.tell() / size)
                 yield time, line, row
+        if lost > max(1, line / 20):
+            raise Unreadable(f"{lost:,} rows such as this hold samples, and no readable time", first_lost)
 
-    def _skip(self, row: list[str], stamp: str, line: int, error: ValueError) -> None:
-        if looks_like_time(stamp):
-            raise Unreadable(str(error), line) from None
-        cells = [cell.strip() for cell in row]
-        if any(cells) and cells != self.layout.headings:
-            self.skipped_rows += 1
-            self.first_skipped = self.first_skipped or line
+    def _one_series_a_tag(self, rows: Iterator[TimedRow]) -> Iterator[TimedRow]:
+        """Stop where a column without a role shows that one tag's rows are of different kinds."""
+        layout, first = self.layout, dict[tuple[int, str], str]()
+        kinds = [place for place in layout.spare if not FOR_PEOPLE.fullmatch(layout.titles[place])]
+        # Numbers that seldom repeat are measurements, or they count the rows.
+        varied = {p for p in kinds if len({row[p] for row in layout.sample}) > max(2, len(layout.sample) / 2)}
+        kinds = [place for place in kinds if not (place in varied and layout.mostly(place, is_number))]
+        while chunk := list(islice(rows, self.table.rows_a_sample)):
+            for place in kinds:
+                if layout.tag:
+                    held = dict.fromkeys((self._name_of(row), row[place].strip()) for *_, row in chunk)
+                    mixed = [name for name, kind in held if first.setdefault((place, name), kind) != kind]
+                    mixed = [name for name in mixed if self._names.find(name.strip())]
+                else:  # it takes more here: the column parts the rows of one time, or its texts take turns
+                    turns = [a[0] == b[0] for a, b in pairwise(chunk) if a[2][place] != b[2][place]]
+                    is_rota = len(turns) > max(4, 0.8 * len(chunk)) and not layout.mostly(place, is_number)
+                    is_few = 2 * len({row[place] for *_, row in chunk}) <= len(chunk)
+                    mixed = ["each tag"] if is_few and (is_rota or 4 * sum(turns) > len(chunk)) else []
+                if mixed:
+                    raise Unreadable(f"rows of {mixed[0]:.99} differ in {layout.titles[place]}. {_IF_MIXED}")
+            yield from chunk
 
-    def _labelled(self, rows: Iterable[TimedRow], labels: Labels, place: int) -> Iterator[TimedRow]:
-        for timed in rows:
-            labels.add(timed[0], _is_fault(timed[2][place]))
-            yield timed
+    def _labelled(self, rows: Iterable[TimedRow], labels: Labels) -> Iterator[TimedRow]:
+        place = self.layout.label
+        for time, line, row in rows:
+            if place is not None or self._name_of(row).strip() == self.options.label:
+                cell = self._value_of(row) if place is None else row[place]
+                labels.add(time, not _HEALTHY.fullmatch(cell.strip()))
+            yield time, line, row
 
-    def _cells_of(self, heading: str, match: Match | None, line: int) -> list[TagCells]:
-        if len(self.by_heading) >= MOST_TAGS:
+    def _cells_of(self, name: str, tags: list[Tag], line: int) -> list[TagCells]:
+        if len(self.by_name) >= MOST_TAGS:
             raise Unreadable(f"names more than {MOST_TAGS:,} tags; export fewer", line)
-        all_cells = self.by_heading[heading] = []
-        for tag in match.tags if match else ():
-            settings, form = self._maker.value_settings(tag), self.options.values
-            if match and match.by_address and form is None and (settings.scale or settings.bit is not None):
-                raise Unreadable(
-                    f"{heading:.200} is the address of {tag.name}, which has a `scale` or a `bit`; give "
-                    "--values raw if the file holds what the device sends, or else --values scaled",
-                    line,
-                )
-            all_cells.append(TagCells(tag, settings, conversion(settings, form == "raw"), self._numbers))
-            self._on_tag(all_cells[-1])
-        return all_cells
+        fed, form = self.by_name.setdefault(name, []), self.options.values
+        for tag in () if name.strip() == self.options.label else tags:
+            convert = to_engineering(settings := self._names.maker.value_settings(tag))
+            if form != "raw" and (settings.scale or settings.bit is not None):
+                if form is None and not name.strip().casefold().startswith(tag.name.casefold()):
+                    problem = f"{name:.200} is the address of {tag.name}, which has a `scale` or a `bit`"
+                    fix = "give --values raw if the file holds what the device sends, or else --values scaled"
+                    raise Unreadable(f"{problem}; {fix}", line)
+                convert = as_number if settings.scale else as_boolean
+            holds_numbers = partial(self._holds_numbers, name.strip())
+            fed.append(TagCells(tag, settings, convert, self.numbers, self.qualities, holds_numbers))
+            self._progress.new_tags.append(tag)
+        return fed
 
-    def _wide(self, rows: Iterable[TimedRow]) -> Generator[Moment, None, None]:
-        layout, qualities = self.layout, self._qualities
-        columns = [
-            (column.place, column.quality, tag_cells)
-            for column in layout.wide
-            for tag_cells in self._cells_of(layout.headings[column.place], column.match, layout.header_line)
-        ]
-        tags, places = [tag_cells.tag for *_, tag_cells in columns], [place for place, *_ in columns]
-        pick = itemgetter(*places) if len(places) > 1 else itemgetter(slice(places[0], places[0] + 1))
+    def _wide(self, rows: Iterable[TimedRow], columns: list[TagColumn]) -> Iterator[Moment]:
+        titles, line = self.layout.titles, self.table.header_line
+        fed = [(at, q, cells) for at, tags, q in columns for cells in self._cells_of(titles[at], tags, line)]
+        tags, places = [cells.tag for *_, cells in fed], [place for place, *_ in fed]
+        pick = itemgetter(*places) if places[1:] else lambda row: [row[place] for place in places]
         good: Iterator[Quality] = repeat("good")
-        quick_row, quick, is_plain = self._numbers.quick_row, self._numbers.quick, False
+        quick_row, is_plain = self.numbers.quick_row, False
         for time, line, row in rows:
             if is_plain and (values := quick_row(pick(row))):
-                times = repeat(time)
-                yield time, list(map(Sample, tags, values, good, times, times))
+                yield time, list(map(Sample, tags, values, good, times := repeat(time), times))
                 continue
-            samples = []
-            for place, quality_place, tag_cells in columns:
-                try:
-                    quality = "good" if quality_place is None else qualities[row[quality_place]]
-                    if (cell := row[place]) and tag_cells.is_plain and quality != "bad":
-                        try:
-                            samples.append(Sample(tag_cells.tag, quick(cell), quality, time, time))
-                            continue
-                        except ValueError:
-                            quick = self._numbers.quick
-                    if (cell or quality == "bad") and (sample := tag_cells.sample(cell, quality, time, line)):
-                        samples.append(sample)
-                except ValueError as error:
-                    raise Unreadable(f"{layout.headings[place]:.200}: {error}", line) from None
-            is_plain = is_plain or (
-                not layout.qualities and all(tag_cells.is_plain for *_, tag_cells in columns)
-            )
-            yield time, samples
+            samples = [
+                cells.sample(row[place], "" if quality is None else row[quality], time, line)
+                for place, quality, cells in fed
+                if row[place] or quality is not None
+            ]
+            is_plain = is_plain or all(quality is None and cells.is_plain for _, quality, cells in fed)
+            yield time, list(filter(None, samples))
 
-    def _long(
-        self, rows: Iterable[TimedRow], tag_place: int, value_place: int, quality_place: int | None
-    ) -> Generator[Moment, None, None]:
+    def _long(self, rows: Iterable[TimedRow]) -> Iterator[Moment]:
         """Rows of one time arrive together, as they would from a wide file."""
-        known, qualities, quick = self.by_heading, self._qualities, self._numbers.quick
-        label_tag = self.options.label if self.layout.label is None else None
+        known, name_of, value_of = self.by_name, self._name_of, self._value_of
+        quality = next(iter(self.layout.qualities), None)
         moment, samples = 0.0, list[Sample]()
         for time, line, row in rows:
             if samples and (time != moment or len(samples) >= MOST_TOGETHER):
                 yield moment, samples
                 samples = []
-            moment, name = time, row[tag_place]
-            if (all_cells := known.get(name)) is None:
-                match = None if name.strip() == label_tag else self._matcher.any(name.strip())
-                all_cells = self._cells_of(name, match, line)
-            for tag_cells in all_cells:
-                try:
-                    quality = "good" if quality_place is None else qualities[row[quality_place]]
-                    if tag_cells.is_plain and quality != "bad":
-                        try:
-                            samples.append(
-                                Sample(tag_cells.tag, quick(row[value_place]), quality, time, time)
-                            )
-                            continue
-                        except ValueError:
-                            quick = self._numbers.quick
-                    if sample := tag_cells.sample(row[value_place], quality, time, line):
-                        samples.append(sample)
-                except ValueError as error:
-                    raise Unreadable(f"{name:.200}: {error}", line) from None
-            if label_tag and self.labels and name.strip() == label_tag:
-                self.labels.add(time, _is_fault(row[value_place]))
-        if known and not any(known.values()):
-            raise Unreadable(no_match("row", islice(known, 100)))
-        if label_tag and not any(name.strip() == label_tag for name in known):
-            raise Unreadable("--label names no column and no tag of this file")
+            moment, name = time, name_of(row)
+            if (fed := known.get(name)) is None:
+                fed = self._cells_of(name, self._names.find(name.strip()), line)
+            for cells in fed:
+                if sample := cells.sample(value_of(row), "" if quality is None else row[quality], time, line):
+                    samples.append(sample)
         if samples:
             yield moment, samples
 
 
-def _joined(day: str, clock: str) -> str:
-    """A spreadsheet may show a date with its midnight, a time of day with its date, or both as numbers."""
-    day, clock = day.strip(), clock.strip()
-    if len(clock) > len(day) and clock.startswith(day):
-        return clock
-    if day.isdigit() and (clock == "0" or clock.startswith(("0.", "0,"))):
-        return day + clock[1:]
-    return f"{day.removesuffix(' 00:00:00').removesuffix(' 00:00')} {clock}"
-
-
-def _fitted(row: list[str], width: int, line: int) -> list[str]:
-    if any(cell.strip() for cell in row[width:]):
-        problem = f"this row has {len(row)} cells and the header has {width}"
-        raise Unreadable(f"{problem}; put quotes around a cell that holds the separator", line)
-    return row[:width] + [""] * (width - len(row))
-
-
-def _is_fault(cell: str) -> bool:
-    text = cell.strip().lower()
-    return text not in _HEALTHY and bool(text.strip("0.,"))
+def _by_time(rows: Iterable[TimedRow]) -> Iterator[TimedRow]:
+    """Sorts on the disk, for a file larger than memory. Rows of one time keep their order."""
+    with closing(sqlite3.connect("")) as scratch:
+        try:
+            scratch.execute("create table rows (time, row)")
+            packed = ((row[0], msgspec.msgpack.encode(row)) for row in rows)
+            scratch.executemany("insert into rows values (?, ?)", packed)
+            for (row,) in scratch.execute("select row from rows order by time, rowid"):
+                yield msgspec.msgpack.decode(row)
+        except sqlite3.Error as error:
+            raise Unreadable(f"cannot be sorted in the temporary folder: {error}") from None

@@ -1,45 +1,74 @@
-"""From a time as it is spelled to epoch seconds. What could mean two things is never guessed."""
+"""Reads times as they are spelled, into epoch seconds. What could mean two things is never guessed."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, timezone
-from typing import get_args
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from operator import itemgetter
+from typing import Literal, get_args
 
 from gateway.backtest.export.options import DateOrder, ReadingOptions
 
-TIME_FORMATS = ("s", "ms", "us", "ns", "excel")
-
-_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EXCEL_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001
 _LAST_SECOND = 7e9  # in the year 2191
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_JITTER = 600.0
-"""Rows may be this many seconds out of order without the clock having been put back."""
+_JITTER = 600.0  # rows may be this many seconds out of order without the clock having been put back
 _MONTH_NAMES = "jan,jän feb mar,mär,mrz apr may,mai jun jul aug sep oct,okt nov dec,dez"
 _MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES.split(), 1) for name in names.split(",")}
-_ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2, "eest": 3}
+_ZONE_HOURS = {"z": 0.0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2, "eest": 3}
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:e\+?\d+)?")
-_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:[ t_-]?(\d\d)(\d\d)(\d\d)?(z)?)?")
+_COMPACT = re.compile(r"((?:19|20)\d{6})[ t_-]?([01]\d|2[0-3])([0-5]\d)([0-5]\d)?(z?)")
 _STAMP = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?
     (?P<date> (?:\d{1,4}|[^\W\d_]{3,9}) (?:st|nd|rd|th)? [-/.,\s]+ (?:\d{1,2}|[^\W\d_]{3,9}) (?:st|nd|rd|th)?
-        [-/.,\s]+ \d{1,4} | \d{8} | [3-6]\d{4}) \.?
+        [-/.,\s]+ \d{1,4} | (?:19|20)\d{6} | [3-6]\d{4}) \.?
     (?: (?:t|[,\s_-]+(?:at\s)?) (?P<hour>\d{1,2}) [:.] (?P<minute>\d\d) (?:[:.](?P<second>\d\d(?:[.,]\d+)?))?
         \s* (?:(?P<half>[ap])\.?m\.?)? \s* (?P<zone>[a-z]{1,4})?
         \s* (?:(?P<sign>[-+]) (?P<hours>\d\d?) :? (?P<minutes>\d\d)?)? )?""",
     re.VERBOSE,
 )
 _ENDS_IN_SECONDS = re.compile(r"[ T]\d\d?:\d\d:[0-5]\d(?:\.\d+)?Z?$")
-_DAY_FIRST = re.compile(r"\d\d?(\. ?\d\d?\.|\W+[^\W\d]+\W)")
-"""By every custom 01.02.24 and 01-Feb-24 start with the day."""
+_DAY_FIRST = re.compile(r"\d\d?(\. ?\d\d?\.|\W+[^\W\d]+\W)")  # as 01.02.24 and 01-Feb-24 are by every custom
 _DATE_PART = re.compile(r"\d+|(?<!\d)[^\W\d_]{3,}")
+_FIX = "--time-column, or --time-format as s, ms, us, ns, excel or a pattern such as '%d.%m.%Y %H:%M:%S'"
 
 
 def looks_like_time(cell: str) -> bool:
     """Whether a cell could be a time. If not, its row is a units row, a footer or the like."""
-    text = cell.strip().lower()
-    return text[:1].isdigit() or _STAMP.match(text) is not None
+    return cell.lstrip()[:1].isdigit() or _STAMP.match(cell.strip().lower()) is not None
+
+
+def time_kind(cell: str, options: ReadingOptions) -> Literal["moment", "day", "clock", "count"] | None:
+    """What sort of time a cell holds, if any. A `count` is a number that could be one."""
+    if re.match(r"\d\d?:\d\d", cell):
+        return "clock"
+    match = _STAMP.match(cell.lower())
+    if match and (match["hour"] or not match["date"].isdigit()) and _readings(match["date"]):
+        return "moment" if cell[match.end("date") :].strip("0:., TZ") else "day"
+    with suppress(ValueError):
+        Times(options, UTC, list).read(cell)
+        return "count" if _NUMBER.fullmatch(cell) else "moment"
+    return None
+
+
+def stamp_of(places: Sequence[int]) -> Callable[[list[str]], str]:
+    """Gives a row's time as one text: of one column, or of a date, a time of day and perhaps milliseconds."""
+
+    def joined(row: list[str]) -> str:
+        text = row[places[0]].strip()
+        for part in (row[place].strip() for place in places[1:]):
+            if text.isdigit() and (part == "0" or part.startswith(("0.", "0,"))):
+                text += part[1:]  # a spreadsheet's days, and its fraction of a day
+            elif ":" in text and part.isdecimal():
+                text = re.sub(r":\d\d:\d\d", rf"\g<0>.{int(part):03}", text)
+            elif part.startswith(text):
+                text = part
+            else:
+                text = f"{text.removesuffix(' 00:00:00').removesuffix(' 00:00')} {part}"
+        return text
+
+    return joined if places[1:] else itemgetter(places[0])
 
 
 def _readings(text: str) -> dict[DateOrder, date]:
@@ -47,12 +76,9 @@ def _readings(text: str) -> dict[DateOrder, date]:
     if text.isdigit() and len(text) == 5:
         return {"ymd": (_EXCEL_EPOCH + timedelta(days=int(text))).date()}
     parts = [text[:4], text[4:6], text[6:]] if text.isdigit() else _DATE_PART.findall(text)
-    orders: Iterable[DateOrder] = get_args(DateOrder)
-    if len(parts[0]) == 4 and parts[0].isdigit():
-        orders = ["ymd"]
     readings: dict[DateOrder, date] = {}
-    for order in orders:
-        with suppress(ValueError):
+    for order in get_args(DateOrder):
+        with suppress(ValueError, IndexError):
             year, month, day = (parts[order.index(letter)] for letter in "ymd")
             century = 0 if len(year) == 4 else 2000 if int(year) < 70 else 1900
             if len(year) in (2, 4):
@@ -61,17 +87,15 @@ def _readings(text: str) -> dict[DateOrder, date]:
 
 
 class Times:
-    def __init__(self, options: ReadingOptions, every_time: Callable[[], Iterable[str]]) -> None:
+    """Reads one column of times. Those that name no zone are in `zone`: if None the machine's, as live."""
+
+    def __init__(self, options: ReadingOptions, zone: tzinfo | None, every_time: Callable[[], Iterable[str]]):
         """`every_time` reads the whole column afresh, for when one row cannot settle the order of a date."""
-        self._zone = options.timezone
-        self._format = options.time_format
-        self._order = options.date_order
-        self._every_time = every_time
+        self.order, self.has_used_zone = options.date_order, False
+        self._zone, self._format, self._every_time = zone, options.time_format, every_time
         self._date = ("", date.min)
-        self._minute = ""
-        self._minute_starts = 0.0
-        self._previous = 0.0
-        self._is_descending = False
+        self._minute, self._minute_starts = "", 0.0
+        self._previous, self._is_descending = 0.0, False
 
     def read(self, cell: str) -> float:
         """A cell's time in epoch seconds. Raises ValueError, with the fix."""
@@ -84,38 +108,29 @@ class Times:
                 pass
         try:
             moment = self._moment(cell.strip())
-            time = moment.timestamp() if moment.tzinfo else self._place(moment)
         except OverflowError:
-            raise self._unreadable(cell) from None
-        if not 0 <= time < _LAST_SECOND:
-            raise self._unreadable(cell)
+            moment = None
+        if moment is None or not 1970 <= moment.year < 2191:
+            raise ValueError(f"cannot read {cell!r:.60} as a date and time; give {_FIX}")
+        time = moment.timestamp() if moment.tzinfo else self._place(moment)
         if _ENDS_IN_SECONDS.search(cell):  # so the rest of this minute's rows need only those read
             self._minute, self._minute_starts = minute, round(time - moment.second - moment.microsecond / 1e6)
         return time
 
-    def _moment(self, text: str) -> datetime:
-        if self._format and self._format not in TIME_FORMATS:
-            try:
-                return datetime.strptime(text, self._format)  # noqa: DTZ007
-            except ValueError:
-                raise ValueError(f"the time {text!r:.60} does not fit --time-format {self._format}") from None
+    def _moment(self, text: str) -> datetime | None:
+        if self._format not in (None, "excel", *_PER_SECOND):
+            return datetime.strptime(text, self._format or "")  # noqa: DTZ007
         if text[4:5] == "-":
-            try:
-                return datetime.fromisoformat(text)
-            except ValueError:
-                pass
-        lower = text.lower()
-        if not self._format and (match := _COMPACT.fullmatch(lower)):
             with suppress(ValueError):
-                year, month, day, hour, minute, second = (int(part or 0) for part in match.groups()[:6])
-                return datetime(year, month, day, hour, minute, second, tzinfo=UTC if match[7] else None)
-        if _NUMBER.fullmatch(lower):
-            return self._counted(lower)
-        if match := _STAMP.fullmatch(lower):
-            return self._spelled(match)
-        raise self._unreadable(text)
+                return datetime.fromisoformat(text)
+        text = text.lower()
+        if not self._format and (match := _COMPACT.fullmatch(text)):
+            text = f"{match[1]} {match[2]}:{match[3]}:{match[4] or '00'}{match[5]}"
+        if _NUMBER.fullmatch(text) and (moment := self._counted(text)):
+            return moment
+        return self._spelled(match) if (match := _STAMP.fullmatch(text)) else None
 
-    def _counted(self, text: str) -> datetime:
+    def _counted(self, text: str) -> datetime | None:
         number = float(text.replace(",", "."))
         if "e" in text and len(text) < 13:
             raise ValueError(f"the time {text} has been rounded by a spreadsheet; export the file again")
@@ -123,76 +138,53 @@ class Times:
             return _EXCEL_EPOCH + timedelta(milliseconds=round(number * 86_400_000))
         for unit, per_second in _PER_SECOND.items():
             if self._format == unit or (not self._format and 3e8 <= number / per_second < _LAST_SECOND):
-                return (_EPOCH + timedelta(seconds=number / per_second)).replace(tzinfo=UTC)
-        raise self._unreadable(text)
+                return _EPOCH + timedelta(seconds=number / per_second)
+        return None
 
-    def _spelled(self, match: re.Match[str]) -> datetime:
+    def _spelled(self, match: re.Match[str]) -> datetime | None:
         if match["date"] != self._date[0]:
             self._date = (match["date"], self._day(match["date"]))
-        hour, minute = int(match["hour"] or 0), int(match["minute"] or 0)
+        hour, minute, half = int(match["hour"] or 0), int(match["minute"] or 0), match["half"]
         second = float((match["second"] or "0").replace(",", "."))
-        if (
-            (hour, minute, second) > (24, 0, 0)
-            or minute > 59
-            or second >= 61
-            or (match["half"] and hour > 12)
-        ):
-            raise self._unreadable(match[0])
-        if match["half"]:
-            hour = hour % 12 + 12 * (match["half"] == "p")
-        day = self._date[1]
-        moment = datetime(day.year, day.month, day.day) + timedelta(0, hour * 3600 + minute * 60 + second)  # noqa: DTZ001
+        if (hour, minute, second) > (24, 0, 0) or minute > 59 or second >= 61 or (half and hour > 12):
+            return None
+        hour, ahead = hour % 12 + 12 * (half == "p") if half else hour, _ZONE_HOURS.get(match["zone"])
         if match["sign"]:
-            ahead = (int(match["hours"]) + int(match["minutes"] or 0) / 60) * (
-                -1 if match["sign"] == "-" else 1
-            )
-        elif match["zone"] in _ZONE_HOURS:
-            ahead = _ZONE_HOURS[match["zone"]]
-        elif match["zone"] and self._zone is UTC:
+            ahead = int(f"{match['sign']}1") * (int(match["hours"]) + int(match["minutes"] or 0) / 60)
+        elif match["zone"] and ahead is None and self._zone is None:
             raise ValueError(f"{match['zone'].upper()} could be several time zones; name one with --timezone")
-        else:
-            return moment
-        return moment.replace(tzinfo=timezone(timedelta(hours=ahead)))
+        zone = None if ahead is None else timezone(timedelta(hours=ahead))
+        midnight = datetime.combine(self._date[1], datetime.min.time(), zone)
+        return midnight + timedelta(0, hour * 3600 + minute * 60 + second)
 
     def _day(self, text: str) -> date:
-        readings = _readings(text)
-        if not readings:
+        if not (readings := _readings(text)):
             raise ValueError(f"{text} is not a date")
-        if len(readings) == 1 and not re.fullmatch(r"\d\d?\W+\d\d?\W+\d+", text):
+        is_open = re.fullmatch(r"\d\d?\W+\d\d?\W+\d+", text) and (self.order or len(readings) == 1)
+        if len(set(readings.values())) == 1 and not is_open:
             return next(iter(readings.values()))
-        if self._order is None and "dmy" in readings and _DAY_FIRST.match(text):
-            self._order = "dmy"
-        if self._order is None and len(set(readings.values())) > 1:
-            self._order = self._only_order(text, readings)
-        if self._order is None:
-            if len(readings) == 1:
-                [self._order] = readings
-            return next(iter(readings.values()))
-        if self._order not in readings:
-            raise ValueError(f"{text} is not a date in the order {self._order}; check --date-order")
-        return readings[self._order]
+        is_day_first = "dmy" in readings and _DAY_FIRST.match(text)
+        self.order = self.order or ("dmy" if is_day_first else self._only_order(text, readings))
+        if self.order not in readings:
+            raise ValueError(f"{text} is not a date in the order {self.order}; check --date-order")
+        return readings[self.order]
 
     def _only_order(self, text: str, readings: dict[DateOrder, date]) -> DateOrder:
-        possible, last = set(readings), text
-        for cell in self._every_time():
+        possible, last, cells = set(readings), text, iter(self._every_time())
+        while len(possible) > 1 and (cell := next(cells, None)) is not None:
             if not cell.startswith(last) and (match := _STAMP.match(cell.strip().lower())):
-                last = match["date"]
-                possible = possible.intersection(_readings(last)) or possible
-                if len(possible) == 1:
-                    return possible.pop()
-        ways = [
-            f"--date-order {order} for {day:%d %B %Y}" for order, day in readings.items() if order in possible
-        ]
-        raise ValueError(f"the date {text} could be read in more than one way; give {' or '.join(ways)}")
+                possible = possible.intersection(_readings(last := match["date"])) or possible
+        if len(possible) > 1:
+            ways = " or ".join(f"--date-order {way} for {readings[way]:%d %B %Y}" for way in sorted(possible))
+            raise ValueError(f"the date {text} could be read in more than one way; give {ways}")
+        return possible.pop()
 
     def _place(self, moment: datetime) -> float:
         """A time without a zone. In the hour that comes twice, the rows around it say which is meant."""
-        if self._zone is UTC:
-            return (moment - _EPOCH).total_seconds()
         first, second = (moment.replace(tzinfo=self._zone, fold=fold).timestamp() for fold in (0, 1))
-        previous = self._previous
+        previous, self.has_used_zone = self._previous, True
         if first > second:
-            raise ValueError(f"the clocks in {self._zone} skip {moment}; check --timezone")
+            raise ValueError(f"the clocks in {self._zone or 'this zone'} skip {moment}; check --timezone")
         if first == second:
             time, self._is_descending = first, first < previous if first != previous else self._is_descending
         elif self._is_descending:
@@ -201,10 +193,3 @@ class Times:
             time = second if first + _JITTER < previous <= second + (second - first) else first
         self._previous = time
         return time
-
-    @staticmethod
-    def _unreadable(text: str) -> ValueError:
-        return ValueError(
-            f"cannot read {text!r:.60} as a date and time; give --time-format, as {', '.join(TIME_FORMATS)} "
-            "or a pattern such as '%d.%m.%Y %H:%M:%S', or name another column with --time-column"
-        )

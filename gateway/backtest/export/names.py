@@ -1,0 +1,52 @@
+"""Finds the tags that a heading or a cell of an export names."""
+
+import re
+from collections import defaultdict
+from functools import lru_cache
+
+from connectors.contract import Tag
+from gateway.backtest.tag_maker import TagMaker
+
+UNIT = re.compile(r"\s*[(\[](?!\d+[)\]])([^()\[\]]*)[)\]]$")
+"""`Temp [°C]` has one, and `Zone[3]` has none."""
+
+
+class TagNames:
+    """Matches by name, else by address, else by either in another case, else as a member of a family."""
+
+    def __init__(self, maker: TagMaker) -> None:
+        self.maker = maker
+        self.find = lru_cache(maxsize=10_000)(self._find)
+        self._by_address: defaultdict[str, list[str]] = defaultdict(list)
+        self._folded: defaultdict[str, set[str]] = defaultdict(set)
+        for name, entry in maker.index.fixed.items():
+            self._by_address[address := maker.index.entries[entry].device_name].append(name)
+            for spelling in (name, address):
+                self._folded[spelling.casefold()].add(spelling)
+
+    def fixed(self, text: str) -> list[Tag]:
+        """Those that the config itself names."""
+        return [tag for tag in self.find(text) if tag.name in self.maker.index.fixed]
+
+    def is_evidence(self, text: str) -> bool:
+        """Whether it names a tag, other than through a family that takes any name at all."""
+        return bool(self.fixed(text) if self.find("?") else self.find(text))
+
+    def declared(self, text: str) -> list[Tag]:
+        """The fixed tags of a name or an address, even where one column cannot feed them."""
+        alike = self._folded.get(text.casefold(), set())
+        text = next(iter(alike)) if len(alike) == 1 else text
+        names = [text] if text in self.maker.index.fixed else self._by_address.get(text, [])
+        return [tag for name in names if (tag := self.maker.named(name))]
+
+    def _find(self, text: str) -> list[Tag]:
+        ending = UNIT.search(text)
+        spellings = [(text, None), *([(text[: ending.start()], ending[1])] if ending else [])]
+        found = [(self.declared(name), unit) for name, unit in spellings]
+        found += [([tag], unit) for name, unit in spellings[::-1] if name and (tag := self.maker.named(name))]
+        for tags, unit in found:
+            # Bits of one word share a column. Different parts of one payload cannot.
+            parts = {self.maker.index.entries[tag.entry].place(tag.entry, tag.name).part for tag in tags}
+            if len(parts) == 1 and all(tag.unit in (None, unit or tag.unit) for tag in tags):
+                return tags
+        return []

@@ -1,0 +1,63 @@
+"""What a backtest asks of the past that it replays: an export, or the gateway's own history."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Protocol, TypeAlias
+
+from connectors.contract import Sample, Tag
+from gateway.backtest.result import BadCells, HistoryCoverage, Reading
+from gateway.backtest.scoring import Labels
+from gateway.backtest.tag_maker import TagMaker
+
+Moment: TypeAlias = tuple[float, list[Sample]]
+"""Epoch seconds, and the samples that arrive together then."""
+
+MOST_TOGETHER = 10_000
+
+
+class OutOfOrder(Exception):
+    """A line goes back in time, so the replay must start again. The next pass will be sorted."""
+
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a source reports while it is read."""
+
+    reached: Callable[[float], None] = lambda share: None
+    new_tags: list[Tag] = field(default_factory=list)
+    """Each tag is added before its first sample is given."""
+
+
+@dataclass(frozen=True)
+class SourceReport:
+    """What a source says of itself once it has been read."""
+
+    tags: set[str]
+    zone: tzinfo | None
+    """In which times are shown. None is the machine's."""
+    unused: list[str]
+    notes: list[str]
+    reading: Reading | None = None
+    history: HistoryCoverage | None = None
+    bad_cells: list[BadCells] = field(default_factory=list)
+    skipped_rows: int = 0
+    is_sorted: bool = False
+
+
+class Source(Protocol):
+    """`labels` and `report` are of the latest pass."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def labels(self) -> Labels | None: ...
+
+    def moments(self, maker: TagMaker, progress: Progress) -> Generator[Moment, None, None]:
+        """One pass, in order of time. Raises Unreadable or OutOfOrder."""
+
+    def report(self) -> SourceReport: ...

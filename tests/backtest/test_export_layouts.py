@@ -1,0 +1,244 @@
+"""Which column is what, through the command. Each file is made up here, in a shape that a product exports."""
+
+import json
+from datetime import datetime
+
+import pytest
+
+from connectors.mqtt.payloads import time_of
+from gateway.runtime.lane import Lane
+
+CONFIG = """
+connections:
+  broker: {type: mqtt, url: "mqtt://127.0.0.1:1"}
+tags:
+  Dryer: {connection: broker, address: a}
+  Damper: {connection: broker, address: b}
+  hall.rh: {connection: broker, address: c}
+  cellar.rh: {connection: broker, address: d}
+  co2: {connection: broker, address: e, unit: ppm}
+pipelines:
+  all:
+    trigger: {type: sample, tags: ["*"]}
+    nodes: {nothing: {type: condition, if: "false"}}
+"""
+D = "2025-05-20"
+
+
+@pytest.fixture
+def backtest(plantgate, tmp_path, monkeypatch):
+    """Gives the command's result, with `found` from its JSON and the `samples` that reached the gateway."""
+    samples, deliver = [], Lane.deliver
+
+    def note(lane, batch, now):
+        for sample in (each for item in batch for each in (item if isinstance(item, list) else [item])):
+            clock = datetime.fromtimestamp(sample.time).astimezone().time().isoformat()
+            samples.append((clock.removesuffix("000"), sample.tag.name, sample.value))
+        deliver(lane, batch, now)
+
+    monkeypatch.setattr(Lane, "deliver", note)
+
+    def run(text, *options, json_option=("--json",)):
+        (tmp_path / "data.csv").write_text(text, encoding="utf-8")
+        samples.clear()
+        result = plantgate(CONFIG, "backtest", "data.csv", *options, *json_option)
+        if result.exit_code == 0 and json_option:
+            result.found = json.loads(result.stdout)
+            result.samples = samples[len(samples) - result.found["samples"] :]  # a sorted file starts again
+        return result
+
+    return run
+
+
+def read(result):
+    assert result.exit_code == 0, result.output
+    return result.samples
+
+
+TWO_TAGS = [("06:00:00", "Dryer", 71.5), ("06:00:02", "Damper", 40), ("06:00:05", "Dryer", None)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param(
+            f"Dryer Time,Dryer ValueY,Damper Time,Damper ValueY\n{D} 06:00:00,71.5,{D} 06:00:02,40\n"
+            f"{D} 06:00:05,Bad,,\n",
+            id="a time for each tag",
+        ),
+        pytest.param(
+            "Date;Time;Dryer;Quality;Date;Time;Damper;Quality\n"
+            "20.05.2025;06:00:05;1;Bad;20.05.2025;06:00:02;40;Good\n20.05.2025;06:00:00;71,5;Good;;;;\n",
+            id="a date, a time and a quality for each tag, newest first",
+        ),
+        pytest.param(
+            '"VarName";"TimeString";"VarValue";"Validity";"Time_ms"\n'
+            '"Dryer";"20.05.2025 06:00:00";71,5;1;45797250000\n'
+            '"Damper";"20.05.2025 06:00:02";40;1;45797250023,1\n'
+            '"$RT_OFF$";"20.05.2025 06:00:03";0;2;45797250034,7\n'
+            '"Dryer";"20.05.2025 06:00:05";0;0;45797250057,9\n'
+            '"$RT_COUNT$";5;;;\n',
+            id="a panel's log",
+        ),
+        pytest.param(
+            f"Messstelle,Stand,Wann\nDryer,71.5,{D}T06:00:00Z\nDamper,40,{D}T06:00:02Z\n"
+            f"Dryer,offline,{D}T06:00:05Z\n",
+            id="headings that nobody knows",
+        ),
+        pytest.param(
+            f"Dryer,{D} 06:00,71.5\nDamper,{D} 06:00:02,40\nDryer,{D} 06:00:05,NaN\n", id="no header"
+        ),
+        pytest.param(
+            "Jour;Heure;Dryer;Damper\n20/05/2025;06:00:00;71,5;\n20/05/2025;06:00:02;;40\n20/05/2025;06:00:05;?;\n",
+            id="a date and a time under other headings",
+        ),
+        pytest.param(
+            f"Exported,{D} 09:00,\nTag,Dryer,\n\nPunkt,Zeit,Zahl\n-,-,%\nDryer,{D} 06:00:00,71.5\n"
+            f"Damper,{D} 06:00:02,40\nDryer,{D} 06:00:05,Bad\n",
+            id="titles that hold a time and a tag",
+        ),
+        pytest.param(
+            "path,intvalue,floatvalue,integrity,t_stamp\nDryer,NULL,71.5,192,1747720800000\n"
+            "Damper,40,NULL,192,1747720802000\nDryer,NULL,0,8,1747720805000\n",
+            id="a column for each type of value",
+        ),
+        pytest.param(
+            f"row,who,when,value,how,note\n1,Dryer,{D} 06:00:00,71.5,Good,\n2,Damper,{D} 06:00:02,40,Good,\n"
+            f"3,Dryer,{D} 06:00:05,3,Bad_NotConnected,cable\n",
+            id="a quality known by its cells",
+        ),
+    ],
+)
+def test_the_same_samples_in_any_shape(backtest, text):
+    assert read(backtest(text)) == TWO_TAGS
+
+
+def test_text_before_a_tags_numbers_is_bad_and_other_text_is_text(backtest):
+    rows = ["Dryer,warming up", "Damper,open", "Dryer,6.5"]
+    text = "entity,state,changed\n" + "".join(f"{row},{D} 06:00\n" for row in rows)
+    assert [value for *_, value in read(backtest(text))] == [None, "open", 6.5]
+
+
+def test_milliseconds_in_a_column_of_their_own_are_part_of_the_time(backtest):
+    text = (
+        ";Date,Time,Millitm,Tagname,Value\n05/20/2025,06:00:00,45,Dryer,1\n05/20/2025,06:00:00,700,Dryer,2\n"
+    )
+    assert read(backtest(text)) == [("06:00:00.045", "Dryer", 1), ("06:00:00.700", "Dryer", 2)]
+
+
+def annotated(field, places=("hall", "cellar"), rows=2):
+    header = "#datatype,string,long,dateTime,dateTime,double,string,string\n"
+    header += ",result,table,_start,_time,_value,_field,at\n"
+    return header + "".join(
+        f",,{table},{D}T00:00:00Z,{D}T06:{row // 60:02}:{row % 60:02}Z,{50 + table},{field},{place}\n"
+        for table, place in enumerate(places)
+        for row in range(rows)
+    )
+
+
+def test_a_name_made_of_two_cells_keeps_series_apart(backtest):
+    result = backtest(annotated("rh"))
+    assert [sample[1:] for sample in read(result)] == [("hall.rh", 50), ("cellar.rh", 51)] * 2
+    assert result.found["reading"] == {
+        "shape": "long",
+        "headerLine": 2,
+        "separator": ",",
+        "time": ["_time"],
+        "tag": "{at}.{_field}",
+        "value": ["_value"],
+        "quality": [],
+        "goodQuality": [],
+        "timezone": None,
+        "dateOrder": None,
+        "decimal": None,
+    }
+
+
+def test_a_tag_that_comes_late_in_a_file_is_found(backtest):
+    assert len(read(backtest(annotated("rh", ("attic", "hall"), rows=2600)))) == 2600
+
+
+def test_the_reading_is_printed(backtest):
+    result = backtest("Tag;Zeit;Wert;Valid\nDryer;20.05.2025 06:00;1,5;1\n", json_option=())
+    assert (
+        "Read as a row for each sample: header at line 1; time from Zeit; tag from Tag; values from Wert; "
+        "quality from Valid (good is 1 or true); times without a zone are local; dates are dmy; "
+        "decimal comma."
+    ) in result.stdout
+
+
+T0, T1 = f"{D} 06:00:00", f"{D} 06:00:01"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "options", "values"),
+    [
+        (annotated("co2"), "rows of co2 differ in table", ["--ignore-column", "table+at"], [50, 51] * 2),
+        (annotated("co2", rows=2600), "rows of co2 differ in", None, None),
+        (annotated("rh"), None, ["--tag-column", "{at}.{7}", "--value-column", "table"], [0, 1] * 2),
+        (f"t,room,co2\n{T0},x,1\n{T0},y,2\n{T1},x,3\n{T1},y,4\n", "differ in room", None, None),
+        (
+            f"t,n,value,ok\n{T0},co2,1,1\n{T1},co2,9,0\n",
+            "differ in ok",
+            ["--quality-column", "ok", "--good-quality", "1"],
+            [1, None],
+        ),
+        (f"t,n,low,high\n{T0},co2,1,2\n", "--value-column", ["--value-column", "high"], [2]),
+        (f"t,n,of,value\n{T0},co2,Dryer,1\n", "--tag-column 'n' or 'of'", ["--tag-column", "n"], [1]),
+        (f"t,worst,co2\n{T0},Dryer,1\n", "more than one place", ["--ignore-column", "worst"], [1]),
+        (f"t,co2,check\n{T0},1,Bad\n", "check may hold qualities", ["--quality-column", "check"], [None]),
+        (
+            f"t,co2,batch time,Dryer\n{T0},1,{T1},2\n",
+            "several columns hold times",
+            ["--time-column", "t"],
+            [1, 2],
+        ),
+        (
+            f"from,co2,to,Dryer\n{T1},1,{T0},2\n",
+            "several",
+            ["--time-column", "from", "--time-column", "3"],
+            [2, 1],
+        ),
+        (f"t,co2,t2,Dryer\n{T0},1,{T1},2\n", None, [], [1, 2]),
+        (
+            f"day,hhmm,co2\n{D},06h00,1\n{D},06h01,2\n",
+            "no column is a time of day",
+            ["--time-column", "day+hhmm", "--time-format", "%Y-%m-%d %Hh%M"],
+            [1, 2],
+        ),
+        (
+            f"t,co2,Dryer\n{T0},1,2\nt,Dryer,co2\n{T1},3,4\n",
+            "data.csv:3: a table with other columns",
+            None,
+            None,
+        ),
+        (f"t,co2\n{T0},1\n,2\n,3\n{T1},4\n", "data.csv:3: 2 rows such as this hold samples", None, None),
+        (f"t,Dryer,co2 [%]\n{T0},1,2\n", "co2 [%] would go unused", ["--ignore-column", "co2 [%]"], [1]),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_what_would_be_a_guess_stops_and_an_option_settles_it(backtest, text, cause, options, values):
+    if cause:
+        result = backtest(text)
+        assert (result.exit_code, cause in result.stderr) == (2, True), result.output
+    if options is not None:
+        assert [value for *_, value in read(backtest(text, *options))] == values
+
+
+def test_one_time_cannot_be_forced_on_tags_that_have_their_own(backtest):
+    result = backtest(f"t1,co2,t2,Dryer\n{T0},1,{T1},2\n", "--time-column", "t1")
+    assert "each tag has a time column of its own" in result.stderr
+
+
+@pytest.mark.parametrize("stamp", ["2025-01-20 06:00:00", "2025-07-20T06:00:00", "2025-11-02 01:30:00"])
+def test_a_time_without_a_zone_means_what_it_does_live(backtest, machine_zone, stamp):
+    machine_zone("America/Chicago")
+    start = datetime.fromisoformat(backtest(f"t,co2\n{stamp},1\n").found["start"])
+    assert start.timestamp() == time_of(stamp, None, 0)
+    assert start.replace(tzinfo=None) == datetime.fromisoformat(stamp)
+
+
+def test_a_heading_or_an_option_may_name_the_zone(backtest, machine_zone):
+    machine_zone("America/Chicago")
+    assert backtest(f"Time (UTC),co2\n{T0},1\n").found["start"] == f"{D}T06:00:00Z"
+    assert backtest(f"t,co2\n{T0},1\n", "--timezone", "UTC").found["start"] == f"{D}T06:00:00Z"
