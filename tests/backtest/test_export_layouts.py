@@ -173,7 +173,7 @@ T0, T1 = f"{D} 06:00:00", f"{D} 06:00:01"
 @pytest.mark.parametrize(
     ("text", "cause", "options", "values"),
     [
-        (annotated("co2"), "rows of co2 differ in table", ["--ignore-column", "table+at"], [50, 51] * 2),
+        (annotated("co2"), "rows of co2 differ in at", ["--ignore-column", "table+at"], [50, 51] * 2),
         (annotated("co2", rows=2600), "rows of co2 differ in", None, None),
         (annotated("rh"), None, ["--tag-column", "{at}.{7}", "--value-column", "table"], [0, 1] * 2),
         (f"t,room,co2\n{T0},x,1\n{T0},y,2\n{T1},x,3\n{T1},y,4\n", "differ in room", None, None),

@@ -166,7 +166,8 @@ class Export:
         kinds = [place for place in layout.spare if not FOR_PEOPLE.fullmatch(layout.titles[place])]
         # Numbers that seldom repeat are measurements, or they count the rows.
         varied = {p for p in kinds if len({row[p] for row in layout.sample}) > max(2, len(layout.sample) / 2)}
-        kinds = [place for place in kinds if not (place in varied and layout.mostly(place, is_number))]
+        numeric = [place for place in kinds if layout.mostly(place, is_number)]
+        kinds = [p for p in kinds if p not in numeric] + [p for p in numeric if p not in varied]
         while chunk := list(islice(rows, self.table.rows_a_sample)):
             for place in kinds:
                 if layout.tag:
@@ -175,7 +176,7 @@ class Export:
                     mixed = [name for name in mixed if self._names.find(name.strip())]
                 else:  # it takes more here: the column parts the rows of one time, or its texts take turns
                     turns = [a[0] == b[0] for a, b in pairwise(chunk) if a[2][place] != b[2][place]]
-                    is_rota = len(turns) > max(4, 0.8 * len(chunk)) and not layout.mostly(place, is_number)
+                    is_rota = len(turns) > max(4, 0.8 * len(chunk)) and place not in numeric
                     is_few = 2 * len({row[place] for *_, row in chunk}) <= len(chunk)
                     mixed = ["each tag"] if is_few and (is_rota or 4 * sum(turns) > len(chunk)) else []
                 if mixed:
