@@ -13,9 +13,12 @@ const client = require("sparkplug-client").newClient({
   username: "plant",
   password: "biscuit",
 });
+const instance = (templateRef, metrics) => ({ type: "Template", value: { templateRef, version: "v2", isDefinition: false, metrics } });
+const tuning = { name: "Tuning", ...instance("Pid", [{ name: "gain", alias: 3, type: "Float", value: 0.5 }, { name: "reset", type: "Int32", value: 30 }]) };
 const metrics = [
   { name: "Setpoint", alias: 1, type: "Int32", value: 180 },
   { name: "Mode", type: "String", value: "bake" },
+  { name: "Fan", alias: 2, ...instance("Motor", [{ name: "rpm", type: "Int32", value: 900 }, tuning]) },
 ];
 const payload = (metrics) => ({ timestamp: Date.now(), metrics });
 
@@ -29,12 +32,15 @@ client.on("birth", () => {
   client.subscribeTopic("nothing", { qos: 0 }, () => console.log("ready"));
 });
 client.on("ncmd", ({ metrics: [{ name, value }] }) => name === "Node Control/Rebirth" && value && born());
+// Sets a metric, or the members of it that the command has. Gives the command as it was understood.
+function obey(among, { name, value, ...rest }) {
+  const alias = rest.alias && Number(rest.alias);
+  const metric = among.find((each) => (name ? each.name === name : each.alias === alias));
+  if (rest.type !== "Template") return { name, alias, value: (metric.value = value) };
+  return { name, alias, value: { ...value, metrics: value.metrics.map((each) => obey(metric.value.metrics, each)) } };
+}
 client.on("dcmd", (_device, { metrics: [command] }) => {
-  const { name, value } = command;
-  const alias = command.alias && Number(command.alias);
-  console.log(JSON.stringify({ name, alias, value }));
-  const metric = metrics.find((each) => (name ? each.name === name : each.alias === alias));
-  metric.value = value;
+  console.log(JSON.stringify(obey(metrics, command)));
   client.publishDeviceData("Oven", payload([command]), options);
 });
 process.stdin.on("end", () => process.exit()).resume();

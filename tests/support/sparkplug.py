@@ -33,7 +33,10 @@ class Tahu:
 
 
 class TahuNode:
-    """An edge node on Eclipse Tahu's client. Its device Oven has Setpoint (180, by alias) and Mode (bake)."""
+    """An edge node on Eclipse Tahu's client.
+
+    Its device Oven has Setpoint (180, by alias), Mode (bake) and the template Fan, with another inside it.
+    """
 
     def __init__(self, broker, group="Plant", node="Edge", compression=None):
         self._arguments = [str(each) for each in (broker.port, group, node, compression) if each]

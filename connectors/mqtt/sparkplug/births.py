@@ -13,8 +13,8 @@ from connectors.values import quality_of
 @dataclass(slots=True)
 class Metric:
     datatype: int
-    alias: int | None
-    in_template: bool
+    labels: tuple[codec.Label, ...]
+    """Those of the templates that hold it, and last its own."""
     tags: list[tuple[Tag, Callable[[Json], Json] | None]]
     carrier: str | None = None
     """The protobuf field that the node puts the value in."""
@@ -55,6 +55,14 @@ class Birth:
 
     metrics: dict[str, Metric] = field(default_factory=dict)
     aliases: dict[int, str] = field(default_factory=dict)
+    member_aliases: dict[tuple[str, int], str] = field(default_factory=dict)
+    """The names of members, by their template's full name and their alias."""
+
+    def add(self, name: str, metric: Metric) -> None:
+        self.metrics[name] = metric
+        for depth, label in enumerate(metric.labels):
+            if depth and label.alias is not None:
+                self.member_aliases[codec.full_name(metric.labels[:depth]), label.alias] = label.name
 
 
 def lower_quality(births: Iterable[Birth], quality: Quality, cause: str, now: float) -> list[Sample]:

@@ -20,8 +20,8 @@ def describe(topic: str, payload: bytes, max_bytes: int) -> Iterator[Found]:
         return
     if not named:
         yield Found(path, {"address": address}, data_type="Sparkplug metrics")
-    for name, metric in named:
-        if not codec.is_control(name):
+    for labels, metric in named:
+        if not codec.is_control(name := codec.full_name(labels)):
             value, unit = codec.value_of(metric, metric.datatype), codec.unit_of(metric)
             entry = {"address": address, "metric": name}
             yield Found((*path, name), entry, value, codec.type_name(metric.datatype), unit)

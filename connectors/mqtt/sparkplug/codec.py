@@ -4,7 +4,7 @@ import base64
 import math
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
@@ -67,6 +67,20 @@ class SparkplugAddress(NamedTuple):
         return f"{SPARKPLUG}/{self.group}/DCMD/{self.node}/{self.device}"
 
 
+class Label(NamedTuple):
+    """How a birth identifies a metric, or a template that holds one."""
+
+    name: str
+    alias: int | None = None
+    template_ref: str = ""
+    version: str = ""
+
+    @classmethod
+    def of(cls, metric: Protobuf) -> "Label":
+        alias, template = metric.alias if metric.HasField("alias") else None, metric.template_value
+        return cls(metric.name, alias, template.template_ref, template.version)
+
+
 def parse_topic(topic: str) -> tuple[SparkplugAddress, str] | None:
     """Who sent it, and BIRTH, DATA or DEATH. None for any other topic."""
     match topic.split("/"):
@@ -113,15 +127,35 @@ def is_control(name: str) -> bool:
     return name == "bdSeq" or name.startswith(("Node Control/", "Device Control/"))
 
 
-def members(metrics: Iterable[Protobuf], prefix: str = "") -> Iterator[tuple[str, Protobuf]]:
-    """Named metrics, with a template's members as `Motor/Speed`. Definitions of templates hold no data."""
+def members(
+    metrics: Iterable[Protobuf], above: tuple[Label, ...] = ()
+) -> Iterator[tuple[tuple[Label, ...], Protobuf]]:
+    """Named metrics, each after its templates' labels and its own. Definitions of templates hold no data."""
     for metric in metrics:
         if not metric.name or not isinstance(metric.name, str):  # invalid UTF-8 comes as bytes
             continue
+        labels = (*above, Label.of(metric))
         if not metric.HasField("template_value"):
-            yield prefix + metric.name, metric
+            yield labels, metric
         elif not metric.template_value.is_definition:
-            yield from members(metric.template_value.metrics, f"{prefix}{metric.name}/")
+            yield from members(metric.template_value.metrics, labels)
+
+
+def full_name(labels: Sequence[Label]) -> str:
+    """A template's member is known as `Motor/Speed`."""
+    return "/".join([label.name for label in labels])
+
+
+def reported_members(
+    template: Protobuf, name: str, aliases: Mapping[tuple[str, int], str]
+) -> Iterator[tuple[str, Protobuf]]:
+    """The members in data for a template, by full name. One that cannot be told has none."""
+    for member in template.template_value.metrics:
+        own = member.name or (aliases.get((name, member.alias)) if member.HasField("alias") else None)
+        if own and member.HasField("template_value"):
+            yield from reported_members(member, f"{name}/{own}", aliases)
+        else:
+            yield f"{name}/{own}" if own else "", member
 
 
 def raw_value(holder: Protobuf) -> Any:
@@ -218,11 +252,25 @@ def fitted(value: Json, datatype: int) -> Json:
     raise Unsuitable(f"{value!r:.60} cannot be written to a metric of type {type_name(datatype)}")
 
 
-def command(name: str, alias: int | None, datatype: int, carrier: str, value: Json, now: float) -> bytes:
-    """An NCMD or DCMD payload that sets one metric to a `fitted` value, in the field `carrier`."""
-    payload = Payload(timestamp=round(now * 1000))
-    known_by = {"name": name} if alias is None else {"alias": alias}  # the specification forbids both
-    metric = payload.metrics.add(**known_by, datatype=datatype, timestamp=payload.timestamp)
+def command(labels: Sequence[Label], datatype: int, carrier: str, value: Json, now: float) -> bytes:
+    """An NCMD or DCMD payload that sets one metric to a `fitted` value, in the field `carrier`.
+
+    A member goes inside an instance of each template that holds it, which has no other member.
+    """
+    holder = payload = Payload(timestamp=round(now * 1000))
+
+    def add(label: Label, datatype: int) -> Protobuf:
+        known_by = {"name": label.name} if label.alias is None else {"alias": label.alias}  # never both
+        return holder.metrics.add(**known_by, datatype=datatype, timestamp=payload.timestamp)
+
+    for template in labels[:-1]:
+        holder = add(template, DataType.Template).template_value
+        holder.is_definition = False
+        if template.template_ref:
+            holder.template_ref = template.template_ref
+        if template.version:
+            holder.version = template.version
+    metric = add(labels[-1], datatype)
     if datatype in _INTEGERS:
         value %= 2**32 if carrier == "int_value" else 2**64
     setattr(metric, carrier, value)

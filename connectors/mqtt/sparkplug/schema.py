@@ -38,7 +38,12 @@ _MESSAGES: dict[str, dict[int, tuple[str, str]]] = {
     "DataSet": {2: ("columns", "[string]"), 3: ("types", "[uint32]"), 4: ("rows", "[Row]")},
     "Row": {1: ("elements", "[Cell]")},
     "Cell": dict(enumerate(_SCALARS, start=1)),
-    "Template": {2: ("metrics", "[Metric]"), 5: ("is_definition", "bool")},
+    "Template": {
+        1: ("version", "string"),
+        2: ("metrics", "[Metric]"),
+        4: ("template_ref", "string"),
+        5: ("is_definition", "bool"),
+    },
 }
 
 

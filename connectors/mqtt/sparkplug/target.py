@@ -1,4 +1,4 @@
-"""A write to a Sparkplug metric, by NCMD or DCMD."""
+"""Writes a Sparkplug metric, or one member of a template, by NCMD or DCMD."""
 
 import time
 
@@ -23,8 +23,6 @@ class MetricTarget:
         if self._name not in self._birth.metrics:
             raise Unsuitable(f"{self._owner} has no metric {self._name!r}")
         self._metric = self._birth.metrics[self._name]
-        if self._metric.in_template:
-            raise Unsuitable(f"{self._name!r} is a member of a template, which cannot be written")
         self._carrier = codec.carrier_for(self._metric.datatype, self._metric.carrier)
         self.endpoint = sender.settings.endpoint
         self.address = f"{self._owner.command_topic}#{self._name}"
@@ -42,7 +40,7 @@ class MetricTarget:
         metric = self._metric
         try:
             payload = codec.command(
-                self._name, metric.alias, metric.datatype, self._carrier, self._raw(value), time.time()
+                metric.labels, metric.datatype, self._carrier, self._raw(value), time.time()
             )
         except (Unsuitable, ValueError) as error:
             raise NotSent(str(error)) from None

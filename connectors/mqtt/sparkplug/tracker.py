@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import TypeAlias
 
-from connectors.contract import Report, Sample, Sink, TagChange
+from connectors.contract import Json, Report, Sample, Sink, Tag, TagChange
 from connectors.mqtt import topics
 from connectors.mqtt.link import MqttMessage
 from connectors.mqtt.payloads import Decoder, Dropped
@@ -282,9 +282,11 @@ class NodeTracker:
                 entries.setdefault(settings.metric, []).append(entry)
         birth, samples = Birth(), []
         birth.aliases = {each.alias: str(each.name) for each in payload.metrics if each.HasField("alias")}
-        for name, declared in codec.members(payload.metrics):
+        for labels, declared in codec.members(payload.metrics):
+            name = codec.full_name(labels)
             wanted_by = entries.get(name, []) + ([] if codec.is_control(name) else entries.get(None, []))
-            metric = birth.metrics[name] = self._declare(address, name, declared, wanted_by)
+            metric = Metric(declared.datatype, labels, self._tags_of(address, name, declared, wanted_by))
+            birth.add(name, metric)
             samples += metric.update(declared, payload, now)
         for sample in samples:
             sample.initial = True
@@ -298,18 +300,17 @@ class NodeTracker:
         gone = Birth({name: metric for name, metric in before.metrics.items() if name not in birth.metrics})
         return lower_quality([gone], "bad", f"{address} was born again without this metric", now) + samples
 
-    def _declare(
+    def _tags_of(
         self, address: SparkplugAddress, name: str, declared: Protobuf, entries: list[str]
-    ) -> Metric:
-        alias = declared.alias if declared.HasField("alias") else None
-        metric = Metric(declared.datatype, alias, in_template=name != declared.name, tags=[])
+    ) -> list[tuple[Tag, Callable[[Json], Json] | None]]:
+        tags = []
         for entry in entries:
             try:
                 if tag := self._directory.tag(entry, str(address), name, codec.unit_of(declared)):
-                    metric.tags.append((tag, to_engineering(self._directory.entries[entry])))
+                    tags.append((tag, to_engineering(self._directory.entries[entry])))
             except Dropped as drop:
                 self._sink.dropped(drop.reason, drop.detail)
-        return metric
+        return tags
 
     def _data(
         self, address: SparkplugAddress, node: _Node, payload: Protobuf, now: float, late: bool = False
@@ -320,7 +321,7 @@ class NodeTracker:
             name = outer.name or (birth.aliases.get(outer.alias) if outer.HasField("alias") else None)
             named = [(name, outer)]
             if outer.HasField("template_value"):
-                named = list(codec.members(outer.template_value.metrics, f"{name}/"))
+                named = list(codec.reported_members(outer, str(name), birth.member_aliases))
             for name, reported in named:
                 if metric := birth.metrics.get(name or ""):
                     samples += metric.update(reported, payload, now, late or outer.is_historical)
@@ -348,6 +349,6 @@ class NodeTracker:
         node.request = None
         node.next_request = asyncio.get_running_loop().time() + self._options.rebirth_interval
         payload = codec.command(
-            "Node Control/Rebirth", None, DataType.Boolean, "boolean_value", True, time.time()
+            [codec.Label("Node Control/Rebirth")], DataType.Boolean, "boolean_value", True, time.time()
         )
         send(Report(edge.command_topic, payload))

@@ -369,3 +369,26 @@ async def test_browsing_lists_the_metrics_of_a_birth(broker, gateway, edge):
     [found] = browsing.result()
     assert (found.entry, found.value, found.data_type) == (TEMP, -5, "Int16")
     assert await node.commands(0) == []
+
+
+async def test_a_member_is_written_inside_its_templates_with_no_other_member(broker, gateway):
+    tags = {name: TEMP | {"metric": f"Fan/{name}"} for name in ("rpm", "Tuning/gain", "Tuning/reset")}
+    with TahuNode(broker) as node:
+        gate = await gateway(broker, tags).start()
+        await gate.values("Tuning/reset", 1)
+        targets = [await gate.commands.target(name) for name in ("rpm", "Tuning/gain")]
+        await targets[0].write(-5)
+        await targets[1].write(0.25)
+        assert await gate.values("Tuning/gain", 2) == [0.5, 0.25]
+        assert (gate.sink.values("rpm"), gate.sink.values("Tuning/reset")) == ([900, -5], [30])
+
+    def instance(kind, member):
+        usual = {"version": "v2", "isDefinition": False, "parameters": []}
+        return usual | {"templateRef": kind, "metrics": [member]}
+
+    tuning = {"name": "Tuning", "value": instance("Pid", {"alias": 3, "value": 0.25})}
+    assert node.commands == [
+        {"alias": 2, "value": instance("Motor", member)} for member in ({"name": "rpm", "value": -5}, tuning)
+    ]
+    assert targets[0].address != targets[1].address
+    assert not gate.sink.drops
