@@ -223,7 +223,8 @@ class SimulatedPlc:
         numbered: bool | None = None,
     ) -> str:
         """Add a variable and return its address. `type` is a built-in one, such as Float or UInt16."""
-        kind = self._types[name] = ua.VariantType[type or _TYPES[value.__class__]]
+        example = value[0] if isinstance(value, list) and value else value
+        kind = self._types[name] = ua.VariantType[type or _TYPES[example.__class__]]
 
         async def make() -> None:
             folder, node = await self._folder(namespace), self.node(name, namespace)

@@ -23,6 +23,7 @@ USERS = {
 }
 AT_REST = {"Temp": 180.0, "Setpoint": 180.0, "Auto": True}
 ADDED = {"Mode": "bake", "Reset": False, "Dose": 2.0, "Speed": 30.0, "Total": 1234570.12, "Flow": 0.0}
+ADDED["Zones"] = [170.0, 180.0, 190.0]
 
 
 class Desk:

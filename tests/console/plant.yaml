@@ -10,7 +10,9 @@ tags:
   fan.speed: {connection: plc, address: "nsu=urn:oven;s=Speed", unit: rpm}
   meter.total: {connection: plc, address: "nsu=urn:oven;s=Total", unit: kWh}
   meter.flow: {connection: plc, address: "nsu=urn:oven;s=Flow"}
+  oven.zones: {connection: plc, address: "nsu=urn:oven;s=Zones", unit: °C}
 functions:
+  set_zones: {type: write, tag: oven.zones, limits: {min: 100, max: 250}, readBack: {settle: 10ms}}
   set_oven:
     type: write
     description: Change the oven setpoint.
@@ -34,7 +36,7 @@ functions:
     commit: {tag: oven.reset, length: 50ms}
   reset: {type: pulse, tag: oven.reset, length: 50ms}
 roles:
-  Automation: {execute: [set_oven, set_by_two, set_dose, set_fan, load_recipe, load_batch, reset]}
+  Automation: {execute: [set_oven, set_by_two, set_dose, set_fan, load_recipe, load_batch, reset, set_zones]}
   Engineer: {permissions: ["agent_approval:read", "agent_approval:decide"]}
   Other Engineer: {permissions: ["agent_approval:read", "agent_approval:decide"]}
   Operator: {start: [portion]}
@@ -56,6 +58,7 @@ pipelines:
   set_by_two: {<<: *proposing, label: Oven change, nodes: {call: {<<: *call, function: set_by_two}}}
   set_dose: {<<: *proposing, label: Dosing, nodes: {call: {<<: *call, function: set_dose}}}
   set_fan: {<<: *proposing, label: Fan trim, nodes: {call: {<<: *call, function: set_fan}}}
+  set_zones: {<<: *proposing, label: Zone trim, nodes: {call: {<<: *call, function: set_zones}}}
   load_recipe:
     <<: *proposing
     label: Recipe change

@@ -122,3 +122,16 @@ async def test_a_recipe_is_edited_by_member_and_an_untouched_one_stays_as_propos
     await button(page, "Approve 2 values").tap()
     await shows(page, "Every value has been read back.", "last by first: oven.mode from cool to hold.")
     assert (desk.plc.written("Dose"), desk.plc.written("Mode")) == ([1.125], ["hold"])
+
+
+async def test_an_array_is_shown_and_edited_element_by_element(desk):
+    await desk.propose("set_zones", [170, 185, 190])
+    page = await desk.phone()
+    await expect(page.locator("b.to")).to_have_text(["170 °C", "185 °C", "190 °C"])
+    await button(page, "Edit…").tap()
+    await page.get_by_label("oven.zones[2] in °C").fill("251")
+    await shows(page, "oven.zones[2]: 251 °C is outside 100 to 250 °C.")
+    await page.get_by_label("oven.zones[2] in °C").fill("192,5")
+    await button(page, "Approve 3 values").tap()
+    await shows(page, "Confirmed.", "last by first: oven.zones[2] from 190 °C to 192.5 °C.")
+    assert desk.plc.written("Zones") == [[170, 185, 192.5]]

@@ -2,6 +2,7 @@
 
 import { h, svg } from "../dom.js";
 import { exact, reading } from "../format.js";
+import { byElement } from "./elements.js";
 import { block, data, facts, table } from "./widgets.js";
 
 const isNumber = (value) => typeof value === "number";
@@ -107,8 +108,10 @@ export function change(write, draft) {
   const drafted = ({ tag, value }) =>
     draft?.has(tag) && draft.get(tag) !== value && { value: draft.get(tag), isDraft: true };
   const targets = write.targets
-    .map((target, index) => ({ ...write.changes[index], ...target, ...drafted(target) }))
-    .filter(({ tag }) => tag);
+    .map((target, index) => ({ ...write.changes[index], ...target }))
+    .filter(({ tag }) => tag)
+    .flatMap(byElement)
+    .map((target) => ({ ...target, ...drafted(target) }));
   if (targets.length > 1) return recipe(write, targets);
   if (targets.length) return single(write, targets[0]);
   const places = write.changes.map(({ endpoint, address }) => ["To", h("code", `${endpoint} ${address}`)]);

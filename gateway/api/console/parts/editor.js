@@ -2,6 +2,7 @@
 
 import { exact } from "../format.js";
 import { asTyped, readNumber } from "../typed-number.js";
+import { byElement } from "./elements.js";
 import { choice, field } from "./widgets.js";
 
 export const editableTargets = (write) =>
@@ -21,12 +22,16 @@ function read({ value, unit, limits }, text) {
 
 /** `typed` holds the text of each field that the person has touched, by tag. */
 export function draftOf(write, typed) {
-  const parts = editableTargets(write).map((target) => ({ target, ...read(target, typed.get(target.tag)) }));
+  const targets = editableTargets(write);
+  const parts = targets.flatMap(byElement).map((target) => ({ target, ...read(target, typed.get(target.tag)) }));
   const wrong = parts.find(({ problem }) => problem);
   const values = new Map(parts.map(({ target, value }) => [target.tag, value]));
+  const whole = (target) =>
+    Array.isArray(target.value) ? byElement(target).map(({ tag }) => values.get(tag)) : values.get(target.tag);
+  const wholes = targets.map((target) => [target.tag, whole(target)]);
   return {
     values,
-    value: write.value?.constructor === Object ? Object.fromEntries(values) : parts[0]?.value,
+    value: write.value?.constructor === Object ? Object.fromEntries(wholes) : wholes[0]?.[1],
     isChanged: parts.some(({ target, value }) => value !== target.value),
     problem: wrong && (parts.length > 1 ? `${wrong.target.tag}: ${wrong.problem}` : wrong.problem),
   };
@@ -34,7 +39,7 @@ export function draftOf(write, typed) {
 
 /** Text fields, since a browser's own number field drops a decimal comma and turns with the wheel. */
 export function editorFields(write, changed, readonly) {
-  const targets = editableTargets(write);
+  const targets = editableTargets(write).flatMap(byElement);
   return targets.map(({ tag, unit, value, limits }) => {
     const label = `${targets.length > 1 ? tag : "Value"}${unit ? ` in ${unit}` : ""}`;
     const oninput = (event) => changed(tag, event.target.value);

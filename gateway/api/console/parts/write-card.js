@@ -7,6 +7,7 @@ import { change } from "./change.js";
 import { chart } from "./chart.js";
 import { decision } from "./decision.js";
 import { draftOf, editableTargets, editorFields } from "./editor.js";
+import { byElement } from "./elements.js";
 import { cause, evidence } from "./evidence.js";
 import { outcome } from "./outcome.js";
 import { block, button, choice, field, form, json, problem } from "./widgets.js";
@@ -20,17 +21,19 @@ const FINDINGS = [
 /** The button says what it would send. */
 function approveLabel(write, value) {
   if (write.isPushbutton) return "Approve the press";
-  if (write.tag) return `Approve ${exact(value, write.unit)}`;
-  const values = write.targets.filter(({ limits }) => limits).length;
+  if (write.tag && !Array.isArray(value)) return `Approve ${exact(value, write.unit)}`;
+  const values = write.targets.filter(({ limits }) => limits).flatMap(byElement).length;
   return values ? `Approve ${values} ${values > 1 ? "values" : "value"}` : `Approve ${write.function}`;
 }
 
 function differences(write, earlier) {
-  if (earlier?.constructor !== Object)
+  const isRecipe = earlier?.constructor === Object;
+  if (!isRecipe && !Array.isArray(earlier))
     return `the value from ${exact(earlier, write.unit)} to ${exact(write.value, write.unit)}`;
   return write.targets
-    .filter(({ tag }) => tag in earlier && earlier[tag] !== write.value[tag])
-    .map(({ tag, unit }) => `${tag} from ${exact(earlier[tag], unit)} to ${exact(write.value[tag], unit)}`)
+    .flatMap((target) => byElement({ ...target, before: isRecipe ? earlier[target.tag] : earlier }))
+    .filter(({ before, value }) => before !== undefined && before !== value)
+    .map(({ tag, unit, before, value }) => `${tag} from ${exact(before, unit)} to ${exact(value, unit)}`)
     .join(", and ");
 }
 
