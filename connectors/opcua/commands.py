@@ -222,7 +222,7 @@ async def resolve_variable(resolver: Resolver, settings: OpcUaTag) -> Variable:
         check_encodable(type, -1)
         if current.StatusCode and current.StatusCode.is_bad():
             raise LinkDown(f"{settings.address} has no value now: {cause_of(current.StatusCode.value)}")
-        await require_index_range(model, node, indexes, shape_of(current), settings.trust_index_range)
+        await require_index_range(model, node, indexes, shape_of(current), bool(settings.trust_index_range))
         return Element(model, node, settings, type, -1, indexes, shape_of(current))
     rank = plain(value_rank)
     if rank is None or rank < 0:

@@ -19,6 +19,7 @@ from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import Primitives, nodeid_from_binary, struct_from_binary, unpack_uatype
 
 from connectors.contract import Json
+from connectors.values import shortest_float
 
 Kind: TypeAlias = ua.VariantType
 MALFORMED = (ua.UaError, struct.error, ValueError, TypeError, LookupError, RecursionError)
@@ -40,7 +41,6 @@ class Flaw(str):
 NOT_FINITE = Flaw("the value is not a finite number")
 _MAX_ELEMENTS = 1_000_000
 _NUMBER_FORMATS = dict(enumerate("?bBhHiIqQfd", start=Kind.Boolean))
-_FLOAT = struct.Struct("<f")
 _HAS_VALUE, _HAS_STATUS, _HAS_SOURCE_TIME, _HAS_SERVER_TIME, _HAS_SOURCE_PICOS, _HAS_SERVER_PICOS = (
     1 << bit for bit in range(6)
 )
@@ -63,15 +63,6 @@ _SCALARS = {
     for kind, code in _NUMBER_FORMATS.items()
     for layout in [struct.Struct(f"<2x{code}{_tail_format(mask)}")]
 }
-
-
-def shortest_float(value: float) -> float:
-    """The shortest decimal that is the same 32-bit number, so that 0.1 is not 0.10000000149."""
-    for form in (".6g", ".7g", ".8g"):
-        short = float(format(value, form))
-        if _FLOAT.unpack(_FLOAT.pack(short))[0] == value:
-            return short
-    return float(format(value, ".9g"))
 
 
 def scalar_value(data: bytes, at: int) -> tuple[Json, int, int, int] | None:

@@ -7,7 +7,7 @@ from asyncua import ua
 from msgspec.structs import replace
 
 from connectors.contract import Json, Sample, Tag, Unsuitable
-from connectors.json_paths import Steps, follow, format_path, leaves, parse_path
+from connectors.json_paths import Filter, Steps, follow, format_path, leaves, parse_path
 from connectors.opcua.causes import cause_of, without_advice
 from connectors.opcua.decoding import NOT_FINITE, Flaw
 from connectors.opcua.model import ServerModel
@@ -114,9 +114,11 @@ def _end_of_path(whole: Json, path: Steps) -> tuple[Json, str]:
     """The last thing that is on a path which leads nowhere, and what it lacks."""
     depth, found = 0, whole
     with suppress(LookupError):
-        for step in path:
+        for step in path[:-1]:
             depth, found = depth + 1, follow(found, (step,))
     name, step = format_path(path[:depth]) or "the value", format_path(path[depth : depth + 1])
+    if isinstance(path[depth], Filter):
+        return found, f"{name} has no item that passes {step}"
     if isinstance(found, list):
         return found, f"{name} has {len(found)} element(s), counted from 0, and so no {step}"
     if isinstance(found, dict):

@@ -12,7 +12,16 @@ from pydantic import Field, field_validator, model_validator
 from connectors.contract import Connector, ConnectorError
 from connectors.json_paths import JsonPath, Steps, parse_path
 from connectors.opcua.address import BrowsePath, parse_address
-from connectors.settings import ConfigPath, ConnectionSettings, Duration, Period, Place, Secret, TagSettings
+from connectors.settings import (
+    ConfigPath,
+    ConnectionSettings,
+    Duration,
+    Period,
+    Place,
+    Secret,
+    TagSettings,
+    is_unset,
+)
 
 DEFAULT_PORT = 4840
 
@@ -22,10 +31,9 @@ class OpcUaTag(TagSettings):
 
     address: str
     """The node's id, as `nsu=urn:oven;s=Temp`, or where ids are numbers its browse path, as `/Oven/Temp`."""
-    # Left out when not given, since a pending write rests on a digest of these settings.
-    value_path: JsonPath | None = Field(default=None, exclude_if=lambda given: given is None)
+    value_path: JsonPath | None = Field(default=None, exclude_if=is_unset)
     """An element or a member of the node's value, such as `[2]`, `[1][0]` or `Drives[0].Speed`."""
-    trust_index_range: bool = Field(default=False, exclude_if=lambda given: not given)
+    trust_index_range: bool | None = Field(default=None, exclude_if=is_unset)
     """Write this element of a node-opcua array even if the array may have a setter. Test it first."""
     events: bool = False
     """The samples are the node's alarms and events. `i=2253`, the Server object, has all of them."""

@@ -30,6 +30,7 @@ from gateway.config.model import Config
 from gateway.core.clock import Clock
 from gateway.functions.setpoints import ButtonSettings, WriteGroupSettings, WriteSettings
 from gateway.tags.table import TagTable
+from gateway.writes.rules.operators import Watch
 
 Conduct: TypeAlias = Literal["accept", "reject", "ignore", "noReply"]
 """What becomes of a command. With `ignore` it is acknowledged and changes nothing."""
@@ -111,9 +112,22 @@ class StandInPlant:
             return
         loop = asyncio.get_running_loop()
         self._held[tag] = (value, "good")
-        loop.call_later(_SCAN, self.set, dict.fromkeys(sorted({tag} | self._read_backs[tag]), value))
+        nested = self._nested_values(tag, value)
+        self._held |= {name: (shown, "good") for name, shown in nested.items()}
+        loop.call_later(_SCAN, self.set, dict.fromkeys(sorted({tag} | self._read_backs[tag]), value) | nested)
         if value is True and tag in self._self_clearing:
             loop.call_later(2 * _SCAN, self.set, {tag: False})
+
+    def _nested_values(self, tag: str, value: Json) -> dict[str, Json]:
+        """What a write makes of the tags that are its array or its elements, where they are scaled alike."""
+        written, values = self._config.tags[tag], dict[str, Json]()
+        own = written.place(tag, tag)
+        for name, other in self._config.tags.items() if own.part or isinstance(value, list) else ():
+            is_alike = (other.connection, other.scale, other.bit) == (written.connection, written.scale, None)
+            if is_alike and other.names(name) == [name] and (at := other.place(name, name)).overlaps(own):
+                watch = Watch(self.sample(name).value).writing_at(value, own.part, at.part)
+                values |= {name: watch.ours[-1]} if watch else {}
+        return values
 
     def _learn_program(self) -> None:
         """It does what the config expects of a PLC: mirror a setpoint, and clear a pushbutton."""
@@ -212,6 +226,8 @@ class _StandInTarget:
         settings = self.plant.maker.value_settings(sample.tag)
         if not settings.scale and settings.data_type in CONVERSIONS:
             return CONVERSIONS[settings.data_type](value)
+        if isinstance(sample.value, list) and not isinstance(value, list):
+            raise Unsuitable(f"{value!r:.60} is not a list, and this is an array")
         by_kind: dict[type, Callable[[Json], Json]] = {
             bool: as_boolean,
             int: as_number,

@@ -201,3 +201,27 @@ def test_the_scenarios_in_the_docs_pass(plantgate, tmp_path):
         (tmp_path / f"{number}.test.yaml").write_text(block, encoding="utf-8")
     result = plantgate(SETPOINT, "test")
     assert result.exit_code == 0, result.output
+
+
+def test_an_array_and_its_element_follow_each_others_writes(plantgate, tmp_path):
+    config = CONFIG.replace("set_valve, press", "set_all, set_one, set_valve, press").replace(
+        "files: {folder: notes}\n",
+        '  all: {connection: plc, address: "ns=2;s=A"}\n'
+        '  one: {connection: plc, address: "ns=2;s=A", valuePath: "[1]"}\n'
+        "files: {folder: notes}\n",
+    )
+    limits = "limits: {min: 0, max: 9}"
+    setters = "".join(f"  set_{tag}: {{type: write, tag: {tag}, {limits}}}\n" for tag in ("all", "one"))
+    steps = [
+        "set: {all: [1, 2], one: 2}",
+        calling(
+            "set_one: {value: 3}", "set_all: {value: 4}", "set_all: {value: [5, 4]}", "set_one: {value: 6}"
+        ),
+        "start: ask",
+        "expect: {sent: 3, refusals: [{code: UNSUITABLE}], tags: {all: [5, 6], one: 6}}",
+    ]
+    listed = "".join(f"      - {step}\n" for step in steps)
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "one.test.yaml").write_text(f"scenarios:\n  - name: parts\n    steps:\n{listed}")
+    result = plantgate(config.replace("functions:\n", f"functions:\n{setters}"), "test")
+    assert result.exit_code == 0, result.output

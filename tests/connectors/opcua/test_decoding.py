@@ -8,7 +8,8 @@ from asyncua.ua.ua_binary import struct_to_binary
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from connectors.opcua.decoding import MALFORMED, Decoder, shortest_float
+from connectors.opcua.decoding import MALFORMED, Decoder
+from connectors.values import shortest_float
 
 SOURCE, SERVER = datetime(2020, 1, 1, tzinfo=UTC), datetime(2021, 1, 1, tzinfo=UTC)
 

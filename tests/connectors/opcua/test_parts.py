@@ -30,6 +30,8 @@ async def test_elements_and_members_are_tags(gateway, node_plc, mode):
         "speed": (part("Sealed", "Speed", scale=0.1, unit="Hz"), 90),
         "ready": (part("Sealed", "$.Status", bit=2), True),
         "gain": (part("Sealed", "Tuning.Gain"), 0.5),
+        "last": (part("Drives", "[-1].Tuning.Gain"), 0.5),
+        "slow": (part("Drives", "[?@.Speed==100].Status"), 4),
         "second": (part("Drives", "[1].Speed"), 200),
     }
     async with gateway.connected(node_plc.url, {n: tag for n, (tag, _) in expected.items()}, **mode) as link:
@@ -47,6 +49,7 @@ async def test_a_part_that_is_not_there_is_bad_with_its_cause(gateway, node_plc,
     causes = {
         "past": (part("Profile", "[3]"), "the value has 3 element(s), counted from 0, and so no [3]"),
         "typo": (part("Drives", "[0].Sped"), "[0] has no member Sped, only Speed, Status, Tuning"),
+        "none": (part("Drives", "[?@.Speed==1].Status"), "the value has no item that passes [?@.Speed==1]"),
         "deep": (part("Sealed", "Speed.x"), "Speed is neither an array nor a structure, and so has no x"),
     }
     async with gateway.connected(node_plc.url, {n: tag for n, (tag, _) in causes.items()}, **mode) as link:
@@ -134,6 +137,7 @@ async def test_what_could_only_be_written_with_its_whole_is_refused(gateway, nod
             r"\[1\] is not one element of the variable, which is an array of 2 by 3",
         ),
         "past": (part("Profile", "[3]"), "not one element"),
+        "last": (part("Profile", "[-1]"), "give the index, counted from 0"),
         "scalar": (part("Batch", "[0]"), "which is no array"),
         "bound": (part("Bound", "[1]"), "may have a setter"),
     }
