@@ -12,7 +12,8 @@ from connectors.contract import (
 from connectors.json_paths import format_path, leaves
 from connectors.mqtt.command_connection import CommandConnection, CommandSender
 from connectors.mqtt.routing import TopicRouter
-from connectors.mqtt.settings import VALUE_PLACEHOLDER, MqttConnection, MqttTag
+from connectors.mqtt.settings import MqttConnection
+from connectors.mqtt.tag_settings import VALUE_PLACEHOLDER, MqttTag
 from connectors.values import as_number, as_text, to_engineering, to_raw
 
 

@@ -9,8 +9,9 @@ from connectors.mqtt.commands import MqttCommands
 from connectors.mqtt.inspector import MqttInspector
 from connectors.mqtt.routing import TopicRouter
 from connectors.mqtt.session_files import SessionFiles
-from connectors.mqtt.settings import MqttConnection, MqttTag
+from connectors.mqtt.settings import MqttConnection
 from connectors.mqtt.source import MqttSource
+from connectors.mqtt.tag_settings import MqttTag
 
 
 def build(name: str, settings: MqttConnection, tags: Mapping[str, MqttTag], data_dir: Path) -> Connector:

@@ -29,7 +29,7 @@ from connectors.mqtt.payloads import (
     time_of,
     whole_value,
 )
-from connectors.mqtt.settings import MqttTag, PayloadField
+from connectors.mqtt.tag_settings import MqttTag, PayloadField
 from connectors.registers import Unpacker
 from connectors.values import to_engineering
 

@@ -17,9 +17,10 @@ from connectors.mqtt.link import BrokerLink, ConnectOptions, MqttMessage, Receiv
 from connectors.mqtt.payloads import samples_in
 from connectors.mqtt.receipts import Receipts
 from connectors.mqtt.routing import TopicRouter
-from connectors.mqtt.settings import MqttConnection, MqttTag
+from connectors.mqtt.settings import MqttConnection
 from connectors.mqtt.subscriptions import Subscriptions
 from connectors.mqtt.suggestions import suggest
+from connectors.mqtt.tag_settings import MqttTag
 from connectors.mqtt.terms import shortfalls
 from connectors.mqtt.trials import LinkOnDemand
 from connectors.values import quoted_number

@@ -10,8 +10,9 @@ from connectors.mqtt.decoders import decoder, keyed_decoder, together
 from connectors.mqtt.link import MqttMessage
 from connectors.mqtt.payloads import Decoded, Decoder, Dropped
 from connectors.mqtt.presence import Presence
-from connectors.mqtt.settings import MqttConnection, MqttTag
+from connectors.mqtt.settings import MqttConnection
 from connectors.mqtt.tag_directory import MAX_NAME_LENGTH, TagDirectory
+from connectors.mqtt.tag_settings import MqttTag
 
 if TYPE_CHECKING:
     from connectors.mqtt.sparkplug.tracker import NodeTracker

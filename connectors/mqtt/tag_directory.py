@@ -8,7 +8,7 @@ import msgspec
 from connectors.contract import Tag, TagChange
 from connectors.mqtt import topics
 from connectors.mqtt.payloads import Dropped
-from connectors.mqtt.settings import MqttTag
+from connectors.mqtt.tag_settings import MqttTag
 from connectors.settings import entries_naming
 
 MAX_NAME_LENGTH = 1024

@@ -9,7 +9,8 @@ from mqtt5 import PublishPacket
 
 from connectors.mqtt.payloads import Dropped
 from connectors.mqtt.routing import TopicRouter
-from connectors.mqtt.settings import MqttConnection, MqttTag
+from connectors.mqtt.settings import MqttConnection
+from connectors.mqtt.tag_settings import MqttTag
 from gateway.nodes.catalog import NODE_TYPES
 from gateway.triggers.catalog import TRIGGER_TYPES
 from support.virtual_gateway import PLANT, on_virtual_time, pipeline

@@ -8,7 +8,8 @@ from mqtt5 import PublishPacket
 from connectors.mqtt.intake import Intake
 from connectors.mqtt.receipts import Receipts
 from connectors.mqtt.routing import TopicRouter
-from connectors.mqtt.settings import MqttConnection, MqttTag
+from connectors.mqtt.settings import MqttConnection
+from connectors.mqtt.tag_settings import MqttTag
 from support.sink import RecordingSink
 
 

@@ -1,5 +1,5 @@
 from connectors.contract import Sample, Tag
-from connectors.mqtt.settings import MqttTag
+from connectors.mqtt.tag_settings import MqttTag
 from connectors.opcua.settings import OpcUaTag
 from gateway.core.clock import Instant
 from gateway.tags.table import MOST_POINTS_A_TAG, TagTable

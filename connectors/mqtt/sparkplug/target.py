@@ -4,9 +4,9 @@ import time
 
 from connectors.contract import Json, LinkDown, NotSent, Unsuitable
 from connectors.mqtt.command_connection import CommandSender
-from connectors.mqtt.settings import MqttTag
 from connectors.mqtt.sparkplug import codec
 from connectors.mqtt.sparkplug.tracker import NodeTracker
+from connectors.mqtt.tag_settings import MqttTag
 from connectors.values import to_engineering, to_raw
 
 

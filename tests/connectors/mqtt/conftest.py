@@ -6,7 +6,8 @@ import aiomqtt
 import pytest
 
 from connectors.contract import ConnectorError
-from connectors.mqtt.settings import MqttConnection, MqttTag
+from connectors.mqtt.settings import MqttConnection
+from connectors.mqtt.tag_settings import MqttTag
 from support.mosquitto import Mosquitto
 from support.programs import free_port
 from support.sink import RecordingSink

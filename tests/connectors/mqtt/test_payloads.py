@@ -8,7 +8,8 @@ from mqtt5 import PublishPacket
 
 from connectors.mqtt.payloads import Dropped, samples_in
 from connectors.mqtt.routing import TopicRouter
-from connectors.mqtt.settings import MqttConnection, MqttTag
+from connectors.mqtt.settings import MqttConnection
+from connectors.mqtt.tag_settings import MqttTag
 
 NOW = 1_800_000_000.0
 

@@ -4,7 +4,8 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from connectors.mqtt.settings import MqttConnection, MqttTag
+from connectors.mqtt.settings import MqttConnection
+from connectors.mqtt.tag_settings import MqttTag
 
 
 def connection(**settings):
