@@ -134,6 +134,8 @@ def questions(pending):
         "Tags": "/api/trends",
         "Tags, a new search": "/api/trends?search=sensor{n}+line",
         "Tags, a new pattern": "/api/trends?search=*line{n}*/sensor*",
+        "Trends, 30 days with marks": "/api/chart?tag=setpoint&since=30d",
+        "Trends, finding a tag": "/api/chart/tags?search=sensor{n}+line",
         "Writes": "/api/writes?state=confirmed",
         "Writes, none of mine": "/api/writes?mine=true",
         "Tags, the bad ones": "/api/trends?quality=bad",

@@ -43,6 +43,15 @@ export const address = (path, query = {}) => `api/${path}${search(query)}`;
 
 export const get = (path, query, timeout = READ_TIMEOUT) => request(address(path, query), {}, timeout);
 
+/** Returns a `get` for what seldom changes: it asks again only when the query has changed. */
+export function remembered(path) {
+  let asked, answer;
+  return async (query) => {
+    if (search(query) !== asked) [answer, asked] = [await get(path, query), search(query)];
+    return answer;
+  };
+}
+
 export function post(path, body = {}) {
   const headers = { "content-type": "application/json", "x-csrf-token": csrfToken };
   return request(address(path), { method: "POST", headers, body: JSON.stringify(body) }, ACT_TIMEOUT);

@@ -35,9 +35,11 @@ async def list_runs(
 
 
 @router.get("/pipelines")
-async def list_labels(gateway: Served) -> JsonReply:
+async def list_labels(gateway: Served, asset: WantedAsset) -> JsonReply:
     """What people call each pipeline, by its name."""
-    return JsonReply({name: pipeline.label or name for name, pipeline in gateway.config.pipelines.items()})
+    pipelines = gateway.config.pipelines
+    names = gateway.config.assets[asset].pipelines if asset else pipelines
+    return JsonReply({name: pipelines[name].label or name for name in names})
 
 
 @router.get("/{id}")

@@ -64,11 +64,14 @@ async def list_writes(
 
 
 @router.get("/functions", dependencies=[Depends(_may_read)])
-async def list_functions(gateway: Served) -> JsonReply:
-    """The names of the functions whose calls are journaled."""
-    functions = gateway.config.functions.items()
+async def list_functions(gateway: Served, asset: WantedAsset) -> JsonReply:
+    """The names of the functions whose calls are journaled. An asset may call those of no asset too."""
+    config = gateway.config
+    journaled = (
+        name for name, f in config.functions.items() if isinstance(f, GuardedSettings) and f.changes_world
+    )
     return JsonReply(
-        sorted(name for name, f in functions if isinstance(f, GuardedSettings) and f.changes_world)
+        sorted(n for n in journaled if not asset or config.asset_of("functions", n) in (asset, None))
     )
 
 

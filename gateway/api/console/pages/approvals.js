@@ -52,7 +52,7 @@ export function approvals(page, chosen) {
       button("List all", () => page.setQuery({ all: "yes" })),
     );
     const groups = byAsset(listed).map(([name, some]) => [
-      assetName(name, listed) && h("h3", { key: name }, assetName(name, listed)),
+      assetName(name, listed) && h("h3.asset", { key: name }, assetName(name, listed)),
       h(
         "ul.ruled.queue",
         { key: name },

@@ -45,7 +45,7 @@ function list(page) {
         ),
       offered.length > 0 && panel("Start by hand", h("ul.startable", offered.map(offer))),
       byAsset(found.slice(0, MOST_SHOWN)).map(([asset, some]) => [
-        assetName(asset, found) && h("h3", { key: asset }, assetName(asset, found)),
+        assetName(asset, found) && h("h3.asset", { key: asset }, assetName(asset, found)),
         some.map((pipeline) => one(pipeline, page)),
       ]),
       found.length > MOST_SHOWN &&

@@ -1,6 +1,6 @@
 // The log of runs, and one run with all that was said in it.
 
-import { get } from "../api.js";
+import { get, remembered } from "../api.js";
 import { h } from "../dom.js";
 import { duration, secondsBetween, time, usd, words } from "../format.js";
 import { amount } from "../parts/change.js";
@@ -14,9 +14,9 @@ const STATUSES = ["queued", "running", "waiting", "succeeded", "failed"];
 /** `#/runs` or `#/runs/ID`. Pipelines go by their labels, as on their own page. */
 export function runs(page, id) {
   const { load, view } = id ? one(page, id) : list(page);
-  let labels;
+  const labels = remembered("runs/pipelines");
   return {
-    load: async () => [(labels ??= new Map(Object.entries(await get("runs/pipelines")))), await load()],
+    load: async () => [new Map(Object.entries(await labels({ asset: page.query.asset }))), await load()],
     view: ([known, loaded]) => view(loaded, known),
   };
 }

@@ -1,6 +1,6 @@
 // The journal of writes: all of it for an auditor, and their own audiences' part for an approver.
 
-import { get } from "../api.js";
+import { get, remembered } from "../api.js";
 import { h } from "../dom.js";
 import { time, words } from "../format.js";
 import { amount } from "../parts/change.js";
@@ -32,10 +32,11 @@ const REVIEW_COLUMNS = [
 
 export function writes(page) {
   const pager = paging(page, (write) => write.id);
+  const functionsOf = remembered("writes/functions");
   let functions;
 
   async function load() {
-    functions ??= await get("writes/functions");
+    functions = await functionsOf({ asset: page.query.asset });
     const hasReviews = page.query.mine && page.may("agent_approval:read");
     return Promise.all([get("writes", pager.query()), hasReviews ? get("reviews/decided") : []]);
   }

@@ -15,7 +15,9 @@ function trends(write, page, drawChart) {
     level: level(each.tag),
     title: page.link(each.tag, "trends", { tag: each.tag, from: write.trendsFrom, to: write.trendsTo }),
   }));
-  const [from, to] = [write.trendsFrom, write.trendsTo].map((text) => new Date(text) / 1000);
+  // It begins with the first value, so that a gateway which has just started does not show mostly gap.
+  const firsts = shown.flatMap(({ points }) => points.find(([, value]) => value != null)?.[0] ?? []);
+  const [from, to] = [Math.min(marks[0].time - 1, ...firsts), new Date(write.trendsTo) / 1000];
   return [
     // Beside a trend of last month, the value of now would mislead.
     drawChart({ trends: shown, from, to, marks, isLive: write.state === "pending", height: 120 }),

@@ -113,7 +113,10 @@ export function explorer(page, fixed) {
   function controls({ from, to, now }) {
     const length = to - from;
     const small = { class: "small" };
-    const upToNow = (start, end) => show(start - Math.max(0, end - now), Math.min(end, now));
+    function upToNow(start, end) {
+      const excess = Math.max(0, end - (now + (performance.now() - known.at) / 1000));
+      show(start - excess, end - excess);
+    }
     const pick = (name) =>
       button(name, () => go({ range: name, from: null, to: null }), {
         ...small,
@@ -126,7 +129,10 @@ export function explorer(page, fixed) {
       h(
         "div.row",
         button("Earlier", () => show(from - length / 2, to - length / 2), small),
-        button("Later", () => upToNow(from + length / 2, to + length / 2), { ...small, disabled: to >= now }),
+        button("Later", () => upToNow(from + length / 2, to + length / 2), {
+          ...small,
+          disabled: !isFixedSpan(),
+        }),
         button("Zoom in", () => show(from + length / 4, to - length / 4), small),
         button("Zoom out", () => upToNow(from - length / 2, to + length / 2), small),
         h("a.button.small", { href: csv, download: true }, "Export CSV"),
@@ -159,7 +165,7 @@ export function explorer(page, fixed) {
   const figures = [
     ["Tag", ({ tag, quality }) => (quality ? page.link(tag, "tags", tag) : tag)],
     ["In this span", summary, "line"],
-    ["Good data", ({ covered }) => percent(covered), "number"],
+    ["Data", ({ covered }) => `${percent(covered)} good`, "number"],
     ["", remove, "number"],
   ];
   const events = [
@@ -179,7 +185,7 @@ export function explorer(page, fixed) {
       drawChart({ ...answer, marks, height, isLive: !isFixedSpan(), onzoom: show }),
       h(
         "p.quiet.small",
-        "Drag across the chart to zoom. Shaded time has no good data. ",
+        "Drag across the chart to zoom. Hatched time has no good data. ",
         marks.length > 0 && "A solid upright line is a write, and a dotted one a firing. ",
         answer.marksFrom > answer.from && `There are too many to mark before ${time(answer.marksFrom)}.`,
       ),

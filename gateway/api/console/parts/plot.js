@@ -5,6 +5,7 @@ import { exact, reading } from "../format.js";
 
 const FONT = '11px "Segoe UI", Roboto, "Liberation Sans", sans-serif';
 const TIME_AXIS = 24;
+const SERIES = 8;
 const DAY = 86400;
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 const MARKS = { write: ["blue", []], proposal: ["blue", [2, 3]], firing: ["amber", [2, 3]] };
@@ -67,23 +68,35 @@ function paint(plot, draw) {
   ctx.restore();
 }
 
-/** Gaps are shaded, and the states of a tag without numbers named. None is too short to be seen. */
+function hatching(ctx, stroke) {
+  const size = Math.round(6 * uPlot.pxRatio);
+  const tile = Object.assign(document.createElement("canvas"), { width: size, height: size }).getContext(
+    "2d",
+  );
+  Object.assign(tile, { strokeStyle: stroke, lineWidth: uPlot.pxRatio });
+  tile.stroke(new Path2D(`M0 ${size}L${size} 0`));
+  return ctx.createPattern(tile.canvas, "repeat");
+}
+
+/** Gaps are hatched, and the states of a tag without numbers named. None is too short to be seen. */
 function paintStretches(plot, { trends, from, to }) {
   paint(plot, (ctx, { top, height }, x) => {
     const pixel = uPlot.pxRatio;
+    const [ink, ground] = [colour("text"), colour("line")];
+    const palette = Array.from({ length: SERIES }, (_, number) => colour(`series-${number}`));
     Object.assign(ctx, { font: FONT.replace("11", 11 * pixel), textAlign: "left", textBaseline: "middle" });
     for (const trend of trends) {
-      const [isStates, seen] = [!hasNumbers(trend), [false]];
+      const [isStates, gap] = [!hasNumbers(trend), hatching(ctx, palette[trend.series])];
+      // By name, so that a state keeps its colour as the chart moves on.
+      const states = [...new Set(trend.points.map(([, value]) => value || null))].filter(Boolean).sort();
+      const fill = (value) => (value ? palette[(trend.series + states.indexOf(value)) % SERIES] : ground);
       for (const [start, end, value] of stretches(trend.points, from, to)) {
         if (value != null && !isStates) continue;
         const [left, text] = [x(start), exact(value)];
-        const width = Math.max(2 * pixel, x(end) - left);
-        if (value != null && !seen.includes(value)) seen.push(value);
-        ctx.globalAlpha = value == null ? 1 / trends.length : 0.3;
-        const fill = value === false ? "line" : `series-${(trend.series + seen.indexOf(value) - 1) % 8}`;
-        ctx.fillStyle = colour(value == null ? "gap" : fill);
+        const width = Math.max(3 * pixel, x(end) - left);
+        Object.assign(ctx, { globalAlpha: 0.35, fillStyle: value == null ? gap : fill(value) });
         ctx.fillRect(left, top, width, height);
-        Object.assign(ctx, { globalAlpha: 1, fillStyle: colour("text") });
+        Object.assign(ctx, { globalAlpha: 1, fillStyle: ink });
         if (value != null && ctx.measureText(text).width + 8 * pixel < width)
           ctx.fillText(text, left + 4 * pixel, top + height / 2);
       }
@@ -159,7 +172,7 @@ class TrendPlot extends HTMLElement {
   #options(lines) {
     const { axisWidth, hasTimeAxis, onzoom } = this.#model;
     const axis = { font: FONT, stroke: () => colour("quiet"), ticks: { show: false } };
-    const grid = { stroke: () => colour("line"), width: 1 };
+    const grid = { show: lines.length > 0, stroke: () => colour("line"), width: 1 };
     const numbers = (_, ticks) => ticks.map((tick) => (lines.length ? reading(tick, null, 10) : null));
     const series = ({ series: number }) => ({
       stroke: () => colour(`series-${number}`),
@@ -183,7 +196,7 @@ class TrendPlot extends HTMLElement {
           size: hasTimeAxis ? TIME_AXIS : 0,
           values: hasTimeAxis ? timeLabels : () => [],
         },
-        { ...axis, grid: { ...grid, show: lines.length > 0 }, space: 28, size: axisWidth, values: numbers },
+        { ...axis, grid, space: 28, size: axisWidth, values: numbers },
       ],
       series: [{}, ...lines.map(series)],
       hooks: {
