@@ -337,6 +337,8 @@ class ConnectionSettings(Settings):
     """
 
     tag_settings: ClassVar[type[TagSettings]]
+    scheme: ClassVar[str]
+    """One that its `url` may have, whatever its other settings are."""
     has_reader: ClassVar[bool] = False
     """Whether values can be asked for, so that its `Connector` has a `reader`."""
     has_methods: ClassVar[bool] = False

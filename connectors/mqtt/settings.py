@@ -65,6 +65,7 @@ class MqttConnection(BrokerSettings):
     """An MQTT broker."""
 
     tag_settings: ClassVar[type[TagSettings]] = MqttTag
+    scheme: ClassVar[str] = "mqtts"
 
     type: Literal["mqtt"]
     """The protocol."""

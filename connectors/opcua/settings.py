@@ -112,6 +112,7 @@ class OpcUaConnection(ConnectionSettings):
     """A PLC or other OPC UA server."""
 
     tag_settings: ClassVar[type[TagSettings]] = OpcUaTag
+    scheme: ClassVar[str] = "opc.tcp"
     has_reader: ClassVar[bool] = True
     has_methods: ClassVar[bool] = True
 

@@ -55,12 +55,11 @@ def browse(
     from gateway.config.problems import suggestion
 
     loaded = load_config(config)
-    settings = loaded.connections.get(connection)
-    if settings is None:
+    if connection not in loaded.connections:
         hint = suggestion(connection, loaded.connections, "add it under `connections:`")
         fail(f"There is no connection {connection!r}; {hint}", WRONG_USAGE)
     try:
-        connector = settings.open(connection, {}, loaded.data_dir)
+        connector = loaded.to_dial(connection).open(connection, {}, loaded.data_dir)
         # Topics can only be waited for, so on a broker all of this time is spent.
         usual = 60.0 if connector.reader else 5.0
         found = asyncio.run(connector.inspector.browse(root, seconds or usual, limit))

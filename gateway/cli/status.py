@@ -1,7 +1,8 @@
 """Looking at a running daemon: `status`, `tags` and `tap`."""
 
 import sys
-from typing import Annotated, Any
+from collections import Counter, defaultdict
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 import typer
@@ -20,22 +21,38 @@ from gateway.cli.shared import (
 )
 
 _PAGE = 5000
+_MOST_ASSETS_LISTED = 50
+_UNFINISHED = ("queued", "running", "waiting")
+
+AssetOption: TypeAlias = Annotated[str | None, typer.Option(metavar="NAME", help="Show only this asset's.")]
 
 
-def status(config: ConfigOption = None, json: JsonOption = False, token: TokenOption = None) -> None:
+def status(
+    asset: AssetOption = None,
+    config: ConfigOption = None,
+    json: JsonOption = False,
+    token: TokenOption = None,
+) -> None:
     """Show the connections and what each node has passed. Exit 1 if a link is down or a problem stands."""
     client = Client(config, token)
-    report = client.get("/api/status") | {"pipelines": client.get("/api/pipelines")}
+    report = client.get("/api/status") | {"pipelines": client.get("/api/pipelines", asset=asset)}
+    is_well = report["ready"] and not _problems(report)
+    if asset:
+        report["assets"] = {asset: report["assets"][asset]}
+        report["connections"] = {
+            n: c for n, c in report["connections"].items() if c["asset"] in (None, asset)
+        }
     if json:
         print_json(report)
     else:
-        _print_status(report)
-    raise typer.Exit(0 if report["ready"] and not _problems(report) else FAILED)
+        _print_status(report, asset)
+    raise typer.Exit(0 if is_well else FAILED)
 
 
 def tags(
     search: Annotated[str | None, typer.Argument(help="Show only names that contain this.")] = None,
     bad: Annotated[bool, typer.Option("--bad", help="Show only bad tags, each with its cause.")] = False,
+    asset: AssetOption = None,
     config: ConfigOption = None,
     json: JsonOption = False,
     token: TokenOption = None,
@@ -43,7 +60,9 @@ def tags(
     """Show the current value of each tag."""
     client, samples = Client(config, token), list[Any]()
     quality = "bad" if bad else None
-    while page := client.get("/api/tags", search=search, quality=quality, limit=_PAGE, offset=len(samples)):
+    while page := client.get(
+        "/api/tags", search=search, quality=quality, asset=asset, limit=_PAGE, offset=len(samples)
+    ):
         samples += page
     if json:
         print_json(samples)
@@ -83,18 +102,23 @@ def tap(
     fail(f"The tap ended: a reload changed {pipeline}, the daemon stopped, or the token lapsed.")
 
 
-def _print_status(report: Any) -> None:
+def _print_status(report: Any, asset: str | None) -> None:
+    """What belongs to an asset is summed up in its row, unless that asset was asked for."""
     writes = "Writes are STOPPED." if report["writesStopped"] else "Writes are not stopped."
     since = local_time(report["started"])
     print(f"plantgate {report['version']}, process {report['pid']}, up since {since}.")
     print(f"{report['tags']:,} tags, {report['samples']:,} samples. {writes}\n")
-    connections = report["connections"]
+    connections = {name: c for name, c in report["connections"].items() if c["asset"] in (None, asset)}
+    pipelines = [pipeline for pipeline in report["pipelines"] if pipeline["asset"] == asset]
     print_table(
         ("connection", "type", "state", "dropped", "cause"),
         ([name, c["type"], c["state"], _counts(c["dropped"]), c["error"]] for name, c in connections.items()),
-        "No connections.",
+        "No connections outside assets." if report["connections"] else "No connections.",
     )
     print()
+    if report["assets"]:
+        _print_assets(report)
+        print()
     print_table(
         ("node", "type", "in", "out", "dropped", "note"),
         (
@@ -106,16 +130,64 @@ def _print_status(report: Any) -> None:
                 _counts(node["dropped"]),
                 _note(node),
             ]
-            for pipeline in report["pipelines"]
-            for name, node in {"trigger": pipeline["trigger"], **pipeline["nodes"]}.items()
+            for pipeline in pipelines
+            for name, node in _steps(pipeline).items()
         ),
-        "No pipelines.",
+        "For an asset's nodes: plantgate status --asset NAME" if report["pipelines"] else "No pipelines.",
     )
-    for pipeline in report["pipelines"]:
-        if unfinished := _counts({s: pipeline["runs"][s] for s in ("queued", "running", "waiting")}):
+    for pipeline in pipelines:
+        if unfinished := _counts({state: pipeline["runs"][state] for state in _UNFINISHED}):
             print(f"\nRuns of {pipeline['name']}: {unfinished}.")
     for subject, text in _problems(report).items():
         print(printable(f"\nWarning ({subject}): {text}", keep="\n"))
+
+
+def _print_assets(report: Any) -> None:
+    """Of very many, only those that have something to show."""
+    notes, runs = defaultdict[str, list[str]](list), defaultdict[str, Counter[str]](Counter)
+    samples, fired = Counter[str](), Counter[str]()
+    for name, connection in report["connections"].items():
+        if connection["state"] != "subscribed":
+            notes[connection["asset"]].append(f"{name}: {connection['error'] or connection['state']}")
+    for pipeline in report["pipelines"]:
+        asset = pipeline["asset"]
+        samples[asset] += pipeline["trigger"]["in"]
+        fired[asset] += pipeline["trigger"]["out"]
+        runs[asset] += Counter({state: pipeline["runs"][state] for state in _UNFINISHED})
+        for name, node in _steps(pipeline).items():
+            if fault := node["failing"] or node["lastError"]:
+                notes[asset].append(f"{pipeline['name']}.{name}: {fault}")
+            elif node.get("raised"):
+                notes[asset].append(f"{pipeline['name']} is raised")
+    assets = report["assets"]
+    listed = [
+        name
+        for name, asset in assets.items()
+        if len(assets) <= _MOST_ASSETS_LISTED or asset["badTags"] or notes[name] or runs[name]
+    ]
+    if listed:
+        print_table(
+            ("asset", "template", "bad tags", "in", "fired", "runs", "note"),
+            (
+                [
+                    n,
+                    assets[n]["template"],
+                    assets[n]["badTags"],
+                    samples[n],
+                    fired[n],
+                    _counts(runs[n]),
+                    "; ".join(notes[n]),
+                ]
+                for n in listed
+            ),
+            "",
+        )
+    if others := len(assets) - len(listed):
+        print(f"Assets with no bad tag, alarm, fault or unfinished run: {others:,}.")
+
+
+def _steps(pipeline: Any) -> dict[str, Any]:
+    return {"trigger": pipeline["trigger"], **pipeline["nodes"]}
 
 
 def _problems(report: Any) -> dict[str, str]:

@@ -3,10 +3,12 @@
 A beat passes no guard, so anywhere else it would overwrite a guarded value, or fake one that a guard reads.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import product
+from urllib.parse import urlsplit
 
-from connectors.settings import Place
+from connectors.settings import Place, is_loopback
 from gateway.config.document import Document
 from gateway.config.model import Config
 from gateway.config.tag_directory import TagDirectory
@@ -16,17 +18,29 @@ from gateway.functions.setpoints import HeartbeatSettings
 def check_heartbeats(
     document: Document, config: Config, tags: TagDirectory, relied_on: Mapping[str, str]
 ) -> None:
-    for name, function in config.functions.items():
-        if not isinstance(function, HeartbeatSettings):
-            continue
-        others = {other: each for other, each in config.functions.items() if other != name}
-        uses = [(tag, f"{other} writes to") for other, each in others.items() for tag in each.written_tags]
-        uses += [(tag, f"{reader} reads") for tag, reader in relied_on.items()]
-        if use := next(
-            (use for tag, use in uses if _may_share_address(config, tags, function.tag, tag)), None
+    beats = {name: each for name, each in config.functions.items() if isinstance(each, HeartbeatSettings)}
+    uses = [
+        (tag, f"{name} writes to") for name, each in config.functions.items() for tag in each.written_tags
+    ]
+    uses += [(tag, f"{reader} reads") for tag, reader in relied_on.items()]
+    on_host = defaultdict(list)
+    for tag, use in uses if beats else ():
+        on_host[_host(config, tags, tag)].append((tag, use))
+    for name, function in beats.items():
+        near = (each for each in on_host[_host(config, tags, function.tag)] if each[1] != f"{name} writes to")
+        if shared := next(
+            (use for tag, use in near if _may_share_address(config, tags, function.tag, tag)), None
         ):
-            message = f"{use} the address of {function.tag} too; give the heartbeat one of its own"
+            message = f"{shared} the address of {function.tag} too; give the heartbeat one of its own"
             document.error(("functions", name, "tag"), message)
+
+
+def _host(config: Config, tags: TagDirectory, name: str) -> str:
+    """The same for any two tags that may be on one server. Each of a thousand PLCs may have a heartbeat."""
+    tag = config.tags.get(tags.entry_of(name) or "")
+    server = config.connections.get(tag.connection) if tag else None
+    host = urlsplit(server.endpoint).hostname if server else None
+    return "" if host is None or is_loopback(host) else host
 
 
 def _may_share_address(config: Config, tags: TagDirectory, *pair: str) -> bool:

@@ -9,6 +9,7 @@ from connectors.settings import Settings, TagSettings
 from gateway.agent.settings import AccountSettings
 from gateway.config.asset_rules import check_assets_are_apart
 from gateway.config.calculated_rules import check_calculated
+from gateway.config.connection_reader import ConnectionReader
 from gateway.config.document import NAMED_SECTIONS, Document
 from gateway.config.expansion import expand_assets
 from gateway.config.liveness_rules import check_liveness
@@ -44,7 +45,8 @@ def validate(document: Document) -> Config:
     """Validate a document entry by entry, so that an error in one hides none in another."""
     assets = expand_assets(document)
     sections = _Sections(document)
-    connections = sections.typed("connections", CONNECTION_TYPES)
+    connection_reader = ConnectionReader(document, sections.validator, sections.names)
+    connections = connection_reader.read_all()
     tags = TagDirectory(sections.tags())
     sections.names.learn_tags(tags)
     check_calculated(document, tags, sections.names)
@@ -54,6 +56,7 @@ def validate(document: Document) -> Config:
         digest=document.digest,
         assets=assets,
         connections=connections,
+        unset_urls=connection_reader.unset_urls,
         tags=dict(tags.entries),
         accounts=sections.plain("accounts", AccountSettings),
         functions=functions,

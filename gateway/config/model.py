@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from connectors.contract import ConnectorError
 from connectors.settings import ConfigPath, ConnectionSettings, Period, Settings, TagSettings, is_loopback
 from gateway.agent.settings import AccountSettings, BudgetSettings, FilesSettings
 from gateway.config.document import COPIED_SECTIONS, CopiedSection
@@ -167,6 +168,14 @@ class Config(GeneralSettings):
     """What happens to samples, by name."""
     assets: SkipJsonSchema[dict[str, Asset]] = Field(default_factory=dict)
     """By name. Their entries are in the sections above, like any others."""
+    unset_urls: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict)
+    """For each connection whose url is in a variable or a file that this process lacks, which that is."""
+
+    def to_dial(self, connection: str) -> ConnectionSettings:
+        """A connection's settings, for connecting with. Raises ConnectorError if its url is not known."""
+        if why := self.unset_urls.get(connection):
+            raise ConnectorError(f"the url of {connection} is not known here: {why}")
+        return self.connections[connection]
 
     def asset_of(self, section: CopiedSection, name: str) -> str | None:
         """The asset that an entry belongs to, if any. For a tag, give its `entry`."""

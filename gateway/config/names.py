@@ -76,6 +76,7 @@ class ConfigNames:
             known = [each for each in entries if not self._other_asset(f"{noun}s", each)]
             hint = suggestion(name, known, f"add it under `{noun}s:`")
             raise ValueError(f"there is no {noun} {name!r:.80}; {hint}")
+        self._check_not_a_sibling(f"{noun}s", name, name)
         protocol = str(entries.table(name).get("type"))
         if kind == "broker" and protocol in CONNECTION_TYPES:
             brokers = [each for each, model in CONNECTION_TYPES.items() if issubclass(model, BrokerSettings)]
@@ -88,6 +89,7 @@ class ConfigNames:
         if kind == "deviceTag" and is_calculated(name, tags.entries):
             raise ValueError(f"{name} is calculated, and only a device's own tag will do here")
         if name in tags.fixed:
+            self._check_not_a_sibling("tags", tags.fixed[name], name)
             return
         if kind == "tagSelector" and any(selected := tags.select(name)):
             if self._asset and is_glob(name):
@@ -116,6 +118,18 @@ class ConfigNames:
             if other := self._other_asset("tags", tags.fixed.get(name, name)):
                 fix = "narrow it, or name that tag outright if it is meant"
                 raise ValueError(f"{glob!r:.200} also matches {name!r} of the asset {other}; {fix}")
+
+    def _check_not_a_sibling(self, section: str, entry: str, name: str) -> None:
+        """A template that was made from one machine may still spell out one of its names."""
+        if other := self._other_asset(section, entry):
+            root = self._document.root
+            template = root.table("assets").table(other)["template"]
+            is_sibling = template == root.table("assets").table(str(self._asset))["template"]
+            if is_sibling and any(name in text for text in texts(root.table("templates")[str(template)])):
+                raise ValueError(
+                    f"every copy would use {name!r:.200} of the asset {other}; "
+                    "write ${asset} for a copy's own, or a parameter for another's"
+                )
 
     def _other_asset(self, section: str, name: str) -> str | None:
         owner = self._asset and self._document.origins.asset_of(section, name)

@@ -24,7 +24,7 @@ async def probe(config: Config, openings: Sequence[Opening]) -> dict[str, list[F
 
 async def _try_connection(config: Config, name: str, write_targets: list[str]) -> list[Finding]:
     try:
-        connector = config.connections[name].open(name, config.tags_of(name), config.data_dir)
+        connector = config.to_dial(name).open(name, config.tags_of(name), config.data_dir)
         if connector.expect_methods:
             connector.expect_methods(config.methods_of(name))
         return await connector.inspector.probe(write_targets)

@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from connectors.catalog import CONNECTION_TYPES
-from connectors.settings import WILDCARDS, ConnectionSettings, TagSettings
+from connectors.settings import WILDCARDS, ConnectionSettings, Secret, TagSettings
 from gateway.config.document import COPIED_SECTIONS, NAMED_SECTIONS
 from gateway.config.model import Config
 from gateway.config.pipelines import default_keys
@@ -123,6 +123,9 @@ def model_schemas() -> ModelSchemas:
         for kind, name in each.items():
             if "type" in (settings := schemas[name]["properties"]):
                 settings["type"] = {"const": kind, "description": schemas[name].get("description", kind)}
+    for name in kinds[names[ConnectionSettings]].values():
+        url = schemas[name]["properties"]["url"]
+        url["anyOf"] = [{"type": url.pop("type")}, {"$ref": f"#/$defs/{Secret.__name__}"}]
     list_keys = {"file": "The tag list, as a path or a glob."} | LIST_OPTIONS
     tag_list = {
         "type": "object",

@@ -15,12 +15,19 @@ def secrets_of(config: Config) -> Iterator[tuple[Key, Secret]]:
 
 
 def unavailable_secrets(config: Config) -> dict[Key, str]:
-    unavailable = {}
+    """Why each cannot be had. That takes in a connection's url, if it is kept as a secret is."""
+    unavailable: dict[Key, str] = {
+        ("connections", name, "url"): why for name, why in config.unset_urls.items()
+    }
     for key, secret in secrets_of(config):
         try:
             secret.reveal()
         except SecretUnavailable as error:
-            # What stands after `env:` is shown only if it looks like a name, and so not like a pasted key.
-            is_name = secret.env is None or re.fullmatch(r"[A-Z_][A-Z0-9_]*", secret.env)
-            unavailable[key] = str(error) if is_name else "no such environment variable; `env` takes its name"
+            unavailable[key] = why_unavailable(secret, error)
     return unavailable
+
+
+def why_unavailable(secret: Secret, error: SecretUnavailable) -> str:
+    """What stands after `env:` is shown only if it looks like a name, and so not like a pasted key."""
+    is_name = secret.env is None or re.fullmatch(r"[A-Z_][A-Z0-9_]*", secret.env)
+    return str(error) if is_name else "no such environment variable; `env` takes its name"

@@ -24,7 +24,7 @@ Connect: TypeAlias = Callable[[Config, str, Mapping[str, TagSettings]], Connecto
 
 
 def connect_for_real(config: Config, name: str, tags: Mapping[str, TagSettings]) -> Connector:
-    return config.connections[name].open(name, tags, config.data_dir)
+    return config.to_dial(name).open(name, tags, config.data_dir)
 
 
 @dataclass(frozen=True)

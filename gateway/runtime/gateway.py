@@ -1,7 +1,7 @@
 """The running whole: every service, joined up under one config."""
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
@@ -198,7 +198,7 @@ class Gateway:
             "problems": self.problems.as_json() | store_error,
             "connections": connections,
             "notifications": self.notifier.status(),
-            "assets": {name: {"template": asset.template} for name, asset in self.config.assets.items()},
+            "assets": self._assets(),
             "tags": len(self.tags),
             "samples": self.lane.tally(),
             "loopLagSeconds": max(self.loop_lag),
@@ -255,6 +255,17 @@ class Gateway:
             return await self.run_log.get(run_id)
         finally:
             self.runs.on_ended.remove(listen)
+
+    def _assets(self) -> dict[str, Json]:
+        assets, asset_of = self.config.assets, self.config.asset_of
+        bad = (
+            Counter(asset_of("tags", each.tag.entry) for each in self.tags.of_quality("bad"))
+            if assets
+            else {}
+        )
+        return {
+            name: {"template": each.template, "badTags": bad.get(name, 0)} for name, each in assets.items()
+        }
 
     def _is_outdated(self, caller: Caller) -> bool:
         pipeline, result = self.live.get(caller.pipeline or ""), caller.trigger

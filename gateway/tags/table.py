@@ -56,7 +56,7 @@ class TagTable:
         return state.sample if state else None
 
     def of_quality(self, quality: Quality) -> Iterator[Sample]:
-        return (sample for sample in self if self.has_quality(sample, quality))
+        return (sample for sample in self if sample.quality == quality and self.has_quality(sample, quality))
 
     def has_quality(self, sample: Sample, quality: Quality) -> bool:
         """Whether a current sample is of that quality. A tag of events is not bad for having had none."""

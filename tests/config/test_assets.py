@@ -210,6 +210,12 @@ def test_a_glob_that_stays_within_its_asset_is_taken(skid):
     assert len(load(skid(MANY, {'["${asset}.flow"]': '["${asset}.*"]'})).pipelines) == 60
 
 
+def test_a_parameter_may_name_another_asset(skid):
+    assets = TWO.replace("Pump1", "Pump1, x: p2").replace("Pump2", "Pump2, x: p1")
+    config = load(skid(assets, {'["${asset}.flow"]': '["${x}.flow"]'}))
+    assert config.pipelines["p1-low"].trigger.tags == ["p2.flow"]
+
+
 def test_two_assets_may_not_be_one_machine(errors):
     assert errors(MANY.replace("Pump7\n", "Pump3\n")) == [
         "pumps.csv:8 assets.p7: every tag has the same address as in the asset p3; "
@@ -251,6 +257,17 @@ def test_two_assets_may_read_one_variable_but_not_write_it(skid, errors):
             "skid.yaml:11 : not valid YAML (did not find expected ',' or '}'): between",
         ),
         (MANY, {"l/h": "°C, labels: [${node}]"}, "text with a placeholder needs quotes"),
+        (
+            MANY,
+            {'tag: "${asset}.dose"': "tag: p1.dose"},
+            "skid.yaml:11 functions.p2_set_dose.tag: every copy would use 'p1.dose' of the asset p1",
+        ),
+        (
+            MANY,
+            {'["${asset}_set_dose"]': "[p1_set_dose]"},
+            "every copy would use 'p1_set_dose' of the asset p1",
+        ),
+        (MANY, {"runAs: ${asset}": "runAs: p1"}, "every copy would use 'p1 agent' of the asset p1"),
         (MANY, {"    roles:": "    role:"}, "templates.pump.role: unknown section; did you mean 'roles'?"),
         (
             MANY,
