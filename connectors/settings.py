@@ -269,6 +269,11 @@ class TagSettings(ValueSettings):
         return False
 
     @property
+    def comes_in_batches(self) -> bool:
+        """Whether one message can bring several of its samples, which only their `time` then sets apart."""
+        return False
+
+    @property
     def carries_events(self) -> bool:
         """Whether its samples are occurrences, such as alarms, and not values that hold until the next."""
         return False

@@ -118,18 +118,17 @@ def _cell(spot: Spot, key: Json, item: Json, root: Json) -> Json:
 
 
 def _at(node: Json, steps: Steps) -> Json:
+    """MISSING if nothing is there, but None if a null stands in place of an object around it."""
     try:
-        return follow(node, steps)
+        return follow(node, steps) if steps else node
     except LookupError:
-        return MISSING
+        return None if len(steps) > 1 and _at(node, steps[:-1]) is None else MISSING
 
 
 def _value(node: Json, steps: Steps) -> Json:
     """None for a value that is nested too deeply, which must not cost the other items."""
     try:
-        return checked(follow(node, steps) if steps else node)
-    except LookupError:
-        return MISSING
+        return checked(_at(node, steps))
     except Dropped:
         return None
 

@@ -94,6 +94,10 @@ def layouts(
     return [Layout(items, keys, readings) for items, readings in groups.items()]
 
 
+def has_filter(path: str) -> bool:
+    return bool(_through_last_filter(parse_path(path)))
+
+
 def _through_last_filter(steps: Steps) -> Steps:
     return steps[: max((at + 1 for at, step in enumerate(steps) if isinstance(step, Filter)), default=0)]
 
@@ -115,8 +119,19 @@ def _error_of(value: Spot) -> Spot | None:
     return errors and Spot(errors.start, (*errors.steps, value.steps[-1]))
 
 
+def is_process_data(steps: Steps) -> bool:
+    """Whether this is where an IO-Link master puts a device's `data`, beside a `code` as HTTP has them."""
+    return bool(steps) and str(steps[-1]).endswith("pdin")
+
+
+def _io_link_quality(code: Json) -> Quality:
+    return "good" if code == 200 else "bad"
+
+
 def _signs(value: Spot, quality: Spot | None, error: Spot | None, good: Sequence[Json] | None) -> list[Sign]:
     signs = [Sign(error, error_quality)] if error else []
+    if value.steps[-1:] == ("data",) and quality is None and is_process_data(value.steps[:-1]):
+        signs.append(Sign(Spot(value.start, (*value.steps[:-1], "code")), _io_link_quality))
     # OPC UA's JSON has a status beside a `Value`, under either name, unless it is good.
     names = ("StatusCode", "Status") if value.steps[-1:] == ("Value",) else ()
     statuses = [Spot(value.start, (*value.steps[:-1], name)) for name in names]

@@ -11,7 +11,7 @@ from itertools import islice
 from connectors.contract import Found, Json
 from connectors.json_paths import Filter, Steps, format_path, select
 from connectors.mqtt import line_protocol
-from connectors.mqtt.layout import KEY, LINE_MEASUREMENT, ROOT
+from connectors.mqtt.layout import KEY, LINE_MEASUREMENT, ROOT, is_process_data
 from connectors.mqtt.payloads import Dropped, text_of, time_of, whole_value
 from connectors.values import quoted_number
 
@@ -243,8 +243,6 @@ def _reading(objects: Objects, key: Json, taken: Sequence[Steps] = (), is_item: 
     fields = list(islice(_fields(objects, (), skipped), _MAX_FIELDS))
     if is_item and all(len(steps) > 1 and steps[0] == fields[0][0][0] for steps, _ in fields):
         fields = [(steps[1:], settings) for steps, settings in fields]  # a wrapper is no part of a name
-    if any("encoding" in settings for _, settings in fields):
-        entry["goodQuality"] = [200]
     return entry | ({"fields": _named(fields)} if fields else {})
 
 
@@ -272,11 +270,10 @@ def _fields(nodes: Sequence[Json], steps: Steps, skipped: Sequence[Steps]) -> It
 
 def _process_data(objects: Objects, steps: Steps) -> Entry | None:
     """The first word of what an IO-Link master passes on. Only the device's manual knows the rest."""
-    if "code" not in _keys(objects) or not str(steps[-1]).endswith("pdin"):
+    if "code" not in _keys(objects) or not is_process_data(steps):
         return None
     is_one_byte = any(len(str(data)) == 2 for data in _column(objects, "data"))
-    paths = {"path": format_path((*steps, "data")), "qualityPath": format_path((*steps, "code"))}
-    return paths | {"encoding": "uint8" if is_one_byte else "int16"}
+    return {"path": format_path((*steps, "data")), "encoding": "uint8" if is_one_byte else "int16"}
 
 
 def _value_with_status(objects: Objects, steps: Steps) -> Entry | None:

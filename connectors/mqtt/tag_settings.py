@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator, model_va
 from connectors.contract import Tag
 from connectors.json_paths import JsonPath, leaves
 from connectors.mqtt import topics
-from connectors.mqtt.layout import KEY, part_of
+from connectors.mqtt.layout import KEY, has_filter, part_of
 from connectors.mqtt.topics import SPARKPLUG
 from connectors.registers import RegisterSettings
 from connectors.settings import (
@@ -315,6 +315,11 @@ class MqttTag(RegisterSettings, TagSettings):
         if self.time_path or self.format == "lineProtocol":
             return True
         return any(own.time_path for own in self.fields.values())
+
+    @property
+    def comes_in_batches(self) -> bool:
+        paths = map(self.path_of, self.fields.values() or [self])
+        return self.is_dated and (self.items_path is not None or any(map(has_filter, paths)))
 
     @property
     def reports_only_changes(self) -> bool:

@@ -79,7 +79,10 @@ class OnChangeSettings(TagTriggerSettings):
 class _Swing:
     """The lowest and highest value of the recent past. A value holds until the next one comes."""
 
-    def __init__(self, rate: RateSettings) -> None:
+    def __init__(self, rate: RateSettings, comes_in_batches: bool) -> None:
+        self._comes_in_batches = comes_in_batches
+        self._clock = self._arrived = 0.0
+        self._device_time = math.inf
         self._rate = rate
         self._slots: deque[list[float]] = deque()
         """Each is [when it ends, lowest, highest]."""
@@ -90,8 +93,17 @@ class _Swing:
         self._slots.clear()
         self._latest = value
 
-    def is_fast(self, value: float, steady: float) -> bool:
-        slots, rate = self._slots, self._rate
+    def _time_of(self, sample: Sample, steady: float) -> float:
+        """A clock that follows the samples' own times, or the gateway's where those do not move on."""
+        passed = sample.time - self._device_time
+        self._clock += passed if passed > 0 else steady - self._arrived
+        self._device_time, self._arrived = sample.time, steady
+        return self._clock
+
+    def is_fast(self, sample: Sample, steady: float) -> bool:
+        slots, rate, value = self._slots, self._rate, sample.value
+        if self._comes_in_batches:
+            steady = self._time_of(sample, steady)
         if self._latest is None:
             self._latest = value
         if not slots or steady >= slots[-1][0]:
@@ -105,7 +117,7 @@ class _Swing:
         elif value > slot[2]:
             slot[2], self._high = value, max(value, self._high)
         reach = rate.change - slack(value, rate.change)
-        return value - self._low >= reach or self._high - value >= reach
+        return bool(value - self._low >= reach or self._high - value >= reach)
 
 
 class _Watch:
@@ -134,7 +146,7 @@ class _Watch:
         self.band = owner.band_of(tag)
         self.needs_numbers = owner.settings.needs_numbers
         self.may_have_problem = True
-        self.swing = _Swing(owner.settings.rate) if owner.settings.rate else None
+        self.swing = _Swing(owner.settings.rate, owner.comes_in_batches(tag)) if owner.settings.rate else None
         self.quality: Quality | None = None
         """Of the last sample passed. None lets the next one through whatever it is."""
         self.last: Json = None
@@ -162,7 +174,7 @@ class _Watch:
         assert self.swing
         if type(sample.value) is str:
             sample = self.owner.unquoted(sample)
-        if is_number(sample.value) and not sample.retained and self.swing.is_fast(sample.value, now.steady):
+        if is_number(sample.value) and not sample.retained and self.swing.is_fast(sample, now.steady):
             self.send(sample, now, is_fast=True)
         else:
             self.receive(sample, now)

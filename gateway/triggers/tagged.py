@@ -89,6 +89,10 @@ class TagTrigger(Trigger, ABC):
             self.lead_up.forget(tag.name)
         return False
 
+    def comes_in_batches(self, tag: Tag) -> bool:
+        entry = self.host.tag_settings(tag.name)
+        return entry is not None and entry.comes_in_batches
+
     def is_declared_text(self, tag: Tag) -> bool:
         entry = self.host.tag_settings(tag.name)
         return entry is not None and entry.value_settings(tag.name)[0].data_type == "text"

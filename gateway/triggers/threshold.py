@@ -101,6 +101,9 @@ class ThresholdSettings(TagTriggerSettings):
             return raised
         return "normal"
 
+    def delay_before(self, side: Side) -> float:
+        return self.off_delay if side == "normal" else self.on_delay
+
     @property
     def takes_booleans(self) -> bool:
         """Whether going between false and true, as 0 and 1, crosses a limit both ways."""
@@ -154,6 +157,8 @@ class _Alarm:
         self.replayed = self.began_replayed = False
         self.seen_since = self.reminded = 0.0
         """The steady times from which the delay and the reminder count."""
+        self.seen_at: float | None = None
+        """When `seen` began by the device's clock, for a tag that comes in batches."""
         self.delay: Timer | None = None
         self.reminder: Timer | None = None
 
@@ -165,6 +170,7 @@ class _Alarm:
         if seen == self.seen:
             return
         self.seen, self.began_replayed, self.seen_since = seen, replayed or is_found, now.steady
+        self.seen_at = None
         earlier = self.owner.earlier.pop(self.key, None)
         if earlier and earlier.seen == seen:
             self.began_replayed, self.seen_since = earlier.began_replayed, earlier.seen_since
@@ -173,13 +179,36 @@ class _Alarm:
             self.delay = None
         if seen is None:
             return
-        settings = self.owner.settings
         if seen == self.side:
             self._remind_after(earlier.reminded if earlier and earlier.reminded is not None else now.steady)
-        elif delay := settings.off_delay if seen == "normal" else settings.on_delay:
+        elif delay := self.owner.settings.delay_before(seen):
             self.delay = self.owner.host.at(self.seen_since + delay, self._switch)
         else:
             self._switch(now)
+
+    def timing_by_device(self, receive: Receiver) -> Receiver:
+        """A receiver for which a delay also runs out by the samples' own times.
+
+        A batch arrives in one instant, so by the gateway's clock nothing within it would ever last.
+        """
+
+        def receive_timed(sample: Sample, now: Instant) -> None:
+            time = None if sample.time == sample.received or sample.retained else sample.time
+            seen, since = self.seen, self.seen_at
+            if (
+                self.delay
+                and seen
+                and time
+                and since
+                and time - since >= self.owner.settings.delay_before(seen)
+            ):
+                self.delay.cancel()
+                self._switch(now)
+            receive(sample, now)
+            if self.seen != seen:
+                self.seen_at = time
+
+        return receive_timed
 
     def _switch(self, now: Instant) -> None:
         assert self.seen
@@ -237,6 +266,10 @@ class Threshold(TagTrigger):
 
     def unheard(self) -> list[str]:
         return sorted(self._restored, key=lambda key: self._restored[key].since)
+
+    def timed(self, alarm: _Alarm, tag: Tag, receive: Receiver) -> Receiver:
+        has_delay = self.settings.on_delay or self.settings.off_delay
+        return alarm.timing_by_device(receive) if has_delay and self.comes_in_batches(tag) else receive
 
     def can_compare(self, value: Json) -> bool:
         return type(value) is float or type(value) is int or (type(value) is bool and self._takes_booleans)
@@ -344,7 +377,7 @@ class LimitThreshold(Threshold):
                 self.refuse(sample, "a number")
             alarm.observe(seen, sample, sample.replayed, sample.initial, now)
 
-        return receive
+        return self.timed(alarm, tag, receive)
 
 
 class ExpressionThreshold(Threshold):
@@ -366,7 +399,7 @@ class ExpressionThreshold(Threshold):
             self._judge(now, replayed=False, is_found=self._alarm.seen is None)
 
     def watch(self, tag: Tag) -> Receiver:
-        return self._receive
+        return self.timed(self._alarm, tag, self._receive)
 
     def _receive(self, sample: Sample, now: Instant) -> None:
         if not sample.retained:

@@ -200,3 +200,15 @@ def test_a_value_that_is_left_out_is_bad(blank):
 @pytest.mark.parametrize("text", ["INF", "0042", "1.10", "None"])
 def test_text_in_quotes_stays_text(text):
     assert decoding(valuePath="a").hear({"a": text}) == [("x", text)]
+
+
+def test_a_null_in_place_of_an_object_makes_its_values_bad():
+    heard = decoding(fields={"a": "probe.t.c", "b": "other.t"})
+    assert heard.hear({"probe": None}) == [("x.a", None)]
+
+
+def test_an_io_link_port_without_a_device_is_bad():
+    heard = decoding(valuePath="port1/pdin.data", encoding="uint8")
+    for port in {"code": 200, "data": "01"}, {"code": 503}, {"code": 530, "data": "01"}:
+        heard.hear({"port1/pdin": port})
+    assert heard.values("x") == [1, None, None]
