@@ -27,6 +27,7 @@ MOST_TRENDS = 2
 """Of the trigger's tags, and again of the targets."""
 SHARE_OF_STATE = 0.25
 """The part of state.db that the copies may take."""
+PATIENCE = 1.5
 LOOK_EVERY = 60.0
 PRUNE_EVERY = 3600.0
 _BATCH = 100
@@ -44,6 +45,8 @@ class CardTrends(msgspec.Struct):
     since: float
     until: float
     trends: list[CardTrend]
+    is_complete: bool = False
+    problem: str | None = None
 
 
 class CardTrendStore:
@@ -54,14 +57,15 @@ class CardTrendStore:
         self._wake = asyncio.Event()
 
     async def of(self, write: Write) -> CardTrends:
-        """What was copied, and what history has of the time since."""
-        row = await self._state.one("SELECT trends, due FROM card_trends WHERE write = ?", (write.id,))
-        with self._state.decoding():
-            copied = row and msgspec.json.decode(unpack(row["trends"]), type=CardTrends)
-        if row and copied and row["due"] is None:
-            return copied
-        end = min(self._gateway.clock.now().wall, self._end_of(write))
-        return await self._extended(copied or await self._lead_up(write), end)
+        """What was copied, and what history has of the time since. Trouble with either holds up no card."""
+        card = self._empty(write)
+        try:
+            async with asyncio.timeout(PATIENCE):
+                card = await self._copy_of(write) or card
+                await self._complete(card, write)
+        except (Failure, TimeoutError) as error:
+            card.problem = f"the trends are incomplete: {str(error) or 'history is busy'}"
+        return card
 
     async def run(self) -> None:
         writes, clock = self._gateway.writes, self._gateway.clock
@@ -115,7 +119,8 @@ class CardTrendStore:
         """A write stays in `_changed` until it is stored, so a full disk only puts that off."""
         for write in list(self._changed.values()):
             if not await self._state.one("SELECT 1 FROM card_trends WHERE write = ?", (write.id,)):
-                lead_up = await self._lead_up(write)
+                lead_up = self._empty(write)
+                await self._extend(lead_up, write.created.wall)
                 if lead_up.trends:
                     packed, is_asked = _packed(lead_up), write.mode == "approval"
                     await self._state.execute(
@@ -130,8 +135,10 @@ class CardTrendStore:
             write = await self._gateway.writes.get(write_id)
             if write is None:
                 await self._state.execute("DELETE FROM card_trends WHERE write = ?", (write_id,))
-            elif self._end_of(write) < now:
-                packed = _packed(await self.of(write))
+            elif self._end_of(write) < now and (card := await self._copy_of(write)):
+                await self._complete(card, write)
+                card.is_complete = True
+                packed = _packed(card)
                 await self._state.execute(
                     "UPDATE card_trends SET due = NULL, size = ?, trends = ? WHERE write = ?",
                     (len(packed), packed, write_id),
@@ -143,18 +150,30 @@ class CardTrendStore:
         end = (write.sent or write.created).wall + after
         return max(end, self._gateway.clock.now().wall) if write.state in UNDECIDED else end
 
-    async def _lead_up(self, write: Write) -> CardTrends:
+    def _empty(self, write: Write) -> CardTrends:
         since = write.created.wall - BEFORE
         trends = [CardTrend(tag, unit, []) for tag, unit in _trended(write, self._gateway).items()]
-        return await self._extended(CardTrends(since, since, trends), write.created.wall)
+        return CardTrends(since, since, trends)
 
-    async def _extended(self, card: CardTrends, until: float) -> CardTrends:
+    async def _copy_of(self, write: Write) -> CardTrends | None:
+        row = await self._state.one("SELECT trends FROM card_trends WHERE write = ?", (write.id,))
+        with self._state.decoding():
+            return msgspec.json.decode(unpack(row["trends"]), type=CardTrends) if row else None
+
+    async def _complete(self, card: CardTrends, write: Write) -> None:
+        """Add what it lacks, as far as that has happened. Each side is thinned by itself."""
+        if not card.is_complete:
+            await self._extend(card, write.created.wall)
+            await self._extend(card, min(self._gateway.clock.now().wall, self._end_of(write)))
+
+    async def _extend(self, card: CardTrends, until: float) -> None:
         if until > card.until:
+            tags = [trend.tag for trend in card.trends]
+            added = await self._gateway.history.trends(tags, card.until, until, POINTS_EACH_SIDE)
             for trend in card.trends:
-                added = await self._gateway.history.trend(trend.tag, card.until, until, POINTS_EACH_SIDE)
-                trend.points += [(round(time, 3), abridged(value, 200)) for time, value, _ in added.points]
+                points = added[trend.tag].points
+                trend.points += [(round(time, 3), abridged(value, 200)) for time, value, _ in points]
             card.until = until
-        return card
 
 
 def _packed(card: CardTrends) -> bytes:

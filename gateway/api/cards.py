@@ -31,6 +31,7 @@ async def card_of(write: Write, who: Identity, gateway: Gateway, store: CardTren
         "mayDecide": who.may("agent_approval:decide") and who.is_among(write.audience),
         "trends": [_trend(trend, gateway) for trend in around.trends],
         "trendsFrom": iso(around.since),
+        "trendsProblem": around.problem,
         "trendsTo": iso(around.until),
         "now": gateway.clock.now().wall,
     }

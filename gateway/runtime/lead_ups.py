@@ -1,8 +1,8 @@
 """Gives a new or edited trigger the part of its lead-up that came before it, from history."""
 
 import asyncio
-from collections.abc import Mapping
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 import structlog
@@ -10,8 +10,8 @@ import structlog
 from gateway.config.model import Config
 from gateway.core.clock import Instant
 from gateway.core.failure import Failure
-from gateway.core.selection import Selection
-from gateway.history.answers import Trend
+from gateway.core.selection import GlobIndex, Selection
+from gateway.history.answers import StoredTag, Trend
 from gateway.history.queries import History
 from gateway.runtime.pipeline import Pipeline
 from gateway.triggers.lead_up import LEAD_UP_POINTS
@@ -19,6 +19,8 @@ from gateway.triggers.tagged import TagTrigger, TagTriggerSettings
 
 PATIENCE = 5.0
 """A start or a reload waits no longer for history. The tags not read by then begin without a past."""
+_POINTS = LEAD_UP_POINTS - 2
+"""That leaves room for the first samples, so that they cause no second thinning."""
 _TAGS_AT_ONCE = 200
 
 LeadUps: TypeAlias = dict[str, dict[str, Trend]]
@@ -28,20 +30,26 @@ LeadUps: TypeAlias = dict[str, dict[str, Trend]]
 async def read_lead_ups(
     config: Config, running: Mapping[str, Pipeline], history: History, now: Instant
 ) -> LeadUps:
-    found: LeadUps = {}
+    triggers = {
+        name: pipeline.trigger
+        for name, pipeline in config.pipelines.items()
+        if isinstance(pipeline.trigger, TagTriggerSettings)
+        and pipeline.trigger.lead_up
+        and (name not in running or running[name].settings.trigger != pipeline.trigger)
+    }
+    found: LeadUps = {name: {} for name in triggers}
     try:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(PATIENCE):
-                for name, pipeline in config.pipelines.items():
-                    trigger = pipeline.trigger
-                    is_new = name not in running or running[name].settings.trigger != trigger
-                    if is_new and isinstance(trigger, TagTriggerSettings) and trigger.lead_up:
-                        tags, trends = await _tags_of(trigger, config, history), found.setdefault(name, {})
-                        for start in range(0, len(tags), _TAGS_AT_ONCE):
-                            some, since = tags[start : start + _TAGS_AT_ONCE], now.wall - trigger.lead_up
-                            trends |= await history.trends(some, since, now.wall, LEAD_UP_POINTS - 2)
-    except Failure as failure:
-        structlog.get_logger().error("could not read lead-ups from history", cause=failure.message)
+        async with asyncio.timeout(PATIENCE):
+            stored = [tag for tag in await history.tags() if tag.entry in config.tags] if triggers else []
+            for name, tags in _selected(triggers, stored).items():
+                since = now.wall - (triggers[name].lead_up or 0.0)
+                for start in range(0, len(tags), _TAGS_AT_ONCE):
+                    some = tags[start : start + _TAGS_AT_ONCE]
+                    found[name] |= await history.trends(some, since, now.wall, _POINTS)
+    except (Failure, TimeoutError) as error:
+        structlog.get_logger().warning(
+            "some lead-ups begin without history", cause=str(error) or "it is slow"
+        )
     return found
 
 
@@ -53,13 +61,18 @@ def hand_over_lead_ups(lead_ups: LeadUps, pipelines: Mapping[str, Pipeline], now
             trigger.lead_up.recall(tag, ((time, value) for time, value, _ in trend.points), now)
 
 
-async def _tags_of(trigger: TagTriggerSettings, config: Config, history: History) -> list[str]:
-    selection = Selection(trigger.selectors())
-    # Plain names spare each of a thousand pipelines a search through all the tags.
-    if not selection.globs and all([await history.tag(name) for name in selection.names]):
-        return sorted(selection.names)
-    return [
-        tag.name
-        for tag in await history.tags()
-        if tag.entry in config.tags and (tag.entry in selection.names or selection.has_name(tag.name))
-    ]
+def _selected(
+    triggers: Mapping[str, TagTriggerSettings], stored: Iterable[StoredTag]
+) -> dict[str, list[str]]:
+    """Each trigger's tags, in one pass, since there may be a thousand triggers."""
+    selections = {name: Selection(trigger.selectors()) for name, trigger in triggers.items()}
+    by_glob = GlobIndex((selection, name) for name, selection in selections.items())
+    by_name: defaultdict[str, list[str]] = defaultdict(list)
+    for name, selection in selections.items():
+        for selector in selection.names:
+            by_name[selector].append(name)
+    selected: dict[str, list[str]] = {name: [] for name in triggers}
+    for tag in stored:
+        for name in {*by_name.get(tag.name, ()), *by_name.get(tag.entry, ()), *by_glob.matching(tag.name)}:
+            selected[name].append(tag.name)
+    return selected

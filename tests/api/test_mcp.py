@@ -88,6 +88,7 @@ async def test_a_token_gets_the_tools_of_its_roles_and_none_that_approves(gatewa
         assert (read_only["look"], read_only["order"]) == (True, False)
         [sample] = await call(client, "current_values", tags=["moist*"])
         assert (sample["tag"], sample["unit"], sample["quality"]) == ("moisture", "%", "bad")
+        assert (await call(client, "tag_statistics", tag="moisture", since="8h"))["covered"] == 0
         assert list(await call(client, "look")) == ["moisture"]
     async with connected(gateway, "guest", mode=mode) as client:
         assert {tool.name for tool in (await client.list_tools()).tools} == GENERAL

@@ -1,5 +1,6 @@
 """Current values and trends."""
 
+from contextlib import suppress
 from itertools import dropwhile
 from typing import Annotated, TypeAlias
 
@@ -96,11 +97,14 @@ async def _rows(
     now, rows = gateway.clock.now(), []
     # Taken before any wait, in which a reload might remove a tag.
     current = [(sample, gateway.tags.heard(name)) for name in names if (sample := gateway.tags.get(name))]
-    since = now.wall - TREND_SECONDS
-    trends = await gateway.history.trends(names, since, now.wall, most_points) if most_points else {}
+    trends: dict[str, Trend] = {}
+    usual: dict[str, float | None] = {}
+    with suppress(Failure):  # trouble with history must not hide the current values
+        usual = {each.tag.name: await paces.up_to(each) for each, _ in current if each.quality != "bad"}
+        if most_points:
+            trends = await gateway.history.trends(names, now.wall - TREND_SECONDS, now.wall, most_points)
     for sample, heard in current:
-        age = heard and now.least_since(heard)
-        pace = None if sample.quality == "bad" else await paces.up_to(sample)
+        age, pace = heard and now.least_since(heard), usual.get(sample.tag.name)
         rows.append(
             _as_json(sample, gateway)
             | {

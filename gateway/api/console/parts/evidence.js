@@ -1,7 +1,7 @@
 // What stands beside a proposal: the trends, the interlocks and what set it off.
 
 import { h } from "../dom.js";
-import { fullStop, reading, time } from "../format.js";
+import { fullStop, reading, sentence, time } from "../format.js";
 import { block, data, folded, json } from "./widgets.js";
 
 function trends(write, page, drawChart) {
@@ -19,8 +19,10 @@ function trends(write, page, drawChart) {
   const firsts = shown.flatMap(({ points }) => points.find(([, value]) => value != null)?.[0] ?? []);
   const [from, to] = [Math.min(marks[0].time - 1, ...firsts), new Date(write.trendsTo) / 1000];
   return [
+    write.trendsProblem && h("p.note.warning", fullStop(sentence(write.trendsProblem))),
     // Beside a trend of last month, the value of now would mislead.
-    drawChart({ trends: shown, from, to, marks, isLive: write.state === "pending", height: 120 }),
+    to > from &&
+      drawChart({ trends: shown, from, to, marks, isLive: write.state === "pending", height: 120 }),
     h(
       "p.quiet.small",
       `The dotted upright line is the moment of the proposal${write.sent ? ", and the solid one the write" : ""}. `,
