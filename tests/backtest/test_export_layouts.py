@@ -200,6 +200,7 @@ T0, T1 = f"{D} 06:00:00", f"{D} 06:00:01"
             [2, 1],
         ),
         (f"t,co2,t2,Dryer\n{T0},1,{T1},2\n", None, [], [1, 2]),
+        (f"co2,co2 time,Dryer,Dryer Time,\n1,{T1},2,{T0},\n", None, [], [2, 1]),
         (
             f"day,hhmm,co2\n{D},06h00,1\n{D},06h01,2\n",
             "no column is a time of day",

@@ -5,7 +5,7 @@ A heading's own words only settle what the cells leave open. What both leave ope
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, pairwise, permutations, product
 from typing import NamedTuple
 
@@ -74,7 +74,9 @@ class Layout:
         return between.join(self.titles[place] for place in places)[:400]
 
     def time_of(self, place: int) -> tuple[int, ...]:
-        """The time of a column of values: the nearest on its left."""
+        """The time of a column of values: the nearest on its left, or its right if a tag comes first."""
+        if self._has_tags_before(min(self.times)):
+            return min((time for time in self.times if time[0] > place), default=self.times[0])
         return max((time for time in self.times if time[0] < place), default=self.times[0])
 
     def mostly(self, place: int, test: Callable[[str], object]) -> bool:
@@ -115,13 +117,17 @@ class Layout:
         find, heading = self._names.find, self._headings[place]
         return find(heading) or find(_VALUE_OF.sub("", heading))
 
+    def _has_tags_before(self, time: Sequence[int]) -> bool:
+        return any(map(self._tags_of, range(time[0])))
+
     def _find_times(self) -> list[tuple[int, ...]]:
         free, named = self._free(), self._options.time_columns
         times = [[*t, *self._headed(_MILLIS, {t[-1] + 1} & {*free})] for t in self._columns_of_times(free)]
-        # Each tag has its own if values follow each, and they are headed alike but for those values' names.
-        words = [frozenset(re.findall(r"[^\W\d_]+", heading)) for heading in [*self._headings, ""]]
-        is_alike = len({words[t[0]] - words[t[-1] + 1] for t in times}) == 1 < len(times)
-        if is_alike and all(a[-1] + 1 < b[0] for a, b in pairwise([*times, [len(self.titles)]])):
+        # Each tag has its own if values lie between them, and their headings differ only by those names.
+        words = [frozenset(re.findall(r"[^\W\d_]+", heading.lower())) for heading in [*self._headings, ""]]
+        is_alike = len({words[t[0]] - words[t[0] - 1] - words[t[-1] + 1] for t in times}) == 1 < len(times)
+        ends = times if times and self._has_tags_before(times[0]) else [*times, [len(self.titles)]]
+        if is_alike and all(a[-1] + 1 < b[0] for a, b in pairwise(ends)):
             if len(named) == 1:
                 raise ValueError("each tag has a time column of its own; leave out --time-column")
         elif times[1:] and not named:
@@ -129,7 +135,9 @@ class Layout:
             times = [t for t in times if len(set(map(stamp_of(t), self.sample))) > 1] or times
             if times[1:]:
                 found = ", ".join(map(self.listed, times))
-                raise ValueError(f"several columns hold times ({found:.200}); name one with --time-column")
+                raise ValueError(
+                    f"several columns hold times ({found:.200}); give --time-column for each in use"
+                )
         times = [self._named(text, "--time-column") for text in named] or times
         return [tuple(self._claim(time)) for time in times or [[*self._headed(_TIME, free), 0][:1]]]
 
