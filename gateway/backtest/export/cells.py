@@ -37,8 +37,8 @@ _QUICK: dict[DecimalMark | None, Callable[[str], float]] = {
 class Numbers:
     """Reads numbers. A file has one decimal mark, which is looked for when the first number needs it."""
 
-    def __init__(self, mark: DecimalMark | None, delimiter: str, every_cell: Callable[[], Iterable[str]]):
-        self.mark, self._delimiter, self._every_cell = mark, delimiter, every_cell
+    def __init__(self, mark: DecimalMark | None, delimiter: str, ahead: Iterable[str]) -> None:
+        self.mark, self._delimiter, self._ahead = mark, delimiter, ahead
         self.quick = _QUICK[mark]
         """Reads a plainly written number, and raises ValueError for all else."""
 
@@ -56,7 +56,7 @@ class Numbers:
         if not (readings := number_readings(cell, unit)):
             return None
         if self.mark is None and readings.get("point") != readings.get("comma"):
-            cells = chain([cell.removesuffix(unit or "")], self._every_cell())
+            cells = chain([cell.removesuffix(unit or "")], self._ahead)
             marks = (settled_mark(each, self._delimiter) for each in cells if "." in each or "," in each)
             if not (mark := next(filter(None, marks), None)):
                 either = " or ".join(f"--decimal {mark} for {digits}" for mark, digits in readings.items())
@@ -70,10 +70,10 @@ class Numbers:
 class Qualities(dict[str, Quality]):
     """Qualities, by the text of a quality cell. Each is worked out once."""
 
-    def __init__(self, good: Sequence[str], every_cell: Callable[[], Iterable[str]]) -> None:
+    def __init__(self, good: Sequence[str], ahead: Iterable[str]) -> None:
         self.good = [code.lower() for code in good]
         # 0 is good in OPC UA and bad in OPC Classic, which a 192 gives away.
-        self._is_opc_classic = cache(lambda: any(cell in ("192", "192.0") for cell in every_cell()))
+        self._is_opc_classic = cache(lambda: any(cell in ("192", "192.0") for cell in ahead))
 
     def __missing__(self, cell: str) -> Quality:
         text = cell.strip().lower()

@@ -4,7 +4,7 @@ import heapq
 import math
 import re
 import sqlite3
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from datetime import UTC
 from functools import partial
@@ -58,13 +58,13 @@ class Export:
             raise Unreadable(str(error), table.header_line) from None
         self.zone = options.timezone or (UTC if _SAYS_UTC.search(layout.listed(layout.times[0])) else None)
         self._numeric, self._ahead = set[str](), table.body()
-        self.times = {time: Times(options, self.zone, self._every_time) for time in layout.times}
+        self.times = {at: Times(options, self.zone, map(stamp_of(at), table.body())) for at in layout.times}
         # Columns that no tag wants show the decimal mark as well as any.
         values = layout.values or [column.place for column in layout.columns] + layout.spare
-        self.numbers = Numbers(options.decimal, table.delimiter, lambda: self._every_cell(values))
+        self.numbers = Numbers(options.decimal, table.delimiter, (r[p] for r in table.body() for p in values))
         is_flag = layout.listed(layout.qualities).lower() in ("valid", "validity")
         good = options.good_quality or (("1", "true") if is_flag else ())
-        self.qualities = Qualities(good, lambda: self._every_cell(layout.qualities))
+        self.qualities = Qualities(good, (row[p] for row in table.body() for p in layout.qualities))
         self._name_of: Pick = lambda row: layout.tag.format(*row)
         self._value_of: Pick = lambda row: next((row[p] for p in values if row[p] not in EMPTY), "")
         if layout.tag[1:-1].isdigit() and len(values) == 1:  # the same, and faster
@@ -102,13 +102,6 @@ class Export:
         if self.labels and layout.time_of(layout.label or 0) == time:
             rows = self._labelled(rows, self.labels)
         return self._long(rows) if layout.tag else self._wide(rows, columns)
-
-    def _every_time(self) -> Iterator[str]:
-        stamps = [stamp_of(time) for time in self.layout.times]
-        return (stamp(row) for row in self.table.body() for stamp in stamps)
-
-    def _every_cell(self, places: Sequence[int]) -> Iterator[str]:
-        return (row[place] for row in self.table.body() for place in places)
 
     def _tag_cells_in(self, row: list[str], columns: list[TagColumn]) -> dict[str, str]:
         """What a row holds for tags, by the name that the file gives each."""
@@ -230,7 +223,7 @@ class Export:
     def _long(self, rows: Iterable[TimedRow]) -> Iterator[Moment]:
         """Rows of one time arrive together, as they would from a wide file."""
         known, name_of, value_of = self.by_name, self._name_of, self._value_of
-        quality = next(iter(self.layout.qualities), None)
+        quality, numbers, good_code = next(iter(self.layout.qualities), None), self.numbers, ""
         moment, samples = 0.0, list[Sample]()
         for time, line, row in rows:
             if samples and (time != moment or len(samples) >= MOST_TOGETHER):
@@ -239,9 +232,17 @@ class Export:
             moment, name = time, name_of(row)
             if (fed := known.get(name)) is None:
                 fed = self._cells_of(name, self._names.find(name.strip()), line)
+            cell, code = value_of(row), "" if quality is None else row[quality]
             for cells in fed:
-                if sample := cells.sample(value_of(row), "" if quality is None else row[quality], time, line):
+                try:  # a plain number of good quality, which nearly every row holds, without a further call
+                    if cells.is_plain and code == good_code:
+                        samples.append(Sample(cells.tag, numbers.quick(cell), "good", time, time))
+                        continue
+                except ValueError:
+                    pass
+                if sample := cells.sample(cell, code, time, line):
                     samples.append(sample)
+                    good_code = code if sample.quality == "good" else good_code
         if samples:
             yield moment, samples
 

@@ -1,5 +1,6 @@
 """Finds the table in an export: its separator, its header and its rows."""
 
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -37,6 +38,7 @@ class ExportTable:
     def open(self) -> Iterator[TextIO]:
         try:
             with self.path.open(encoding=self._encoding, newline="") as file:
+                weakref.finalize(self, file.close)  # a look ahead is left unfinished
                 if not file.seekable():
                     raise Unreadable("is read more than once, so it must be a file and not a pipe")
                 yield file

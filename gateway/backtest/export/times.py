@@ -1,7 +1,7 @@
 """Reads times as they are spelled, into epoch seconds. What could mean two things is never guessed."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from operator import itemgetter
@@ -11,7 +11,6 @@ from gateway.backtest.export.options import DateOrder, ReadingOptions
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EXCEL_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001
-_LAST_SECOND = 7e9  # in the year 2191
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _JITTER = 600.0  # rows may be this many seconds out of order without the clock having been put back
 _MONTH_NAMES = "jan,jän feb mar,mär,mrz apr may,mai jun jul aug sep oct,okt nov dec,dez"
@@ -47,7 +46,7 @@ def time_kind(cell: str, options: ReadingOptions) -> Literal["moment", "day", "c
     if match and (match["hour"] or not match["date"].isdigit()) and _readings(match["date"]):
         return "moment" if cell[match.end("date") :].strip("0:., TZ") else "day"
     with suppress(ValueError):
-        Times(options, UTC, list).read(cell)
+        Times(options, UTC, iter(())).read(cell)
         return "count" if _NUMBER.fullmatch(cell) else "moment"
     return None
 
@@ -81,7 +80,7 @@ def _readings(text: str) -> dict[DateOrder, date]:
         with suppress(ValueError, IndexError):
             year, month, day = (parts[order.index(letter)] for letter in "ymd")
             century = 0 if len(year) == 4 else 2000 if int(year) < 70 else 1900
-            if len(year) in (2, 4):
+            if re.fullmatch(r"(19|20|21)?\d\d", year):
                 readings[order] = date(century + int(year), _MONTHS.get(month[:3]) or int(month), int(day))
     return readings
 
@@ -89,10 +88,10 @@ def _readings(text: str) -> dict[DateOrder, date]:
 class Times:
     """Reads one column of times. Those that name no zone are in `zone`: if None the machine's, as live."""
 
-    def __init__(self, options: ReadingOptions, zone: tzinfo | None, every_time: Callable[[], Iterable[str]]):
-        """`every_time` reads the whole column afresh, for when one row cannot settle the order of a date."""
+    def __init__(self, options: ReadingOptions, zone: tzinfo | None, ahead: Iterator[str]) -> None:
+        """`ahead` is a second pass over the column, for when one row cannot settle the order of a date."""
         self.order, self.has_used_zone = options.date_order, False
-        self._zone, self._format, self._every_time = zone, options.time_format, every_time
+        self._zone, self._format, self._ahead = zone, options.time_format, ahead
         self._date = ("", date.min)
         self._minute, self._minute_starts = "", 0.0
         self._previous, self._is_descending = 0.0, False
@@ -106,10 +105,7 @@ class Times:
                     return self._minute_starts + passed
             except ValueError:
                 pass
-        try:
-            moment = self._moment(cell.strip())
-        except OverflowError:
-            moment = None
+        moment = self._moment(cell.strip())
         if moment is None or not 1970 <= moment.year < 2191:
             raise ValueError(f"cannot read {cell!r:.60} as a date and time; give {_FIX}")
         time = moment.timestamp() if moment.tzinfo else self._place(moment)
@@ -134,10 +130,10 @@ class Times:
         number = float(text.replace(",", "."))
         if "e" in text and len(text) < 13:
             raise ValueError(f"the time {text} has been rounded by a spreadsheet; export the file again")
-        if self._format == "excel" or (not self._format and 25_569 <= number < 80_000):
+        if self._format in ("excel", None) and 25_569 <= number < 80_000:
             return _EXCEL_EPOCH + timedelta(milliseconds=round(number * 86_400_000))
-        for unit, per_second in _PER_SECOND.items():
-            if self._format == unit or (not self._format and 3e8 <= number / per_second < _LAST_SECOND):
+        for unit, per_second in _PER_SECOND.items():  # by its size, between 1979 and 2191
+            if self._format in (unit, None) and (0 if self._format else 3e8) <= number / per_second < 7e9:
                 return _EPOCH + timedelta(seconds=number / per_second)
         return None
 
@@ -170,8 +166,8 @@ class Times:
         return readings[self.order]
 
     def _only_order(self, text: str, readings: dict[DateOrder, date]) -> DateOrder:
-        possible, last, cells = set(readings), text, iter(self._every_time())
-        while len(possible) > 1 and (cell := next(cells, None)) is not None:
+        possible, last = set(readings), text
+        while len(possible) > 1 and (cell := next(self._ahead, None)) is not None:
             if not cell.startswith(last) and (match := _STAMP.match(cell.strip().lower())):
                 possible = possible.intersection(_readings(last := match["date"])) or possible
         if len(possible) > 1:
