@@ -40,9 +40,13 @@ class Filter:
 
     def items_of(self, node: Json) -> Iterable[Json]:
         """An object that passes is itself the item, since many devices send a list of one without a list."""
-        if isinstance(node, dict):
-            return [node] if self.conditions and self._passes(node) else filter(self._passes, node.values())
-        return filter(self._passes, node) if isinstance(node, list) else ()
+        if isinstance(node, dict) and self.conditions and self._passes(node):
+            return [node]
+        items = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+        match self.conditions:
+            case [((str(key),), wanted), *_]:  # the usual filter, which most items fail at a glance
+                items = [item for item in items if type(item) is not dict or item.get(key) == wanted]
+        return filter(self._passes, items)
 
     def _passes(self, item: Json) -> bool:
         try:
