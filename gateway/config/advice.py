@@ -11,8 +11,12 @@ from gateway.config.model_questions import warn_of_retirements
 from gateway.config.problems import Key, suggestion
 from gateway.config.rates import ModelCalls
 from gateway.config.secrets import unavailable_secrets
+from gateway.config.tag_directory import TagDirectory
+from gateway.core.expressions import Expression
+from gateway.core.selection import Selection
 from gateway.functions.base import GuardedSettings
 from gateway.nodes.agent import AgentSettings
+from gateway.nodes.buffer import BufferSettings
 from gateway.nodes.review import ReviewSettings
 from gateway.nodes.tool import ToolSettings
 
@@ -21,6 +25,7 @@ from gateway.nodes.tool import ToolSettings
 class Advice:
     document: Document
     config: Config
+    tags: TagDirectory
 
     def give(self, model_calls: Mapping[str, ModelCalls]) -> None:
         warn = self.document.warn
@@ -30,7 +35,7 @@ class Advice:
         for name, calls in model_calls.items():
             for node in calls.unlimited_nodes[:1]:
                 message = (
-                    "nothing limits how often this asks a model; put a `throttle` or a `buffer` before it"
+                    f"nothing limits how often this asks a model; {_limit(self.config.pipelines[name], node)}"
                 )
                 warn(("pipelines", name, "nodes", node), message)
         for name, pipeline in self.config.pipelines.items():
@@ -41,6 +46,17 @@ class Advice:
                     self._weigh_writes(settings, unreviewed[node_name], key)
                 if isinstance(settings, ToolSettings):
                     self._weigh_picks(settings, key)
+                if isinstance(settings, BufferSettings) and settings.batch:
+                    self._weigh_batch(settings.batch, pipeline, (*key, "batch"))
+
+    def _weigh_batch(self, batch: Expression, pipeline: PipelineSettings, key: Key) -> None:
+        selection = Selection(pipeline.trigger.selectors())
+        for tag in batch.keys_of("$tags"):
+            if not (selection.has_name(tag) or self.tags.entry_of(tag) in selection.names):
+                message = (
+                    f"a change of {tag} is seen only with the next message; add it to the trigger's tags"
+                )
+                self.document.warn(key, message)
 
     def _weigh_writes(self, node: AgentSettings | ToolSettings, answer_of: str | None, key: Key) -> None:
         is_agent = isinstance(node, AgentSettings)
@@ -76,6 +92,17 @@ class Advice:
                 hint = f"""write '["{dotted}"]{path.removeprefix(dotted)}'"""
             message = f"the output of {node.function} has no {steps[0]!r}, so this will be empty; {hint}"
             self.document.warn((*key, "pick", variable), message)
+
+
+def _limit(pipeline: PipelineSettings, asking: str) -> str:
+    """What would limit the calls of a node, given what is before it already."""
+    upstream = Graph({name: node.successors() for name, node in pipeline.nodes.items()}).upstream[asking]
+    for name, node in pipeline.nodes.items():
+        if name in upstream and isinstance(node, BufferSettings) and node.most_per_hour(None) is None:
+            is_by_groups = node.model_copy(update={"by": None}).most_per_hour(None) is not None
+            why = "has no fixed number of groups" if is_by_groups else "can close as often as messages come"
+            return f"the buffer {name} {why}, so put a `throttle` after it"
+    return "put a `throttle` or a `buffer` before it"
 
 
 def _unreviewed_answers(pipeline: PipelineSettings) -> dict[str, str | None]:

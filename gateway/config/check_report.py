@@ -51,6 +51,6 @@ def check_file(path: Path) -> CheckReport:
         for name, pipeline in config.pipelines.items()
         if any(node.most_model_calls() for node in pipeline.nodes.values())
     }
-    Advice(document, config).give(calls)
+    Advice(document, config, tags).give(calls)
     warnings = document.origins.fold(document.warnings, document.root)
     return CheckReport(config, [], sorted(warnings, key=lambda warning: warning.place), calls, document)

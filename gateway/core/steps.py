@@ -67,6 +67,9 @@ class StepHost(Protocol):
     def logged(self) -> None:
         """What `log_entry` returns must be on disk before the input that caused it is acknowledged."""
 
+    def commit_before_forwarding(self) -> None:
+        """Have forwards wait until all that has happened so far is on disk, and they with it."""
+
     def downtime(self, now: Instant) -> float:
         """Seconds so far in which a link that feeds this pipeline was down. Only differences count."""
 

@@ -1,5 +1,6 @@
 """What every node is: a stream node, which answers at once, or a slow node, which makes a run."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,8 +13,9 @@ from connectors.settings import Settings
 from connectors.values import as_text
 from gateway.core.calls import Caller
 from gateway.core.clock import Instant
+from gateway.core.expressions import Expression
 from gateway.core.failure import Unavailable
-from gateway.core.message import Message, WriteMode
+from gateway.core.message import TRIGGER, Message, WriteMode
 from gateway.core.names import ONE_OR_MANY, NodeName
 from gateway.core.steps import Step, StepHost
 
@@ -105,8 +107,8 @@ class NodeSettings(Settings):
         """Every node that a message can reach directly from here."""
         return [*(node for nodes in self.next.values() for node in nodes), *self.on_error]
 
-    def most_per_hour(self, incoming: float | None) -> float | None:
-        """The most messages out, given the most in. None is unlimited."""
+    def most_per_hour(self, incoming: float | None, tags: float = math.inf) -> float | None:
+        """The most messages out, given the most in and the trigger's number of tags. None is unlimited."""
         return incoming
 
     def most_model_calls(self) -> int:
@@ -131,6 +133,17 @@ class NodeSettings(Settings):
                 hint = f"its outcomes are {', '.join(outcomes)}" if outcomes else "give a name or a list"
                 raise ValueError(f"next: this node has no outcome {outcome!r}; {hint}")
         return self
+
+
+def is_fixed_by_tag(by: Expression) -> bool:
+    """Whether it gives one value for all the samples of a tag, as `trigger.labels.line` does."""
+    is_of_tag = {*by.keys_of(TRIGGER)} <= {"tag", "labels", "unit"} and not by.computes_keys_of(TRIGGER)
+    return by.names == {TRIGGER} and is_of_tag
+
+
+def most_groups(by: Expression | None, tags: float) -> float:
+    """How many values `by` can take, behind a trigger with that many tags."""
+    return 1 if by is None else tags if is_fixed_by_tag(by) else math.inf
 
 
 def failed(message: Message, node: str, error: Json, metadata: Mapping[str, Json]) -> Message:

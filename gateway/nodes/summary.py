@@ -1,25 +1,20 @@
-"""What a buffer says about each tag, in a size that does not grow with the number of samples."""
+"""What a buffer gathers about each tag, in a size that does not grow with the number of samples."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
-from connectors.contract import Json, Quality, Sample
+from connectors.contract import Json, Quality
 from connectors.values import as_text
-from gateway.core.clock import Instant, iso
-from gateway.core.message import Message
+from gateway.nodes.holds import Stretch
+from gateway.nodes.readings import LARGEST
 
 MOST_VALUES = 50
-LONGEST_VALUE = 500
-MOST_FIELDS = 100
-DEEPEST_FIELD = 3
+MOST_STATES = 20
+LONGEST_STATE = 64
+LARGEST_CODE = 999
 
-TAG_BYTES = 200
+TAG_BYTES = 300
 """About what one tag takes in the output, less its name."""
 _VALUE_BYTES = 100
-_LARGEST = 1e100
-"""Past this, sums of squares could overflow."""
 
 
 @dataclass(slots=True)
@@ -33,8 +28,62 @@ class Seen:
 
 
 @dataclass(slots=True)
+class Weighted:
+    """A tag's values, each weighted by the seconds for which it was held."""
+
+    seconds: float = 0.0
+    """Of numbers, which the mean and the squares are of."""
+    mean: float = 0.0
+    squares: float = 0.0
+    other_seconds: float = 0.0
+    states: dict[str, float] | None = field(default_factory=dict)
+    """Seconds by value. None once the values have shown that they are no states."""
+
+    def add(self, value: Json, seconds: float) -> None:
+        if seconds <= 0 or value is None:
+            return
+        if (type(value) is float or type(value) is int) and -LARGEST < value < LARGEST:
+            self.seconds = total = self.seconds + seconds
+            step = (value - self.mean) * seconds
+            self.mean = mean = self.mean + step / total
+            self.squares += step * (value - mean)
+        else:
+            self.other_seconds += seconds
+        if self.states is not None:
+            self._add_state(_state_name(value), seconds)
+
+    def _add_state(self, name: str | None, seconds: float) -> None:
+        states = self.states
+        if states is None or name is None or (name not in states and len(states) == MOST_STATES):
+            self.states = None
+        else:
+            states[name] = states.get(name, 0.0) + seconds
+
+    def absorb(self, other: "Weighted") -> None:
+        if other.seconds:
+            share, step = other.seconds / (self.seconds + other.seconds), other.mean - self.mean
+            self.squares += other.squares + step * step * self.seconds * share
+            self.mean += step * share
+            self.seconds += other.seconds
+        self.other_seconds += other.other_seconds
+        if other.states is None:
+            self.states = None
+        for name, seconds in (other.states or {}).items():
+            self._add_state(name, seconds)
+
+
+def _state_name(value: Json) -> str | None:
+    if type(value) is str:
+        return value if len(value) <= LONGEST_STATE else None
+    return as_text(value) if isinstance(value, int) and abs(value) <= LARGEST_CODE else None
+
+
+@dataclass(slots=True)
 class TagSummary:
-    """Moments are updated by Welford's method, which stays exact for a small ripple on a large value."""
+    """One tag's samples in one pane.
+
+    Moments are updated by Welford's method, which stays exact for a small ripple on a large value.
+    """
 
     unit: str | None = None
     quality: Quality = "good"
@@ -43,8 +92,8 @@ class TagSummary:
     bad: int = 0
     uncertain: int = 0
     numbers: int = 0
-    low: float | int = _LARGEST
-    high: float | int = -_LARGEST
+    low: float | int = LARGEST
+    high: float | int = -LARGEST
     mean: float = 0.0
     squares: float = 0.0
     mean_time: float = 0.0
@@ -52,8 +101,12 @@ class TagSummary:
     products: float = 0.0
     values: dict[str, Seen] = field(default_factory=dict)
     unlisted: int = 0
+    before: Stretch | None = None
+    """What was held until the pane's first sample. Each window that has the pane takes its own part of it."""
+    weighted: Weighted | None = None
+    """From the pane's first sample to its last. None if no sample in it has taken hold."""
 
-    def add(self, value: Json, quality: Quality, now: Instant) -> int:
+    def add(self, value: Json, quality: Quality, steady: float, wall: float) -> int:
         """Returns the bytes by which the summary grew."""
         self.quality = quality
         if quality != "good":
@@ -61,8 +114,8 @@ class TagSummary:
                 self.bad += 1
                 return 0
             self.uncertain += 1
-        if not (type(value) is float or type(value) is int) or not -_LARGEST < value < _LARGEST:
-            return self._add_other(value, now.wall)
+        if not (type(value) is float or type(value) is int) or not -LARGEST < value < LARGEST:
+            return self._add_other(value, wall)
         self.numbers = count = self.numbers + 1
         self.last = value
         if value < self.low:
@@ -71,18 +124,16 @@ class TagSummary:
                 self.first = value
         if value > self.high:
             self.high = value
-        step, wait = value - self.mean, now.steady - self.mean_time
+        step, wait = value - self.mean, steady - self.mean_time
         self.mean = mean = self.mean + step / count
         self.mean_time = mean_time = self.mean_time + wait / count
         self.squares += step * (value - mean)
         self.products += wait * (value - mean)
-        self.time_squares += wait * (now.steady - mean_time)
+        self.time_squares += wait * (steady - mean_time)
         return 0
 
     def _add_other(self, value: Json, wall: float) -> int:
         text = as_text(value)
-        if len(text) > LONGEST_VALUE:
-            value = text = text[:LONGEST_VALUE] + "…"
         if not self.numbers and not self.values:
             self.first = value
         self.last = value
@@ -96,6 +147,7 @@ class TagSummary:
         return 0
 
     def absorb(self, later: "TagSummary") -> None:
+        """Take in the samples of a later pane."""
         if not self.numbers and not self.values:
             self.first = later.first
         if later.numbers or later.values:
@@ -126,59 +178,8 @@ class TagSummary:
         self.products += later.products + step * wait * weight
         self.time_squares += later.time_squares + wait * wait * weight
 
-    def as_json(self) -> dict[str, Json]:
-        count = self.numbers + self.unlisted + sum(seen.count for seen in self.values.values())
-        result: dict[str, Json] = {"count": count}
-        if not self.values or self.numbers:
-            result |= self._statistics()
-        result |= {"first": self.first, "last": self.last, "unit": self.unit, "quality": self.quality}
-        result |= {"bad": self.bad, "uncertain": self.uncertain}
-        if self.values:
-            result["values"] = [
-                {"value": seen.value, "count": seen.count, "first": iso(seen.first), "last": iso(seen.last)}
-                for seen in self.values.values()
-            ]
-            result["unlisted"] = self.unlisted
-        return result
-
-    def _statistics(self) -> dict[str, Json]:
-        if not self.numbers:
-            return dict.fromkeys(("min", "max", "mean", "deviation", "slope"))
-        return {
-            "min": self.low,
-            "max": self.high,
-            "mean": float(f"{self.mean:.13g}"),
-            "deviation": float(f"{math.sqrt(max(self.squares, 0.0) / max(self.numbers - 1, 1)):.8g}"),
-            "slope": float(f"{self.products / self.time_squares:.8g}") if self.time_squares > 1e-9 else None,
-        }
-
-
-def readings(message: Message) -> Iterator[tuple[str, Json, Quality, str | None]]:
-    """Any message as name, value, quality and unit. An object gives one for each field."""
-    result = message.result
-    if type(result) is Sample:
-        name, value, quality, unit = result.tag.name, result.value, result.quality, result.tag.unit
-    elif isinstance(result, dict) and isinstance(result.get("tag"), str) and "value" in result:
-        name, value, unit = result["tag"][:LONGEST_VALUE], result["value"], result.get("unit")
-        quality = result["quality"] if result.get("quality") in ("bad", "uncertain") else "good"
-        unit = unit if isinstance(unit, str) else None
-        if "state" in result:
-            yield f"{name}.state", result["state"], "good", None
-    else:
-        name, value, quality, unit = message.node, result, "good", None
-    if isinstance(value, dict) and all(isinstance(value.get(key), str) for key in ("source", "message")):
-        # In an alarm flood, what matters is which source said what first.
-        yield name, f"{value['source']}: {value['message']}", quality, None
-    fields = _fields(name, value, DEEPEST_FIELD)
-    for path, part in islice(fields, MOST_FIELDS):
-        yield path, part, quality, unit
-    if next(fields, None):
-        yield name, f"(only its first {MOST_FIELDS} fields are summarised)", quality, None
-
-
-def _fields(name: str, value: Json, depth: int) -> Iterator[tuple[str, Json]]:
-    if isinstance(value, dict) and value and depth:
-        for key, part in value.items():
-            yield from _fields(f"{name}.{key:.100}", part, depth - 1)
-    else:
-        yield name, value
+    def shift(self, seconds: float) -> None:
+        self.mean_time += seconds
+        if self.before:
+            self.before.since += seconds
+            self.before.until += seconds

@@ -1,5 +1,6 @@
 """The `throttle` node: a limit on messages in a span of time."""
 
+import math
 from collections import OrderedDict, deque
 from collections.abc import Iterator
 from typing import Literal
@@ -13,7 +14,7 @@ from gateway.core.clock import Instant
 from gateway.core.expressions import MessageExpression
 from gateway.core.message import Message
 from gateway.core.steps import LogEntry, StepHost
-from gateway.nodes.base import NodeSettings, StreamNode
+from gateway.nodes.base import NodeSettings, StreamNode, most_groups
 from gateway.nodes.services import Services
 
 MOST_GROUPS = 100_000
@@ -36,10 +37,11 @@ class ThrottleSettings(NodeSettings):
     by: MessageExpression | None = None
     """Keep a separate limit for each value of this expression, such as `trigger.tag`."""
 
-    def most_per_hour(self, incoming: float | None) -> float | None:
-        if self.by:
+    def most_per_hour(self, incoming: float | None, tags: float = math.inf) -> float | None:
+        groups = most_groups(self.by, tags)
+        if groups == math.inf:
             return incoming
-        limit = self.count * max(1.0, 3600 / self.interval)
+        limit = groups * self.count * max(1.0, 3600 / self.interval)
         return limit if incoming is None else min(incoming, limit)
 
     def build(self, host: StepHost, services: Services) -> "Throttle":

@@ -1,13 +1,26 @@
-"""What a buffer holds while it is open. All of it can be saved."""
+"""What a buffer holds for one group. All of it can be saved.
 
+A window changes only by `add` and `apply`, which need no settings, so a log of those calls restores it.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 
 from connectors.contract import Json, Sample
 from gateway.core.clock import Instant
 from gateway.core.message import Message, Origin, WriteMode, plain, strictest
-from gateway.nodes.summary import TAG_BYTES, TagSummary, readings
+from gateway.nodes.figures import TagFigures
+from gateway.nodes.holds import ON_TIME, Hold
+from gateway.nodes.readings import Reading, Source, is_plain, readings, source_of
+from gateway.nodes.summary import TAG_BYTES, TagSummary, Weighted
+
+LONGEST_REACH = 86_400.0
 
 
 @dataclass(slots=True)
@@ -26,6 +39,20 @@ class Pane:
     replayed: bool = False
     ceiling: WriteMode = "allow"
     depth: int = 0
+    reach: float = 0.0
+    """How long before it opened a late sample may be weighed from: time that no other window has."""
+    reached: float = 0.0
+    """How much of that one has taken up."""
+
+    @property
+    def start(self) -> Instant:
+        return self.opened.after(-self.reached)
+
+    def admit(self, taken: float) -> float:
+        """The steady time from which a sample that was taken then counts in this pane."""
+        early = min(self.opened.steady - taken, self.reach)
+        self.reached = max(self.reached, early)
+        return max(taken, self.opened.steady - self.reach)
 
     def note(self, origin: Origin) -> None:
         self.retained += origin.retained
@@ -33,34 +60,63 @@ class Pane:
         self.ceiling = strictest(self.ceiling, origin.ceiling)
         self.depth = max(self.depth, origin.depth)
 
-    def summarise(self, message: Message, now: Instant) -> int:
-        """Returns the bytes by which the pane grew."""
-        grown = 0
-        for name, value, quality, unit in readings(message):
-            if name not in self.tags:
-                self.tags[name] = TagSummary()
-                grown += TAG_BYTES + len(name)
-            summary = self.tags[name]
-            summary.unit = unit
-            grown += summary.add(value, quality, now)
-        return grown
+
+class Batch(msgspec.Struct, array_like=True, gc=False):
+    """The production batch that a window is open for."""
+
+    id: Json
+    is_whole: bool
+    """Whether the window has it from its start."""
 
 
-class NextPane(msgspec.Struct, array_like=True, gc=False):
-    """How a window moves on."""
+class Begin(msgspec.Struct, array_like=True, gc=False, tag=True):
+    """A group's first change."""
+
+    key: Json
+    follows_tags: bool
+
+
+class NextPane(msgspec.Struct, array_like=True, gc=False, tag=True):
+    """Opens the window, or moves it on."""
 
     opened: Instant
     downtime: float
     due: float | None
     kept: int = 0
     """How many of the newest panes stay."""
-    key: Json = None
-    """The window's, if this is its first pane."""
+    batch: Batch | None = None
+    reaches_back: bool = False
+    """Whether it opens with a message, which may bring samples from since the last window closed."""
+
+
+class Close(msgspec.Struct, array_like=True, gc=False, tag=True):
+    """Drops every pane. The held values stay for the next window."""
+
+
+class Release(msgspec.Struct, array_like=True, gc=False, tag=True):
+    """What a tag held is no longer known."""
+
+    source: str
+    steady: float
+    is_gone: bool
+
+
+class Running(msgspec.Struct, array_like=True, gc=False, tag=True):
+    """Says only that the gateway still ran, so that a crash does not put a quiet time in doubt."""
+
+
+Change: TypeAlias = Begin | NextPane | Close | Release | Running
+
+
+class Figures(NamedTuple):
+    tags: dict[str, Json]
+    steady_unlisted: int
+    used_retained: bool
 
 
 @dataclass(slots=True)
 class Window:
-    """The open buffer for one value of `by`."""
+    """The buffer for one value of `by`. It is open while it has a pane."""
 
     key: Json
     panes: list[Pane]
@@ -72,27 +128,205 @@ class Window:
     size: int = 0
     overdue: float = 0.0
     """How long the gateway was away after `due`: downtime for the windows that overlap this one."""
+    follows_tags: bool = False
+    """Whether its messages come of samples, whose values hold until the next."""
+    holds: dict[str, Hold] = field(default_factory=dict)
+    fields: dict[str, list[str]] = field(default_factory=dict)
+    """The names that a tag's last message gave values for, unless that is only its own."""
+    closed: float | None = None
+    """The steady time at which it was last closed."""
+    batch: Batch | None = None
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        return bool(self.count or self.holds or self.batch)
 
     def add(self, message: Message, now: Instant, summarises: bool) -> int:
-        """Returns the bytes by which the window grew."""
+        """Returns the bytes by which the window grew. A closed one takes only the values to hold."""
+        self.touched = now
+        if not self.panes:
+            return self._summarise(None, message, now)
         pane, origin, sample = self.panes[-1], message.origin, message.result
         if not summarises:
             encoded = msgspec.json.encode(plain(sample))
             pane.samples.append(msgspec.Raw(encoded))
             grown = len(encoded) + 1
-        elif type(sample) is Sample and type(sample.value) is not dict and sample.tag.name in pane.tags:
-            grown = pane.tags[sample.tag.name].add(sample.value, sample.quality, now)
-        else:
-            grown = pane.summarise(message, now)
+        elif (
+            origin.replayed or type(sample) is not Sample or (grown := self._add_usual(pane, sample, now)) < 0
+        ):
+            grown = self._summarise(pane, message, now)
         if origin.replayed or origin.retained or origin.depth or origin.ceiling != "allow":
             pane.note(origin)
         pane.count += 1
         self.count += 1
-        self.last, self.touched = message, now
+        self.last = message
         if grown:
             pane.size += grown
             self.size += grown
         return grown
+
+    def _add_usual(self, pane: Pane, sample: Sample, now: Instant) -> int:
+        """The short way, for a good, plain value that comes on time after another. -1 if it is not one."""
+        name, value, time, steady = sample.tag.name, sample.value, sample.time, now.steady
+        hold = self.holds.get(name)
+        if (
+            hold is None
+            or not hold.is_usual
+            or sample.quality != "good"
+            or not (type(value) is float or is_plain(value))
+        ):
+            return -1
+        if time != sample.received:
+            if hold.offset is None or time < hold.time or steady - time - hold.offset > ON_TIME:
+                return -1
+            hold.offset = steady - time
+        summary, grown = pane.tags.get(name), 0
+        if summary is None:
+            summary = pane.tags[name] = TagSummary(sample.tag.unit)
+            grown = TAG_BYTES + len(name)
+        if summary.weighted is None:
+            summary.before, summary.weighted = hold.stretch(steady), Weighted()
+        else:
+            summary.weighted.add(hold.value, steady - hold.since)
+        hold.value, hold.since, hold.time = value, steady, time
+        return grown + summary.add(value, "good", steady, now.wall)
+
+    def _summarise(self, pane: Pane | None, message: Message, now: Instant) -> int:
+        source = source_of(message) if self.follows_tags else None
+        origin, grown, names = message.origin, 0, []
+        for reading in readings(message):
+            summary, steady = None, now.steady
+            if pane and (summary := pane.tags.get(reading.name)) is None:
+                summary = pane.tags[reading.name] = TagSummary()
+                grown += TAG_BYTES + len(reading.name)
+            if source and (reading.quality != "bad" or reading.name in self.holds):
+                names.append(reading.name)
+                steady = self._hold(reading, source, summary, origin.retained and origin.replayed, steady)
+            if summary:
+                summary.unit = reading.unit
+                grown += summary.add(reading.value, reading.quality, steady, now.wall)
+        if source:
+            self._release_absent(source, names, now)
+        return grown
+
+    def _hold(
+        self, reading: Reading, source: Source, summary: TagSummary | None, is_retained: bool, steady: float
+    ) -> float:
+        """Weigh what was held, and hold this instead. Returns the steady time at which it was taken."""
+        hold = self.holds.get(reading.name)
+        if hold is None:
+            hold = self.holds[reading.name] = Hold(since=steady, until=steady, is_gone=True)
+        taken, is_latest, pane = steady, True, self.panes[-1] if self.panes else None
+        if sample := source.sample:
+            gained = hold.lead_gained(sample, steady, pane.opened.steady - pane.reach if pane else steady)
+            if gained and pane and summary and summary.weighted:
+                summary.weighted.add(hold.value, gained)
+                summary.mean_time -= gained
+                pane.admit(steady - (hold.lead or 0.0))
+            taken, is_latest = hold.place(sample, steady)
+        if not is_latest:
+            return taken
+        past = hold.stretch(taken)
+        if summary and summary.weighted:
+            summary.weighted.add(past.value, past.until - past.since)
+        elif summary:
+            summary.before, summary.weighted = past, Weighted()
+        hold.since = pane.admit(max(taken, hold.since)) if pane else max(taken, hold.since)
+        hold.value = None if reading.quality == "bad" else reading.value
+        hold.quality, hold.unit, hold.is_retained = reading.quality, reading.unit, is_retained
+        hold.until, hold.is_gone = None, False
+        is_alone = reading.name == source.name and source.name not in self.fields
+        is_on_time = not hold.late and hold.lead is None
+        hold.is_usual = is_alone and is_on_time and reading.quality == "good" and not is_retained
+        return taken
+
+    def _release_absent(self, source: Source, names: list[str], now: Instant) -> None:
+        """A field that a tag's new value lacks is no longer known. After a bad value it is still listed."""
+        known = self.names_of(source.name)
+        if known == names:
+            return
+        if source.sample and source.sample.historical:
+            self._prune_if_closed(names)
+            return
+        absent, is_bad = [name for name in known if name not in names], source.quality == "bad"
+        self._release(absent, now.steady, is_gone=not is_bad)
+        names += [name for name in absent if is_bad and name in self.holds]
+        if names and names != [source.name]:
+            self.fields[source.name] = names
+            if own := self.holds.get(source.name):
+                own.is_usual = False
+        else:
+            self.fields.pop(source.name, None)
+
+    def names_of(self, source: str) -> list[str]:
+        return self.fields.get(source) or [source]
+
+    def holds_of(self, source: str) -> Iterator[Hold]:
+        """Those of a tag's holds that have not left the group."""
+        return (hold for name in self.names_of(source) if (hold := self.holds.get(name)) and not hold.is_gone)
+
+    def sources(self) -> list[str]:
+        """The tags that it holds values of."""
+        named = {*chain.from_iterable(self.fields.values()), *self.fields}
+        return [*self.fields, *(n for n, hold in self.holds.items() if n not in named and not hold.is_gone)]
+
+    def _release(self, names: list[str], steady: float, is_gone: bool) -> None:
+        for name in names:
+            if hold := self.holds.get(name):
+                hold.until = steady if hold.until is None else hold.until
+                hold.is_gone, hold.is_usual = hold.is_gone or is_gone, False
+        self._prune_if_closed(names)
+
+    def _prune_if_closed(self, names: list[str]) -> None:
+        for name in () if self.panes else names:
+            if name in self.holds and self.holds[name].is_gone:
+                del self.holds[name]
+
+    def apply(self, change: Change, now: Instant) -> None:
+        self.touched = now
+        match change:
+            case NextPane():
+                self._keep(self.panes[len(self.panes) - change.kept :])
+                since_closed = LONGEST_REACH if self.closed is None else change.opened.steady - self.closed
+                reach = min(since_closed, LONGEST_REACH) if change.reaches_back else 0.0
+                self.panes.append(Pane(change.opened, change.downtime, reach=reach))
+                self.due, self.batch = change.due, change.batch
+            case Close():
+                self._keep([])
+                self.closed = now.steady if self.due is None else min(self.due, now.steady)
+                self.due = self.batch = None
+            case Begin():
+                self.key, self.follows_tags = change.key, change.follows_tags
+            case Release():
+                self._release(self.names_of(change.source), change.steady, change.is_gone)
+                if change.is_gone:
+                    self.fields.pop(change.source, None)
+
+    def _keep(self, panes: list[Pane]) -> None:
+        """Drop the other panes, and the holds that only they had a part in."""
+        self.count = self.size = 0
+        for pane in panes:
+            pane.downtime -= self.overdue
+            self.count, self.size = self.count + pane.count, self.size + pane.size
+        dropped, self.panes, self.overdue = self.panes, panes, 0.0
+        if not self.count:
+            self.last = None
+        for name in [name for name, hold in self.holds.items() if hold.is_gone] if dropped else ():
+            if not panes or (self.holds[name].until or 0.0) <= panes[0].opened.steady:
+                del self.holds[name]
+
+    def shift(self, seconds: float, boot: int) -> None:
+        """Move every steady time. Steady time leaves out a power cut, which a window must count."""
+        if self.due is not None:
+            self.due += seconds
+        if self.closed is not None:
+            self.closed += seconds
+        for pane in self.panes:
+            pane.opened = Instant(pane.opened.wall, pane.opened.steady + seconds, boot)
+            for summary in pane.tags.values():
+                summary.shift(seconds)
+        for hold in self.holds.values():
+            hold.shift(seconds)
 
     def origin(self, now: Instant) -> Origin:
         panes = self.panes
@@ -105,27 +339,28 @@ class Window:
             echo_of=self.last.origin.echo_of if self.last else (),
         )
 
-    def tags(self) -> dict[str, Json]:
-        merged = self.panes[0].tags
-        if len(self.panes) > 1:
-            merged = {}
-            for pane in self.panes:
-                for name, summary in pane.tags.items():
-                    if name not in merged:
-                        merged[name] = TagSummary()
-                    merged[name].absorb(summary)
-        return {name: summary.as_json() for name, summary in merged.items()}
+    def figures(self, end: float, most_steady: int) -> Figures:
+        """Of each tag that spoke, and of so many that did not, those heard most lately."""
+        spoke: defaultdict[str, list[TagSummary]] = defaultdict(list)
+        for pane in self.panes:
+            for name, summary in pane.tags.items():
+                spoke[name].append(summary)
+        start, holds = self.panes[0].start.steady, self.holds
+        steady = [
+            name
+            for name, hold in (holds.items() if most_steady else ())
+            if name not in spoke and not (hold.is_gone and (hold.until or 0.0) <= start)
+        ]
+        unlisted = max(len(steady) - most_steady, 0)
+        if unlisted:
+            steady = heapq.nlargest(most_steady, steady, key=lambda name: holds[name].since)
+        tags, used_retained = {}, False
+        for name in [*spoke, *steady]:
+            summaries, hold = spoke[name], holds.get(name)
+            figures = TagFigures(summaries, hold, start, end)
+            tags[name] = figures.as_json(hold is not None or (self.follows_tags and not summaries[0].values))
+            used_retained |= figures.used_retained
+        return Figures(tags, unlisted, used_retained)
 
     def samples(self) -> list[Json]:
         return [msgspec.json.decode(sample) for pane in self.panes for sample in pane.samples]
-
-    def turn(self, pane: NextPane, now: Instant) -> None:
-        """Begin a new pane, and drop all but the newest of the others."""
-        kept = self.panes[len(self.panes) - pane.kept :]
-        for old in kept:
-            old.downtime -= self.overdue
-        self.panes = [*kept, Pane(pane.opened, pane.downtime)]
-        self.count, self.size = sum(old.count for old in kept), sum(old.size for old in kept)
-        self.due, self.touched, self.overdue = pane.due, now, 0.0
-        if not self.count:
-            self.last = None

@@ -17,7 +17,7 @@ from gateway.core.clock import Instant
 from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.steps import LogEntry
-from gateway.nodes.window import NextPane, Window
+from gateway.nodes.window import Change, Window
 
 # Sizes are in bytes before compression.
 SHORTEST_LOG = 2_000_000
@@ -54,6 +54,7 @@ class _Samples(msgspec.Struct, frozen=True, gc=False, array_like=True, tag="samp
     origin_retained: bool = False
     has_outputs: bool = False
     """The value is a pair instead, with an `_Output` for the trigger and each node since."""
+    is_historical: bool = False
 
 
 class _Messages(msgspec.Struct, frozen=True, array_like=True, tag="messages"):
@@ -63,7 +64,7 @@ class _Messages(msgspec.Struct, frozen=True, array_like=True, tag="messages"):
 
 
 class _Turns(msgspec.Struct, frozen=True, array_like=True, tag="turns"):
-    """A record's value is the window's `NextPane`, or null for its end."""
+    """A record's value is a `Change` to the group's window, or null for its removal."""
 
     group: str
 
@@ -154,13 +155,14 @@ class WindowLog:
             origin.replayed,
             origin.retained,
             has_outputs,
+            sample.historical,
         )
         value = (sample.value, _outputs(message, sample)) if has_outputs else sample.value
         self._record(series, value, now, sample.received, sample.time)
 
-    def turn(self, group: str, pane: NextPane | None, now: Instant) -> None:
+    def turn(self, group: str, change: Change | None, now: Instant) -> None:
         if self.is_open:
-            self._record(_Turns(group), pane, now, now.wall, now.wall)
+            self._record(_Turns(group), change, now, now.wall, now.wall)
 
     def _record(self, series: _Series, value: object, now: Instant, received: float, time: float) -> None:
         self.is_open = False  # so that a value which cannot be encoded leaves no gap
@@ -195,7 +197,7 @@ class WindowLog:
 
     def snapshot(self, windows: Mapping[str, SavedWindow]) -> LogEntry:
         self.close()
-        if not any(saved.window.count for saved in windows.values()):
+        if not any(saved.window.is_worth_keeping for saved in windows.values()):
             return LogEntry(None, is_snapshot=True)
         for saved in windows.values():
             saved.window = replace(saved.window, last=saved.window.last and saved.window.last.storable())
@@ -273,7 +275,7 @@ def replay(entries: Iterator[bytes], windows: dict[str, SavedWindow]) -> None:
         known += news.new_series
         for series, value, now, received, time in _records(news, known):
             if type(series) is _Turns:
-                _turn(windows, series.group, msgspec.convert(value, NextPane | None), news, now)
+                _turn(windows, series.group, msgspec.convert(value, Change | None), news, now)
                 continue
             if type(series) is _Samples:
                 message = _sample_message(series, value, now, received, time)
@@ -304,14 +306,14 @@ def _records(news: _News, known: list[_Series]) -> Iterator[tuple[_Series, Json,
 
 
 def _turn(
-    windows: dict[str, SavedWindow], group: str, pane: NextPane | None, news: _News, now: Instant
+    windows: dict[str, SavedWindow], group: str, change: Change | None, news: _News, now: Instant
 ) -> None:
-    if pane is None:
+    if change is None:
         del windows[group]
         return
     if group not in windows:
-        windows[group] = SavedWindow(Window(pane.key, [], None, now), news.downtime, news.layout)
-    windows[group].window.turn(pane, now)
+        windows[group] = SavedWindow(Window(None, [], None, now), news.downtime, news.layout)
+    windows[group].window.apply(change, now)
     windows[group].downtime = news.downtime
 
 
@@ -319,6 +321,7 @@ def _sample_message(series: _Samples, value: Json, now: Instant, received: float
     origin = Origin(now, series.origin_replayed, series.origin_retained)
     value, outputs = value if series.has_outputs else (value, None)
     sample = Sample(series.tag, value, series.quality, time, received, series.is_replayed, cause=series.cause)
+    sample.historical = series.is_historical
     message = None
     for node, result, variables, metadata, outcome in reversed(outputs or ()):
         message = Message(

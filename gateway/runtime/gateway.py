@@ -346,6 +346,7 @@ class Gateway:
             if name in old and old[name].settings == settings and not old[name].has_lost_tags():
                 self.live[name] = old[name]
                 self.live[name].rebuild_slow_nodes(services)
+                self.live[name].buffers.announce()  # a tag may have been edited
             else:
                 wiring = self._wiring(name, settings.default_variables())
                 self.live[name] = Pipeline(settings, wiring, services, self._start_run, old.get(name))

@@ -80,6 +80,7 @@ class GroupCommit:
         self._state = state
         self._begin = begin
         self._is_urgent = False
+        self._holds_asked = self._holds_met = 0
         self._must_store = False
         self._stored_last = False
         self._due = math.inf
@@ -107,6 +108,15 @@ class GroupCommit:
         self._waiting.append(callback)
         self._is_urgent |= within == 0
         self._commit_within(within if self._must_store or self._stored_last else min(within, WITHOUT_DISK))
+
+    def hold_forwards(self) -> None:
+        """Let no forward leave before what has happened so far is on disk."""
+        self._holds_asked += 1
+        self._must_store = True
+
+    @property
+    def holds_forwards(self) -> bool:
+        return self._holds_asked != self._holds_met
 
     def hurry(self) -> None:
         """Let the acknowledgements that wait go as soon as they may."""
@@ -153,7 +163,9 @@ class GroupCommit:
             self._committing, self._waiting = self._waiting, []
             self._stored_last = self._must_store or not await self._all_delivered()
             async with self._storing:
+                holds = self._holds_asked if self._stored_last else self._holds_met
                 await self._store(self._stage())
+                self._holds_met = holds
             for callback in self._committing:
                 callback()
             self._committing = []

@@ -56,6 +56,8 @@ class Outbox:
         self._finished: list[int] = []
         """Stored chunks whose rows are to be deleted."""
         self._is_link_down = False
+        self._cleared = -1
+        """The position up to which chunks may leave while forwards are held."""
         self._has_work = asyncio.Event()
         self._progressed = asyncio.Event()
 
@@ -106,6 +108,11 @@ class Outbox:
             if not self._chunks:
                 await self._has_work.wait()
                 continue
+            if self._is_held(self._chunks[0]):
+                newest = self._chunks[-1].position
+                await self._commits.commit_if_possible()
+                self._cleared = newest
+                continue
             try:
                 await self._deliver_oldest()
             except (LinkDown, StoreError):
@@ -147,9 +154,12 @@ class Outbox:
         rows, self._finished = [(self._name, position) for position in self._finished], []
         return "DELETE FROM outbox WHERE connection = ? AND position = ?", rows
 
+    def _is_held(self, chunk: _Chunk) -> bool:
+        return chunk.position > self._cleared and self._commits.holds_forwards
+
     async def _deliver_oldest(self) -> None:
         chunks, count, size = [], 0, 0
-        for chunk in self._chunks:
+        for chunk in itertools.takewhile(lambda chunk: not self._is_held(chunk), self._chunks):
             chunks.append(chunk)
             count, size = count + chunk.count, size + chunk.size
             if count >= CHUNK_REPORTS or size >= CHUNK_BYTES:

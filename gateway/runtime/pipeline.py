@@ -11,6 +11,7 @@ from gateway.core.message import TRIGGER, Message
 from gateway.core.selection import Selection
 from gateway.nodes.base import SlowNode
 from gateway.nodes.services import Services
+from gateway.runtime.buffer_feeds import BufferFeeds
 from gateway.runtime.running_step import SAVE_TRIGGER_WITHIN, RunningStep, StepWiring
 from gateway.tags.table import TagTable
 from gateway.triggers.base import Receiver, Trigger
@@ -49,6 +50,8 @@ class Pipeline:
         for step in self.steps.values():
             self._route(step)
         self._mark_ways_to_runs()
+        self.buffers = BufferFeeds(settings, self.steps, set(self.slow_nodes))
+        self.buffers.announce()
         self._add_trigger(earlier)
 
     def __iter__(self) -> Iterator[RunningStep]:
@@ -81,6 +84,7 @@ class Pipeline:
             self.entrance.changed_lazily(tag.name, now)
         names = {tag.name for tag in tags}
         self.entrance.unusable.keep_only(lambda name: name not in names)
+        self.buffers.forget(names, now)
         return alarmed
 
     def has_lost_tags(self) -> bool:
@@ -170,7 +174,7 @@ class Pipeline:
             self.trigger = self.entrance.behaviour = settings.build(self.entrance)
             if earlier and type(earlier.trigger) is type(self.trigger):
                 self.trigger.take_over(earlier.trigger)
-        self.entrance.routes[None] = first
+        self.entrance.routes[None] = [*first, *self.buffers.lookouts(self._wiring)]
 
     def _can_pass_on_node(self, name: str, edited: PipelineSettings) -> bool:
         """Whether a stream node can run on after an edit. It holds the variables' defaults too."""

@@ -165,6 +165,9 @@ class RunningStep:
         self._has_logged = True
         self._wiring.commits.changed(self.save_within)
 
+    def commit_before_forwarding(self) -> None:
+        self._wiring.commits.hold_forwards()
+
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
         self._saved_keys.add(key)
         self.changed(key)  # so that state which no longer fits is deleted

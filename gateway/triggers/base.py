@@ -86,6 +86,11 @@ class TriggerSettings(Settings):
         """The tag names, globs and families whose samples it wants."""
         return ()
 
+    @property
+    def passes_samples(self) -> bool:
+        """Whether each message is a sample, whose value stands for the tag's until the next message."""
+        return False
+
     def objection_to(self, tag: TagSettings, value: ValueSettings) -> str | None:
         """Why it could never use a selected tag's values, if the config shows that."""
         return None

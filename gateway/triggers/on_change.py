@@ -72,6 +72,10 @@ class OnChangeSettings(TagTriggerSettings):
     def needs_numbers(self) -> bool:
         return bool(self.deadband or self.rate)
 
+    @property
+    def passes_samples(self) -> bool:
+        return True
+
     def build(self, host: StepHost) -> Trigger:
         return OnChange(self, host)
 

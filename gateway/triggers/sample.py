@@ -17,6 +17,10 @@ class SampleSettings(TagTriggerSettings):
 
     type: Literal["sample"]
 
+    @property
+    def passes_samples(self) -> bool:
+        return True
+
     def build(self, host: StepHost) -> Trigger:
         return (EverySampleTowardsRuns if host.leads_to_run else EverySample)(self, host)
 

@@ -6,18 +6,14 @@ from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
 import msgspec
-from cronsim import CronSim
 from pydantic import model_validator
 
 from connectors.settings import Period
 from gateway.core.clock import Instant, iso
-from gateway.core.cron import ANY_TIME, CLOCK_CORRECTION, CronText, next_time
+from gateway.core.cron import CLOCK_CORRECTION, LOOK_EVERY, CronText, most_times_an_hour, next_time
 from gateway.core.message import TRIGGER, Message, Origin
 from gateway.core.steps import StepHost
 from gateway.triggers.base import Trigger, TriggerSettings
-
-LOOK_EVERY = 60.0
-"""Timers run on steady time, so a step of the wall clock is noticed only by looking."""
 
 _KEY = "last"
 
@@ -40,10 +36,7 @@ class ScheduleSettings(TriggerSettings):
         return self
 
     def most_per_hour(self, tags: float) -> float:
-        if self.every:
-            return 3600 / self.every
-        times = CronSim(self.cron or "", ANY_TIME)
-        return len(times.minutes) * len(times.seconds)
+        return 3600 / self.every if self.every else most_times_an_hour(self.cron or "")
 
     def build(self, host: StepHost) -> Trigger:
         return Interval(self, host) if self.every else Cron(self, host)

@@ -121,7 +121,7 @@ async def test_bad_samples_stay_out_of_the_statistics_and_the_model_is_told(tmp_
                 await plc.set("Temp", value, status)
             await eventually(lambda: model.requests and plant.heard)
     summary = plant.payloads()[0]["tags"]["temp"]
-    assert [summary[key] for key in ("min", "max", "mean", "bad", "uncertain")] == [50, 53, 51.5, 2, 1]
+    assert [summary[key] for key in ("min", "max", "sampleMean", "bad", "uncertain")] == [50, 53, 51.5, 2, 1]
     assert '"bad":2' in model.requests[0].user_text.replace(" ", "")
 
 

@@ -12,9 +12,10 @@ from connectors.contract import Sample, Tag
 from gateway.core.clock import Instant
 from gateway.core.failure import Failure
 from gateway.core.message import Message, Origin, plain
-from gateway.nodes import buffer as buffer_module
+from gateway.nodes import buffering
 from gateway.nodes.buffer import BufferSettings
-from gateway.nodes.summary import LONGEST_VALUE, MOST_FIELDS, MOST_VALUES
+from gateway.nodes.readings import LONGEST_VALUE, MOST_FIELDS
+from gateway.nodes.summary import MOST_VALUES
 from support.virtual_host import MIDNIGHT, VirtualHost
 
 
@@ -42,7 +43,7 @@ class Buffered(VirtualHost):
         return [(r["start"][11:-1], r["end"][11:-1], r["count"], r["closedBy"]) for r in self.take()]
 
 
-def test_a_window_opens_with_its_first_message_and_summarises():
+def test_a_window_opens_with_its_first_message_and_summarises_what_does_not_last():
     host = Buffered(window="10s")
     host.advance(5)
     for value, quality in [(50, "good"), (None, "bad"), (54, "uncertain"), (56, "good")]:
@@ -62,6 +63,8 @@ def test_a_window_opens_with_its_first_message_and_summarises():
         "tags": {
             "t": {"count": 3, "min": 50, "max": 56, "mean": pytest.approx(160 / 3), "slope": 2}
             | {"deviation": pytest.approx(statistics.stdev([50, 54, 56])), "first": 50, "last": 56}
+            | {"sampleMean": pytest.approx(160 / 3)}
+            | {"sampleDeviation": pytest.approx(statistics.stdev([50, 54, 56]))}
             | {"unit": "°C", "quality": "good", "bad": 1, "uncertain": 1}
         },
     }
@@ -186,7 +189,7 @@ def test_groups_are_apart_and_bounded():
 
 
 def test_too_much_in_all_closes_the_oldest_group(monkeypatch):
-    monkeypatch.setattr(buffer_module, "MOST_BYTES_IN_ALL", 500)
+    monkeypatch.setattr(buffering, "MOST_BYTES_IN_ALL", 700)
     host = Buffered(window="10s", by="trigger.tag")
     for tag in "abc":
         host.send(tag, 1)
@@ -355,6 +358,9 @@ def test_a_commit_holds_only_what_came():
         ({"window": "1m", "emit": "samples"}, None, None),
         ({"window": "1m", "by": "trigger.tag"}, None, None),
         ({"maxCount": 10}, 1000, 100),
+        ({"maxCount": 10, "slideCount": 2}, 1000, 500),
+        ({"cron": "0,30 6,14,22 * * *"}, None, 2),
+        ({"batch": "trigger.value"}, None, None),
     ],
 )
 def test_most_per_hour(settings, incoming, most):
@@ -369,6 +375,12 @@ def test_most_per_hour(settings, incoming, most):
         ({"window": "1m", "slide": "7s"}, "whole number"),
         ({"window": "1h", "slide": "1s"}, "120 at most"),
         ({"window": "7m", "align": True}, "divide a day"),
+        ({"window": "1h", "cron": "0 6 * * *"}, "only one of `window` and `cron`"),
+        ({"cron": "0 25 * * *"}, "cannot read"),
+        ({"batch": "trigger.value", "emitEmpty": True}, "needs a `window` or a `cron`"),
+        ({"batch": "trigger.age < 5"}, "calculated tag"),
+        ({"window": "1m", "maxCount": 4, "slideCount": 2}, "needs `maxCount`, and no"),
+        ({"maxCount": 10, "slideCount": 3}, "whole number"),
     ],
 )
 def test_bad_settings(settings, text):

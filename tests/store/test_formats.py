@@ -124,7 +124,10 @@ async def test_a_released_format_opens_whole(tmp_path, kept):
         await sensors.publish("flow", 11)
         await sensors.publish("flow", 11)
         [closed] = await eventually(lambda: gateway.run_log.list(pipeline="gather"))
-        assert (await finished(gateway, closed.id)).nodes["window"]["result"]["count"] == len(FLOW) + 1
+        summary = (await finished(gateway, closed.id)).nodes["window"]["result"]
+        assert summary["count"] == len(FLOW) + 1
+        figures = [summary["tags"]["flow"][key] for key in ("min", "max", "mean", "sampleMean", "covered")]
+        assert figures == [10, 12, 11, 11, 0]  # format 1 has no times to weigh by
         await eventually(lambda: gateway.pipelines()[0]["nodes"]["calm"]["dropped"] == {"throttled": 1})
         assert gateway.status()["connections"]["site"]["forwardBacklog"] == len(FLOW) + 1
         with site:

@@ -190,4 +190,4 @@ async def test_a_run_of_a_thousand_tag_summary_is_small_and_reads_back_whole(tmp
         [(size,)] = await gateway.store.state.all(
             "SELECT length(summary) + length(detail) + length(results) FROM runs, run_inputs"
         )
-    assert size < 50_000
+    assert size < 70_000

@@ -67,6 +67,9 @@ class VirtualHost:
     def logged(self):
         self._has_logged = True
 
+    def commit_before_forwarding(self):
+        pass
+
     def downtime(self, now):
         return self._down
 

@@ -34,4 +34,4 @@ async def test_a_raised_alarm_and_an_open_buffer_survive_a_restart(tmp_path, bro
             await eventually(lambda: peer.payloads("out/summary") and len(peer.payloads("out/alarm")) > 1)
     assert [alarm["state"] for alarm in peer.payloads("out/alarm")] == ["raised", "cleared"]
     summary = peer.payloads("out/summary")[0]["tags"]["t"]
-    assert (summary["count"], summary["first"], summary["mean"]) == (4, 101, 99)
+    assert (summary["count"], summary["first"], summary["sampleMean"]) == (4, 101, 99)

@@ -1,0 +1,135 @@
+"""Works out the figures that a buffer's output gives for one tag."""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from connectors.contract import Json
+from gateway.core.clock import iso
+from gateway.nodes.holds import ON_TIME, Hold, Stretch
+from gateway.nodes.readings import LARGEST
+from gateway.nodes.summary import TagSummary, Weighted
+
+_STATISTICS = ("min", "max", "mean", "deviation", "slope", "sampleMean", "sampleDeviation")
+_SECONDS_IN = {"s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600, "d": 86_400, "day": 86_400}
+_RATE = re.compile(rf"(.+?) ?/ ?({'|'.join(_SECONDS_IN)})", re.IGNORECASE)
+
+
+class TagFigures:
+    """One tag between two steady times, given its summary in each pane and what it holds at the end."""
+
+    def __init__(self, panes: Sequence[TagSummary], hold: Hold | None, start: float, end: float) -> None:
+        self.used_retained = False
+        """Whether a retained value from before the window is in its figures."""
+        self._start, self._end = start, end
+        self._weighted = Weighted()
+        self._opening: Stretch | None = None
+        """What was held when the window opened."""
+        self._has_begun = False
+        self._samples = panes[0] if len(panes) == 1 else TagSummary()
+        for pane in panes:
+            if pane is not self._samples:
+                self._samples.absorb(pane)
+            if pane.before:
+                self._weigh(pane.before)
+            if pane.weighted:
+                self._weighted.absorb(pane.weighted)
+                self._has_begun = True
+        if hold:
+            self._weigh(hold.stretch(end))
+        if hold and not panes:
+            self._samples.unit, self._samples.quality = hold.unit, hold.quality if hold.is_known else "bad"
+
+    def _weigh(self, stretch: Stretch) -> None:
+        seconds = stretch.until - max(stretch.since, self._start)
+        if seconds > 1e-6 and stretch.value is not None:
+            self._weighted.add(stretch.value, seconds)
+            if not self._has_begun:
+                self._opening, self.used_retained = stretch, stretch.is_retained
+
+    def as_json(self, is_signal: bool) -> dict[str, Json]:
+        """`is_signal` says that its values last, so that it matters how much of the time they cover."""
+        samples, weighted = self._samples, self._weighted
+        held = self._opening.value if self._opening else None
+        holds_number = (type(held) is float or type(held) is int) and -LARGEST < held < LARGEST
+        count = samples.numbers + samples.unlisted + sum(seen.count for seen in samples.values.values())
+        has_others = bool(samples.values) or (held is not None and not holds_number)
+        result: dict[str, Json] = {"count": count}
+        if samples.numbers or holds_number:
+            result |= self._statistics(held if holds_number else None)
+        elif not has_others:
+            result |= dict.fromkeys(_STATISTICS)
+        # Text may be an alarm, and then the first that came is what matters.
+        result["first"] = samples.first if held is None or (count and type(held) is str) else held
+        result["last"] = samples.last if count else held
+        result |= {"unit": samples.unit, "quality": samples.quality}
+        result |= {"bad": samples.bad, "uncertain": samples.uncertain}
+        covered, span = weighted.seconds + weighted.other_seconds, self._end - self._start
+        if is_signal or covered:
+            result["covered"] = round(min(covered / span, 1.0), 4) if span > 0 else 0.0
+        if weighted.seconds or (is_signal and not has_others):
+            result |= self._integral()
+        if weighted.states and not (weighted.seconds and samples.unit):  # a code has no unit
+            result["seconds"] = self._seconds_by_state(weighted.states, result["last"])
+        if has_others:
+            result["values"] = [
+                {"value": seen.value, "count": seen.count, "first": iso(seen.first), "last": iso(seen.last)}
+                for seen in samples.values.values()
+            ]
+            result["unlisted"] = samples.unlisted
+        return result
+
+    def _statistics(self, held: float | None) -> dict[str, Json]:
+        samples, weighted = self._samples, self._weighted
+        low, high = samples.low, samples.high
+        if held is not None:
+            low, high = min(low, held), max(high, held)
+        sample_mean = sample_deviation = None
+        if samples.numbers:
+            sample_mean = float(f"{samples.mean:.13g}")
+            sample_deviation = _root(samples.squares / max(samples.numbers - 1, 1))
+        mean, deviation = sample_mean, sample_deviation
+        if weighted.seconds >= ON_TIME or not samples.numbers:  # any less is the network's doing
+            digits = 7 - math.floor(math.log10(high - low)) if high > low else 0
+            mean, deviation = round(weighted.mean, digits), _root(weighted.squares / weighted.seconds)
+        assert mean is not None
+        mean = float(min(max(mean, low), high))  # rounding must not put it outside
+        figures = low, high, mean, deviation, self._slope(held), sample_mean, sample_deviation
+        return dict(zip(_STATISTICS, figures, strict=True))
+
+    def _slope(self, held: float | None) -> float | None:
+        """By least squares through the samples, and the held value as one more."""
+        samples = self._samples
+        count, products, squares = samples.numbers, samples.products, samples.time_squares
+        if not count:
+            return 0.0
+        if held is not None and self._opening:
+            # A tag that is sampled regularly did not stand still until the window opened.
+            is_recent = self._start - self._opening.since <= (self._end - self._start) / count
+            wait = (self._opening.since if is_recent else self._start) - samples.mean_time
+            products += wait * (held - samples.mean) * count / (count + 1)
+            squares += wait * wait * count / (count + 1)
+        return float(f"{products / squares:.8g}") if squares > 1e-9 else None
+
+    def _integral(self) -> dict[str, Json]:
+        unit, per = _integral_unit(self._samples.unit)
+        weighted = self._weighted
+        integral = float(f"{weighted.mean * weighted.seconds / per:.9g}") if weighted.seconds else None
+        return {"integral": integral, "integralUnit": unit}
+
+    def _seconds_by_state(self, states: dict[str, float], last: Json) -> dict[str, float]:
+        both = {"true": 0.0, "false": 0.0} if type(last) is bool else {}
+        return both | {name: round(seconds, 3) for name, seconds in states.items()}
+
+
+def _root(variance: float) -> float:
+    return float(f"{math.sqrt(max(variance, 0.0)):.8g}")
+
+
+@lru_cache(maxsize=256)
+def _integral_unit(unit: str | None) -> tuple[str, int]:
+    """The integral's unit, and the seconds in the time that it counts by: a rate's own, or else an hour."""
+    if rate := _RATE.fullmatch(unit or ""):
+        return rate[1], _SECONDS_IN[rate[2].lower()]
+    return f"{unit or 'value'}·h", 3600

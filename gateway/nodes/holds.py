@@ -1,0 +1,99 @@
+"""The value that a tag holds between its samples, and the moment from which each sample holds."""
+
+import math
+from dataclasses import dataclass
+
+import msgspec
+
+from connectors.contract import Json, Quality, Sample
+
+ON_TIME = 0.1
+"""A sample that took no more than this longer to arrive than the one before holds from its arrival."""
+
+
+class Stretch(msgspec.Struct, array_like=True, gc=False):
+    """One value, and the steady times between which it was held."""
+
+    value: Json
+    since: float
+    until: float
+    is_retained: bool
+
+
+@dataclass(slots=True)
+class Hold:
+    """A tag's latest value, as one group of a buffer has been told it."""
+
+    value: Json = None
+    """None after a bad sample."""
+    quality: Quality = "bad"
+    unit: str | None = None
+    since: float = 0.0
+    until: float | None = None
+    """When it ceased to be known, other than by a sample that reached the buffer."""
+    is_gone: bool = False
+    """The tag has left the group, so later windows do not list it."""
+    is_retained: bool = False
+    is_usual: bool = False
+    """A good, live value that came on time, of a tag with no fields: the next can go the short way."""
+    time: float = 0.0
+    """The device's time of the last usable sample."""
+    offset: float | None = None
+    """Steady time less the device's, at the last sample that came on time. Neither clock need be right."""
+    late: float = 0.0
+    """How much later than that the last sample came, while a backlog drains."""
+    lead: float | None = 0.0
+    """While the tag's very first samples come at one instant, how long before it the earliest was taken."""
+
+    @property
+    def is_known(self) -> bool:
+        return self.value is not None and self.until is None
+
+    def stretch(self, until: float) -> Stretch:
+        ends = until if self.until is None else min(until, self.until)
+        return Stretch(self.value, self.since, ends, self.is_retained)
+
+    def lateness(self, sample: Sample, steady: float) -> float:
+        """How long before `steady` a sample was taken, if it is part of a backlog. Otherwise 0."""
+        if self.offset is None or sample.time == sample.received:
+            return 0.0
+        late = steady - sample.time - self.offset
+        if late <= ON_TIME or sample.time < self.time:
+            return 0.0
+        if sample.time == self.time:  # a clock that stands still, or a backlog stamped in whole seconds
+            return late if late <= self.late + ON_TIME else 0.0
+        # A backlog catches up. A delay that stays is a clock that has been set.
+        return late if late < (self.late or math.inf) else 0.0
+
+    def place(self, sample: Sample, steady: float) -> tuple[float, bool]:
+        """The steady time at which a sample was taken, and whether it replaces the value that is held."""
+        time = sample.time
+        late = sample.received - time if self.offset is None else steady - time - self.offset
+        if sample.historical:
+            return steady - max(late, 0.0), False
+        if sample.quality == "bad":
+            return steady - self.lateness(sample, steady), True
+        is_overtaken = time < self.time and time != sample.received and self.is_known
+        self.late, self.time = self.lateness(sample, steady), time
+        if not self.late:
+            self.offset = steady - time
+        return (steady - max(late, 0.0), False) if is_overtaken else (steady - self.late, True)
+
+    def lead_gained(self, sample: Sample, steady: float, earliest: float) -> float:
+        """How much earlier than they seemed a tag's first samples were, now that a newer came with them.
+
+        There was no sample before them to tell that they were late.
+        """
+        if self.lead is None or steady != self.since or sample.time == sample.received or sample.historical:
+            self.lead = None
+            return 0.0
+        gained = min(sample.time - self.time, steady - self.lead - earliest) if self.is_known else 0.0
+        self.lead += max(gained, 0.0)
+        return max(gained, 0.0)
+
+    def shift(self, seconds: float) -> None:
+        self.since += seconds
+        if self.until is not None:
+            self.until += seconds
+        if self.offset is not None:
+            self.offset += seconds

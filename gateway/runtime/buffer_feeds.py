@@ -1,0 +1,41 @@
+"""Tells a pipeline's buffers what feeds them, so that they know how long a value holds."""
+
+from collections.abc import Collection, Mapping
+
+from gateway.config.graph import Graph
+from gateway.config.model import PipelineSettings
+from gateway.core.clock import Instant
+from gateway.core.selection import Selection
+from gateway.nodes.buffering import Buffer
+from gateway.runtime.running_step import RunningStep, StepWiring
+
+
+class BufferFeeds:
+    def __init__(self, settings: PipelineSettings, steps: Mapping[str, RunningStep], slow: set[str]) -> None:
+        """A buffer is fed by samples if the trigger passes them, and no node on the way delays them."""
+        buffers = {name: step.behaviour for name, step in steps.items() if isinstance(step.behaviour, Buffer)}
+        graph = Graph({name: node.successors() for name, node in settings.nodes.items()})
+        self._buffers = buffers
+        self._is_behind_others = {name for name in buffers if graph.upstream[name]}
+        self._fed_by_samples = {
+            name
+            for name in buffers
+            if settings.trigger.passes_samples and graph.upstream[name].isdisjoint(slow | buffers.keys())
+        }
+        self._selection = Selection(settings.trigger.selectors())
+
+    def announce(self) -> None:
+        for name, buffer in self._buffers.items():
+            buffer.follow(self._selection if name in self._fed_by_samples else None)
+
+    def lookouts(self, wiring: StepWiring) -> list[RunningStep]:
+        """Steps to be given each message of the trigger last, for the buffers that it may not reach."""
+        steps = []
+        for name in sorted(self._fed_by_samples & self._is_behind_others):
+            steps.append(step := RunningStep(wiring, name, "buffer"))
+            step.process = self._buffers[name].passed_by
+        return steps
+
+    def forget(self, tags: Collection[str], now: Instant) -> None:
+        for name in self._fed_by_samples:
+            self._buffers[name].forget(tags, now)

@@ -1,0 +1,132 @@
+"""A buffer's figures against a brute-force count of what each tag held in each second."""
+
+import random
+import statistics
+from collections import Counter, defaultdict
+from datetime import datetime
+
+import pytest
+
+from support.buffers import FedBuffer
+from support.virtual_host import MIDNIGHT
+
+CHOICES = {
+    "a.level": lambda chance: chance.uniform(-5, 5),
+    "a.ripple": lambda chance: 1e9 + chance.randrange(100) / 8,
+    "b.running": lambda chance: chance.random() < 0.5,
+    "b.mode": lambda chance: chance.choice(["idle", "fill", "heat"]),
+    "b.code": lambda chance: chance.randrange(4),
+    "c.zones": lambda chance: [chance.uniform(0, 9) for _ in range(chance.randint(1, 3))],
+}
+RECIPE = '$tags["recipe"].value'
+SHAPES = [
+    {"window": "20s"},
+    {"window": "20s", "align": True},
+    {"window": "20s", "align": True, "emitEmpty": True, "maxCount": 6, "maxSteady": 99},
+    {"window": "30s", "slide": "5s"},
+    {"window": "30s", "slide": "10s", "align": True, "by": "trigger.labels.line"},
+    {"window": "15s", "by": "trigger.tag"},
+    {"cron": "* * * * *"},
+    {"cron": "* * * * *", "by": "trigger.tag"},
+    {"cron": "* * * * *", "by": RECIPE},
+    {"maxCount": 6, "slideCount": 2, "maxSteady": 99},
+    {"batch": RECIPE},
+    {"batch": RECIPE, "by": "trigger.labels.line"},
+]
+
+
+class Plant:
+    """Plays random events, and writes down each second what every group could know."""
+
+    def __init__(self, shape, seed):
+        self.host, self.chance, self.by = FedBuffer(**shape), random.Random(seed), shape.get("by")
+        self.second, self.recipe, self.held = 0, 1, {}
+        self.record = defaultdict(dict)
+        """By group and name, then by second."""
+
+    def play(self, steps):
+        chance = self.chance
+        self.send("recipe", 1)
+        for _ in range(steps):
+            tag, luck = chance.choice(list(CHOICES)), chance.random()
+            if luck < 0.7:
+                self.send(tag, CHOICES[tag](chance), quality=chance.choice(["good", "good", "uncertain"]))
+            elif luck < 0.78:
+                self.send(tag, None)
+            elif luck < 0.86:
+                self.send(tag, CHOICES[tag](chance), withheld=True)
+            elif luck < 0.88:
+                self.host.step.forget([tag], self.host.now)
+                self.held.pop(tag, None)
+            elif luck < 0.94:
+                self.recipe = chance.randrange(3)
+                self.send("recipe", self.recipe)
+            elif luck < 0.97:
+                self.host.reload()
+            else:
+                self.restart()
+            self.wait(chance.choice([0, 1, 1, 2, 5, 40]))
+
+    def restart(self):
+        away, crash = self.chance.choice([2, 9, 130]), self.chance.random() < 0.5
+        self.send("recipe", self.recipe)  # a crash leaves the time since the last record in doubt
+        self.host.restart(away, crash, power_cut=self.chance.random() < 0.5)
+        self.second, self.held = self.second + away, {}
+        self.send("recipe", self.recipe)
+
+    def send(self, tag, value, withheld=False, **flags):
+        self.host.send(tag, value, withheld=withheld, **flags)
+        group = {None: None, "trigger.tag": tag, "trigger.labels.line": tag[0], RECIPE: self.recipe}[self.by]
+        self.held[tag] = group, None if withheld else value
+
+    def wait(self, seconds):
+        for second in range(self.second, self.second + seconds):
+            for tag, (group, value) in self.held.items():
+                if isinstance(value, list):
+                    for index, element in enumerate(value):
+                        self.record[group, f"{tag}[{index}]"][second] = element
+                elif value is not None:
+                    self.record[group, tag][second] = value
+        self.second += seconds
+        self.host.advance(seconds)
+        if self.chance.random() < 0.3:
+            self.host.commit()
+
+
+def check(summary, values, span):
+    assert summary["covered"] == pytest.approx(len(values) / span, abs=1e-4)
+    if isinstance(values[0], float):
+        assert "seconds" not in summary
+    else:
+        counted = Counter(str(value).lower() for value in values)
+        assert {state: seconds for state, seconds in summary["seconds"].items() if seconds} == counted
+    if not isinstance(values[0], bool | str):
+        assert summary["mean"] == pytest.approx(statistics.fmean(values), abs=1e-5)
+        assert summary["deviation"] == pytest.approx(statistics.pstdev(values), abs=1e-5)
+        assert summary["integral"] == pytest.approx(sum(values) / 3600, rel=1e-7)
+        assert summary["min"] <= min(values) <= max(values) <= summary["max"]
+        assert summary["min"] <= summary["mean"] <= summary["max"]
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_every_figure_is_that_of_the_seconds_counted_one_by_one(shape):
+    checked = 0
+    for seed in range(4):
+        plant = Plant(shape, seed)
+        plant.play(200)
+        for output in plant.host.take():
+            start, end = (
+                round(datetime.fromisoformat(output[at]).timestamp() - MIDNIGHT) for at in ("start", "end")
+            )
+            known = {
+                name: [by_second[second] for second in range(start, end) if second in by_second]
+                for (group, name), by_second in plant.record.items()
+                if group == output["key"]
+            }
+            for name in {*known, *output["tags"]}:
+                if values := known.get(name):
+                    check(output["tags"][name], values, end - start)
+                    checked += 1
+                elif name in output["tags"]:
+                    assert not output["tags"][name].get("covered"), (seed, name, output)
+    assert checked > 100
