@@ -44,7 +44,7 @@ class Tally:
 
     def result(self) -> Result:
         report, record = self.report, self.record
-        aged = self.gateway.lane.tally() - self.samples
+        self.gateway.lane.tally()
         summary = Summary(
             file=self.source.name,
             reading=report.reading,
@@ -75,7 +75,7 @@ class Tally:
             ],
             notes=[
                 *report.notes,
-                *self._notes_on_tags(aged),
+                *self._notes_on_tags(),
                 *self._notes_on_pipelines(),
                 *self._notes_on_spending(),
             ],
@@ -124,8 +124,8 @@ class Tally:
         delays = [round(delay, 3) for delay in scored.delays]
         return ScoreResult(len(faults), scored.caught, scored.missed, scored.false, delays)
 
-    def _notes_on_tags(self, aged: int) -> Iterator[str]:
-        if aged:
+    def _notes_on_tags(self) -> Iterator[str]:
+        if aged := self.gateway.lane.aged:
             yield f"A tag turned bad {counted(aged, 'time')} because no sample came within its maxAge."
         for link in self.gateway.connections.links.values():
             if link.gate and link.gate.last_objection:

@@ -158,10 +158,12 @@ class Template:
         message: Message | None,
         tags: TagLookup,
         extra: Mapping[str, Json] | None = None,
-        *,
         now: Instant | None = None,
     ) -> Json:
-        """`extra` holds further `$names`, without the dollar. `now` gives `$now` and ages. Raises Failure."""
+        """`extra` holds further `$names`, without the dollar. `now` gives `$now` and ages. Raises Failure.
+
+        The stream lane passes `now` by its place, since a keyword adds a tenth to a short expression.
+        """
         if self._single is None:
             return self.text(message, tags, extra, now=now)
         scope = self._single.scope
@@ -180,7 +182,6 @@ class Template:
         tags: TagLookup,
         extra: Mapping[str, Json] | None = None,
         insert: Callable[[Json], str] = as_text,
-        *,
         now: Instant | None = None,
     ) -> str:
         """`insert` turns each expression's value into text, so it is the place to escape it."""

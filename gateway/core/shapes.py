@@ -29,7 +29,6 @@ class Shape:
         message: Message | None,
         tags: TagLookup,
         extra: Mapping[str, Json] | None = None,
-        *,
         now: Instant | None = None,
     ) -> Json:
         return _fill(self._compiled, message, tags, extra, now)
@@ -49,7 +48,7 @@ def _fill(
 ) -> Json:
     """Not a closure: one that calls itself is a cycle, and would hold the message until a collection."""
     if isinstance(part, Template):
-        return part.value(message, tags, extra, now=now)
+        return part.value(message, tags, extra, now)
     if isinstance(part, dict):
         return {key: _fill(item, message, tags, extra, now) for key, item in part.items()}
     return [_fill(item, message, tags, extra, now) for item in part] if isinstance(part, list) else part

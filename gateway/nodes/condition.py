@@ -36,7 +36,7 @@ class Condition(StreamNode):
         self._tags = host.tag
 
     def process(self, message: Message, now: Instant) -> Message:
-        holds = self._test.value(message, self._tags, now=now)
+        holds = self._test.value(message, self._tags, None, now)
         if type(holds) is str:  # by truthiness, the text "false" would be true
             raise Failure("EXPRESSION_ERROR", f"{self._test.source} gave text; compare it with something")
         return message.then(self._name, message.result, None, "true" if holds else "false")

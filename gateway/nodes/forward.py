@@ -49,7 +49,7 @@ class Forward(StreamNode):
         if self._payload is None:
             payload = _encode(plain(message.result))
         else:
-            value = self._payload.value(message, self._tags, now=now)
+            value = self._payload.value(message, self._tags, None, now)
             payload = value.encode() if isinstance(value, str) else _encode(value)
         report = Report(topic, payload, self._retain)
         if self._is_kept:

@@ -41,7 +41,7 @@ class Set(StreamNode):
     def process(self, message: Message, now: Instant) -> Message:
         values, tags = self._settings.values, self._host.tag
         variables = {
-            name: shape.value(message, tags, now=now) for name, shape in self._settings.variables.items()
+            name: shape.value(message, tags, None, now) for name, shape in self._settings.variables.items()
         }
-        result = values.value(message, tags, now=now) if values else message.result
+        result = values.value(message, tags, None, now) if values else message.result
         return message.then(self._host.name, result, variables=variables)

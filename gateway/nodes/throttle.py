@@ -58,7 +58,7 @@ class Throttle(StreamNode):
         self._room_in_log = 0
 
     def process(self, message: Message, now: Instant) -> Message | None:
-        key = as_text(self._by.value(message, self._host.tag, now=now)) if self._by else ""
+        key = as_text(self._by.value(message, self._host.tag, None, now)) if self._by else ""
         passed = self._passed.get(key)
         if passed is not None and self._wait(passed, now) > 0:
             self._host.drop("throttled")

@@ -91,6 +91,8 @@ class Lane:
         self.screen: Callable[[Batch, Instant], Iterable[Sample | list[Sample]]] | None = None
         """What each batch must go through first, while there is cause: see `quarantine`."""
         self.record: Callable[[Sample], None] = lambda _: None
+        self.aged = 0
+        """How often a tag has turned bad at its maxAge."""
         self._mistimed = TagProblem(partial(report_problem, "sample times"), timers.at)
         self._tags = tags
         self._families = families
@@ -334,6 +336,7 @@ class Lane:
         elif (due := state.seen.steady + max_age) > now.steady:
             self._ageing[state] = self._timers.at(due, partial(self._check_age, state))
         else:
+            self.aged += 1
             self._spoil([state], f"no sample within its maxAge of {max_age:g} s", now)
 
     def _spoil(self, states: list[TagState], cause: str, now: Instant) -> None:

@@ -429,7 +429,7 @@ class ExpressionThreshold(Threshold):
             is_held = raised == "if" and settings.clear_if and not self._holds(settings.clear_if, now)
             return "if" if is_held else "normal", False
         assert settings.value
-        value = settings.value.value(None, self._tag, now=now)
+        value = settings.value.value(None, self._tag, None, now)
         if not self.can_compare(value):
             raise Failure(
                 "EXPRESSION_ERROR", f"{settings.value.source:.120} gave {shown(value)}, not a number"
@@ -437,7 +437,7 @@ class ExpressionThreshold(Threshold):
         return settings.side_of(value, raised), value
 
     def _holds(self, condition: Expression, now: Instant | None) -> bool:
-        answer = condition.value(None, self._tag, now=now)
+        answer = condition.value(None, self._tag, None, now)
         if not isinstance(answer, bool):
             raise Failure(
                 "EXPRESSION_ERROR", f"{condition.source:.120} gave {shown(answer)}, not true or false"

@@ -22,7 +22,7 @@ def test_a_column_of_its_name_is_not_used_and_the_report_says_so(plantgate, tmp_
     report = json.loads(plantgate(CONFIG, "backtest", "day.csv", "--json").stdout)
     assert report["pipelines"][0]["firings"] == 2  # at 05:30 and 07:30, between the rows
     assert "Calculated afresh, whatever the data has under that name: volume." in report["notes"]
-    assert not any("not in the file" in note for note in report["notes"])
+    assert not any("not in the" in note or "maxAge" in note for note in report["notes"])
 
 
 def scenario(folder, steps):

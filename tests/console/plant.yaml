@@ -11,6 +11,7 @@ tags:
   meter.total: {connection: plc, address: "nsu=urn:oven;s=Total", unit: kWh}
   meter.flow: {connection: plc, address: "nsu=urn:oven;s=Flow"}
   oven.zones: {connection: plc, address: "nsu=urn:oven;s=Zones", unit: °C}
+  zone.settled: {expr: '$tags["oven.auto"].value', heldFor: 5m}
 functions:
   set_zones: {type: write, tag: oven.zones, limits: {min: 100, max: 250}, readBack: {settle: 10ms}}
   set_oven:

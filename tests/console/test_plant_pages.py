@@ -50,6 +50,14 @@ async def test_a_trend_is_headed_by_the_value_itself(desk):
     await expect(page.locator("figcaption strong")).to_have_text("true")
 
 
+async def test_a_calculated_tag_shows_its_formula_and_leads_to_its_inputs(desk):
+    page = await desk.open("tags/zone.settled", "lead")
+    await shows(page, '$tags["oven.auto"].value', "heldFor", "5 min")
+    await lacks(page, "Address")
+    await link(page, "oven.auto").click()
+    await shows(page, "s=Auto")
+
+
 async def test_a_device_time_is_shown_only_if_one_was_sent(desk):
     page = await desk.open("tags/meter.flow", "lead")
     await desk.plc.set("Flow", 1.0, time=1_700_000_000)

@@ -88,6 +88,16 @@ async def test_the_first_value_of_one_input_among_several_is_no_event(site):
 
 
 @calculating
+async def test_an_error_in_its_very_first_value_reaches_a_trigger_once(site):
+    await site.start(tags(c="1 / @m") + pipeline("""{type: threshold, if: '$tags.c.quality == "bad"'}"""))
+    await site.send("m", 0, replayed=True, retained=True)
+    assert (site.events(), site.values()) == ([], [None])
+    await site.send("m", "off")
+    await site.send("m", "off")
+    assert (site.events(), site.values()) == ([(0, "raised", "live")], [None, None])
+
+
+@calculating
 async def test_recovering_from_an_error_is_an_event(site):
     await site.start(tags(c="@a / @b") + RAISED)
     await site.set(a=1, b=0)

@@ -171,6 +171,20 @@ async def test_editing_a_tag_deep_under_an_interlock_voids_a_pending_write(site)
 
 
 @calculating
+async def test_a_heartbeat_keeps_off_a_place_where_an_input_turns_out_to_be(site):
+    await site.start(tags(c="@a") + guarded(more="  alive: {type: heartbeat, tag: b, every: 1s}\n"))
+    await site.set(a=True, b=False, sp=1)
+    await site.wait(15)
+    assert site.plant.sent
+    link = site.plant.links["plc"]
+    link.locate = lambda tag, locate=link.locate: locate("b" if tag == "a" else tag)
+    site.plant.sent.clear()
+    await site.wait(15)
+    assert site.plant.sent == []
+    assert "the same address as a" in site.problems()["heartbeat b"]
+
+
+@calculating
 async def test_a_publish_cannot_reach_an_input(site):
     inputs = "inputSchema: {properties: {to: {}}}"
     say = "  say: {type: publish, connection: broker, topic: '{{ $args.to }}', " + inputs + "}\n"

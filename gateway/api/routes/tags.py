@@ -17,6 +17,7 @@ from gateway.core.failure import Failure
 from gateway.core.message import plain
 from gateway.history.answers import Trend
 from gateway.runtime.gateway import Gateway
+from gateway.tags.calculated.settings import CalculatedSettings
 
 TREND_SECONDS = 3600.0
 SPARKLINE_POINTS, TREND_POINTS = 60, 1800
@@ -68,6 +69,8 @@ async def show_trend(request: Request, tag: str, gateway: Served, points: bool =
     if settings is None:
         raise Failure("NOT_FOUND", f"there is no tag {tag!r:.200}")
     source = {name: getattr(settings, name) for name in ("connection", "address", "description")}
+    if isinstance(settings, CalculatedSettings):
+        source |= {"calculated": settings.formula, "inputs": settings.inputs}
     [row] = await _rows(request, gateway, [tag], TREND_POINTS if points else 0)
     return JsonReply(row | source | {"now": gateway.clock.now().wall})
 

@@ -40,7 +40,6 @@ class _Formula:
 
     def __init__(self, expression: Expression) -> None:
         self._expression = expression
-        self.source = expression.source
         self.uses_time = expression.uses_time
         self.inputs = expression.keys_of("$tags")
 
@@ -59,13 +58,15 @@ class _Formula:
         if not heard:
             return _Evaluated(None, "bad", f"its input {self.inputs[0]} has not spoken")
         try:
-            value = self._expression.value(None, tags, now=now if self.uses_time else None)
+            value = self._expression.value(None, tags, None, now if self.uses_time else None)
         except Failure as failure:
-            return _Evaluated(None, "bad", failure.message)
-        return self.unfit(value, "a value") if value is None else _Evaluated(value, quality, cause, replayed)
+            return _Evaluated(None, "bad", failure.message, replayed)
+        outcome = _Evaluated(value, quality, cause, replayed)
+        return self._unfit(outcome, "a value") if value is None else outcome
 
-    def unfit(self, value: Json, wanted: str) -> _Evaluated:
-        return _Evaluated(None, "bad", f"{self.source:.120} gives {shown(value)}, not {wanted}")
+    def _unfit(self, outcome: _Evaluated, wanted: str) -> _Evaluated:
+        cause = f"{self._expression.source:.120} gives {shown(outcome.value)}, not {wanted}"
+        return _Evaluated(None, "bad", cause, outcome.replayed)
 
     def number(self, tags: TagLookup, now: Instant) -> _Evaluated:
         outcome = self.evaluate(tags, now)
@@ -74,7 +75,7 @@ class _Formula:
             return outcome
         number = int(value) if type(value) is bool else quoted_number(value) if type(value) is str else None
         if number is None or abs(number) >= _LARGEST:
-            return self.unfit(value, "a number")
+            return self._unfit(outcome, "a number")
         return outcome._replace(value=number)
 
     def truth(self, tags: TagLookup, now: Instant) -> _Evaluated:
@@ -82,7 +83,7 @@ class _Formula:
         try:
             return outcome if outcome.value is None else outcome._replace(value=as_boolean(outcome.value))
         except Unsuitable:
-            return self.unfit(outcome.value, "true or false")
+            return self._unfit(outcome, "true or false")
 
 
 def _accumulator_of(settings: CalculatedSettings, now: Instant) -> Accumulator | None:
@@ -136,6 +137,10 @@ class Calculation:
         elif time is not None and not self._uses_time:
             sample.time = time
         return sample
+
+    @property
+    def lacks_an_input(self) -> bool:
+        return bool(self._unknown)
 
     def due(self, now: Instant) -> float:
         """The steady time at which it needs an `update` though no input has changed."""

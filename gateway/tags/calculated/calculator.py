@@ -136,8 +136,12 @@ class Calculator(Step):
             sample = calculation.update(inputs, tags, now, calculation in found)
             self._follow_up(place, calculation, now)
             if sample.quality == before.quality == "bad":
-                state.sample = msgspec.structs.replace(before, cause=sample.cause)  # no news to a trigger
-            elif (inputs and not sample.retained) or not _is_repeat(sample, before):
+                # Only a new error is news. An input that stays bad, or another that turns bad, is not.
+                is_news = bool(inputs) and sample.cause != before.cause and not calculation.lacks_an_input
+                state.sample = msgspec.structs.replace(before, cause=sample.cause)
+            else:
+                is_news = bool(inputs and not sample.retained) or not _is_repeat(sample, before)
+            if is_news:
                 state.sample = sample
                 news.append(sample)
                 for reader in self._readers.get(sample.tag.name, ()):

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, model_validator
 
+from connectors.contract import Json
 from connectors.settings import Period, Settings, TagSettings, never_blank
 from gateway.core.cron import CronText
 from gateway.core.expressions import Expression, Sees
@@ -94,6 +95,13 @@ class CalculatedSettings(TagSettings):
         """The tags that it reads, those of `reset` included."""
         expressions = filter(None, (self.expr, self.reset_condition))
         return list(dict.fromkeys(name for each in expressions for name in each.keys_of("$tags")))
+
+    @property
+    def formula(self) -> dict[str, Json]:
+        """How it is calculated, for people and agents. Spans are in seconds."""
+        return self.model_dump(
+            mode="json", by_alias=True, exclude_none=True, exclude={*TagSettings.model_fields}
+        )
 
     def write_objection(self) -> str:
         return "it is calculated; write to the tag that it is worked out from"

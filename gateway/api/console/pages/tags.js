@@ -4,10 +4,14 @@ import { count, duration, plural, reading, time, words } from "../format.js";
 import { explorer } from "../parts/explorer.js";
 import { filters } from "../parts/paging.js";
 import { sparkline } from "../parts/sparkline.js";
-import { badge, button, facts, link, table } from "../parts/widgets.js";
+import { badge, button, data, facts, link, table } from "../parts/widgets.js";
 
 const PAGE = 50;
 const QUALITIES = ["bad", "uncertain", "good"];
+
+/** The settings of a calculated tag, in which every number is a span of time. */
+const formula = (settings) =>
+  data(Object.fromEntries(Object.entries(settings).map(([k, v]) => [k, Number.isFinite(v) ? duration(v) : v])));
 
 export const tags = (page, name) => (name ? one(page, name) : list(page));
 
@@ -98,6 +102,8 @@ function one(page, name) {
           ["Asset", tag.asset && link(tag.asset, "tags", { asset: tag.asset })],
           ["Connection", tag.connection],
           ["Address", tag.address && h("code", tag.address)],
+          ["Calculated", tag.calculated && formula(tag.calculated)],
+          ["Inputs", tag.inputs?.flatMap((input) => [link(input, "tags", input), " "])],
           ...Object.entries(tag.labels),
         ]),
       ),
