@@ -268,3 +268,27 @@ async def test_a_tag_that_a_reload_turns_into_another_kind_starts_afresh(site):
     await site.reload(tags(c=HOURS))
     await site.wait(100)
     assert (site.tag().value, site.problems()) == (1, {})
+
+
+@pytest.mark.parametrize(("off", "source", "highest"), [(30, "x", 90), (200, "x", 1), (30, "edited", 1)])
+def test_a_saved_span_ages_while_the_power_is_off(off, source, highest):
+    before = Rolling("max", 100, 1, "x", Instant(0, 0))
+    before.hold(90, True, Newness.EVENT)
+    before.advance(Instant(10, 10))
+    after = Rolling("max", 100, 1, source, booted := Instant(10 + off, 11, boot=1))
+    after.restore(before.saved())
+    after.advance(booted)
+    assert after.result(1) == highest
+
+
+@calculating
+async def test_setting_the_clock_back_neither_counts_nor_resets_twice(site):
+    await site.start(tags(c=("@a", "integral: 1m", 'reset: {cron: "0 * * * *"}')))
+    await site.set(a=1)
+    await site.wait(3660)
+    site.loop.origin -= 120
+    await site.wait(240)
+    assert site.tag().value == 5
+    site.loop.origin -= 86400 * 365  # it was a year ahead, and must not wait a year for its next reset
+    await site.wait(3600)
+    assert site.tag().value == 3

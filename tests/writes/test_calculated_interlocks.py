@@ -209,3 +209,17 @@ async def test_read_takes_globs_families_and_calculated_tags(site):
     await site.wait(0.5)
     read = {name: sample["value"] for name, sample in (await site.call("look")).items()}
     assert read == {"m": None, "c": 1, "c2": 7, "field/x": 1}
+
+
+@calculating
+async def test_a_total_is_not_relied_on_while_its_reset_is_unsure(site):
+    await site.start(tags(c=("@a", "integral: 1s", "reset: {if: '@b'}")) + guarded("$tags.c.value > 5"))
+    await site.set(a=1, b=False, sp=1)
+    await site.wait(10)
+    assert (await site.call("set", value=2)).state == "confirmed"
+    await site.set(b="perhaps")
+    assert "its reset cannot be judged" in site.tag().cause
+    assert "its reset cannot be judged" in (await site.call("set", value=3)).detail
+    site.plant.links["plc"].sink = type("Deaf", (), {"deliver": lambda *_: None})()
+    await site.set(b=True)
+    assert "it is just being reset" in (await site.call("set", value=3)).detail
