@@ -138,8 +138,17 @@ class Decoder:
         kind = Kind(mask & 0x3F)
         if not mask & 0x80:
             return self._builtin(kind, data)
-        values = [self._builtin(kind, data) for _ in self._count(Primitives.Int32.unpack(data))]
+        values = self._array(kind, len(self._count(Primitives.Int32.unpack(data))), data)
         return _nested(values, self._dimensions(data)) if mask & 0x40 else values
+
+    def _array(self, kind: Kind, length: int, data: Buffer) -> list[Json]:
+        if kind not in _NUMBER_FORMATS:
+            return [self._builtin(kind, data) for _ in range(length)]
+        layout = struct.Struct(f"<{length}{_NUMBER_FORMATS[kind]}")
+        values = list(layout.unpack(data.read(layout.size)))
+        if kind == Kind.Float:
+            values = list(map(shortest_float, values))
+        return values if all(map(math.isfinite, values)) else list(map(self._plain, values))
 
     def _count(self, length: int) -> range:
         # An element may take no bytes, so the size of the message is no bound.

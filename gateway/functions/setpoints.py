@@ -22,6 +22,9 @@ from gateway.writes.operation import Button, Member, Operation
 from gateway.writes.rules.compare import is_number
 from gateway.writes.settings import Expect, Limits, ReadBack, Scalar
 
+MOST_ELEMENTS = 2_048
+"""Each is checked, and journaled, within the second that a write has to leave."""
+
 _ReadBackOrNot: TypeAlias = Annotated[
     ReadBack | None,
     BeforeValidator(
@@ -70,6 +73,10 @@ class MemberSettings(Settings):
     def meant(self, value: Json) -> Json:
         """Where only numbers are allowed, "185.50" is one, even if the tag has no type to say so."""
         if isinstance(value, list):
+            if len(value) > MOST_ELEMENTS:
+                raise Failure(
+                    "INVALID_INPUT", f"{self.tag}: at most {MOST_ELEMENTS:,} elements are written at once"
+                )
             return [each if isinstance(each, list) else self.meant(each) for each in value]
         if isinstance(value, str) and all(map(is_number, self.limits.values or ())):
             with suppress(Unsuitable):

@@ -95,6 +95,8 @@ async def test_a_whole_array_is_written_only_if_every_element_is_within_the_limi
             "[20] is not a finite number": [10, [20], 30],
         }
         assert [(await p.call("zones", value)).detail for value in refusals.values()] == list(refusals)
+        with pytest.raises(Failure, match="at most 2,048 elements"):
+            await p.call("zones", [10] * 2049)
         write = await p.call("zones", [20, "29.5", 30])
         assert (write.state, write.as_json()["after"]) == ("confirmed", [20, 29.5, 30])
         assert (await p.call("zones", [17, 29.5, 30])).detail == "zones[0] has used 10 of 12 movement"

@@ -175,7 +175,7 @@ def _array_and_element(move: Move, now: Instant) -> Iterator[Objection]:
         refusals = {
             function: [*_beyond(each, limits, now)] for function, limits in each.shared_limits.items()
         }
-        if all(refusals.values()) and not same(each.change.value, each.change.before):
+        if all(refusals.values()) and each.change.value != each.change.before:
             for function, found in refusals.items():
                 yield from (Objection(code, f"{why}, by the limits of {function}") for code, why in found)
 
