@@ -434,3 +434,7 @@ def test_an_array_and_its_element_cannot_differ_in_lease_or_scale_or_be_in_one_r
 
     assert code(element(0), element(1)) is None
     assert code(array([180, 180]), element(1)) == "UNSUITABLE"
+
+
+def test_a_command_need_not_have_the_shape_of_the_state_that_its_topic_reports():
+    assert code(move(current=[180, 180])) is None
