@@ -12,7 +12,7 @@ from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message
 from gateway.core.steps import StepHost
 from gateway.nodes.buffering import LONGEST_KEY, Buffer
-from gateway.nodes.window import Batch, NextPane
+from gateway.nodes.window_changes import Batch, NextPane
 
 if TYPE_CHECKING:
     from gateway.nodes.buffer import BufferSettings

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -19,7 +19,8 @@ from gateway.nodes.boundaries import CLOCK_DRIFT, Boundaries
 from gateway.nodes.following import Following
 from gateway.nodes.kept_windows import KeptWindows
 from gateway.nodes.summary import TAG_BYTES
-from gateway.nodes.window import Begin, Close, NextPane, Window
+from gateway.nodes.window import Window
+from gateway.nodes.window_changes import Begin, Close, NextPane
 
 if TYPE_CHECKING:
     from gateway.nodes.buffer import BufferSettings
@@ -29,6 +30,11 @@ MOST_BYTES_IN_ALL = 64_000_000
 """Across one node's groups. Past it the oldest closes early."""
 COMMIT_FIRST_EVERY = 290.0
 """How often a summary is worth a commit of its own: in time for each window of five minutes."""
+
+
+@lru_cache(maxsize=8)  # groups often open and close together
+def _time(wall: float) -> str:
+    return iso(round(wall, 3))
 
 
 class Buffer(StreamNode):
@@ -41,6 +47,7 @@ class Buffer(StreamNode):
         self._summarises = settings.emit == "summary"
         self._max_count, self._slide_count = settings.max_count, settings.slide_count
         self._most_bytes, self._sends_empty = settings.most_bytes, settings.sends_empty
+        self._most_steady, self._step = settings.most_steady, settings.step
         layout = f"{settings.emit} {self._by.source if self._by else ''}{' batch' if settings.batch else ''}"
         self._kept = KeptWindows(host, layout, self._summarises)
         self._windows = self._kept.by_group
@@ -78,7 +85,7 @@ class Buffer(StreamNode):
 
     def _due_on_starting(self, name: str, window: Window, now: Instant) -> float | None:
         """The settings may have been edited since a restored window opened."""
-        due, step = math.inf if window.due is None else window.due, self._settings.step
+        due, step = math.inf if window.due is None else window.due, self._step
         if name in self._kept.outdated:
             return now.steady
         if step:
@@ -183,7 +190,7 @@ class Buffer(StreamNode):
         if boundaries := self._boundaries:
             boundaries.advance(now)
             return NextPane(boundaries.opened, boundaries.downtime, boundaries.due)
-        step = self._settings.step
+        step = self._step
         if step and opened.steady + step <= now.steady:
             opened = now
         return NextPane(opened, self._host.downtime(now), opened.steady + step if step else None)
@@ -256,8 +263,8 @@ class Buffer(StreamNode):
         down = min(self._host.downtime(now) - first.downtime, end.least_since(first.opened))
         result = {
             "key": window.key,
-            "start": iso(round(first.start.wall, 3)),
-            "end": iso(round(end.wall, 3)),
+            "start": _time(first.start.wall),
+            "end": _time(end.wall),
             "closedBy": reason,
             "count": window.count,
             "linkDownSeconds": round(max(down, 0.0), 3),
@@ -267,8 +274,8 @@ class Buffer(StreamNode):
         if any(pane.samples for pane in window.panes) if window.count else not self._summarises:
             result["samples"] = window.samples()
         else:
-            room = max(self._most_bytes - window.size, 0) // TAG_BYTES
-            figures = window.figures(end.steady, int(min(self._settings.most_steady, room)))
+            room = max((self._most_bytes - window.size) // TAG_BYTES, 1)
+            figures = window.figures(end.steady, int(min(self._most_steady, room)))
             result["tags"] = figures.tags
             if figures.steady_unlisted:
                 result["steadyUnlisted"] = figures.steady_unlisted

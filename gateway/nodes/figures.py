@@ -95,8 +95,15 @@ class TagFigures:
             mean, deviation = round(weighted.mean, digits), _root(weighted.squares / weighted.seconds)
         assert mean is not None
         mean = float(min(max(mean, low), high))  # rounding must not put it outside
-        figures = low, high, mean, deviation, self._slope(held), sample_mean, sample_deviation
-        return dict(zip(_STATISTICS, figures, strict=True))
+        return {
+            "min": low,
+            "max": high,
+            "mean": mean,
+            "deviation": deviation,
+            "slope": self._slope(held),
+            "sampleMean": sample_mean,
+            "sampleDeviation": sample_deviation,
+        }
 
     def _slope(self, held: float | None) -> float | None:
         """By least squares through the samples, and the held value as one more."""

@@ -18,7 +18,7 @@ from gateway.core.steps import StepHost
 from gateway.nodes.base import is_fixed_by_tag
 from gateway.nodes.kept_windows import KeptWindows
 from gateway.nodes.readings import source_of
-from gateway.nodes.window import Release, Running
+from gateway.nodes.window_changes import Release, Running
 
 NOTE_RUNNING_EVERY = 300.0
 """A crash leaves this much of a quiet window uncovered at most."""

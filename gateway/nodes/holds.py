@@ -55,7 +55,7 @@ class Hold:
 
     def lateness(self, sample: Sample, steady: float) -> float:
         """How long before `steady` a sample was taken, if it is part of a backlog. Otherwise 0."""
-        if self.offset is None or sample.time == sample.received:
+        if self.offset is None or sample.time == sample.received or sample.initial or sample.retained:
             return 0.0
         late = steady - sample.time - self.offset
         if late <= ON_TIME or sample.time < self.time:
@@ -73,7 +73,8 @@ class Hold:
             return steady - max(late, 0.0), False
         if sample.quality == "bad":
             return steady - self.lateness(sample, steady), True
-        is_overtaken = time < self.time and time != sample.received and self.is_known
+        is_found = sample.initial or sample.retained  # current, however old its time
+        is_overtaken = time < self.time and time != sample.received and self.is_known and not is_found
         self.late, self.time = self.lateness(sample, steady), time
         if not self.late:
             self.offset = steady - time

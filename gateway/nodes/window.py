@@ -8,104 +8,21 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import msgspec
 
 from connectors.contract import Json, Sample
 from gateway.core.clock import Instant
-from gateway.core.message import Message, Origin, WriteMode, plain, strictest
+from gateway.core.message import Message, Origin, plain, strictest
 from gateway.nodes.figures import TagFigures
 from gateway.nodes.holds import ON_TIME, Hold
+from gateway.nodes.pane import Pane
 from gateway.nodes.readings import Reading, Source, is_plain, readings, source_of
 from gateway.nodes.summary import TAG_BYTES, TagSummary, Weighted
+from gateway.nodes.window_changes import Batch, Begin, Change, Close, NextPane, Release
 
 LONGEST_REACH = 86_400.0
-
-
-@dataclass(slots=True)
-class Pane:
-    """A stretch of time that is dropped as a whole. Only a sliding window has more than one."""
-
-    opened: Instant
-    downtime: float
-    """What `StepHost.downtime` stood at when it opened."""
-    count: int = 0
-    size: int = 0
-    tags: dict[str, TagSummary] = field(default_factory=dict)
-    samples: list[msgspec.Raw] = field(default_factory=list)
-    retained: int = 0
-    """How many of its messages were no events."""
-    replayed: bool = False
-    ceiling: WriteMode = "allow"
-    depth: int = 0
-    reach: float = 0.0
-    """How long before it opened a late sample may be weighed from: time that no other window has."""
-    reached: float = 0.0
-    """How much of that one has taken up."""
-
-    @property
-    def start(self) -> Instant:
-        return self.opened.after(-self.reached)
-
-    def admit(self, taken: float) -> float:
-        """The steady time from which a sample that was taken then counts in this pane."""
-        early = min(self.opened.steady - taken, self.reach)
-        self.reached = max(self.reached, early)
-        return max(taken, self.opened.steady - self.reach)
-
-    def note(self, origin: Origin) -> None:
-        self.retained += origin.retained
-        self.replayed |= origin.replayed
-        self.ceiling = strictest(self.ceiling, origin.ceiling)
-        self.depth = max(self.depth, origin.depth)
-
-
-class Batch(msgspec.Struct, array_like=True, gc=False):
-    """The production batch that a window is open for."""
-
-    id: Json
-    is_whole: bool
-    """Whether the window has it from its start."""
-
-
-class Begin(msgspec.Struct, array_like=True, gc=False, tag=True):
-    """A group's first change."""
-
-    key: Json
-    follows_tags: bool
-
-
-class NextPane(msgspec.Struct, array_like=True, gc=False, tag=True):
-    """Opens the window, or moves it on."""
-
-    opened: Instant
-    downtime: float
-    due: float | None
-    kept: int = 0
-    """How many of the newest panes stay."""
-    batch: Batch | None = None
-    reaches_back: bool = False
-    """Whether it opens with a message, which may bring samples from since the last window closed."""
-
-
-class Close(msgspec.Struct, array_like=True, gc=False, tag=True):
-    """Drops every pane. The held values stay for the next window."""
-
-
-class Release(msgspec.Struct, array_like=True, gc=False, tag=True):
-    """What a tag held is no longer known."""
-
-    source: str
-    steady: float
-    is_gone: bool
-
-
-class Running(msgspec.Struct, array_like=True, gc=False, tag=True):
-    """Says only that the gateway still ran, so that a crash does not put a quiet time in doubt."""
-
-
-Change: TypeAlias = Begin | NextPane | Close | Release | Running
 
 
 class Figures(NamedTuple):
@@ -329,15 +246,14 @@ class Window:
             hold.shift(seconds)
 
     def origin(self, now: Instant) -> Origin:
-        panes = self.panes
-        return Origin(
-            now,
-            replayed=any(pane.replayed for pane in panes),
-            retained=0 < self.count == sum(pane.retained for pane in panes),
-            ceiling=strictest(*(pane.ceiling for pane in panes)),
-            depth=max(pane.depth for pane in panes),
-            echo_of=self.last.origin.echo_of if self.last else (),
-        )
+        """The most cautious of its messages' origins."""
+        first = self.panes[0]
+        replayed, retained, ceiling, depth = first.replayed, first.retained, first.ceiling, first.depth
+        for pane in self.panes[1:]:
+            replayed, retained = replayed or pane.replayed, retained + pane.retained
+            ceiling, depth = strictest(ceiling, pane.ceiling), max(depth, pane.depth)
+        echo_of = self.last.origin.echo_of if self.last else ()
+        return Origin(now, replayed, 0 < self.count == retained, ceiling, depth, echo_of)
 
     def figures(self, end: float, most_steady: int) -> Figures:
         """Of each tag that spoke, and of so many that did not, those heard most lately."""

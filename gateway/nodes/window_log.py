@@ -17,7 +17,8 @@ from gateway.core.clock import Instant
 from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.steps import LogEntry
-from gateway.nodes.window import Change, Window
+from gateway.nodes.window import Window
+from gateway.nodes.window_changes import Change
 
 # Sizes are in bytes before compression.
 SHORTEST_LOG = 2_000_000
@@ -55,6 +56,8 @@ class _Samples(msgspec.Struct, frozen=True, gc=False, array_like=True, tag="samp
     has_outputs: bool = False
     """The value is a pair instead, with an `_Output` for the trigger and each node since."""
     is_historical: bool = False
+    is_found: bool = False
+    """Initial or retained, which are all one to a window."""
 
 
 class _Messages(msgspec.Struct, frozen=True, array_like=True, tag="messages"):
@@ -126,7 +129,7 @@ class WindowLog:
             and (type(sample.value) is float or type(sample.value) is int)
             and sample.quality == "good"
             and not (message.previous or message.variables or message.metadata)
-            and not (origin.replayed or origin.retained or sample.replayed)
+            and not (origin.replayed or origin.retained or sample.replayed or sample.initial)
         ):
             usual = self._usual.get(sample.tag)
             if usual is None or usual[0] != group:
@@ -156,6 +159,7 @@ class WindowLog:
             origin.retained,
             has_outputs,
             sample.historical,
+            sample.initial or sample.retained,
         )
         value = (sample.value, _outputs(message, sample)) if has_outputs else sample.value
         self._record(series, value, now, sample.received, sample.time)
@@ -321,7 +325,7 @@ def _sample_message(series: _Samples, value: Json, now: Instant, received: float
     origin = Origin(now, series.origin_replayed, series.origin_retained)
     value, outputs = value if series.has_outputs else (value, None)
     sample = Sample(series.tag, value, series.quality, time, received, series.is_replayed, cause=series.cause)
-    sample.historical = series.is_historical
+    sample.historical, sample.initial = series.is_historical, series.is_found
     message = None
     for node, result, variables, metadata, outcome in reversed(outputs or ()):
         message = Message(

@@ -237,3 +237,18 @@ def test_a_shift_ends_by_the_clock_after_that_is_set(step):
     assert not host.messages
     host.advance(3600)
     assert [result["end"] for result in host.take()] == ["2026-06-01T12:00:00Z"]
+
+
+@pytest.mark.parametrize("found", ["initial", "retained"])
+@pytest.mark.parametrize("crash", [False, True])
+def test_a_state_found_on_connecting_does_not_cover_the_outage(found, crash):
+    host = FedBuffer(window="100s")
+    host.feed("t", [10.0], every=20, age=0.5)
+    host.commit()
+    host.feed("t", [None], every=60)
+    host.send("t", 30.0, age=50, **{found: True})
+    if crash:
+        host.restart(0, crash=True)
+        host.send("t", 30.0)
+    host.advance(20)
+    assert some(host.summary(), "mean", "covered") == [20, 0.4]

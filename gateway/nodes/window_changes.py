@@ -1,0 +1,55 @@
+"""All that can happen to a buffer's window, other than a message. Each is a record in its log."""
+
+from typing import TypeAlias
+
+import msgspec
+
+from connectors.contract import Json
+from gateway.core.clock import Instant
+
+
+class Batch(msgspec.Struct, array_like=True, gc=False):
+    """The production batch that a window is open for."""
+
+    id: Json
+    is_whole: bool
+    """Whether the window has it from its start."""
+
+
+class Begin(msgspec.Struct, array_like=True, gc=False, tag=True):
+    """A group's first change."""
+
+    key: Json
+    follows_tags: bool
+
+
+class NextPane(msgspec.Struct, array_like=True, gc=False, tag=True):
+    """Opens the window, or moves it on."""
+
+    opened: Instant
+    downtime: float
+    due: float | None
+    kept: int = 0
+    """How many of the newest panes stay."""
+    batch: Batch | None = None
+    reaches_back: bool = False
+    """Whether it opens with a message, which may bring samples from since the last window closed."""
+
+
+class Close(msgspec.Struct, array_like=True, gc=False, tag=True):
+    """Drops every pane. The held values stay for the next window."""
+
+
+class Release(msgspec.Struct, array_like=True, gc=False, tag=True):
+    """What a tag held is no longer known."""
+
+    source: str
+    steady: float
+    is_gone: bool
+
+
+class Running(msgspec.Struct, array_like=True, gc=False, tag=True):
+    """Says only that the gateway still ran, so that a crash does not put a quiet time in doubt."""
+
+
+Change: TypeAlias = Begin | NextPane | Close | Release | Running
