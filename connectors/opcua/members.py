@@ -21,8 +21,8 @@ _MOST_LEVELS = 32
 _MOST_CHILDREN = 200_000
 
 
-class Members:
-    """Lasts for one session."""
+class MemberNodes:
+    """Finds which variables are parts of which, on one session."""
 
     def __init__(self, model: ServerModel) -> None:
         self._model = model

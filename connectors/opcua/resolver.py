@@ -20,7 +20,7 @@ from connectors.opcua.address import Address, BrowsePath, parse_address
 from connectors.opcua.causes import explain, status_name, without_advice
 from connectors.opcua.certificates import Keystore
 from connectors.opcua.hierarchy import Hierarchy
-from connectors.opcua.members import Members
+from connectors.opcua.members import MemberNodes
 from connectors.opcua.model import ServerModel, open_model
 from connectors.opcua.node_memory import Meaning, NodeChanged, NodeMemory
 from connectors.opcua.settings import OpcUaConnection
@@ -62,7 +62,7 @@ class Resolver:
         self.model = model
         self.memory = memory
         self.hierarchy = Hierarchy(model)
-        self.members = Members(model)
+        self.members = MemberNodes(model)
         self.nodes: dict[str, ua.NodeId] = {}
         """What each address has meant in this session."""
         self._connection = connection

@@ -45,7 +45,7 @@ class TurnProposals:
         if others and write.state in _LEFT_NOTHING:
             return None
         if answers[0].only_sets_values:
-            if any(other.extent.overlaps(write.extent) for other in others):
+            if any(other.claim.overlaps(write.claim) for other in others):
                 return None
         elif others:
             raise Failure(

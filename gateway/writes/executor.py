@@ -224,7 +224,7 @@ class Executor:
             require(draft, authority.to_caller(draft, self.clock.now()))
             require(draft, authority.to_running_node(draft.caller, self._facts.setup))
             attempt = await self._transmitter.resolve(draft, draft.caller.identity.name)
-            async with self._tasks.holding(attempt.write.extent):
+            async with self._tasks.holding(attempt.write.claim):
                 case = await self._transmitter.check(attempt)
                 if draft.mode == "allow":
                     return await carry_out(attempt, self._transmitter, self._journal, self._tasks)
@@ -246,7 +246,7 @@ class Executor:
 
     async def _approve(self, write_id: str, person: Identity, value: Json, revision: int | None) -> Write:
         seen = await self._to_decide(write_id, person)
-        async with self._tasks.holding(seen.extent):
+        async with self._tasks.holding(seen.claim):
             write = await self._find(write_id)
             operation = self._facts.setup.operations.get(write.function)
             if revision is None and write.changes != seen.changes:  # edited while this waited its turn

@@ -8,7 +8,7 @@ from gateway.writes.rules import expectation, guard
 from gateway.writes.rules.trust import Reading, vetted
 
 
-class Expectations:
+class ExpectationWatcher:
     def __init__(self, facts: Facts, started: Instant) -> None:
         self._facts = facts
         self._started = started

@@ -176,7 +176,7 @@ class Facts:
             tolerance=self.setup.tolerances.get(change.name, 0.0),
             decided=max(filter(None, decisions), default=None),
             held_by=next((each.id for each in holders if each.touches(change)), None),
-            leased_by=next((each.id for each in leased if each.extent.overlaps(change.extent)), None),
+            leased_by=next((each.id for each in leased if each.claim.overlaps(change.claim)), None),
             alias=next((tag for tag, at in overlapping.items() if at.endpoint != url), None),
             scaled_unlike=next((tag for tag in nested if self._scale(tag) != self._scale(change.name)), None),
             elements=[self._with_past(write, each, each.reach, nested) for each in change.elements],

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gateway.core.clock import Instant
 from gateway.store.database import StoreError
-from gateway.writes.expectations import Expectations
+from gateway.writes.expectations import ExpectationWatcher
 from gateway.writes.facts import Facts
 from gateway.writes.journal.audit import GATEWAY
 from gateway.writes.journal.memory import Lease
@@ -42,7 +42,7 @@ class FollowUp:
         self._transmitter = transmitter
         self._tasks = tasks
         self._report = report
-        self._expectations = Expectations(facts, self._clock.now())
+        self._expectations = ExpectationWatcher(facts, self._clock.now())
         self._warned: set[str] = set()
         self._looked_at: set[str] = set()
         """Unknown writes that have been read since a watched tag last changed."""
@@ -133,7 +133,7 @@ class FollowUp:
 
     async def _end_lease(self, target: str, held: Lease) -> None:
         async def revert() -> None:
-            async with self._tasks.holding(held.write.extent):
+            async with self._tasks.holding(held.write.claim):
                 if self._journal.memory.leases.get(target) is held and not self._facts.is_closing:
                     draft = lease.revert_of(held, self._clock.now(), self._facts.setup.config)
                     await lease.revert(draft, self._facts, self._transmitter, self._journal, self._tasks)

@@ -32,14 +32,14 @@ def abridged(value: Json, most_bytes: int = 16_384) -> Json:
     return value if size <= most_bytes else f"({size:,} bytes, left out)"
 
 
-class Extent(NamedTuple):
+class Claim(NamedTuple):
     """The places that are changed, as the keys that locks and the guard's memory use."""
 
     own: frozenset[str]
     wholes: frozenset[str]
     """The arrays and structures that they are parts of."""
 
-    def overlaps(self, other: "Extent") -> bool:
+    def overlaps(self, other: "Claim") -> bool:
         """An element overlaps its array, but not another element."""
         return bool(self.own & other.own or self.own & other.wholes or self.wholes & other.own)
 
@@ -66,10 +66,10 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
         return f"{self.endpoint} {self.address}"
 
     @property
-    def extent(self) -> Extent:
+    def claim(self) -> Claim:
         address, part = self.place or (self.address, ())
         *wholes, own = ("#".join((f"{self.endpoint} {address}", *part[:n])) for n in range(len(part) + 1))
-        return Extent(frozenset((self.target, own)), frozenset(wholes))
+        return Claim(frozenset((self.target, own)), frozenset(wholes))
 
     @property
     def elements(self) -> list["Change"]:
@@ -93,8 +93,8 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def reach(self) -> frozenset[str]:
         """The keys of all that it overlaps: itself, what it is a part of, and its elements."""
-        own, wholes = self.extent
-        return own.union(wholes, *(element.extent.own for element in self.elements))
+        own, wholes = self.claim
+        return own.union(wholes, *(element.claim.own for element in self.elements))
 
     @property
     def name(self) -> str:
@@ -163,10 +163,10 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
         return {change.target for change in self.changes}
 
     @property
-    def extent(self) -> Extent:
-        extents, none = [change.extent for change in self.changes], frozenset[str]()
-        return Extent(
-            none.union(*(each.own for each in extents)), none.union(*(each.wholes for each in extents))
+    def claim(self) -> Claim:
+        claims, none = [change.claim for change in self.changes], frozenset[str]()
+        return Claim(
+            none.union(*(each.own for each in claims)), none.union(*(each.wholes for each in claims))
         )
 
     @property
@@ -201,7 +201,7 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
     def touches(self, change: Change) -> bool:
         """Whether it overlaps that place, or changes that tag, which a download may have given another."""
         is_same_tag = any(own.tag and own.tag == change.tag for own in self.changes)
-        return is_same_tag or self.extent.overlaps(change.extent)
+        return is_same_tag or self.claim.overlaps(change.claim)
 
     def seconds_left(self, now: Instant) -> float:
         return max(0.0, self.expires_in - now.most_since(self.created))

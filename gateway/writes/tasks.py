@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import structlog
 
 from gateway.core.failure import Failure
-from gateway.writes.record import Extent
+from gateway.writes.record import Claim
 
 MOST_IN_PROGRESS = 1_000
 
@@ -20,7 +20,7 @@ class WriteTasks:
     def __init__(self) -> None:
         self._flights: set[asyncio.Task[Any]] = set()
         self._chores: dict[Hashable, asyncio.Task[None]] = {}
-        self._claims: dict[asyncio.Event, Extent] = {}
+        self._claims: dict[asyncio.Event, Claim] = {}
         """What is held or waited for, each with the event of its release."""
 
     @property
@@ -44,13 +44,13 @@ class WriteTasks:
             task.add_done_callback(_report)
 
     @asynccontextmanager
-    async def holding(self, extent: Extent) -> AsyncIterator[None]:
+    async def holding(self, claim: Claim) -> AsyncIterator[None]:
         """Hold these places from the first check to the read-back.
 
         It waits only for earlier claims that overlap it, so it cannot deadlock.
         """
-        earlier = [released for released, claim in self._claims.items() if claim.overlaps(extent)]
-        self._claims[own := asyncio.Event()] = extent
+        earlier = [released for released, other in self._claims.items() if other.overlaps(claim)]
+        self._claims[own := asyncio.Event()] = claim
         try:
             for released in reversed(earlier):  # the latest first, so that a queue is not woken at each turn
                 await released.wait()

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from gateway.agent.toolbox import definitions
 from gateway.api.typed_number import read_edit
 from gateway.config.load import load
 from gateway.core.calls import Caller
@@ -101,7 +102,8 @@ async def test_a_whole_array_is_written_only_if_every_element_is_within_the_limi
         assert (write.state, write.as_json()["after"]) == ("confirmed", [20, 29.5, 30])
         assert (await p.call("zones", [17, 29.5, 30])).detail == "zones[0] has used 10 of 12 movement"
         assert (await p.call("zones", [20, 29.5, 40])).state == "confirmed"
-        schema = p.gateway.functions["zones"].schema_now()["properties"]["value"]
+        [tool] = definitions([p.gateway.functions["zones"]], "allow")
+        schema = tool["input_schema"]["properties"]["value"]
 
     assert p.plc.written("Zones") == [[20, 29.5, 30], [20, 29.5, 40]]
     assert (schema["type"], schema["minItems"], schema["maxItems"]) == ("array", 3, 3)

@@ -108,7 +108,7 @@ class Footprints:
 
     def _leave_echoes(self, case: Case) -> None:
         write, operation, now, echoes = case.write, case.operation, case.standing.now, self._memory.echoes
-        chain = tuple(sorted(write.extent.own.union(case.set_off_by)))
+        chain = tuple(sorted(write.claim.own.union(case.set_off_by)))
         for member, change in zip(operation.members, write.changes, strict=False):
             window = _ECHO_SLACK + (member.read_back.within if member.read_back else 0.0)
             for tag in (member.tag, member.shown_by):

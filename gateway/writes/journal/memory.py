@@ -50,12 +50,12 @@ class Stop(msgspec.Struct, frozen=True):
 
 def past_keys(write: Write, change: Change) -> list[str]:
     """Its place, and what stays the same if that changes: by a download, or by a request's inputs."""
-    return [*sorted(change.extent.own), f"tag {change.tag}" if change.tag else write.function]
+    return [*sorted(change.claim.own), f"tag {change.tag}" if change.tag else write.function]
 
 
 def decision_keys(write: Write, change: Change) -> frozenset[str]:
     """What decisions compete for. One topic or method may serve many machines, each known by its tag."""
-    return change.extent.own if change.tag else frozenset([f"{change.target} {write.caller.trigger_tag}"])
+    return change.claim.own if change.tag else frozenset([f"{change.target} {write.caller.trigger_tag}"])
 
 
 class Shelf(Generic[T]):

@@ -88,7 +88,7 @@ class Journal:
             rivals = [
                 rival.becomes("superseded", f"write {write.id} took its place")
                 for rival in (self.pending() if supersede else ())
-                if rival.id != write.id and rival.extent.overlaps(write.extent)
+                if rival.id != write.id and rival.claim.overlaps(write.claim)
             ]
             async with self.memory.saving(self._database) as transaction:
                 rivals = [await self._store(transaction, rival, actor, None) for rival in rivals]

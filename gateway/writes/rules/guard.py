@@ -128,7 +128,7 @@ def _place(move: Move, write: Write) -> Iterator[Objection]:
         yield Objection("LOCKED", f"{name} is locked until write {move.held_by} is settled")
     if move.alias:
         yield Objection("ALIASED", f"{name} is also written as {move.alias}; give both connections one URL")
-    if move.change.extent.wholes & write.extent.own:
+    if move.change.claim.wholes & write.claim.own:
         yield Objection("UNSUITABLE", f"{name} is a part of another tag that the same function writes")
 
 
