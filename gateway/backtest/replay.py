@@ -1,6 +1,5 @@
 """Feeds an export or the gateway's history to a rehearsal, and notes what comes of it."""
 
-import math
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -52,7 +51,7 @@ class Backtest:
 
     def _attempt(self, config: Config) -> Result:
         if self.cap is None:
-            return self._replay(config, Estimating(self.reply_tokens))
+            return self._replay(_without_history(config), Estimating(self.reply_tokens))
         # No money is spent on a source that turns out to be unreadable, or has to be started again.
         for _ in self.source.moments(TagMaker(config), Progress(self.on_progress)):
             pass
@@ -72,9 +71,7 @@ class Backtest:
                             taps.enter_context(gateway.tap(name, TRIGGER, partial(record.fired, name)))
                     gateway.writes.on_change.append(record.proposed)
                     _end_at_unknown_answers(gateway, config, spending.is_estimate)
-                    end, count = await _feed(
-                        moments, progress.new_tags, loop, gateway, trends, spending.is_estimate
-                    )
+                    end, count = await _feed(moments, progress.new_tags, loop, gateway, trends)
                 return Tally(
                     config, gateway, source, source.report(), record, spending, loop.origin, end, count
                 ).result()
@@ -86,13 +83,17 @@ class Backtest:
             return loop.run(rehearse(chain([first], moments)))
 
 
+def _without_history(config: Config) -> Config:
+    """Only a model's tools would read it, and an estimate calls no model."""
+    return config.model_copy(update={"history": config.history.model_copy(update={"exclude": ["*"]})})
+
+
 async def _feed(
     moments: Iterable[Moment],
     new_tags: list[Tag],
     loop: VirtualLoop,
     gateway: Gateway,
     trends: Trends | None,
-    is_estimate: bool,
 ) -> tuple[float, int]:
     """Returns the last time and the count of samples. It enters the loop only when something is due."""
     time, origin, count = loop.origin, loop.origin, 0
@@ -109,7 +110,7 @@ async def _feed(
             loop.steady = steady
         if new_tags:
             for tag in new_tags:
-                _take_tag(gateway, unheard, is_estimate, tag)
+                _take_tag(gateway, unheard, tag)
             new_tags.clear()
         if unheard:
             for sample in samples:
@@ -132,16 +133,7 @@ def _end_at_unknown_answers(gateway: Gateway, config: Config, is_estimate: bool)
             step.routes, step.on_error = dict.fromkeys(step.routes, ()), ()
 
 
-def _take_tag(gateway: Gateway, unheard: set[str], is_estimate: bool, tag: Tag) -> None:
+def _take_tag(gateway: Gateway, unheard: set[str], tag: Tag) -> None:
     """`unheard` gets the tags whose first value stands for the state found on connecting."""
     if gateway.config.tags[tag.entry].is_found_on_connecting:
         unheard.add(tag.name)
-    if is_estimate:
-        _forgo_history(gateway, tag)
-
-
-def _forgo_history(gateway: Gateway, tag: Tag) -> None:
-    """Only a model reads it, and at a sample a second or slower it would cost more than all the rest."""
-    state = gateway.tags.state_of(tag, gateway.clock.now())
-    if gateway.tags.max_age(state) is None:
-        state.history_due = math.inf

@@ -14,6 +14,7 @@ def backup(
     folder: Annotated[
         Path | None, typer.Argument(help="A new folder. Default: one named by the time.")
     ] = None,
+    history: Annotated[bool, typer.Option("--history", help="Copy the tags' history too.")] = False,
     config: ConfigOption = None,
     json: JsonOption = False,
 ) -> None:
@@ -21,7 +22,7 @@ def backup(
     from gateway.store.backup import back_up
 
     folder = folder or Path(f"plantgate-backup-{_stamp()}")
-    back_up(data_dir(config), folder)
+    back_up(data_dir(config), folder, history)
     if json:
         print_json({"backup": str(folder)})
     else:
@@ -39,9 +40,12 @@ def restore(
 ) -> None:
     """Check a backup, and put it in place of the state. Stop the daemon first."""
     from gateway.store import backup
+    from gateway.store.history_file import HISTORY_FILE
 
     replaced = backup.restore(folder, data_dir(config), _stamp(), keeps_client_ids=not new_client_id)
     print(f"Restored. The state that it replaced is in {replaced}.")
+    if not (folder / HISTORY_FILE).exists():
+        print("The backup holds no history, so the history that was here stays.")
     print("The gateway will start with writes stopped, until: plantgate writes resume")
     print("Runs, reviews, proposals and leases that were open will be ended.")
     print("Users and tokens are suspended, since some may have been removed after the backup was taken.")

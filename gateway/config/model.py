@@ -102,7 +102,7 @@ class RetentionSettings(Settings):
     audit: Period = 1825 * _DAY
     """How long finished writes and the audit log are kept."""
     max_mb: float = Field(default=4096, ge=100)
-    """The size of the data directory. Half is the journal's. In each half the oldest records go first."""
+    """The size of the data directory without history. Half is the journal's. The oldest records go first."""
 
 
 class PipelineSettings(PipelineHeader):

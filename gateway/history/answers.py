@@ -41,7 +41,7 @@ class Figures(msgspec.Struct, frozen=True):
     last: float | None = None
     min_time: float | None = None
     max_time: float | None = None
-    """When each was first reached. A roll-up knows that only to the quarter of an hour."""
+    """When each was first reached."""
 
 
 class Trend(msgspec.Struct, frozen=True):
@@ -62,6 +62,11 @@ class StoredTag(msgspec.Struct, frozen=True):
     labels: dict[str, str] = {}
     carries_events: bool = False
     """Its samples are occurrences, which hold for no time."""
+    scale: tuple[float, float] | None = None
+    """The factor and the offset that were applied before its values were stored."""
+    bit: int | None = None
+    converted_since: float = 0.0
+    """When `scale` or `bit` last changed, if ever."""
 
 
 class Extent(NamedTuple):
@@ -85,3 +90,5 @@ class Replayed(NamedTuple):
     replayed: bool = False
     retained: bool = False
     historical: bool = False
+    is_gap: bool = False
+    """No device sent it: the link was lost, its maxAge passed, or recording stopped."""

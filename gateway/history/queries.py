@@ -1,105 +1,130 @@
 """The questions that history answers, in the gateway or from another process."""
 
 import math
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager
+import sqlite3
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
-from connectors.contract import Json, Sample
+from connectors.contract import Json
+from gateway.core.failure import Failure
 from gateway.history.answers import Extent, Figures, Point, Replayed, StoredTag, Trend
+from gateway.history.recorder import Handover
+from gateway.store.database import StoreError, request_repair
+from gateway.store.history_file import HISTORY_FILE, is_history_damage, open_for_reading
+from gateway.store.parts import BadBytes
+
+if TYPE_CHECKING:
+    from gateway.history.reader import Reader
+
+T = TypeVar("T")
 
 MOST_STEPS = 100_000
 
 
-class History:
+class History(ABC):
     """Each method may raise Failure. A tag that history does not hold has one long gap."""
 
-    def __init__(self) -> None:
-        self._points: dict[str, list[Point]] = {}
-        self._tags: dict[str, StoredTag] = {}
-
-    def add(self, sample: Sample) -> None:
-        tag = sample.tag
-        if tag.name not in self._tags:
-            self._tags[tag.name] = StoredTag(tag.name, tag.entry, tag.unit, dict(tag.labels))
-        points = self._points.setdefault(tag.name, [])
-        points.append(Point(sample.received, sample.value, sample.quality))
-        if len(points) > 200_000:
-            del points[:100_000]
+    @abstractmethod
+    async def ask(self, question: Callable[["Reader"], T]) -> T: ...
 
     async def tags(self) -> list[StoredTag]:
         """Every tag that it holds, by name, including those that have left the config."""
-        return [self._tags[name] for name in sorted(self._tags)]
+        return await self.ask(lambda reader: reader.tags())
 
     async def tag(self, name: str) -> StoredTag | None:
-        return self._tags.get(name)
+        return await self.ask(lambda reader: reader.tag(name))
 
     async def extent(self) -> Extent | None:
         """None while it holds nothing."""
-        times = [points[end].time for points in self._points.values() for end in (0, -1)]
-        return Extent(min(times), min(times), max(times)) if times else None
+        return await self.ask(lambda reader: reader.extent())
 
     async def trend(self, tag: str, since: float, until: float, most: int) -> Trend:
-        """At most `most` points, and at least 8 may be asked for. Thinning keeps peaks and gaps."""
-        points = self._span(tag, since, until)
-        step = math.ceil(len(points) / most)
-        return Trend(points[::step], step > 1, await self.figures(tag, since, until))
+        """At most `most` points, which is at least 8. Repeats go first, and thinning keeps peaks and gaps."""
+        return (await self.trends([tag], since, until, most))[tag]
 
     async def trends(self, tags: Sequence[str], since: float, until: float, most: int) -> dict[str, Trend]:
         """As `trend`, and much cheaper than asking for each."""
-        return {tag: await self.trend(tag, since, until, most) for tag in tags}
+        _require_span(since, until)
+        return await self.ask(lambda reader: reader.trends(tags, since, until, most)) if tags else {}
 
     async def figures(self, tag: str, since: float, until: float) -> Figures:
-        held = [(p, s) for p, s in self._held(tag, since, until) if isinstance(p.value, int | float)]
-        seconds = sum(s for _, s in held)
-        if not seconds:
-            return Figures(since, until)
-        values, mean = [p.value for p, _ in held], sum(p.value * s for p, s in held) / seconds
-        deviation = math.sqrt(sum((p.value - mean) ** 2 * s for p, s in held) / seconds)
-        covered, ends = seconds / (until - since), (values[0], values[-1])
-        return Figures(
-            since, until, "samples", covered, len(held), min(values), max(values), mean, deviation, 0, *ends
-        )
+        _require_span(since, until)
+        return (await self.ask(lambda reader: reader.steps(tag, [since, until])))[0]
 
     async def steps(self, tag: str, since: float, until: float, every: float) -> list[Figures]:
-        """The figures of each `every` seconds from `since`: at most MOST_STEPS, and the last may be short."""
-        starts = (since + step * every for step in range(math.ceil((until - since) / every)))
-        return [await self.figures(tag, start, min(start + every, until)) for start in starts]
+        """The figures of each `every` seconds from `since`. The last step may be short.
+
+        Where only roll-ups are left, steps begin on quarter hours, and so there may be fewer.
+        """
+        _require_span(since, until)
+        if not (every >= 0.001 and (until - since) / every <= MOST_STEPS):
+            raise Failure("INVALID_INPUT", f"that is over {MOST_STEPS:,} steps; take longer ones")
+        count = max(1, math.ceil((until - since - 0.0005) / every))
+        times = [*(since + step * every for step in range(count)), until]
+        return await self.ask(lambda reader: reader.steps(tag, times))
 
     async def states(self, tag: str, since: float, until: float) -> list[tuple[Json, float]] | None:
         """Each value and the seconds for which it held, longest first, as far as samples are left.
 
         None if the tag had more than 50 values.
         """
-        seconds: dict[Json, float] = {}
-        for point, held in self._held(tag, since, until):
-            if point.quality != "bad":
-                seconds[point.value] = seconds.get(point.value, 0.0) + held
-        return sorted(seconds.items(), key=lambda item: -item[1]) if len(seconds) <= 50 else None
+        _require_span(since, until)
+        return await self.ask(lambda reader: reader.states(tag, since, until))
 
     async def points(self, tag: str, since: float, until: float) -> AsyncIterator[list[Point]]:
         """Every point, exactly, a page at a time. Where only roll-ups are left there is a gap."""
-        yield self._span(tag, since, until)
+        _require_span(since, until)
+        pages = await self.ask(lambda reader: reader.points(tag, since, until))
+        while page := await self.ask(lambda _: next(pages, None)):
+            yield page
+
+
+class HistoryFile(History):
+    """History as it is on the disk. Its methods block."""
+
+    def __init__(self, path: Path, reader: "Reader") -> None:
+        self._path = path
+        self._reader = reader
+
+    async def ask(self, question: Callable[["Reader"], T]) -> T:
+        with store_errors(self._path):
+            return question(self._reader)
 
     def replay(self, tags: Sequence[str], since: float, until: float) -> Iterator[Replayed]:
-        """The samples of many tags in the order of their times, in bounded memory. It blocks."""
-        found = (
-            Replayed(p.time, tag, p.value, p.quality) for tag in tags for p in self._span(tag, since, until)
-        )
-        return iter(sorted(found, key=lambda each: each.time))
-
-    def _span(self, tag: str, since: float, until: float) -> list[Point]:
-        points = self._points.get(tag, [])
-        before = [Point(since, None, "bad"), *(p for p in points if p.time <= since)][-1]
-        return [before._replace(time=since), *(p for p in points if since < p.time <= until)]
-
-    def _held(self, tag: str, since: float, until: float) -> list[tuple[Point, float]]:
-        points = self._span(tag, since, until)
-        ends = [*(point.time for point in points[1:]), until]
-        return [(point, end - point.time) for point, end in zip(points, ends, strict=True)]
+        """The samples of many tags in the order of their times, in bounded memory."""
+        with store_errors(self._path):
+            yield from self._reader.replay(tags, since, until)
 
 
 @contextmanager
-def open_history(data_dir: Path) -> Iterator[History]:
+def open_history(data_dir: Path) -> Iterator[HistoryFile]:
     """For another process, with the gateway running or not. It changes nothing, and may lag a minute."""
-    yield History()
+    from gateway.history.archive import Archive
+    from gateway.history.reader import Reader
+
+    path = data_dir / HISTORY_FILE
+    with store_errors(path):
+        connection = open_for_reading(path)
+    with closing(connection):
+        with store_errors(path):
+            reader = Reader(Archive(connection, Handover()))
+        yield HistoryFile(path, reader)
+
+
+@contextmanager
+def store_errors(path: Path) -> Iterator[None]:
+    """Turn trouble with the disk or the file into a StoreError, and for damage ask for a repair."""
+    try:
+        yield
+    except (sqlite3.Error, BadBytes) as error:
+        raise request_repair(path, error) if is_history_damage(error) else StoreError(path, error) from error
+    except OSError as error:
+        raise StoreError(path, error.strerror) from error
+
+
+def _require_span(since: float, until: float) -> None:
+    if not -math.inf < since <= until < math.inf:
+        raise Failure("INVALID_INPUT", "a span of time cannot end before it begins")

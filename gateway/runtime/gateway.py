@@ -21,7 +21,7 @@ from gateway.core.selection import Selection
 from gateway.functions.build import build_functions, heartbeats_of, operations_of
 from gateway.functions.workflows import Workflows
 from gateway.history.lookup import TagLookup
-from gateway.history.queries import History
+from gateway.history.service import LiveHistory
 from gateway.nodes.services import Services
 from gateway.notify.losses import LossReports
 from gateway.notify.notifier import Notifier
@@ -81,7 +81,7 @@ class Gateway:
         self.notifier = Notifier(store)
         self.problems = StandingProblems(self.notifier)
         self.tags = TagTable()
-        self.history = History()
+        self.history = LiveHistory(store.state.path.parent, self.clock, self.tags, self.problems.report)
         self.writes = Executor(store, self.tags, self.problems.report)
         self.functions: dict[str, Function] = {}
         self.tag_lookup = TagLookup(self.history, self.tags.get)
@@ -106,11 +106,11 @@ class Gateway:
             self.tags,
             self._families,
             self._calculator,
+            self.history.recorder,
             self.timers,
             self.writes.observe,
             self.problems.report,
         )
-        self.lane.record = self.history.add
         self.runs = RunEngine(
             store, self._commits, self.timers, self.writes.proposed_by, self.agents.is_available
         )
@@ -167,6 +167,7 @@ class Gateway:
                     services += [
                         self._tasks.create_task(s.run()) for s in (self.writes, self.notifier, self.reviews)
                     ]
+                    services.append(self._tasks.create_task(self.history.run(self.timers)))
                     await self.runs.recover()
                     self.connections.open(self._tasks)
                     yield
@@ -307,6 +308,7 @@ class Gateway:
                 link.connector.expect_methods(config.methods_of(name))
         self.tags.configure(config.tags, now)
         self._calculator.configure(now)
+        self.history.configure(config.history)
         self.tag_lookup.excluded = Selection(config.history.exclude)
         self.functions = build_functions(config.functions, self.tags, self.writes)
         self.workflows.configure(config.pipelines)
@@ -387,6 +389,7 @@ class Gateway:
             step.change_all()
         await self._commits.flush()
         await self.agents.close()
+        await self.history.close()
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from gateway.core.clock import Instant
 from gateway.core.selection import GlobIndex
 from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timer, Timers
+from gateway.history.recorder import PACK_AT, Recorder
 from gateway.runtime.families import Families
 from gateway.runtime.pipeline import Pipeline
 from gateway.runtime.sample_age import age_check, age_limit
@@ -81,6 +82,7 @@ class Lane:
         tags: TagTable,
         families: Families,
         calculator: Calculator,
+        recorder: Recorder,
         timers: Timers,
         observe: Receiver,
         report_problem: Callable[[str, str | None], None],
@@ -90,12 +92,12 @@ class Lane:
         """Why each connection that is down is so."""
         self.screen: Callable[[Batch, Instant], Iterable[Sample | list[Sample]]] | None = None
         """What each batch must go through first, while there is cause: see `quarantine`."""
-        self.record: Callable[[Sample], None] = lambda _: None
         self.aged = 0
         """How often a tag has turned bad at its maxAge."""
         self._mistimed = TagProblem(partial(report_problem, "sample times"), timers.at)
         self._tags = tags
         self._families = families
+        self._recorder = recorder
         self._calculator = calculator
         self._has_calculated = False
         """While the fields of a payload are delivered whose calculated tags are already worked out."""
@@ -133,6 +135,7 @@ class Lane:
             family_limits, pipelines, [*self._watched, *self._by_name, *self._calculator.fed_by]
         )
         self._stop_ageing([state for state in self._ageing if not self._tags.holds(state)])
+        self._recorder.release_removed(now)
         self._routes, self._audiences = {}, {}
         for state in list(self._tags.states()):
             self._route(state.sample.tag, now)  # a trigger must know of a tag that never speaks
@@ -183,6 +186,7 @@ class Lane:
         if self._families.is_full(tag.entry) and not self.holds(tag):
             forgotten = set(self._families.make_room(tag.entry, now))
             self._stop_ageing(forgotten)
+            self._recorder.release(forgotten, now)
             self._mistimed.keep_only(self._tags.get)
             for gone in [each for each, route in self._routes.items() if route.state in forgotten]:
                 del self._routes[gone]
@@ -206,7 +210,10 @@ class Lane:
         return self._samples
 
     def _deliver(self, batch: Iterable[Sample | list[Sample]], now: Instant) -> None:
-        routes, steady = self._routes, now.steady
+        routes, recorder = self._routes, self._recorder
+        slots, recorded = recorder.slots, recorder.samples
+        if not recorder.since <= now.wall < recorder.until or len(slots) >= PACK_AT:
+            recorder.pack(now)
         for sample in batch:
             if not isinstance(sample, Sample):
                 self._deliver_together(sample, now)
@@ -218,10 +225,12 @@ class Lane:
             state = route.state
             state.sample = sample
             state.seen = now
-            self.record(sample)
+            if state.slot:
+                slots.append(state.slot)
+                recorded.append(sample)
             route.audience.samples += 1
-            if steady >= state.history_due:
-                self._tend(state, now)
+            if state.needs_timer:
+                self._check_age(state, now)
             receive = route.receive
             try:
                 receive(sample, now)
@@ -233,7 +242,7 @@ class Lane:
         for sample in fields:
             route = self._routes.get(sample.tag) or self._admit(sample.tag, now)
             if sample.historical:
-                self._deliver_history(route, sample, now)
+                self._deliver_archived(route, sample, now)
             else:
                 route.state.sample = sample
                 current.append(sample)
@@ -252,9 +261,12 @@ class Lane:
         if not self._has_calculated:
             self._deliver(self._calculator.take((sample,), now), now)
 
-    def _deliver_history(self, route: _Route, sample: Sample, now: Instant) -> None:
+    def _deliver_archived(self, route: _Route, sample: Sample, now: Instant) -> None:
         """Give an archived sample to `sample` triggers. Any other would take it for the present."""
         route.audience.samples += 1
+        if route.state.slot:
+            self._recorder.slots.append(route.state.slot)
+            self._recorder.samples.append(sample)
         for pipeline, receive in route.triggers():
             if isinstance(pipeline.trigger, EverySample):
                 _offer(pipeline, receive, sample, now)
@@ -271,6 +283,7 @@ class Lane:
         state = self.state_of(tag, now)
         # Of two tags with one name, only the one in the table answers to it.
         has_name = self._tags.get(tag.name) is state.sample
+        self._recorder.enrol(state, tag, has_name, now)
         key, settings = self._wanting(tag, has_name), self._tags.settings[tag.entry]
         for pipeline in key:
             pipeline.connections.update(self._connections_of(tag.entry))
@@ -314,12 +327,6 @@ class Lane:
         sample, settings = self._tags.get(name), self._tags.settings_of(name)
         return bool(sample and settings and self._age_limit(sample.tag, settings, True) < math.inf)
 
-    def _tend(self, state: TagState, now: Instant) -> None:
-        """The work that only an occasional sample pays for."""
-        self._tags.remember(state, now)
-        if state not in self._ageing:
-            self._check_age(state, now)
-
     def _stop_ageing(self, states: Iterable[TagState]) -> None:
         for state in states:
             if timer := self._ageing.pop(state, None):
@@ -329,11 +336,11 @@ class Lane:
         if timer := self._ageing.pop(state, None):
             timer.cancel()
         max_age = self._tags.max_age(state)
-        if max_age is None:
+        state.needs_timer = max_age is not None
+        if max_age is None or state.sample.quality == "bad":
             return
-        if state.sample.quality == "bad":
-            state.history_due = min(state.history_due, now.steady)  # the next good sample starts a timer
-        elif (due := state.seen.steady + max_age) > now.steady:
+        if (due := state.seen.steady + max_age) > now.steady:
+            state.needs_timer = False
             self._ageing[state] = self._timers.at(due, partial(self._check_age, state))
         else:
             self.aged += 1
@@ -346,13 +353,13 @@ class Lane:
             if state.sample.quality == "bad":
                 state.sample = replace(state.sample, cause=cause)
             else:
-                state.history_due = -math.inf
                 turning.append(state)
         bad = [Sample(state.sample.tag, None, "bad", now.wall, now.wall, cause=cause) for state in turning]
         heard = [state.seen for state in turning]
-        self._deliver_together(bad, now)
+        with self._recorder.marking_gaps(now):
+            self._deliver_together(bad, now)
         for state, seen in zip(turning, heard, strict=True):
-            state.seen, state.history_due = seen, -math.inf  # turning bad does not end a silence
+            state.seen = seen  # turning bad does not end a silence
 
 
 def _link_cause(connection: str, why: str) -> str:

@@ -144,7 +144,6 @@ class LiveGate:
             if state.sample.quality == sample.quality == "bad":
                 state.sample = sample
             else:
-                state.history_due = -math.inf
                 news.append(sample)
         self._lane.deliver([news], now)
 

@@ -77,6 +77,7 @@ async def tend_disk(gateway: Gateway, renews_spare: bool = True) -> None:
     journal, state = gateway.store.journal, gateway.store.state
     folder = state.path.parent
     with suppress(OSError):  # the folder has gone, which the next commit reports
+        await gateway.history.give_way(Disk.holding(folder))
         disk = Disk.holding(folder)
         _report_space(gateway, disk)
         if "store" in gateway.problems:
@@ -105,13 +106,18 @@ def _report_space(gateway: Gateway, disk: Disk) -> None:
 
 
 def _bound_directory(gateway: Gateway) -> None:
-    """The databases keep to their shares. Of all else, only a damaged state.db is ours to delete."""
-    state, most = gateway.store.state.path, gateway.config.retention.max_mb
-    if bytes_in(state.parent) > most * 1e6:
-        set_aside_file(state).unlink(missing_ok=True)
-    size = bytes_in(state.parent) / 1e6
+    """The databases keep to their shares. Of all else, only damaged state and history are ours to delete."""
+    state, history, most = gateway.store.state.path, gateway.history.path, gateway.config.retention.max_mb
+
+    def megabytes() -> float:
+        return (bytes_in(state.parent) - (history.stat().st_size if history.exists() else 0)) / 1e6
+
+    for damaged in history, state:
+        if megabytes() > most:
+            set_aside_file(damaged).unlink(missing_ok=True)
+    size = megabytes()
     text = (
-        f"{state.parent} holds {size:,.0f} MB, and retention.maxMb is {most:,.0f}. "
+        f"{state.parent} holds {size:,.0f} MB besides history, and retention.maxMb is {most:,.0f}. "
         "Move away what is named replaced-… or damaged-…, or raise the limit."
     )
     gateway.problems.report(_TOO_LARGE, text if size > most else None)

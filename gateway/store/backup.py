@@ -13,7 +13,9 @@ from gateway.core.failure import Failure
 from gateway.core.local_socket import SOCKET_FILE
 from gateway.core.stop_request import STOP_FILE
 from gateway.store.database import StoreError, is_damage, request_repair
+from gateway.store.history_file import HISTORY_FILE, copy_history, is_history_damage
 from gateway.store.marks import mark_file
+from gateway.store.parts import BadBytes
 from gateway.store.salvage import SET_ASIDE, find_damage
 from gateway.store.setbacks import Setback, disarm
 from gateway.store.store import (
@@ -37,7 +39,7 @@ _DATABASES = (STATE_FILE, JOURNAL_FILE)
 """The journal last, so that it knows of every write that a copied run has proposed."""
 _REPLACED = "replaced-"
 _NOT_PLAIN_FILES = shutil.ignore_patterns(
-    *(f"{n}*" for n in (*_DATABASES, _REPLACED, SET_ASIDE)),
+    *(f"{n}*" for n in (*_DATABASES, HISTORY_FILE, _REPLACED, SET_ASIDE)),
     *MARK_FILES,
     LOCK_FILE,
     SOCKET_FILE,
@@ -51,7 +53,7 @@ class _DamagedSource(Exception):
     why: str
 
 
-def back_up(data_dir: Path, destination: Path) -> None:
+def back_up(data_dir: Path, destination: Path, with_history: bool = False) -> None:
     """Copy the state, and check the copy. It knows that it is a backup, however it is put back."""
     _require_state(data_dir)
     if destination.exists() and not (destination.is_dir() and not any(destination.iterdir())):
@@ -62,7 +64,7 @@ def back_up(data_dir: Path, destination: Path) -> None:
         destination.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=destination.parent) as scratch:
             unfinished = Path(scratch) / "backup"
-            _copy(data_dir, unfinished)
+            _copy(data_dir, unfinished, with_history)
             unfinished.replace(destination)
         os.sync()
     except _DamagedSource as damaged:
@@ -73,7 +75,10 @@ def back_up(data_dir: Path, destination: Path) -> None:
 
 
 def restore(backup: Path, data_dir: Path, label: str, keeps_client_ids: bool = True) -> Path:
-    """Check a backup and put it in place. Returns the folder that holds the state that it replaced."""
+    """Check a backup and put it in place. Returns the folder that holds the state that it replaced.
+
+    If the backup has no history, the one that is there stays.
+    """
     _require_state(backup)
     if backup.resolve() == data_dir.resolve():
         raise Failure("INVALID_INPUT", f"{backup} is the data directory itself")
@@ -81,14 +86,15 @@ def restore(backup: Path, data_dir: Path, label: str, keeps_client_ids: bool = T
     try:
         with hold_directory(data_dir), tempfile.TemporaryDirectory(prefix=_REPLACED, dir=data_dir) as scratch:
             incoming, owner = Path(scratch) / "state", data_dir.stat()
-            _copy(backup, incoming)
+            _copy(backup, incoming, with_history=True)
+            staying = (_REPLACED,) if (incoming / HISTORY_FILE).exists() else (_REPLACED, HISTORY_FILE)
             for path in () if keeps_client_ids else list(incoming.glob("*/*.client-id")):
                 path.unlink()
             for path in incoming.rglob("*"):
                 os.chown(path, owner.st_uid, -1)
             replaced.mkdir()
             for path in list(data_dir.iterdir()):
-                if path.name != LOCK_FILE and not path.name.startswith(_REPLACED):
+                if path.name != LOCK_FILE and not path.name.startswith(staying):
                     path.rename(replaced / path.name)
             for path in list(incoming.iterdir()):
                 path.rename(data_dir / path.name)
@@ -133,13 +139,20 @@ def _require_state(folder: Path) -> None:
         raise Failure("NOT_FOUND", f"{folder} holds no plantgate state that this user can read")
 
 
-def _copy(source: Path, destination: Path) -> None:
+def _copy(source: Path, destination: Path, with_history: bool) -> None:
     shutil.copytree(source, destination, ignore=_NOT_PLAIN_FILES)
     destination.chmod(0o700)
     for name in _DATABASES:
         _copy_and_check(source / name, destination / name)
     with closing(sqlite3.connect(destination / JOURNAL_FILE)) as journal, journal:
         journal.execute("UPDATE clock SET is_backup = 1")
+    if with_history and (history := source / HISTORY_FILE).exists() and history.stat().st_size:
+        try:
+            copy_history(history, destination / HISTORY_FILE)
+        except (sqlite3.Error, BadBytes) as error:
+            if is_history_damage(error):
+                raise _DamagedSource(history, str(error)) from None
+            raise
 
 
 def _copy_and_check(source: Path, destination: Path) -> None:

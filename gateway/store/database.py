@@ -201,15 +201,19 @@ def migrations(schema: str) -> list[str]:
     return [script.read_text(encoding="utf-8") for script in sorted(scripts, key=lambda s: s.name)]
 
 
-async def _migrate(connection: aiosqlite.Connection, path: Path, schema: str, durable: bool) -> None:
-    scripts = migrations(schema)
-    [(version,)] = await connection.execute_fetchall("PRAGMA user_version")
-    if version > len(scripts):
+def refuse_newer(path: Path, version: int, schema: str) -> None:
+    if version > (newest := len(migrations(schema))):
         raise StoreError(
             path,
             f"a newer release of plantgate wrote it (format {version}; this release reads up to "
-            f"{len(scripts)}). Install that release again, or restore a backup",
+            f"{newest}). Install that release again, or restore a backup",
         )
+
+
+async def _migrate(connection: aiosqlite.Connection, path: Path, schema: str, durable: bool) -> None:
+    scripts = migrations(schema)
+    [(version,)] = await connection.execute_fetchall("PRAGMA user_version")
+    refuse_newer(path, version, schema)
     await connection.executescript(
         f"""
         PRAGMA secure_delete = FAST;  -- ON, the default of some builds, logs every page that it frees

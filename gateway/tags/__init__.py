@@ -1,1 +1,1 @@
-"""Current values and recent history."""
+"""The tags' current values."""

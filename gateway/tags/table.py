@@ -1,35 +1,31 @@
 """The current value of every tag."""
 
 import heapq
-import math
 from collections.abc import Collection, Iterator, Mapping
 
 from connectors.contract import Quality, Sample, Tag
 from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.tags.calculated.calculation import Calculation
-from gateway.tags.history import SPACING, History
 from gateway.tags.liveness import Liveness
 
-HISTORY_POINTS = 1_000_000
-"""Shared by all tags, at 16 bytes each."""
-MOST_POINTS_A_TAG = 1_800
-FEWEST_POINTS_A_TAG = 8
 NEVER_HEARD = "no sample has come yet"
 NOT_HEARD_AGAIN = "no sample has come since the link came up"
 
 
 class TagState:
-    """A tag's current sample and its history. The stream lane writes the fields directly."""
+    """A tag's current sample. The stream lane writes the fields directly."""
 
-    __slots__ = ("added", "history", "history_due", "sample", "seen")
+    __slots__ = ("added", "needs_timer", "sample", "seen", "slot")
 
     def __init__(self, tag: Tag, now: Instant) -> None:
         self.sample = Sample(tag, None, "bad", now.wall, now.wall, cause=NEVER_HEARD)
         self.seen = self.added = now.after(0)
         """`seen` is this very object until a sample comes."""
-        self.history: History | None = None
-        self.history_due = -math.inf
+        self.needs_timer = True
+        """Whether its next sample must start the timer of its maxAge."""
+        self.slot = 0
+        """What history's recorder knows it by, or 0 if it is not recorded."""
 
 
 class TagTable:
@@ -77,18 +73,8 @@ class TagTable:
         state = self._by_name.get(name)
         return self.settings[state.sample.tag.entry] if state else None
 
-    def history(self, name: str) -> list[tuple[float, float | None]]:
-        """Epoch seconds and value, oldest first, ending with the current sample."""
-        state = self._by_name.get(name)
-        if state is None or state.history is None:
-            return []
-        points, latest = state.history.points(), History()
-        if points[-1][0] != state.sample.received:
-            latest.add(state.sample, MOST_POINTS_A_TAG)
-        return points + latest.points()
-
     def configure(self, settings: Mapping[str, TagSettings], now: Instant) -> None:
-        """Take up a config. Entries that it has not changed keep their values and history."""
+        """Take up a config. Entries that it has not changed keep their values."""
         kept = {e: states for e, states in self._by_entry.items() if settings.get(e) == self.settings[e]}
         self.settings, self._by_entry, self._by_name = settings, kept, {}
         self.revision += 1
@@ -145,12 +131,3 @@ class TagTable:
 
     def states(self) -> Iterator[TagState]:
         return (state for states in self._by_entry.values() for state in states.values())
-
-    def remember(self, state: TagState, now: Instant) -> None:
-        """Add the current sample to the history, which is due a point."""
-        capacity = min(MOST_POINTS_A_TAG, max(FEWEST_POINTS_A_TAG, HISTORY_POINTS // len(self._by_name)))
-        if state.history is None:
-            state.history = History()
-        state.history.add(state.sample, capacity)
-        # A large plant has few points a tag, so they are spread out to cover a useful time.
-        state.history_due = now.steady + SPACING * MOST_POINTS_A_TAG / capacity

@@ -1,0 +1,83 @@
+"""The numbers under which tags are stored. A name is deleted once nothing that is kept can be of it."""
+
+import sqlite3
+from collections.abc import Iterable
+
+import msgspec
+
+from connectors.contract import Tag
+from connectors.settings import TagSettings
+from gateway.history.answers import StoredTag
+
+LEASE = 2 * 86_400_000
+"""How far ahead a recorded tag's mark is set, so that its row seldom changes."""
+RENEW_EVERY = LEASE // 4
+_DETAIL = msgspec.msgpack.Decoder(
+    tuple[str, str | None, dict[str, str], bool, tuple[float, float] | None, int | None, float]
+)
+
+
+class Names:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._unsaved: dict[str, tuple[int, bytes]] = {}
+        last = connection.execute("SELECT seq FROM sqlite_sequence WHERE name = 'tags'").fetchone()
+        self.last_number: int = last[0] if last else 0
+
+    def find(self, name: str) -> tuple[int, StoredTag] | None:
+        number, detail, _ = self._row(name)
+        return (number, _stored(name, detail)) if number else None
+
+    def all(self) -> list[StoredTag]:
+        details = dict(self._connection.execute("SELECT name, detail FROM tags"))
+        details |= {name: detail for name, (_, detail) in self._unsaved.items()}
+        return [_stored(name, details[name]) for name in sorted(details)]
+
+    def register(self, tag: Tag, settings: TagSettings, wall: float, mark: int) -> int:
+        """The number of a tag that is being recorded."""
+        number, saved, saved_mark = self._row(tag.name)
+        scale, bit = _conversion(settings, tag.name)
+        since = 0.0
+        if number:
+            known = _stored(tag.name, saved)
+            since = known.converted_since if (known.scale, known.bit) == (scale, bit) else wall
+        else:
+            number = self.last_number = self.last_number + 1
+        detail = tag.entry, tag.unit, dict(tag.labels), settings.carries_events, scale, bit, since
+        if (encoded := msgspec.msgpack.encode(detail)) != saved or saved_mark < mark + LEASE // 2:
+            self._unsaved[tag.name] = number, encoded
+        return number
+
+    def save(self, mark: int) -> None:
+        """Within a transaction. Call `saved` once that has been committed."""
+        self._connection.executemany(
+            "INSERT INTO tags VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET mark = ?3, detail = ?4",
+            ((number, name, mark + LEASE, detail) for name, (number, detail) in self._unsaved.items()),
+        )
+
+    def saved(self) -> None:
+        self._unsaved = {}
+
+    def set_marks(self, numbers: Iterable[int], mark: int) -> None:
+        self._connection.executemany(
+            "UPDATE tags SET mark = ? WHERE number = ?", ((mark, n) for n in numbers)
+        )
+
+    def _row(self, name: str) -> tuple[int, bytes, int]:
+        if name in self._unsaved:
+            return *self._unsaved[name], 0
+        query = "SELECT number, detail, mark FROM tags WHERE name = ?"
+        whole = name.encode(errors="replace").decode()  # SQLite refuses half of a surrogate pair
+        return self._connection.execute(query, (whole,)).fetchone() or (0, b"", 0)
+
+
+def _conversion(settings: TagSettings, name: str) -> tuple[tuple[float, float] | None, int | None]:
+    value = next(iter(settings.value_settings(name)), settings)
+    return (value.scale.factor, value.scale.offset) if value.scale else None, value.bit
+
+
+def _stored(name: str, detail: bytes) -> StoredTag:
+    try:
+        return StoredTag(name, *_DETAIL.decode(detail))
+    except (ValueError, TypeError):
+        return StoredTag(name, name)  # damaged, and written anew when the tag is next recorded

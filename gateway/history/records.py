@@ -1,0 +1,190 @@
+"""Samples as columns: those of one shard of tags, in the order of tag and then of time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from connectors.contract import Json, Quality
+from gateway.history import flags
+
+Array: TypeAlias = NDArray[Any]
+
+SHARD = 256
+"""Tags are stored and read in shards of so many. A tag's `place` is its number within its shard."""
+TIME_BITS = 44
+LAST_TIME = (1 << TIME_BITS) - 1
+_RECORD_BYTES = 18
+_TEXT_BYTES = 48
+_LARGEST = 1e100
+"""Sums of squares would overflow with numbers far beyond this, so figures leave them out."""
+
+
+def milliseconds(seconds: float) -> int:
+    """An epoch time as it is stored: from 1970 to about 2500."""
+    return round(min(max(seconds * 1000, 1), LAST_TIME - 2))
+
+
+def keys_of(places: Array, times: Array | int) -> Array:
+    """The key of each place at each time."""
+    return ((places[:, None] << TIME_BITS) + times).ravel()
+
+
+@dataclass(slots=True)
+class Records:
+    key: Array
+    """The tag's place, above the time in milliseconds."""
+    value: Array
+    flags: Array
+    text: Array | None = None
+    """The JSON of those that are TEXT. None if none is."""
+
+    @classmethod
+    def gaps(cls, key: Array) -> "Records":
+        return cls(key, np.zeros(len(key)), np.full(len(key), flags.MADE, np.uint16))
+
+    @classmethod
+    def none(cls) -> "Records":
+        return cls.gaps(np.empty(0, np.int64))
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Records"]) -> "Records":
+        """One after the other."""
+        pieces = [piece for piece in pieces if len(piece)]
+        if len(pieces) <= 1:
+            return pieces[0] if pieces else cls.none()
+        has_text = any(piece.text is not None for piece in pieces)
+        return cls(
+            np.concatenate([piece.key for piece in pieces]),
+            np.concatenate([piece.value for piece in pieces]),
+            np.concatenate([piece.flags for piece in pieces]),
+            np.concatenate([piece._texts() for piece in pieces]) if has_text else None,
+        )
+
+    @classmethod
+    def merged(cls, pieces: Sequence["Records"]) -> "Records":
+        """In order. Records with the same key stay in the order of their pieces."""
+        whole = cls.joined(pieces)
+        return whole[np.argsort(whole.key, kind="stable")]
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    def __getitem__(self, which: Array | slice) -> "Records":
+        text = None if self.text is None else self.text[which]
+        return Records(self.key[which], self.value[which], self.flags[which], text)
+
+    @property
+    def time(self) -> Array:
+        return self.key & LAST_TIME
+
+    @property
+    def place(self) -> Array:
+        return self.key >> TIME_BITS
+
+    @property
+    def size(self) -> int:
+        """About the bytes that it takes in memory."""
+        texts = self.texts()
+        return _RECORD_BYTES * len(self) + _TEXT_BYTES * len(texts) + sum(map(len, texts))
+
+    @property
+    def holds(self) -> Array:
+        """Which have a value that lasts until the next record."""
+        holding: Array = self.has(flags.HAS_VALUE) & ~self.has(flags.EVENT)
+        return holding
+
+    @property
+    def is_number(self) -> Array:
+        usable: Array = self.has(flags.NUMBER) & (np.abs(self.value) < _LARGEST)
+        return usable
+
+    def has(self, bits: int) -> Array:
+        return (self.flags & bits).astype(bool)
+
+    def texts(self) -> list[bytes]:
+        return [] if self.text is None else self.text[self.has(flags.TEXT)].tolist()
+
+    def of(self, places: Array) -> "Records":
+        """Those of some tags."""
+        if len(places) == SHARD or not len(self):
+            return self
+        starts = self.key.searchsorted(places << TIME_BITS)
+        ends = self.key.searchsorted((places + 1) << TIME_BITS)
+        return self if (ends - starts).sum() == len(self) else self[ranges(starts, ends)]
+
+    def inserted(self, before: Array, others: "Records") -> "Records":
+        """With each of `others` put before the record at that index."""
+        if not len(others):
+            return self
+        has_text = self.text is not None or others.text is not None
+        return Records(
+            np.insert(self.key, before, others.key),
+            np.insert(self.value, before, others.value),
+            np.insert(self.flags, before, others.flags),
+            np.insert(self._texts(), before, others._texts()) if has_text else None,
+        )
+
+    def restated(self, which: Array, key: Array, extra: int = 0) -> "Records":
+        """Records that say, at other times, what some of these leave holding."""
+        source = self[which]
+        holds = source.holds
+        bits = np.where(holds, source.flags & flags.VALUE, 0) | flags.MADE | extra
+        return Records(key, np.where(holds, source.value, 0.0), bits.astype(np.uint16), source.text)
+
+    def repeats(self, which: Array) -> Array:
+        """Whether each of some records has the value of the one before it, of the same tag."""
+        these, before = self[which], self[which - 1]
+        same = (these.value == before.value) & ((these.flags ^ before.flags) & flags.VALUE == 0)
+        if self.text is not None:
+            same &= ~these.has(flags.TEXT) | (these._texts() == before._texts())
+        repeating: Array = same & (these.place == before.place) & (which > 0)
+        return repeating
+
+    def readings(self) -> list[tuple[Json, Quality]]:
+        """Each value as it came, with its quality."""
+        columns = self.flags.tolist(), self.value.tolist(), self._texts().tolist()
+        return [
+            (value, "good") if bits == flags.NUMBER else _reading(bits, value, text)
+            for bits, value, text in zip(*columns, strict=True)
+        ]
+
+    def _texts(self) -> Array:
+        return np.full(len(self), None) if self.text is None else self.text
+
+
+def _reading(bits: int, number: float, text: bytes) -> tuple[Json, Quality]:
+    if not bits & flags.HAS_VALUE:
+        return None, "bad"
+    quality: Quality = "uncertain" if bits & flags.UNCERTAIN else "good"
+    if bits & flags.TEXT:
+        return msgspec.json.decode(text), quality
+    return bool(number) if bits & flags.BOOLEAN else int(number) if bits & flags.INTEGER else number, quality
+
+
+def text_column(bits: Array, texts: list[bytes]) -> Array | None:
+    """Spread texts over the records that are TEXT."""
+    if not texts:
+        return None
+    column = np.full(len(bits), None)
+    column[bits & flags.TEXT != 0] = np.array(texts, object)
+    return column
+
+
+def ranges(starts: Array, ends: Array) -> Array:
+    """Every index from each start up to its end."""
+    lengths = ends - starts
+    indexes: Array = np.repeat(ends - lengths.cumsum(), lengths) + np.arange(lengths.sum())
+    return indexes
+
+
+def run_starts(column: Array) -> Array:
+    """Where each run of equal items begins."""
+    return np.flatnonzero(np.concatenate([np.ones(min(1, len(column)), bool), column[1:] != column[:-1]]))
+
+
+def run_lengths(starts: Array, total: int) -> Array:
+    return np.diff(starts, append=total)

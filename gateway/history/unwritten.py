@@ -1,0 +1,206 @@
+"""What has been recorded and is not on the disk yet, in the form in which it is stored and read."""
+
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from connectors.contract import Tag
+from connectors.settings import TagSettings
+from gateway.history import flags, placing
+from gateway.history.names import Names
+from gateway.history.recorder import Handover, Intake
+from gateway.history.records import (
+    LAST_TIME,
+    SHARD,
+    TIME_BITS,
+    Array,
+    Records,
+    milliseconds,
+    run_lengths,
+    run_starts,
+    text_column,
+)
+
+_SMALL = 8_000
+_SLOT = np.dtype(
+    [("number", np.int64), ("newest", np.int64), ("dated", bool), ("events", bool), ("holds", bool)]
+)
+
+
+@dataclass(slots=True)
+class Stretch:
+    """A time of unbroken recording: a row of the table `stretches`."""
+
+    id: int
+    start: int
+    end: int
+    mark: int
+    earliest: int
+    exact_from: int
+
+
+@dataclass(slots=True)
+class Placed:
+    """One intake's records, in the order of their shards."""
+
+    stretch: int
+    earliest: int
+    records: Records
+    shards: Array
+    bounds: Array
+
+    def of(self, shard: int) -> Records:
+        first, beyond = np.searchsorted(self.shards, [shard, shard + 1])
+        return self.records[self.bounds[first] : self.bounds[beyond]]
+
+    def followed_by(self, later: "Placed") -> "Placed":
+        records = Records.joined([self.records, later.records])
+        shards = np.concatenate([np.repeat(each.shards, np.diff(each.bounds)) for each in (self, later)])
+        order = np.lexsort((records.key, shards))
+        firsts = run_starts(shards[order])
+        earliest = min(self.earliest, later.earliest)
+        return Placed(
+            self.stretch, earliest, records[order], shards[order][firsts], np.append(firsts, len(order))
+        )
+
+    def by_shard(self) -> Iterator[tuple[int, Records]]:
+        for shard, (start, end) in zip(self.shards.tolist(), pairwise(self.bounds.tolist()), strict=True):
+            if start < end:
+                yield shard, self.records[start:end]
+
+
+class Unwritten:
+    def __init__(self, connection: sqlite3.Connection, names: Names, handover: Handover) -> None:
+        self.placed: list[Placed] = []
+        self.stretches: list[Stretch] = []
+        """Those that have grown since they were written. The last is the one that is being recorded."""
+        self.released: list[int] = []
+        """The numbers of tags that are no longer recorded."""
+        self.undatable = 0
+        """Samples from a device's archive whose times cannot be right."""
+        last = connection.execute("SELECT id, mark FROM stretches ORDER BY id DESC LIMIT 1").fetchone()
+        self._last_stretch: int = last[0] if last else 0
+        self.mark: int = last[1] if last else 0
+        self._names = names
+        self._handover = handover
+        self._taken = 0
+        self._slots = np.zeros(0, _SLOT)
+        self._unheard: dict[int, tuple[Tag, TagSettings]] = {}
+
+    @property
+    def has_news(self) -> bool:
+        """Whether there is anything to write, if only that some value still holds."""
+        return bool(self.placed or self.released or len(self.stretches) > 1 or self._slots["holds"].any())
+
+    def recorded_numbers(self) -> Array:
+        return self._slots["number"][self._slots["number"] > 0]
+
+    def take_in(self) -> None:
+        """Place all that the recorder has handed over. If the names cannot be read, it stays there."""
+        intakes = self._handover.intakes
+        for _ in range(len(intakes)):
+            self._take(intakes[0])
+            self._taken += intakes.popleft().size
+
+    def written(self) -> None:
+        self.placed, self.released, self.stretches = [], [], self.stretches[-1:]
+        self._handover.written = self._taken
+
+    def _take(self, intake: Intake) -> None:
+        if intake.stretch_start is not None:
+            start, intake.stretch_start = milliseconds(intake.stretch_start), None
+            self._last_stretch += 1
+            self.stretches.append(Stretch(self._last_stretch, start, start, self.mark, start, start))
+            self._slots, self._unheard = np.zeros(1, _SLOT), {}
+        stretch = self.stretches[-1]
+        grown = max(0, milliseconds(intake.until) - stretch.end)
+        stretch.end += grown
+        self.mark = stretch.mark = self.mark + grown
+
+        if (missing := max(intake.declared, default=0) + 1 - len(self._slots)) > 0:
+            self._slots = np.concatenate([self._slots, np.zeros(missing, _SLOT)])
+        self._slots["number"][list(intake.declared)] = 0
+        self._unheard |= intake.declared
+        intake.declared = {}
+        if intake.slots:
+            self._place(intake, stretch)
+        if released := [slot for slot in intake.released if slot < len(self._slots)]:
+            self.released += filter(None, self._slots["number"][released].tolist())
+            self._slots[released] = 0
+            for slot in released:
+                self._unheard.pop(slot, None)
+
+    def _numbers_of(self, slots: Array) -> Array:
+        """A tag gets its number with its first sample, so that one which never speaks costs nothing."""
+        numbers: Array = self._slots["number"][slots]
+        if numbers.all():
+            return numbers
+        for slot in np.unique(slots[numbers == 0]).tolist():
+            tag, settings = self._unheard[slot]
+            number = self._names.register(tag, settings, self.stretches[-1].end / 1000, self.mark)
+            self._slots[slot] = (
+                number,
+                self._slots["newest"][slot],
+                settings.is_dated,
+                settings.carries_events,
+                False,
+            )
+            del self._unheard[slot]
+        return self._slots["number"][slots]
+
+    def _place(self, intake: Intake, stretch: Stretch) -> None:
+        slots = np.frombuffer(intake.slots, np.uint32).astype(np.intp)
+        numbers = self._numbers_of(slots)
+        order = _stable_order(numbers)
+        slots, numbers = slots[order], numbers[order]
+        starts = run_starts(numbers)
+        lengths = run_lengths(starts, len(numbers))
+        numbers, last_slots = numbers[starts], slots[starts + lengths - 1]
+
+        received = np.frombuffer(intake.received)[order]
+        arrival = np.clip(np.rint(received * 1000), stretch.start, stretch.end).astype(np.int64)
+        bits = np.frombuffer(intake.bits, np.uint16)
+        has_archived = bool((bits & flags.HISTORICAL).any())
+        records = Records(arrival, np.frombuffer(intake.values), bits, text_column(bits, intake.texts))[order]
+        records.key = np.repeat(np.arange(len(starts)) << TIME_BITS, lengths) + arrival
+        if self._slots["events"].any():
+            records.flags[self._slots["events"][slots]] |= flags.EVENT
+        newest = np.maximum(self._slots["newest"][slots[starts]], stretch.start)
+        arrivals = placing.Arrivals(records, starts, newest)
+        if intake.times == intake.received and not has_archived:
+            records = placing.at_arrival(arrivals)
+        else:
+            times = np.frombuffer(intake.times)[order]
+            delay = arrival - np.rint(np.nan_to_num(times).clip(-1, LAST_TIME) * 1000).astype(np.int64)
+            records = placing.at_own_times(arrivals, delay, times != received, self._slots["dated"][slots])
+            self.undatable += int((bits & flags.MADE == 0).sum() - (~records.has(flags.MADE)).sum())
+
+        bounds = np.searchsorted(records.key, np.arange(len(starts) + 1) << TIME_BITS)
+        has_any = np.diff(bounds) > 0
+        last = records[bounds[1:][has_any] - 1]
+        slots = last_slots[has_any]
+        self._slots["newest"][slots] = np.maximum(newest[has_any], last.time)
+        self._slots["holds"][slots] = last.holds | (last.has(flags.HISTORICAL) & self._slots["holds"][slots])
+        if len(records):
+            time = records.time
+            records.key = np.repeat(numbers % SHARD << TIME_BITS, np.diff(bounds)) + time
+            earliest, firsts = int(time.min()), run_starts(numbers // SHARD)
+            stretch.earliest = min(stretch.earliest, earliest)
+            shard_bounds = np.append(bounds[firsts], len(records))
+            self._add(Placed(stretch.id, earliest, records, numbers[firsts] // SHARD, shard_bounds))
+
+    def _add(self, placed: Placed) -> None:
+        """Each question ends an intake, and every later one would have to look through them all."""
+        last = self.placed[-1] if self.placed else None
+        if last and last.stretch == placed.stretch and len(last.records) + len(placed.records) <= _SMALL:
+            placed = self.placed.pop().followed_by(placed)
+        self.placed.append(placed)
+
+
+def _stable_order(numbers: Array) -> Array:
+    """numpy sorts 16 bits several times as fast as more."""
+    offsets = numbers - numbers.min()
+    return np.argsort(offsets.astype(np.uint16) if offsets.max() < 1 << 16 else offsets, kind="stable")

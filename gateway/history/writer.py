@@ -1,0 +1,161 @@
+"""All writing to history.db, in short steps: appending to the log, sealing, and deleting."""
+
+import errno
+import time
+from collections import Counter, defaultdict
+from dataclasses import astuple
+from pathlib import Path
+
+import numpy as np
+
+from gateway.history import codec, names
+from gateway.history.archive import Archive
+from gateway.history.recorder import WRITE_AT, Handover
+from gateway.history.records import Records
+from gateway.history.retention import Retention, Room, is_short
+from gateway.history.sealing import Sealing, unsealed_stretch
+from gateway.history.settings import HistorySettings
+from gateway.history.unwritten import Placed
+from gateway.store.history_file import journal_file, open_for_writing
+from gateway.store.parts import join_parts
+from gateway.store.room import Disk
+
+SEAL_EVERY = 3_600_000
+SEAL_AT = 4_000_000
+"""The bytes of memory that one shard's samples in the log may take."""
+SEAL_AT_STOP = 2.0
+"""Seconds. What is not done by then is done at the next start."""
+
+
+class Writer:
+    def __init__(self, path: Path, handover: Handover, durable: bool) -> None:
+        connection = open_for_writing(path, durable)
+        try:
+            self.archive = Archive(connection, handover)
+        except BaseException:
+            connection.close()
+            raise
+        self.retention = Retention(self.archive, path)
+        self._path, self._inode = path, path.stat().st_ino
+        self._handover = handover
+        self._sealing: Sealing | None = None
+        self._logged: Counter[int] = Counter()
+        """By shard, as memory, since the last pass began."""
+        self._unrolled = 0
+        """As bytes on the disk, since the last thorough pass began."""
+        self._sealed_at = self._renewed_at = self.archive.unwritten.mark
+        self._append_due = False
+
+    @property
+    def is_displaced(self) -> bool:
+        """Whether the file was deleted, emptied or replaced while in use."""
+        try:
+            found = self._path.stat()
+        except FileNotFoundError:
+            return True
+        return found.st_ino != self._inode or not found.st_size
+
+    def step(self, settings: HistorySettings, append: bool) -> bool:
+        """Do what is most pressing, and return whether there may be more. `append` holds until it is done."""
+        self._append_due |= append
+        with self.archive.lock:
+            disk = Disk.holding(self._path)
+            if self.retention.step(settings, disk):
+                return True
+            if is_short(disk):
+                raise OSError(errno.ENOSPC, "the last of the disk is kept for the journal")
+            # While sealing is behind, samples wait in memory, which is bounded, and not in the log.
+            may_append = self._heaviest() < 2 * SEAL_AT
+            if may_append and (self._append_due or self._handover.unwritten >= WRITE_AT):
+                self.append(settings)
+                self._append_due = False
+            self._sealing = self._sealing or self._plan(Room.on(disk, self.retention.size(), settings))
+            return self._seal()
+
+    def finish(self, settings: HistorySettings) -> None:
+        """Write all that is left, and if that is quick, leave the file as small as it can be."""
+        deadline = time.monotonic() + SEAL_AT_STOP
+        with self.archive.lock:
+            self.append(settings)
+            self.archive.unwritten.stretches.clear()
+            while time.monotonic() < deadline and self.step(settings, append=False):
+                pass
+            while time.monotonic() < deadline and self.retention.size().unused:
+                self.retention.release(WRITE_AT)
+
+    def close(self) -> None:
+        with self.archive.lock:
+            self.archive.connection.close()
+        journal = journal_file(self._path)
+        if journal.exists() and not journal.stat().st_size:
+            journal.unlink()
+
+    def _heaviest(self) -> int:
+        return max(self._logged.values(), default=0)
+
+    def append(self, settings: HistorySettings) -> None:
+        archive, unwritten = self.archive, self.archive.unwritten
+        with archive.access():
+            unwritten.take_in()
+            if has_news := unwritten.has_news:
+                archive.connection.executemany(
+                    "INSERT INTO stretches VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
+                    " ON CONFLICT (id) DO UPDATE SET end = ?3, mark = ?4, earliest = ?5",
+                    map(astuple, unwritten.stretches),
+                )
+                for stretch in unwritten.stretches:
+                    self._log([placed for placed in unwritten.placed if placed.stretch == stretch.id])
+                self._save_names(settings)
+        if has_news:
+            archive.names.saved()
+        unwritten.written()
+
+    def _log(self, intakes: list[Placed]) -> None:
+        by_shard = defaultdict(list)
+        for placed in intakes:
+            for shard, records in placed.by_shard():
+                by_shard[shard].append(records)
+        parts = {}
+        for shard, pieces in by_shard.items():
+            records = Records.merged(pieces) if len(pieces) > 1 else pieces[0]
+            parts[shard] = codec.encode(records)
+            self._logged[shard] += records.size
+        if parts:
+            row = intakes[0].stretch, min(placed.earliest for placed in intakes), join_parts(parts)
+            self.archive.connection.execute("INSERT INTO log (stretch, earliest, data) VALUES (?, ?, ?)", row)
+            self._unrolled += len(row[-1])
+
+    def _save_names(self, settings: HistorySettings) -> None:
+        registry, unwritten = self.archive.names, self.archive.unwritten
+        registry.save(unwritten.mark)
+        if unwritten.released:
+            ended = np.setdiff1d(unwritten.released, unwritten.recorded_numbers())
+            registry.set_marks(ended.tolist(), unwritten.mark)
+        if unwritten.mark - self._renewed_at >= names.RENEW_EVERY:
+            registry.set_marks(unwritten.recorded_numbers().tolist(), unwritten.mark + names.LEASE)
+            self.retention.forget_unused(unwritten.mark - round(settings.keep * 1000))
+            self._renewed_at = unwritten.mark
+
+    def _plan(self, room: Room) -> Sealing | None:
+        unwritten = self.archive.unwritten
+        with self.archive.access():
+            if (stretch := unsealed_stretch(self.archive)) is None:
+                self._logged.clear()
+                return None
+            has_ended = all(recording.id != stretch for recording in unwritten.stretches)
+            is_due = unwritten.mark - self._sealed_at >= SEAL_EVERY or self._unrolled > max(0, room.most / 4)
+            if not (has_ended or is_due or self._heaviest() >= SEAL_AT):
+                return None
+            if not has_ended:
+                self._logged.clear()
+                if is_due:
+                    self._sealed_at, self._unrolled = unwritten.mark, 0
+            return Sealing(self.archive, stretch, has_ended, is_thorough=has_ended or is_due)
+
+    def _seal(self) -> bool:
+        sealing, self._sealing = self._sealing, None
+        if sealing:
+            with self.archive.access():
+                is_done = sealing.step()
+            self._sealing = None if is_done else sealing
+        return sealing is not None

@@ -1,0 +1,130 @@
+"""Where samples go on the time axis, when devices' clocks and the gateway's own are wrong."""
+
+import pytest
+
+from support.history_rig import START
+
+HOUR, DAY = 3600, 86_400
+
+
+async def both_ways(rig, name, **span):
+    """The points, which sealing must not change."""
+    span.setdefault("until", rig.now - START)
+    fresh = await rig.points(name, **span)
+    await rig.wait(HOUR)
+    assert await rig.points(name, **span) == fresh
+    return fresh
+
+
+async def test_a_prompt_sample_goes_at_its_own_time(rig):
+    await rig.wait(10)
+    rig.send("dated", 1, age=0.25)
+    rig.send("server", 1, age=0.25)
+    assert await rig.points("dated") == await rig.points("server") == [(0, None), (9.75, 1)]
+
+
+@pytest.mark.parametrize("name", ["dated", "server"])
+@pytest.mark.parametrize("age", [START, HOUR, -HOUR, -1e18, 1e300])
+async def test_samples_from_a_wrong_clock_go_at_their_arrival(rig, name, age):
+    for value in range(3):
+        await rig.wait(10)
+        rig.send(name, value, age=age)
+    assert await both_ways(rig, name) == [(0, None), (10, 0), (20, 1), (30, 2)]
+
+
+@pytest.mark.parametrize("news", [{"initial": True}, {"retained": True, "replayed": True}])
+async def test_the_state_found_on_connecting_is_known_only_from_then(rig, news):
+    await rig.wait(3 * DAY)
+    rig.send("dated", 1, age=2 * DAY, **news)
+    await rig.wait(1)
+    rig.send("dated", 2, age=0.1)
+    assert await both_ways(rig, "dated") == [(0, None), (3 * DAY, 1), (3 * DAY + 0.9, 2)]
+
+
+async def test_a_backlog_fills_an_outage_only_where_its_samples_lie_close(rig):
+    rig.send("dated", 1)
+    await rig.wait(100)
+    rig.send("dated", None, "bad")
+    for _ in range(30):
+        await rig.wait(HOUR)
+    assert (await rig.figures("dated")).max == 1
+    for time, value in (200, 2), (260, 9), (30 * HOUR + 99, 4):
+        rig.send("dated", value, age=rig.now - START - time, replayed=True)
+    filled = [(0, 1), (100, None), (200, 2), (260, 9), (260, None), (30 * HOUR + 99, 4)]
+    assert await both_ways(rig, "dated") == filled
+    figures = await rig.figures("dated", until=29 * HOUR)
+    assert (figures.source, figures.max, figures.covered * 29 * HOUR) == ("rollups", 9, pytest.approx(160))
+
+
+async def test_a_backlog_from_while_the_gateway_was_stopped_fills_that_time(rig):
+    rig.send("dated", 0)
+    await rig.wait(10)
+    await rig.stop()
+    rig.clock.advance(2 * HOUR - 10)
+    rig.start()
+    for minute in range(1, 120):
+        rig.send("dated", minute, age=2 * HOUR - 60 * minute, replayed=True)
+    for _ in range(24):
+        await rig.wait(HOUR)
+    figures = await rig.figures("dated")
+    assert (figures.source, figures.count, figures.last) == ("rollups", 120, 119)
+    assert (1 - figures.covered) * 26 * HOUR == pytest.approx(50)
+
+
+async def test_a_message_that_comes_twice_is_kept_once(rig):
+    await rig.wait(10)
+    for age in 2, 1:
+        rig.send("dated", age, age=age)
+    for age in 2, 1:
+        rig.send("dated", age, age=age, replayed=True)
+    assert await both_ways(rig, "dated") == [(0, None), (8, 2), (9, 1)]
+
+
+@pytest.mark.parametrize("name", ["dated", "server"])
+async def test_what_holds_at_the_end_is_what_the_gateway_holds(rig, name):
+    await rig.wait(10)
+    rig.send(name, None, "bad")
+    await rig.wait(1)
+    rig.send(name, 5, age=3)
+    assert (await both_ways(rig, name))[-1][1] == 5
+    rig.send(name, 6)
+    rig.send(name, None, "bad", age=2)
+    assert (await both_ways(rig, name))[-1][1] is None
+
+
+async def test_archived_samples_go_at_their_own_times_and_never_become_the_present(rig):
+    await rig.wait(1000)
+    rig.send("node", 1, initial=True)
+    for age in 500, 490, START, -HOUR:
+        rig.send("node", 7, age=age, historical=True, replayed=True)
+    rig.send("other", 7, age=1, historical=True, replayed=True)
+    assert await both_ways(rig, "node") == [(0, None), (500, 7), (510, 7), (510, None), (1000, 1)]
+    assert await rig.points("other") == [(0, None), (999, 7), (999, None)]
+    assert "not kept" in rig.problems["history sample times"]
+
+
+@pytest.mark.parametrize("step", [50 * 365 * DAY, -START + 100])
+async def test_a_clock_that_is_set_far_wrong_and_back_wipes_nothing_and_fills_nothing(rig, step):
+    rig.send("tag", 1)
+    await rig.wait(2 * HOUR)
+    rig.set_clock(step)
+    for _ in range(14):
+        await rig.wait(HOUR)
+    rig.send("tag", 2)
+    rig.set_clock(-step)
+    for _ in range(12):
+        await rig.wait(HOUR)
+    assert await rig.points("tag") == [(0, 1), (3 * HOUR, None), (17 * HOUR, 2)]
+    assert (await rig.figures("tag")).covered == pytest.approx(0.5)
+
+
+async def test_where_the_clock_was_set_back_the_later_samples_are_shown(rig):
+    for value in range(4):
+        rig.send("tag", value)
+        rig.send("steady", 1) if not value else None
+        await rig.wait(100)
+    rig.set_clock(-250)
+    rig.send("tag", 10)
+    await rig.wait(300)
+    assert await both_ways(rig, "tag") == [(0, 0), (100, 1), (150, 3), (150, 10)]
+    assert (await rig.figures("steady")).covered == 1
