@@ -80,6 +80,24 @@ async def test_a_new_pipeline_forwards_a_current_state_but_starts_no_run(site, k
 
 
 @on_virtual_time
+async def test_a_new_lead_up_begins_with_history_unless_that_excludes_the_tag(site):
+    unrecorded = "history: {exclude: [plain]}\n"
+    await site.start(unrecorded + pipeline("{type: manual}"))
+    for value in 1, 7, 2:
+        await site.send("field/a", value)
+        await site.send("plain", value)
+        await site.wait(10)
+    await site.reload(unrecorded + pipeline("{type: threshold, tags: [field, plain], above: 8, leadUp: 25s}"))
+    await site.wait(1)
+    await site.send("field/a", 9)
+    await site.send("plain", 9)
+    assert [result["leadUp"] for result in site.results()] == [
+        {"field/a": [[-26, 1], [-21, 7], [-11, 2], [-1, 2], [0, 9]]},
+        {"plain": [[-1, 2], [0, 9]]},
+    ]
+
+
+@on_virtual_time
 async def test_counters_the_lead_up_and_an_unedited_buffer_carry_on(site):
     trigger = "{type: threshold, tags: word, above: 3, leadUp: 1m}"
     gather = "{type: buffer, window: 1m, next: tell}"
