@@ -4,11 +4,12 @@ import asyncio
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 from connectors.contract import Json, Sample, Tag, Unsuitable
-from gateway.backtest.result import HistoryCoverage
+from connectors.settings import Scale, ValueSettings
+from connectors.values import to_engineering, to_raw
+from gateway.backtest.result import HistoryCoverage, in_zone
 from gateway.backtest.source import MOST_TOGETHER, Moment, Progress, SourceReport
 from gateway.backtest.tag_maker import TagMaker
 from gateway.config.problems import Unreadable
@@ -20,6 +21,8 @@ from gateway.tags.calculated.settings import is_calculated
 from gateway.triggers.tagged import some_of
 
 _PROGRESS_STEPS = 200
+_USUAL_LAG = 120.0
+"""Seconds by which the disk may be behind a running gateway, and which are worth no note."""
 
 
 @dataclass(slots=True)
@@ -27,25 +30,38 @@ class _ReplayedTag:
     """Turns what history holds of one tag into the samples that this config would have had."""
 
     tag: Tag
-    convert: Callable[[Json], Json] | None
+    stored: StoredTag
+    rescale: Callable[[Json], Json] | None
     max_age: float
-    carries_events: bool
-    heard: float | None = None
-    """When its last sample came. None until it has had a value."""
+    is_heard: bool = False
+    bad_from: float = -math.inf
+    """When the rehearsed gateway takes it for bad by itself, with no further sample."""
 
-    def sample(self, stored: Replayed, start: float) -> Sample | None:
-        time, _, value, quality, initial, replayed, retained, historical, *_ = stored
-        if quality == "bad" and (self.heard is None or time >= self.heard + self.max_age):
-            return None  # it is bad already: it has not spoken, or the gateway's own timer has seen to it
-        if self.carries_events and initial and time == start:
-            return None  # an event holds for no time
-        if self.convert and quality != "bad":
+    def sample(self, record: Replayed, start: float) -> Sample | None:
+        time, _, value, quality, initial, replayed, retained, historical, is_gap = record
+        if (is_gap and time >= self.bad_from) or (initial and time <= start and self.stored.carries_events):
+            return None  # it is bad already, or it is an event from before the span
+        if self.rescale and quality != "bad" and time >= self.stored.converted_since:
             try:
-                value = self.convert(value)
+                value = self.rescale(value)
             except Unsuitable:
                 value, quality = None, "bad"
-        self.heard = time
+        if not historical:
+            self.bad_from = time if quality == "bad" else time + self.max_age
         return Sample(self.tag, value, quality, time, time, replayed, retained, historical, None, initial)
+
+
+def _rescaling(stored: StoredTag, settings: ValueSettings) -> Callable[[Json], Json] | None:
+    """Undoes the scale under which values were stored, and applies this config's scale or bit."""
+    was = ValueSettings(scale=stored.scale and Scale(factor=stored.scale[0], offset=stored.scale[1]))
+    if stored.bit is not None or (was.scale, None) == (settings.scale, settings.bit):
+        return None
+    convert = to_engineering(ValueSettings(scale=settings.scale, bit=settings.bit)) or (lambda raw: raw)
+
+    def rescale(value: Json) -> Json:
+        return list(map(rescale, value)) if isinstance(value, list) else convert(to_raw(was, value))
+
+    return rescale
 
 
 class HistorySource:
@@ -53,94 +69,109 @@ class HistorySource:
 
     labels = None
 
-    def __init__(self, data_dir: Path, asked: Span) -> None:
+    def __init__(self, data_dir: Path, asked: Span, rescales: bool = True) -> None:
         self.name = f"the history in {data_dir}"
-        self._data_dir, self._asked = data_dir, asked
-        self._span: Span | None = None
-        """Settled by the first pass, so that every run of a sweep has the same."""
+        self._data_dir, self._asked, self._rescales = data_dir, asked, rescales
+        self._stored: list[StoredTag] = []
 
     def moments(self, maker: TagMaker, progress: Progress) -> Generator[Moment, None, None]:
         try:
             with open_history(self._data_dir) as history:
-                stored = asyncio.run(self._survey(history))
-                assert self._span
-                self._choose_tags(stored, maker)
-                samples = history.replay(list(self._tags), *self._span)
-                yield from self._together(samples, self._span, progress)
+                if not self._stored:  # so that every run of a sweep has the same span
+                    asyncio.run(self._survey(history, maker))
+                self._choose_tags(maker)
+                yield from self._together(history.replay(list(self._tags), *self._span), progress)
         except Failure as failure:
-            raise Unreadable(f"cannot be read: {failure}") from None
+            raise Unreadable(str(failure)) from None
 
-    async def _survey(self, history: History) -> list[StoredTag]:
+    async def _survey(self, history: History, maker: TagMaker) -> None:
+        """Settle the span: the part of what was asked for that history holds exactly."""
         if (extent := await history.extent()) is None:
-            raise Unreadable("holds nothing; check that `dataDir` is the running gateway's")
-        self._extent, asked = extent, self._asked
-        self._span = self._span or Span(max(asked.since, extent.exact_since), min(asked.until, extent.until))
-        if self._span.since >= self._span.until:
+            raise Unreadable("holds nothing; check that `dataDir` is the gateway's")
+        self._has_rollups = extent.since < extent.exact_since
+        # The very first sample was an event, which one at the span's start would not be.
+        first = extent.exact_since if self._has_rollups else extent.since - 0.001
+        self._span = span = Span(max(self._asked.since, first), min(self._asked.until, extent.until))
+        if span.since >= span.until:
             held = f"{_shown(extent.exact_since)} to {_shown(extent.until)}"
-            older = ", and before that only roll-ups" if extent.since < extent.exact_since else ""
+            older = ", and before that only roll-ups, which cannot be replayed" if self._has_rollups else ""
             raise Unreadable(f"has no samples in that span; it has them from {held}{older}")
-        return await history.tags()
+        self._stored = await history.tags()
+        is_wanted = self._has_rollups and self._asked.since < span.since
+        names = [each.name for each in self._stored if is_wanted and maker.named(each.name)]
+        earlier = await history.trends(names, self._asked.since, span.since, 8) if names else {}
+        self._rolled_up = [name for name, trend in earlier.items() if trend.figures.covered]
 
-    def _choose_tags(self, stored: list[StoredTag], maker: TagMaker) -> None:
-        self._tags: dict[str, _ReplayedTag] = {}
-        self._unused = [each.name for each in stored if not maker.named(each.name)]
+    def _choose_tags(self, maker: TagMaker) -> None:
         entries = maker.index.entries
         self._entries = {key: entries[key].names(key) for key in entries if not is_calculated(key, entries)}
-        for each in stored:
-            if tag := maker.named(each.name):
-                settings = entries[tag.entry]
-                max_age = settings.max_age or math.inf
-                self._tags[tag.name] = _ReplayedTag(tag, None, max_age, settings.carries_events)
+        self._tags: dict[str, _ReplayedTag] = {}
+        for stored in self._stored:
+            if tag := maker.named(stored.name):
+                settings, max_age = maker.value_settings(tag), entries[tag.entry].max_age or math.inf
+                if not self._rescales:
+                    self._tags[tag.name] = _ReplayedTag(tag, stored, None, max_age)
+                elif stored.bit in (None, settings.bit):  # the word's other bits were never stored
+                    self._tags[tag.name] = _ReplayedTag(tag, stored, _rescaling(stored, settings), max_age)
         if not self._tags:
-            raise Unreadable(f"has none of this config's tags; it has {some_of(self._unused)}")
+            raise Unreadable(f"has none of this config's tags; it has {some_of(self._unused())}")
 
-    def _together(self, stored: Iterable[Replayed], span: Span, progress: Progress) -> Iterator[Moment]:
+    def _together(self, records: Iterable[Replayed], progress: Progress) -> Iterator[Moment]:
         """Samples of one time arrive together, as the fields of a payload did."""
-        tags, (start, end) = self._tags, span
+        tags, (start, end) = self._tags, self._span
         moment, samples, report_at = start, list[Sample](), start
-        for each in stored:
-            if each.time > moment or len(samples) >= MOST_TOGETHER:
+        for record in records:
+            if record.time > moment or len(samples) >= MOST_TOGETHER:
                 yield moment, samples
-                moment, samples = each.time, []
+                moment, samples = max(moment, record.time), []
                 if moment > report_at:
                     report_at = moment + (end - start) / _PROGRESS_STEPS
                     progress.reached((moment - start) / (end - start))
-            replayed = tags[each.tag]
-            is_new = replayed.heard is None
-            if sample := replayed.sample(each, start):
+            replayed = tags[record.tag]
+            if sample := replayed.sample(record, start):
                 samples.append(sample)
-                if is_new:
+                if not replayed.is_heard:
+                    replayed.is_heard = True
                     progress.new_tags.append(replayed.tag)
         yield moment, samples
-        yield end, []  # timers run on after the last sample
+        yield max(moment, end), []  # timers run on after the last sample
+
+    def _unused(self) -> list[str]:
+        return [stored.name for stored in self._stored if stored.name not in self._tags]
 
     def report(self) -> SourceReport:
-        assert self._span
-        heard = [each.tag for each in self._tags.values() if each.heard is not None]
-        names, entries = {tag.name for tag in heard}, {tag.entry for tag in heard}
-        lacking = [name for each in self._entries.values() for name in each if name not in names]
-        lacking += [entry for entry, each in self._entries.items() if not each and entry not in entries]
-        coverage = HistoryCoverage(_local(self._asked.since), _local(self._asked.until), lacking, [], [])
-        return SourceReport(names, None, self._unused, list(self._notes(coverage)), history=coverage)
+        heard = [each for each in self._tags.values() if each.is_heard]
+        names, entries = {each.tag.name for each in heard}, {each.tag.entry for each in heard}
+        rolled_up = [name for name in self._rolled_up if name not in names]
+        absent = [name for each in self._entries.values() for name in each if name not in names]
+        absent += [family for family, each in self._entries.items() if not each and family not in entries]
+        coverage = HistoryCoverage(
+            asked_from=in_zone(self._asked.since, None),
+            asked_to=in_zone(self._asked.until, None),
+            lacking=[name for name in absent if name not in rolled_up],
+            rollups_only=rolled_up,
+            rescaled=[each.tag.name for each in heard if each.rescale],
+        )
+        changed = [each.tag.name for each in heard if each.stored.converted_since > self._span.since]
+        return SourceReport(names, None, self._unused(), [*self._notes(coverage, changed)], history=coverage)
 
-    def _notes(self, coverage: HistoryCoverage) -> Iterator[str]:
-        assert self._span
-        if self._span.since > self._asked.since:
-            older = (
-                "only roll-ups, which cannot be replayed"
-                if self._extent.since < self._span.since
-                else "nothing"
-            )
-            yield f"Before {_shown(self._span.since)} history holds {older}, so the replay starts there."
-        if self._span.until < self._asked.until - 120:
-            yield f"History ends at {_shown(self._span.until)}, and so does the replay."
+    def _notes(self, coverage: HistoryCoverage, changed: list[str]) -> Iterator[str]:
+        span, asked = self._span, self._asked
+        if span.since > asked.since:
+            older = "only roll-ups, which cannot be replayed" if self._has_rollups else "nothing"
+            yield f"The replay starts at {_shown(span.since)}, since before that history holds {older}."
+        if span.until < asked.until - _USUAL_LAG:
+            yield f"The replay ends at {_shown(span.until)}, where history does."
         if coverage.lacking:
             yield f"History has no samples in this span of: {some_of(coverage.lacking)}."
-
-
-def _local(time: float) -> datetime:
-    return datetime.fromtimestamp(time, UTC).astimezone()
+        if coverage.rollups_only:
+            yield f"History has only roll-ups of: {some_of(coverage.rollups_only)}."
+        if coverage.rescaled:
+            hint = "To take them as they were stored, give --values scaled."
+            yield f"Converted to this config's `scale` or `bit`: {some_of(coverage.rescaled)}. {hint}"
+        if changed:
+            yield f"Taken as stored up to a change of `scale` or `bit` within the span: {some_of(changed)}."
 
 
 def _shown(time: float) -> str:
-    return f"{_local(time):%Y-%m-%d %H:%M:%S}"
+    return f"{in_zone(time, None):%Y-%m-%d %H:%M:%S}"

@@ -131,10 +131,10 @@ def backtest(
         grace_rows=grace,
     )
     cap = Cap(max_usd, max_tokens) if with_model else None
-    if since and options != ReadingOptions():
+    if since and options not in (ReadingOptions(), ReadingOptions(values="scaled")):
         fail("--label and the options for reading a file do not go with --since", WRONG_USAGE)
     loaded = load_config(config)
-    source = ExportSource(data, options) if data else _history(loaded, since or "", until)
+    source = ExportSource(data, options) if data else _history(loaded, since or "", until, values is None)
     plan = Backtest(source, cap, reply_tokens, not sweep and (as_json or bool(report)), bool(report))
     if sweep:
         return _sweep(plan, sweep, config_path(config), as_json)
@@ -146,13 +146,13 @@ def backtest(
     return _write_report(report, result, loaded) if report else None
 
 
-def _history(config: "Config", since: str, until: str | None) -> "Source":
+def _history(config: "Config", since: str, until: str | None, rescales: bool) -> "Source":
     from gateway.backtest.history_source import HistorySource
     from gateway.core.failure import Failure
     from gateway.core.spans import read_span
 
     try:
-        return HistorySource(config.data_dir, read_span(since, until, time.time(), is_local=True))
+        return HistorySource(config.data_dir, read_span(since, until, time.time(), is_local=True), rescales)
     except Failure as failure:
         fail(str(failure), WRONG_USAGE)
 
