@@ -81,6 +81,7 @@ def test_one_table_however_it_was_saved(read, text):
         "3/13/2024 9:05:06 am -0500",
         "13-Mar-24 14:05:06",
         "Wed, March 13th, 2024 2:05:06 p.m. UTC",
+        "Wed Mar 13 15:05:06 CET 2024",
         "20240313140506",
         "20240313 14:05:06",
         "1710338706",

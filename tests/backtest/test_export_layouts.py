@@ -81,6 +81,10 @@ TWO_TAGS = [("06:00:00", "Dryer", 71.5), ("06:00:02", "Damper", 40), ("06:00:05"
             id="a panel's log",
         ),
         pytest.param(
+            f"Dryer,,Damper,\n{D} 06:00:00,71.5,{D} 06:00:02,40\n{D} 06:00:05,Shutdown,,\n",
+            id="a tag's name above its times",
+        ),
+        pytest.param(
             f"Messstelle,Stand,Wann\nDryer,71.5,{D}T06:00:00Z\nDamper,40,{D}T06:00:02Z\n"
             f"Dryer,offline,{D}T06:00:05Z\n",
             id="headings that nobody knows",
@@ -203,7 +207,7 @@ T0, T1 = f"{D} 06:00:00", f"{D} 06:00:01"
         (f"co2,co2 time,Dryer,Dryer Time,\n1,{T1},2,{T0},\n", None, [], [2, 1]),
         (
             f"day,hhmm,co2\n{D},06h00,1\n{D},06h01,2\n",
-            "no column is a time of day",
+            "a part may be in another column",
             ["--time-column", "day+hhmm", "--time-format", "%Y-%m-%d %Hh%M"],
             [1, 2],
         ),
@@ -214,6 +218,7 @@ T0, T1 = f"{D} 06:00:00", f"{D} 06:00:01"
             None,
         ),
         (f"t,co2\n{T0},1\n,2\n,3\n{T1},4\n", "data.csv:3: 2 rows such as this hold samples", None, None),
+        (f"start,elapsed,co2\n{T0},0,1\n{T0},1,2\n", "the times repeat", None, None),
         (f"t,Dryer,co2 [%]\n{T0},1,2\n", "co2 [%] would go unused", ["--ignore-column", "co2 [%]"], [1]),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",

@@ -21,7 +21,7 @@ EMPTY = ("", "NULL")
 _MILLIS = r"ms(ec)?|milli(s|tm|sec.*)"
 _TIME = r".*(time|zeit|date|datum|stamp|epoch).*|ts?"
 _VALUE = rf"_?(var|tag)? ?(value|val|wert|reading)({UNIT.pattern})?"
-_QUALITY = r"(opc)? ?(quality|qualität|qual) ?(code)?[._ ]?\d*"
+_QUALITY = r"(opc)? ?(quality|qualität|qual|sts) ?(code)?[._ ]?\d*"
 _STATUS = r"status ?(code)?|valid(ity)?"
 _VALUE_OF = re.compile(r"(?i)[ _./:-]+(value\w?|wert)(?= *[(\[]|$)")
 _QUALITY_OF = re.compile(r"(?i)(.+?)[ _./:(\[-]+(?:quality|qualität|status|q)[)\]]?")
@@ -65,10 +65,11 @@ class Layout:
         else:
             seen = ", ".join(self.titles + (self.sample or [[]])[0])
             raise ValueError(f"no heading or cell is the name or address of a tag in the config: {seen:.400}")
-        days = {(stamp_of(self.times[0])(row), self.tag.format(*row)) for row in self.sample}
-        is_daily = all(time_kind(day, options) == "day" for day, _ in days)
-        if is_daily and self.spare and len(days) < len(self.sample):
-            raise ValueError("the dates repeat, and no column is a time of day; give --time-column DATE+TIME")
+        stamps = list(map(stamp_of(self.times[0]), self.sample))
+        repeat = len({(stamps[n], self.tag.format(*row)) for n, row in enumerate(self.sample)}) < len(stamps)
+        is_coarse = len(set(stamps)) == 1 or all(time_kind(stamp, options) == "day" for stamp in stamps)
+        if repeat and is_coarse and any(len({row[p] for row in self.sample}) > 1 for p in self.spare):
+            raise ValueError("the times repeat, so a part may be in another column; give --time-column A+B")
 
     def listed(self, places: Iterable[int], between: str = "+") -> str:
         return between.join(self.titles[place] for place in places)[:400]

@@ -77,13 +77,15 @@ def _header(rows: list[list[str]], timed: list[int], at: int, names: TagNames) -
     """Its line and its cells. A title may hold a time or name a tag, but it seldom heads every column."""
     beside = ((n, cell) for n in timed for cell in rows[n][:at] + rows[n][at + 1 :])
     first = next((n for n, cell in beside if is_number(cell) or names.is_evidence(cell)), timed[-1])
-    filled = {place for row in rows[first:] for place, cell in enumerate(row) if cell and place != at}
+    filled = {p for row in rows[first:] for p, cell in enumerate(row) if cell and p != at and ":" not in cell}
 
     def merit(index: int) -> tuple[int, ...]:
         row, tags = rows[index], sum(map(names.is_evidence, rows[index]))
         heads = sum(bool(cell) and place in filled for place, cell in enumerate(row))
         return heads, tags, index if tags else 0, not row[0].startswith("#"), len(set(row)), -index
 
-    if above := [index for index in range(first) if index not in timed and any(rows[index][1:])]:
-        return (best := max(above, key=merit)) + 1, rows[best]
-    return timed[0], [""] * max(map(len, rows))
+    if not (above := [index for index in range(first) if index not in timed and any(rows[index][1:])]):
+        return timed[0], [""] * max(map(len, rows))
+    row = rows[best := max(above, key=merit)]
+    above_times, beside_it, *_ = [*row[at:], "", ""]  # a tag's name may span its times and its values
+    return best + 1, ["", *row] if names.fixed(above_times) and not beside_it else row

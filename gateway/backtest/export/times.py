@@ -18,6 +18,7 @@ _MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES.split(), 1) 
 _ZONE_HOURS = {"z": 0.0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2, "eest": 3}
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:e\+?\d+)?")
 _COMPACT = re.compile(r"((?:19|20)\d{6})[ t_-]?([01]\d|2[0-3])([0-5]\d)([0-5]\d)?(z?)")
+_YEAR_LAST = re.compile(r"^(.{6,20}) (\d\d:.{2,20}) (\d{4})$")
 _STAMP = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?
     (?P<date> (?:\d{1,4}|[^\W\d_]{3,9}) (?:st|nd|rd|th)? [-/.,\s]+ (?:\d{1,2}|[^\W\d_]{3,9}) (?:st|nd|rd|th)?
@@ -119,7 +120,7 @@ class Times:
         if text[4:5] == "-":
             with suppress(ValueError):
                 return datetime.fromisoformat(text)
-        text = text.lower()
+        text = _YEAR_LAST.sub(r"\1 \3 \2", text.lower()) if text[:1].isalpha() else text.lower()
         if not self._format and (match := _COMPACT.fullmatch(text)):
             text = f"{match[1]} {match[2]}:{match[3]}:{match[4] or '00'}{match[5]}"
         if _NUMBER.fullmatch(text) and (moment := self._counted(text)):
