@@ -6,7 +6,7 @@ from pathlib import Path
 from gateway.backtest.export.cells import TagCells
 from gateway.backtest.export.options import ReadingOptions
 from gateway.backtest.export.reader import Export
-from gateway.backtest.result import BadCells, Reading
+from gateway.backtest.result import BadCells, ExportReading
 from gateway.backtest.scoring import Labels
 from gateway.backtest.source import Moment, OutOfOrder, Progress, SourceReport
 from gateway.backtest.tag_maker import TagMaker
@@ -60,10 +60,10 @@ class ExportSource:
             yield f"Taken as already scaled: {some_of(scaled)}. If they are raw, give --values raw."
 
 
-def _reading(export: Export) -> Reading:
+def _reading(export: Export) -> ExportReading:
     layout, times = export.layout, export.times.values()
     values = [layout.values] if layout.tag else [[column.place] for column in layout.columns]
-    return Reading(
+    return ExportReading(
         shape="long" if layout.tag else "wide",
         header_line=export.table.header_line if any(export.table.headings) else None,
         separator=export.table.delimiter,

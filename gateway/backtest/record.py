@@ -1,4 +1,4 @@
-"""What is noted while a backtest runs."""
+"""Notes the firings and the proposed writes while a backtest runs."""
 
 from array import array
 from collections import Counter, defaultdict

@@ -12,7 +12,7 @@ from gateway.backtest.record import Record, unknown_answers
 from gateway.backtest.rehearsal import rehearsal
 from gateway.backtest.result import Result
 from gateway.backtest.shadow import in_shadow
-from gateway.backtest.source import Moment, OutOfOrder, Progress, Source
+from gateway.backtest.source import Moment, OutOfOrder, Progress, ReplaySource
 from gateway.backtest.stand_in_plant import StandInPlant
 from gateway.backtest.summing_up import Tally
 from gateway.backtest.tag_maker import TagMaker
@@ -34,7 +34,7 @@ class Cap:
 
 @dataclass(frozen=True)
 class Backtest:
-    source: Source
+    source: ReplaySource
     cap: Cap | None = None
     """With one, the model is really called."""
     reply_tokens: int = 500

@@ -1,4 +1,4 @@
-"""One self-contained page. Its size is set by the width of a chart, not by the length of the file."""
+"""Renders a backtest as one self-contained HTML page, whose size does not grow with the data."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import jinja2
 from connectors.contract import Tag
 from gateway.backtest import tables
 from gateway.backtest.result import Result
-from gateway.backtest.trends import MOST_TRENDS, Trend
+from gateway.backtest.trends import MOST_TRENDS, SlicedTrend
 from gateway.config.model import Config
 from gateway.core.selection import Selection
 
@@ -51,7 +51,7 @@ class _Plotter:
         times = (self._start + self._span * tick / _TICKS for tick in range(_TICKS + 1))
         return [datetime.fromtimestamp(time, self._result.zone).strftime(pattern) for time in times]
 
-    def chart(self, tag: Tag, trend: Trend) -> _TrendChart:
+    def chart(self, tag: Tag, trend: SlicedTrend) -> _TrendChart:
         low, high = min(s[0] for s in trend.slices.values()), max(s[1] for s in trend.slices.values())
 
         def y(value: float) -> float:

@@ -81,7 +81,7 @@ class BadCells(_JsonStruct):
     first_text: str
 
 
-class Reading(_JsonStruct):
+class ExportReading(_JsonStruct):
     """How an export was read. Columns are named as the options name them."""
 
     shape: Literal["wide", "long"]
@@ -110,7 +110,7 @@ class HistoryCoverage(_JsonStruct):
 
 class Summary(_JsonStruct):
     file: str
-    reading: Reading | None
+    reading: ExportReading | None
     """None in a replay of history, as `history` is for an export."""
     history: HistoryCoverage | None
     start: datetime

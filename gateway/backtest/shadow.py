@@ -1,4 +1,4 @@
-"""A config in which every write is checked and recorded, and none is sent."""
+"""Changes a config so that every write is checked and recorded, and none is sent."""
 
 from collections.abc import Sequence
 

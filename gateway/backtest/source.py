@@ -6,7 +6,7 @@ from datetime import tzinfo
 from typing import Protocol, TypeAlias
 
 from connectors.contract import Sample, Tag
-from gateway.backtest.result import BadCells, HistoryCoverage, Reading
+from gateway.backtest.result import BadCells, ExportReading, HistoryCoverage
 from gateway.backtest.scoring import Labels
 from gateway.backtest.tag_maker import TagMaker
 
@@ -41,14 +41,14 @@ class SourceReport:
     """In which times are shown. None is the machine's."""
     unused: list[str]
     notes: list[str]
-    reading: Reading | None = None
+    reading: ExportReading | None = None
     history: HistoryCoverage | None = None
     bad_cells: list[BadCells] = field(default_factory=list)
     skipped_rows: int = 0
     is_sorted: bool = False
 
 
-class Source(Protocol):
+class ReplaySource(Protocol):
     """`labels` and `report` are of the latest pass."""
 
     @property

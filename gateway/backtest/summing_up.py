@@ -18,7 +18,7 @@ from gateway.backtest.result import (
     in_zone,
 )
 from gateway.backtest.scoring import score
-from gateway.backtest.source import Source, SourceReport
+from gateway.backtest.source import ReplaySource, SourceReport
 from gateway.config.graph import Graph
 from gateway.config.model import Config
 from gateway.config.problems import counted
@@ -34,7 +34,7 @@ class Tally:
 
     config: Config
     gateway: Gateway
-    source: Source
+    source: ReplaySource
     report: SourceReport
     record: Record
     spending: Spending

@@ -1,4 +1,4 @@
-"""One config for each value of one setting."""
+"""Makes a config for each value that --sweep gives one setting."""
 
 import re
 from collections.abc import Iterator

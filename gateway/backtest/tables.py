@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from connectors.values import as_text
-from gateway.backtest.result import Cost, PipelineResult, Reading, ScoreResult, Summary
+from gateway.backtest.result import Cost, ExportReading, PipelineResult, ScoreResult, Summary
 from gateway.config.problems import counted
 
 MOST_NAMED = 20
@@ -35,7 +35,7 @@ def about_file(summary: Summary) -> Iterator[str]:
     yield f"{counted(summary.bad_cells, 'bad cell')}{' (' + '; '.join(worst) + ')' if worst else ''}."
 
 
-def _about_reading(reading: Reading) -> Iterator[str]:
+def _about_reading(reading: ExportReading) -> Iterator[str]:
     shape = "a row for each sample" if reading.shape == "long" else "a column for each tag"
     good = f" (good is {' or '.join(reading.good_quality)})" if reading.good_quality else ""
     parts = [

@@ -1,4 +1,4 @@
-"""From a name in an export or a scenario to the tag that a connector would have made."""
+"""Makes the tag that a connector would have made, from its name in an export, history or a scenario."""
 
 from connectors.contract import Tag
 from connectors.settings import ValueSettings

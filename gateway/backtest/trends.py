@@ -1,4 +1,4 @@
-"""The course of each tag over a whole file, in bounded memory."""
+"""Keeps each tag's course for the report's charts, in bounded memory."""
 
 from connectors.contract import Sample, Tag
 from gateway.triggers.tagged import is_number
@@ -7,7 +7,7 @@ MOST_TRENDS = 24
 MOST_SLICES = 1024
 
 
-class Trend:
+class SlicedTrend:
     """The lowest and highest value in each slice of time, so that no spike is lost."""
 
     def __init__(self, start: float) -> None:
@@ -32,7 +32,7 @@ class Trend:
 
 class Trends:
     def __init__(self) -> None:
-        self.by_tag: dict[Tag, Trend] = {}
+        self.by_tag: dict[Tag, SlicedTrend] = {}
 
     def add(self, samples: list[Sample]) -> None:
         for sample in samples:
@@ -41,5 +41,5 @@ class Trends:
                 continue
             if is_number(value := sample.value) or isinstance(value, bool):
                 if trend is None:
-                    trend = self.by_tag[sample.tag] = Trend(sample.time)
+                    trend = self.by_tag[sample.tag] = SlicedTrend(sample.time)
                 trend.add(sample.time, value)

@@ -27,7 +27,7 @@ from gateway.cli.shared import (
 if TYPE_CHECKING:
     from gateway.backtest.replay import Backtest
     from gateway.backtest.result import Result, Summary
-    from gateway.backtest.source import Source
+    from gateway.backtest.source import ReplaySource
     from gateway.config.model import Config
 
 _PROPOSALS_SHOWN = 20
@@ -146,7 +146,7 @@ def backtest(
     return _write_report(report, result, loaded) if report else None
 
 
-def _history(config: "Config", since: str, until: str | None, rescales: bool) -> "Source":
+def _history(config: "Config", since: str, until: str | None, rescales: bool) -> "ReplaySource":
     from gateway.backtest.history_source import HistorySource
     from gateway.core.failure import Failure
     from gateway.core.spans import read_span

@@ -20,7 +20,7 @@ from gateway.cli.shared import (
 )
 
 if TYPE_CHECKING:
-    from gateway.backtest.scenarios.player import Outcome
+    from gateway.backtest.scenarios.player import ScenarioOutcome
 
 
 def test(
@@ -71,11 +71,11 @@ def test(
         raise typer.Exit(FAILED)
 
 
-def _failure_text(outcome: "Outcome") -> str:
+def _failure_text(outcome: "ScenarioOutcome") -> str:
     return printable(f"{outcome.failed_at}: {outcome.failure}", keep="\n")
 
 
-def _as_json(outcome: "Outcome") -> dict[str, object]:
+def _as_json(outcome: "ScenarioOutcome") -> dict[str, object]:
     file, line = outcome.failed_at or outcome.found.place
     return {
         "name": outcome.found.scenario.name,
@@ -86,7 +86,7 @@ def _as_json(outcome: "Outcome") -> dict[str, object]:
     }
 
 
-def _write_junit(path: Path, name: str, outcomes: Sequence["Outcome"]) -> None:
+def _write_junit(path: Path, name: str, outcomes: Sequence["ScenarioOutcome"]) -> None:
     from xml.etree.ElementTree import Element, ElementTree, SubElement
 
     failures = sum(outcome.failure is not None for outcome in outcomes)

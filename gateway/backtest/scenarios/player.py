@@ -12,7 +12,7 @@ from gateway.backtest.scenarios.matching import matches, side_by_side
 from gateway.backtest.scenarios.observations import Observations
 from gateway.backtest.scenarios.script import Script
 from gateway.backtest.scenarios.settings import (
-    Expectations,
+    ExpectedResults,
     Person,
     Play,
     Ramp,
@@ -39,7 +39,7 @@ _GLANCE = 0.05
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ScenarioOutcome:
     found: FoundScenario
     seconds: float
     failure: str | None = None
@@ -50,7 +50,7 @@ class _Unmet(Exception):
     """The scenario has failed, and its text says how."""
 
 
-def play(found: FoundScenario, config: Config) -> Outcome:
+def play(found: FoundScenario, config: Config) -> ScenarioOutcome:
     began, loop = time.perf_counter(), VirtualLoop(found.scenario.start.timestamp())
 
     async def perform() -> tuple[str, FileLine] | None:
@@ -69,7 +69,7 @@ def play(found: FoundScenario, config: Config) -> Outcome:
         return None
 
     failure = loop.run(perform()) or (None, None)
-    return Outcome(found, time.perf_counter() - began, *failure)
+    return ScenarioOutcome(found, time.perf_counter() - began, *failure)
 
 
 class _Player:
@@ -181,7 +181,7 @@ class _Player:
             return replace(Identity.holding(person.by, roles, roles), permissions=OWNER.permissions)
         return Identity.holding(person.by, person.roles, roles)
 
-    async def _check(self, expectations: Expectations) -> None:
+    async def _check(self, expectations: ExpectedResults) -> None:
         differences = []
         for subject, expected in expectations:
             if expected is None:

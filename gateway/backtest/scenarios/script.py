@@ -15,7 +15,7 @@ _REPLY_TOKENS = 100
 
 
 @dataclass
-class _Entry:
+class _ScriptEntry:
     turn: ModelTurn
     place: FileLine
     is_used: bool = False
@@ -26,14 +26,14 @@ class Script:
         self.prompts: list[dict[str, Json]] = []
         self.unscripted: list[str] = []
         """The nodes that asked when no turn was left for them."""
-        self._entries: list[_Entry] = []
+        self._entries: list[_ScriptEntry] = []
 
     @property
     def unused(self) -> list[FileLine]:
         return [entry.place for entry in self._entries if not (entry.is_used or entry.turn.always)]
 
     def add(self, turn: ModelTurn, place: FileLine) -> None:
-        self._entries.append(_Entry(turn, place))
+        self._entries.append(_ScriptEntry(turn, place))
 
     async def open(self, name: str, account: AccountSettings) -> Model:
         return self

@@ -134,7 +134,7 @@ class ManualStart(Settings):
     """Its inputs."""
 
 
-class Expectations(Settings):
+class ExpectedResults(Settings):
     """Each covers all that has happened since the scenario began."""
 
     firings: Expected = None
@@ -194,7 +194,7 @@ class ScenarioStep(Settings):
     """Mends it."""
     writes: Literal["stop", "resume"] | None = None
     """Throws the stop switch."""
-    expect: Expectations | None = None
+    expect: ExpectedResults | None = None
     """What should have happened by now."""
 
     @model_validator(mode="after")
