@@ -162,16 +162,18 @@ class Export:
         numeric = [place for place in kinds if layout.mostly(place, is_number)]
         kinds = [p for p in kinds if p not in numeric] + [p for p in numeric if p not in varied]
         while chunk := list(islice(rows, self.table.rows_a_sample)):
+            cells = [row for _, _, row in chunk]
             for place in kinds:
+                column, mixed = list(map(itemgetter(place), cells)), []
                 if layout.tag:
-                    held = dict.fromkeys((self._name_of(row), row[place].strip()) for *_, row in chunk)
+                    held = dict.fromkeys(zip(map(self._name_of, cells), column, strict=True))
                     mixed = [name for name, kind in held if first.setdefault((place, name), kind) != kind]
                     mixed = [name for name in mixed if self._names.find(name.strip())]
-                else:  # it takes more here: the column parts the rows of one time, or its texts take turns
+                elif 1 < len(set(column)) <= len(chunk) / 2:
+                    # It takes more here: the column parts the rows of one time, or its texts take turns.
                     turns = [a[0] == b[0] for a, b in pairwise(chunk) if a[2][place] != b[2][place]]
                     is_rota = len(turns) > max(4, 0.8 * len(chunk)) and place not in numeric
-                    is_few = 2 * len({row[place] for *_, row in chunk}) <= len(chunk)
-                    mixed = ["each tag"] if is_few and (is_rota or 4 * sum(turns) > len(chunk)) else []
+                    mixed = ["each tag"] if is_rota or 4 * sum(turns) > len(chunk) else []
                 if mixed:
                     raise Unreadable(f"rows of {mixed[0]:.99} differ in {layout.titles[place]}. {_IF_MIXED}")
             yield from chunk

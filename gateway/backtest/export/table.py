@@ -68,7 +68,8 @@ class ExportTable:
 
 def _fit(rows: list[list[str]], is_time: Callable[[str], object]) -> tuple[int, int, int]:
     """How a separator fits: the times in its best column, the rows of one width, and that column's place."""
-    times = Counter(place for row in rows if row[1:] for place, cell in enumerate(row) if is_time(cell))
+    ends = ((p, cell) for row in rows if row[1:] for p, cell in enumerate(row) if min(p, len(row) - p) < 200)
+    times = Counter(place for place, cell in ends if is_time(cell))
     [(place, count)] = times.most_common(1) or [(0, 0)]
     return count, max(Counter(len(row) for row in rows if row[1:]).values(), default=0), place
 
