@@ -150,7 +150,7 @@ def test_the_replay_fires_as_the_gateway_did_and_leaves_its_files_alone(backtest
 
 def test_values_held_at_the_start_are_known_and_no_event(backtest, past):
     found, firings = backtest(since=past.steady_at)
-    assert firings["changes", "door/west"] == [("open", True, True)]
+    assert firings["changes", "door/west"] == [("open", False, True)]  # a baseline
     assert values(firings["high", "level"]) == [80]
     assert found["history"]["lacking"] == []
 
