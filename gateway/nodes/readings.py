@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from connectors.contract import Json, Quality, Sample
 from connectors.values import as_text
@@ -15,11 +15,8 @@ LARGEST = 1e100
 """Past this, sums of squares could overflow."""
 
 
-class Reading(NamedTuple):
-    name: str
-    value: Json
-    quality: Quality
-    unit: str | None
+Reading: TypeAlias = tuple[str, Json, Quality, str | None]
+"""Name, value, quality and unit."""
 
 
 class Source(NamedTuple):
@@ -52,25 +49,25 @@ def readings(message: Message) -> Iterator[Reading]:
         quality = result["quality"] if result.get("quality") in ("bad", "uncertain") else "good"
         unit = unit if isinstance(unit, str) else None
         if "state" in result:
-            yield Reading(f"{name}.state", _short(result["state"]), "good", None)
+            yield f"{name}.state", _short(result["state"]), "good", None
     else:
         name, value, quality, unit = message.node, result, "good", None
     if _is_alarm(value):
         # In an alarm flood, what matters is which source said what first.
-        yield Reading(name, _short(f"{value['source']}: {value['message']}"), quality, None)
+        yield name, _short(f"{value['source']}: {value['message']}"), quality, None
     fields = _fields(name, value, DEEPEST_FIELD)
     for path, part in islice(fields, MOST_FIELDS):
-        yield Reading(path, _short(part), quality, unit)
+        yield path, part if type(part) is float else _short(part), quality, unit
     if next(fields, None):
         parts = "elements" if isinstance(value, list) else "fields"
-        yield Reading(name, f"(only its first {MOST_FIELDS} {parts} are summarised)", quality, None)
+        yield name, f"(only its first {MOST_FIELDS} {parts} are summarised)", quality, None
 
 
 def is_plain(value: Json) -> bool:
     """Whether a sample with this value is one reading, just as it is."""
     if type(value) is str:
         return len(value) <= LONGEST_VALUE
-    return isinstance(value, int | float) and -LARGEST < value < LARGEST
+    return (type(value) is int or type(value) is bool or type(value) is float) and -LARGEST < value < LARGEST
 
 
 def _is_alarm(value: Json) -> bool:

@@ -75,7 +75,9 @@ class Weighted:
 def _state_name(value: Json) -> str | None:
     if type(value) is str:
         return value if len(value) <= LONGEST_STATE else None
-    return as_text(value) if isinstance(value, int) and abs(value) <= LARGEST_CODE else None
+    if type(value) is bool:
+        return "true" if value else "false"
+    return str(value) if type(value) is int and abs(value) <= LARGEST_CODE else None
 
 
 @dataclass(slots=True)

@@ -68,8 +68,8 @@ class Window:
             encoded = msgspec.json.encode(plain(sample))
             pane.samples.append(msgspec.Raw(encoded))
             grown = len(encoded) + 1
-        elif (
-            origin.replayed or type(sample) is not Sample or (grown := self._add_usual(pane, sample, now)) < 0
+        elif type(sample) is not Sample or (
+            (grown := self._add_usual(pane, sample.tag.name, sample.value, sample, now)) < 0
         ):
             grown = self._summarise(pane, message, now)
         if origin.replayed or origin.retained or origin.depth or origin.ceiling != "allow":
@@ -82,14 +82,14 @@ class Window:
             self.size += grown
         return grown
 
-    def _add_usual(self, pane: Pane, sample: Sample, now: Instant) -> int:
+    def _add_usual(self, pane: Pane, name: str, value: Json, sample: Sample, now: Instant) -> int:
         """The short way, for a good, plain value that comes on time after another. -1 if it is not one."""
-        name, value, time, steady = sample.tag.name, sample.value, sample.time, now.steady
-        hold = self.holds.get(name)
+        hold, time, steady = self.holds.get(name), sample.time, now.steady
         if (
             hold is None
             or not hold.is_usual
             or sample.quality != "good"
+            or sample.replayed
             or not (type(value) is float or is_plain(value))
         ):
             return -1
@@ -111,17 +111,23 @@ class Window:
     def _summarise(self, pane: Pane | None, message: Message, now: Instant) -> int:
         source = source_of(message) if self.follows_tags else None
         origin, grown, names = message.origin, 0, []
+        own = source.sample if source and source.sample is message.result else None
         for reading in readings(message):
+            name, value, quality, unit = reading
+            if pane and own and (usual := self._add_usual(pane, name, value, own, now)) >= 0:
+                names.append(name)
+                grown += usual
+                continue
             summary, steady = None, now.steady
-            if pane and (summary := pane.tags.get(reading.name)) is None:
-                summary = pane.tags[reading.name] = TagSummary()
-                grown += TAG_BYTES + len(reading.name)
-            if source and (reading.quality != "bad" or reading.name in self.holds):
-                names.append(reading.name)
+            if pane and (summary := pane.tags.get(name)) is None:
+                summary = pane.tags[name] = TagSummary()
+                grown += TAG_BYTES + len(name)
+            if source and (quality != "bad" or name in self.holds):
+                names.append(name)
                 steady = self._hold(reading, source, summary, origin.retained and origin.replayed, steady)
             if summary:
-                summary.unit = reading.unit
-                grown += summary.add(reading.value, reading.quality, steady, now.wall)
+                summary.unit = unit
+                grown += summary.add(value, quality, steady, now.wall)
         if source:
             self._release_absent(source, names, now)
         return grown
@@ -130,9 +136,10 @@ class Window:
         self, reading: Reading, source: Source, summary: TagSummary | None, is_retained: bool, steady: float
     ) -> float:
         """Weigh what was held, and hold this instead. Returns the steady time at which it was taken."""
-        hold = self.holds.get(reading.name)
+        name, value, quality, unit = reading
+        hold = self.holds.get(name)
         if hold is None:
-            hold = self.holds[reading.name] = Hold(since=steady, until=steady, is_gone=True)
+            hold = self.holds[name] = Hold(since=steady, until=steady, is_gone=True)
         taken, is_latest, pane = steady, True, self.panes[-1] if self.panes else None
         if sample := source.sample:
             gained = hold.lead_gained(sample, steady, pane.opened.steady - pane.reach if pane else steady)
@@ -149,12 +156,12 @@ class Window:
         elif summary:
             summary.before, summary.weighted = past, Weighted()
         hold.since = pane.admit(max(taken, hold.since)) if pane else max(taken, hold.since)
-        hold.value = None if reading.quality == "bad" else reading.value
-        hold.quality, hold.unit, hold.is_retained = reading.quality, reading.unit, is_retained
+        hold.value = None if quality == "bad" else value
+        hold.quality, hold.unit, hold.is_retained = quality, unit, is_retained
         hold.until, hold.is_gone = None, False
-        is_alone = reading.name == source.name and source.name not in self.fields
+        hides_fields = name in self.fields
         is_on_time = not hold.late and hold.lead is None
-        hold.is_usual = is_alone and is_on_time and reading.quality == "good" and not is_retained
+        hold.is_usual = is_on_time and quality == "good" and not (is_retained or hides_fields)
         return taken
 
     def _release_absent(self, source: Source, names: list[str], now: Instant) -> None:

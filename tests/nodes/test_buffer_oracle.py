@@ -17,6 +17,7 @@ CHOICES = {
     "b.mode": lambda chance: chance.choice(["idle", "fill", "heat"]),
     "b.code": lambda chance: chance.randrange(4),
     "c.zones": lambda chance: [chance.uniform(0, 9) for _ in range(chance.randint(1, 3))],
+    "c.either": lambda chance: chance.choice([chance.random(), chance.random(), [chance.random()]]),
 }
 RECIPE = '$tags["recipe"].value'
 SHAPES = [
