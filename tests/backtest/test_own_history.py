@@ -104,7 +104,9 @@ async def live_through_an_outage(folder, broker, past):
                 await plc.set("Temp", 210.0)
                 await shows("temp", 210.0)
                 past.until = datetime.now(UTC).isoformat()
-            past.runs = {name: sum(gateway.runs.counts(name).values()) for name in gateway.live}
+            counts = partial(map, gateway.runs.counts, gateway.live)
+            await eventually(lambda: not any(each["queued"] or each["running"] for each in counts()))
+            past.runs = {name: gateway.runs.counts(name)["succeeded"] for name in gateway.live}
 
 
 @pytest.fixture(scope="module")
