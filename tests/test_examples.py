@@ -24,9 +24,10 @@ def test_its_scenarios_pass(path):
 
 
 async def test_each_gets_its_tags_from_the_simulated_plant(tmp_path):
+    """The dosing skid has a plant and a test of its own."""
     async with running_plant() as plant:
         with scripted(answer(answer="scripted")) as model:
-            for path in EXAMPLES:
+            for path in (path for path in EXAMPLES if path.stem != "dosing-skid"):
                 text = (
                     path.read_text(encoding="utf-8")
                     .replace("opc.tcp://127.0.0.1:4840", plant.plc_url)

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import typer
 
 from gateway.cli.shared import WRONG_USAGE, UnusedConfigOption, fail
-from gateway.sim.faults import FAULTS, check_fault
+from gateway.sim.faults import FAULTS, PlantName, check_fault
 from gateway.sim.profiles import PROFILES
 
 if TYPE_CHECKING:
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 
 def sim(
+    plant: Annotated[
+        PlantName, typer.Option(help="A baking line's oven, or a dosing skid with six pumps.")
+    ] = "oven",
     opcua_port: Annotated[
         int, typer.Option(metavar="PORT", min=0, max=65535, help="The PLC's port; 0 is any.")
     ] = 4840,
@@ -28,30 +31,34 @@ def sim(
         str | None, typer.Option(metavar="URL", help="Use this broker, as mqtt://HOST:PORT, and start none.")
     ] = None,
     speed: Annotated[
-        float, typer.Option(metavar="TIMES", help="Seconds of oven time in a real second, up to 1000.")
+        float, typer.Option(metavar="TIMES", help="Seconds of plant time in a real second, up to 1000.")
     ] = 1.0,
     profile: Annotated[
         str, typer.Option(metavar="NAME", help=f"How strict the PLC is: {', '.join(PROFILES)}.")
     ] = "lenient",
     fault: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help=f"Start with a fault: {', '.join(FAULTS)}.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Start with a fault, such as wet-dough. It lists them as it starts."
+        ),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Chooses the sensors' noise.")] = 0,
     config: UnusedConfigOption = None,
 ) -> None:
-    """Run a simulated baking line. It has an OPC UA PLC, MQTT sensors and a broker, and reads no config."""
+    """Run a simulated plant. It has an OPC UA PLC, MQTT sensors and a broker, and reads no config."""
     import asyncio
 
     from connectors.contract import ConnectorError
 
     try:
-        _check_options(broker, speed, profile, fault or [])
+        _check_options(plant, broker, speed, profile, fault or [])
     except ValueError as error:
         fail(str(error), WRONG_USAGE)
 
     from gateway.sim.plant import running_plant
 
-    plant = running_plant(
+    running = running_plant(
+        plant,
         plc_port=opcua_port,
         broker_port=mqtt_port,
         broker_url=broker,
@@ -60,14 +67,16 @@ def sim(
         seed=seed,
     )
     try:
-        asyncio.run(_serve(plant, fault or []))
+        asyncio.run(_serve(running, fault or []))
     except ConnectorError as error:
         fail(str(error))
 
 
-def _check_options(broker: str | None, speed: float, profile: str, faults: list[str]) -> None:
+def _check_options(
+    plant: PlantName, broker: str | None, speed: float, profile: str, faults: list[str]
+) -> None:
     for name in faults:
-        check_fault(name)
+        check_fault(plant, name)
     if profile not in PROFILES:
         raise ValueError(f"{profile!r} is not a profile; choose from {', '.join(PROFILES)}")
     if not 0 < speed <= 1000:
@@ -88,7 +97,10 @@ async def _serve(running: "AbstractAsyncContextManager[SimulatedPlant]", faults:
             plant.inject(name)
         print(f"PLC     {plant.plc_url}  (certificate {plant.plc.thumbprint})\nBroker  {plant.broker_url}\n")
         print("Type a fault's name or `clear`, or publish it to sim/fault. Ctrl+C stops.")
-        print("\n".join(f"  {name:<16} {text}" for name, text in FAULTS.items()), flush=True)
+        print(
+            "\n".join(f"  {name:<16} {text}" for name, text in FAULTS[plant.program.plant].items()),
+            flush=True,
+        )
 
         def on_input() -> None:
             typed = os.read(0, 4096)

@@ -57,7 +57,7 @@ class Demo:
 
     @property
     def faults(self) -> Mapping[str, str]:
-        return {**FAULTS, "clear": "End every fault."}
+        return {**FAULTS["oven"], "clear": "End every fault."}
 
     async def inject(self, name: str) -> None:
         self.plant.command(name)

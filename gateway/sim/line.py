@@ -5,13 +5,12 @@ from collections import deque
 
 import msgspec
 
-from gateway.sim.faults import check_fault
 from gateway.sim.oven import NOMINAL_BELT_SPEED, Inputs, Oven
+from gateway.sim.program import PlcProgram
 from gateway.sim.server import SimulatedPlc
 
 ALARM_TOPIC = "alarms/oven"
 _RESET_HELD_SECONDS = 0.5
-_DOWNLOAD_SECONDS = 1.5
 _SCANS_PER_FLOOD_ALARM = 5
 _ALARMS = {
     "door-open": ("DoorOpen", "Oven door is open", 700),
@@ -23,12 +22,12 @@ _FLOOD = ("Belt speed low", "Infeed backed up", "Cooler starved", "Packer waitin
 _LATCHED = {"door-open", "belt-jam"}
 
 
-class Line:
+class Line(PlcProgram):
+    plant = "oven"
+
     def __init__(self, plc: SimulatedPlc, seed: int) -> None:
-        self.plc = plc
+        super().__init__(plc)
         self.oven = Oven(seed)
-        self.faults: set[str] = set()
-        self._applied: set[str] = set()
         self._alarms: set[str] = set()
         self._texts: deque[str] = deque(maxlen=1000)
         self._gauge = self.oven.moisture
@@ -48,12 +47,7 @@ class Line:
         await plc.add("TempRaw", 1800, "Int16", writable=False)
         await plc.add_method("Purge", lambda seconds: [0 < seconds <= 60], ["UInt16"], ["Boolean"])
 
-    def inject(self, fault: str) -> None:
-        check_fault(fault)
-        self.faults.add(fault)
-
     async def scan(self, seconds: float) -> None:
-        """One cycle of the PLC's program, after this much oven time."""
         plc, oven, faults = self.plc, self.oven, self.faults
         self._scans += 1
         await self._apply_faults()
@@ -83,20 +77,12 @@ class Line:
         await plc.set("Status", sum(bit << position for position, bit in enumerate(bits)))
 
     async def _apply_faults(self) -> None:
-        plc, changed = self.plc, self.faults ^ self._applied
-        self._applied = set(self.faults)
-        if "manual-mode" in changed:
+        plc = self.plc
+        if "manual-mode" in await self._apply_plc_faults():
             await plc.set("Auto", "manual-mode" not in self.faults)
         if "operator-change" in self.faults:
             self.faults.discard("operator-change")
             await plc.set("Setpoint", (plc.get("Setpoint") or 0.0) - 5)
-        if "cpu-stop" in changed:
-            await (plc.stop_cpu() if "cpu-stop" in self._applied else plc.run_cpu())
-        if "download" in self.faults:
-            self.faults.discard("download")
-            await plc.download(_DOWNLOAD_SECONDS)
-        if "plc-offline" in changed:
-            await (plc.stop() if "plc-offline" in self._applied else plc.start())
 
     async def _serve_buttons(self) -> None:
         plc = self.plc

@@ -1,4 +1,4 @@
-"""The whole simulated plant, running: the line, its PLC, its MQTT sensors and a broker."""
+"""The whole simulated plant, running: a program, its PLC, its MQTT sensors and a broker."""
 
 import asyncio
 import time
@@ -10,39 +10,39 @@ import aiomqtt
 
 from connectors.contract import ConnectorError
 from gateway.sim.broker import claim_port, running_broker
+from gateway.sim.faults import PlantName
 from gateway.sim.line import Line
-from gateway.sim.oven import Oven
 from gateway.sim.profiles import Profile
+from gateway.sim.program import PlcProgram
 from gateway.sim.server import SimulatedPlc
+from gateway.sim.skid import Skid
 
 FAULT_TOPIC = "sim/fault"
 _RECONNECT_SECONDS = 0.5
 
 
 class SimulatedPlant:
-    def __init__(self, line: Line, broker_url: str, speed: float, rate: float) -> None:
-        self.plc: SimulatedPlc = line.plc
-        self.oven: Oven = line.oven
-        """Its true temperature and moisture, whatever the sensors say."""
-        self.plc_url = line.plc.url
+    def __init__(self, program: PlcProgram, broker_url: str, speed: float, rate: float) -> None:
+        self.plc: SimulatedPlc = program.plc
+        self.plc_url = program.plc.url
         self.broker_url = broker_url
         self.speed = speed
-        """Seconds of oven time in a real second. It may be changed while running."""
-        self._line = line
+        """Seconds of plant time in a real second. It may be changed while running."""
+        self.program = program
         self._period = 1 / rate
         self._scanned = asyncio.Event()
         self._connected = asyncio.Event()
 
     @property
     def faults(self) -> frozenset[str]:
-        return frozenset(self._line.faults)
+        return frozenset(self.program.faults)
 
     def inject(self, fault: str) -> None:
-        """Start one of `FAULTS` at the next scan. Raises ValueError for any other name."""
-        self._line.inject(fault)
+        """Start one of its faults at the next scan. Raises ValueError for any other name."""
+        self.program.inject(fault)
 
     def clear(self) -> None:
-        self._line.faults.clear()
+        self.program.faults.clear()
 
     def command(self, text: str) -> None:
         """A fault's name, or `clear`."""
@@ -56,7 +56,7 @@ class SimulatedPlant:
         while True:
             await asyncio.sleep(self._period)
             now = time.monotonic()
-            await self._line.scan(min(now - last, 10) * self.speed)
+            await self.program.scan(min(now - last, 10) * self.speed)
             last = now
             self._scanned.set()
 
@@ -91,7 +91,7 @@ class SimulatedPlant:
             await self._scanned.wait()
             self._scanned.clear()
             with suppress(aiomqtt.MqttError):
-                for topic, payload in self._line.messages():
+                for topic, payload in self.program.messages():
                     await client.publish(topic, payload)
 
     @asynccontextmanager
@@ -112,6 +112,7 @@ class SimulatedPlant:
 
 @asynccontextmanager
 async def running_plant(
+    name: PlantName = "oven",
     *,
     plc_port: int = 0,
     broker_port: int = 0,
@@ -129,10 +130,10 @@ async def running_plant(
     async with AsyncExitStack() as stack:
         broker_url = broker_url or await stack.enter_async_context(running_broker(broker_port))
         plc = SimulatedPlc(claim_port(plc_port, "the simulated PLC"), profile)
-        line = Line(plc, seed)
-        await plc.reset()
-        await line.build()
+        program = Skid(plc, seed) if name == "skid" else Line(plc, seed)
+        await plc.reset(own=f"urn:{name}")
+        await program.build()
         await stack.enter_async_context(plc)
-        plant = SimulatedPlant(line, broker_url, speed, rate)
+        plant = SimulatedPlant(program, broker_url, speed, rate)
         await stack.enter_async_context(plant.running())
         yield plant

@@ -142,20 +142,24 @@ class SimulatedPlc:
         )
         self._built = True
 
-    async def reset(self, namespaces: Sequence[str] = (NAMESPACE,)) -> None:
-        """Back to the three oven variables and an empty record, far faster than making a new PLC."""
+    async def reset(self, namespaces: Sequence[str] = (), own: str = NAMESPACE) -> None:
+        """Back to the start and an empty record, far faster than making a new PLC.
+
+        `own` is the namespace of the plant's nodes. Only the oven's starts with variables in it.
+        """
         if not self._built:
             await self._build()
         await self._delete([node for node in self.services.aspace.keys() if node.NamespaceIndex])  # noqa: SIM118
-        own = self.services.namespaces[:_OWN_NAMESPACES]
-        await self.server.nodes.namespace_array.write_value([*own, *namespaces])
+        self.services.namespace, first = own, self.services.namespaces[:_OWN_NAMESPACES]
+        await self.server.nodes.namespace_array.write_value([*first, *(namespaces or [own])])
         for record in (self.writes, self.calls, self.services.clients_seen, self.services.alarms):
             record.clear()
         self._types, self._numbers, self._makers = {}, {}, {}
         self.services.most_sessions, self.services.cpu_runs = 0, True
-        await self.add("Temp", 180.0, writable=False, unit="°C", range=(0, 300))
-        await self.add("Setpoint", 180.0, unit="°C")
-        await self.add("Auto", True)
+        if own == NAMESPACE:
+            await self.add("Temp", 180.0, writable=False, unit="°C", range=(0, 300))
+            await self.add("Setpoint", 180.0, unit="°C")
+            await self.add("Auto", True)
         await self.add(OPERATING_MODE, RUN, writable=False, numbered=False, namespace=SIEMENS_NAMESPACE)
 
     async def stop_cpu(self) -> None:
@@ -186,12 +190,13 @@ class SimulatedPlc:
             await self._makers[name]()
             await self.services.write_attribute_value(self.node(name), values[name])
 
-    def node(self, name: str, namespace: str = NAMESPACE) -> ua.NodeId:
-        return ua.NodeId(self._numbers.get(name, name), self.services.namespaces.index(namespace))
+    def node(self, name: str, namespace: str = "") -> ua.NodeId:
+        index = self.services.namespaces.index(namespace or self.services.namespace)
+        return ua.NodeId(self._numbers.get(name, name), index)
 
-    def address(self, name: str, namespace: str = NAMESPACE) -> str:
+    def address(self, name: str, namespace: str = "") -> str:
         """The node's id as it is now, in a config's spelling."""
-        return str(Address(namespace, self._numbers.get(name, name)))
+        return str(Address(namespace or self.services.namespace, self._numbers.get(name, name)))
 
     async def _make(self, name: str, maker: Callable[[], Awaitable[None]], numbered: bool | None) -> None:
         if self.profile.numbered if numbered is None else numbered:
@@ -219,7 +224,7 @@ class SimulatedPlc:
         unit: str | None = None,
         range: tuple[float, float] | None = None,
         data_type: ua.NodeId | None = None,
-        namespace: str = NAMESPACE,
+        namespace: str = "",
         numbered: bool | None = None,
     ) -> str:
         """Add a variable and return its address. `type` is a built-in one, such as Float or UInt16."""
@@ -227,7 +232,10 @@ class SimulatedPlc:
         kind = self._types[name] = ua.VariantType[type or _TYPES[example.__class__]]
 
         async def make() -> None:
-            folder, node = await self._folder(namespace), self.node(name, namespace)
+            folder, node = (
+                await self._folder(namespace or self.services.namespace),
+                self.node(name, namespace),
+            )
             index = node.NamespaceIndex
             variable = await folder.add_variable(
                 node, ua.QualifiedName(name, index), value, kind, data_type or ua.NodeId(kind.value)
@@ -263,7 +271,7 @@ class SimulatedPlc:
             return [ua.Variant(value, ua.VariantType[kind]) for value, kind in results]
 
         async def make() -> None:
-            folder, node = await self._folder(NAMESPACE), self.node(name)
+            folder, node = await self._folder(self.services.namespace), self.node(name)
             declared = [[ua.VariantType[kind] for kind in kinds] for kinds in (inputs, outputs)]
             await folder.add_method(node, ua.QualifiedName(name, node.NamespaceIndex), call, *declared)
 

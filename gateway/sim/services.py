@@ -84,6 +84,8 @@ class PlcServices(InternalServer):
         self.disabled_clock = True  # Its ticking task takes a second to stop.
         self.match_discovery_endpoint_url = self.match_discovery_source_ip = False
         self.certificate_validator = self._check_client
+        self.namespace = NAMESPACE
+        """That of the plant's own nodes."""
         self.profile = Profile()
         self.watch = WriteWatch()
         self.writes: list[ReceivedWrite] = []
@@ -111,8 +113,8 @@ class PlcServices(InternalServer):
         return str(name.Name if name else node.Identifier)
 
     async def report(self, event: BaseEvent, subscription: int | None = None) -> None:
-        """Send an event from the Server object and from the oven, to one subscription or to all."""
-        for notifier in (ua.NodeId(_Id.Server), ua.NodeId(1, self.namespaces.index(NAMESPACE))):
+        """Send an event from the Server object and from the plant's own, to one subscription or to all."""
+        for notifier in (ua.NodeId(_Id.Server), ua.NodeId(1, self.namespaces.index(self.namespace))):
             event.emitting_node = notifier
             await self.subscription_service.trigger_event(event, subscription)
 

@@ -100,7 +100,7 @@ async def test_a_download_gives_an_id_to_another_variable_and_keeps_the_session(
 
 
 async def test_an_unknown_fault_lists_the_known(line):
-    with pytest.raises(ValueError, match=", ".join(FAULTS)):
+    with pytest.raises(ValueError, match=", ".join(FAULTS["oven"])):
         line.inject("gremlins")
 
 
