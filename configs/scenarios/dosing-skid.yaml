@@ -31,7 +31,7 @@ scenarios:
       - set: {p3.residual: 0.55}
       - wait: 1m
       - expect:
-          prompts: [{tools: [p3_set_dose, current_values, tag_history]}]
+          runs: [{pipeline: p3-low-chlorine, status: succeeded}]
           writes: []
           sent: []
 

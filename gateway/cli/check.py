@@ -43,7 +43,7 @@ def check(
     if expand and result.document and result.config:
         from gateway.config.flattening import flattened
 
-        print(flattened(result.document, result.config), end="")
+        sys.stdout.buffer.write(flattened(result.document, result.config).encode())  # whatever the locale
         return
     if not json:
         _print_report(result)

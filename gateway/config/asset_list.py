@@ -6,6 +6,7 @@ from pathlib import Path
 from gateway.config.placeholders import Cell
 from gateway.config.problems import FileLine, Problem
 from gateway.config.spreadsheet import MOST_TITLE_ROWS, Sheet, cells_of, delimiters, lines_of, split_sheet
+from gateway.config.tag_list import spelling
 from gateway.config.tree import Table
 
 _OWN_COLUMNS = {"asset", "template"}
@@ -56,7 +57,7 @@ def _read_header(sheet: Sheet, file: Path, problems: list[Problem]) -> dict[int,
     columns: dict[int, str] = {}
     for index, heading in enumerate(sheet.header.cells):
         column = heading.casefold() if heading.casefold() in _OWN_COLUMNS else heading
-        if column and column in columns.values():
+        if column and spelling(column) in map(spelling, columns.values()):
             message = f"there are two {column} columns; remove one"
             problems.append(Problem(FileLine(file, sheet.header.line), (), message))
         if column:

@@ -10,6 +10,7 @@ from gateway.config.model import Asset
 from gateway.config.origins import ListedAsset, Origin
 from gateway.config.placeholders import Cell, Filled, Pattern, pattern_of
 from gateway.config.problems import Key, closest, suggestion
+from gateway.config.tag_list import FOR_PEOPLE, spelling
 from gateway.config.tree import Items, Node, Table
 
 MOST_SIZE = 64 * 2**20
@@ -139,7 +140,7 @@ def _read_asset(
     template = templates[chosen]
     if not template.is_sound:
         return None
-    given = node.part([each for each, value in node.items() if each != _TEMPLATE and value is not None])
+    given = _values_given(node, template)
     unknown = [parameter for parameter in given if parameter not in template.defaults]
     for parameter in unknown:
         hint = suggestion(parameter, template.defaults, "add it under that template's `parameters:`")
@@ -153,6 +154,20 @@ def _read_asset(
     if unknown or missing:
         return None
     return ListedAsset(name, str(chosen), document.place(key), given), template
+
+
+def _values_given(asset: Table, template: _AssetTemplate) -> Table:
+    """By parameter. A column's heading may differ from it in case and spaces, or be a note for people."""
+    given = Table()
+    for name, value in asset.items():
+        place = asset.places[name]
+        if isinstance(value, Cell) and name not in template.defaults:
+            name = next((each for each in template.defaults if spelling(each) == spelling(name)), name)
+            if name not in template.defaults and FOR_PEOPLE.fullmatch(name):
+                continue
+        if name != _TEMPLATE and value is not None:
+            given.put(name, value, place)
+    return given
 
 
 class _Copier:

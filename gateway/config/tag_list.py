@@ -37,7 +37,7 @@ _SERVER_HINT = (
 )
 
 
-def _spelling(heading: str) -> str:
+def spelling(heading: str) -> str:
     return re.sub(r"[\s_.-]", "", heading).casefold()
 
 
@@ -45,7 +45,7 @@ def _columns() -> dict[str, str]:
     """The setting that each heading means, by its spelling."""
     settings = {key for connection in CONNECTION_TYPES.values() for key in keys_of(connection.tag_settings)}
     settings |= {*keys_of(CalculatedSettings), *(f"reset.{key}" for key in keys_of(Reset))}
-    columns = {_spelling(key): key for key in ["name", *_NUMBERS, *sorted(settings - _NOT_IN_ONE_CELL)]}
+    columns = {spelling(key): key for key in ["name", *_NUMBERS, *sorted(settings - _NOT_IN_ONE_CELL)]}
     return columns | {"tag": "name", "tagname": "name"}
 
 
@@ -83,7 +83,7 @@ def _split(text: str, options: Mapping[str, str]) -> Sheet:
     given = {"connection"} & options.keys() | ({"address"} if "prefix" in options else set())
 
     def lacks(cells: list[str]) -> set[str]:
-        found = {known.get(_spelling(cell)) for cell in cells}
+        found = {known.get(spelling(cell)) for cell in cells}
         return ({"name"} if "expr" in found else {"name", "connection", "address"}) - given - found
 
     wanted = "a column name" if len(given) == 2 else "the columns name, connection and address"
@@ -109,13 +109,13 @@ def _read_header(
     """The setting in each column that has a heading: empty text for one that is to be skipped."""
     columns: dict[int, str] = {}
     place, known = FileLine(file, header.line), _OF_SERVERS if "prefix" in options else _columns()
-    if options and "prefix" not in options and "scaledhigh" in map(_spelling, header.cells):
+    if options and "prefix" not in options and "scaledhigh" in map(spelling, header.cells):
         raise Unreadable(f"has a server's scaling, and no `prefix`. {_SERVER_HINT}", header.line)
     for index, heading in enumerate(header.cells):
         if not heading:
             continue
         label = _LABEL.fullmatch(heading)
-        column = f"labels.{label[1]}" if label else known.get(_spelling(heading), "")
+        column = f"labels.{label[1]}" if label else known.get(spelling(heading), "")
         if column and column in columns.values():
             problems.append(Problem(place, (), f"there are two {column} columns; remove one"))
         elif not (column or "prefix" in options or FOR_PEOPLE.fullmatch(heading)):

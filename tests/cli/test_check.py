@@ -1,5 +1,6 @@
 import asyncio
 import json
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -20,6 +21,22 @@ def plantgate(*arguments):
 def findings(result):
     groups = json.loads(result.stdout)["findings"].values()
     return [(each["subject"], each["ok"], each["text"]) for group in groups for each in group]
+
+
+def test_expand_prints_a_config_that_is_valid_whatever_the_terminal_takes(tmp_path):
+    skid = Path(__file__).parents[2] / "configs/dosing-skid.yaml"
+    (tmp_path / "skid.yaml").write_text(skid.read_text("utf-8").replace("bar", "°C"), "utf-8")
+    expanded = CliRunner(charset="ascii").invoke(
+        app, ["check", "--expand", "-c", str(tmp_path / "skid.yaml")]
+    )
+    (tmp_path / "flat.yaml").write_bytes(expanded.stdout_bytes)
+    assert "${" not in (
+        text := expanded.stdout_bytes.decode()
+    ) and "s=Pump6.Pressure, unit: °C" in text.replace("'", "")
+    assert (
+        "valid: 2 connections, 36 tags, 7 pipelines"
+        in plantgate("check", "-c", tmp_path / "flat.yaml").stdout
+    )
 
 
 def test_errors_exit_2_as_text_and_as_json(tmp_path):

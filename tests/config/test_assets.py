@@ -92,7 +92,7 @@ def test_each_asset_has_its_own_copy(skid):
 
 
 def test_a_spreadsheet_gives_the_same_as_yaml(skid):
-    sheet = "Pumps of hall 2\nAsset;Template;node;maxDose;# fitted\np1;pump;Pump1;;May\np2;pump;Pump2;3,0;\n"
+    sheet = "Pumps of hall 2\nAsset;Template;NODE;Max dose;Notes\np1;pump;Pump1;;May\np2;pump;Pump2;3,0;\n"
     from_sheet, from_yaml = load(skid(sheet)), load(skid())
     assert (from_sheet.tags, from_sheet.functions) == (from_yaml.tags, from_yaml.functions)
 
