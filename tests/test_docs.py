@@ -28,7 +28,7 @@ def with_base(document):
     """Add the base's entries, less its pipelines, where the block has none of that name."""
     base = Document(BASE)
     document.folders.update(base.folders)
-    for section in set(NAMED_SECTIONS) - {"pipelines"}:
+    for section in (base.root.keys() & NAMED_SECTIONS) - {"pipelines"}:
         entries = base.root.table(section)
         own = document.root.table(section)
         entries.update(own)

@@ -1,3 +1,5 @@
+"""`plantgate check`: validates a config, and with --connect tries it against the plant."""
+
 import sys
 from typing import TYPE_CHECKING, Annotated
 

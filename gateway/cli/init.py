@@ -1,3 +1,5 @@
+"""`plantgate init`: writes a config to start from."""
+
 import json
 import os
 from contextlib import suppress

@@ -1,3 +1,5 @@
+"""`plantgate schema`: prints the config's JSON Schema, or its reference."""
+
 from typing import Annotated
 
 import typer

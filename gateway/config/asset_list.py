@@ -1,12 +1,12 @@
-"""A spreadsheet of assets, as entries for `assets:`. Each further column is a parameter."""
+"""Reads a spreadsheet of assets as entries for `assets:`. Each further column is a parameter."""
 
 from itertools import islice
 from pathlib import Path
 
+from gateway.config.listed_rows import named_rows, spelling
 from gateway.config.placeholders import Cell
 from gateway.config.problems import FileLine, Problem
 from gateway.config.spreadsheet import MOST_TITLE_ROWS, Sheet, cells_of, delimiters, lines_of, split_sheet
-from gateway.config.tag_list import spelling
 from gateway.config.tree import Table
 
 _OWN_COLUMNS = {"asset", "template"}
@@ -29,26 +29,13 @@ def read_asset_list(text: str, file: Path, problems: list[Problem]) -> Table:
     )
     columns = _read_header(sheet, file, problems)
     assets = Table()
-    for row in sheet.rows:
-        place = FileLine(file, row.line)
-        cells = {columns.get(index): cell for index, cell in enumerate(row.cells) if cell}
-        name = cells.pop("asset", None)
-        if name is None:
-            problems.append(Problem(place, ("assets",), "this row names no asset; name one, or remove it"))
-        elif name in assets:
-            message = f"already on line {assets.places[name].line}; remove or rename one"
-            problems.append(Problem(place, ("assets", name), message))
-        else:
-            if None in cells:
-                message = f"a cell has no heading; put quotes around text that holds {sheet.delimiter!r}"
-                problems.append(Problem(place, ("assets", name), message))
-            entry = Table()
-            for column, written in cells.items():
-                if column:
-                    cell = Cell(written)
-                    cell.spell_number = sheet.number
-                    entry.put(column, cell, place)
-            assets.put(name, entry, place)
+    for name, cells, place in named_rows(sheet, columns, "asset", "assets", file, problems):
+        entry = Table()
+        for column, written in cells.items():
+            cell = Cell(written)
+            cell.spell_number = sheet.number
+            entry.put(column, cell, place)
+        assets.put(name, entry, place)
     return assets
 
 

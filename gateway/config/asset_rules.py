@@ -13,7 +13,7 @@ def check_assets_are_apart(document: Document, config: Config, tags: TagDirector
     endpoints = {name: connection.endpoint for name, connection in config.connections.items()}
     reads: defaultdict[str, set[Hashable]] = defaultdict(set)
     for entry, tag in config.tags.items():
-        if (asset := document.origins.asset_of("tags", entry)) and tag.connection in endpoints:
+        if (asset := document.copies.asset_of("tags", entry)) and tag.connection in endpoints:
             reads[asset].add((endpoints[tag.connection], tag.place(entry, entry)))
     twins = set()
     readers: dict[Hashable, str] = {}
@@ -28,12 +28,12 @@ def check_assets_are_apart(document: Document, config: Config, tags: TagDirector
 
     writers: dict[Hashable, tuple[str, str]] = {}
     for name, function in config.functions.items():
-        asset = document.origins.asset_of("functions", name)
+        asset = document.copies.asset_of("functions", name)
         if asset is None or asset in twins:
             continue
         for written in function.written_tags:
             entry = tags.entry_of(written) or ""
-            owner = document.origins.asset_of("tags", entry)
+            owner = document.copies.asset_of("tags", entry)
             if owner is None or (tag := config.tags[entry]).connection not in endpoints:
                 continue
             target = (endpoints[tag.connection], tag.command_place or tag.place(entry, written))

@@ -1,4 +1,4 @@
-"""All that `check` can say about a config without the network."""
+"""Finds all that `check` can say about a config without the network."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gateway.config.advice import Advice
+from gateway.config.copies import CopiedEntries
 from gateway.config.document import Document
 from gateway.config.load import validate
 from gateway.config.model import Config
-from gateway.config.origins import Origins
 from gateway.config.problems import ConfigError, Problem
 from gateway.config.rates import ModelCalls, model_calls
 from gateway.config.tag_directory import TagDirectory
@@ -26,11 +26,11 @@ class CheckReport:
 
     def model_calls_in_short(self) -> Iterator[tuple[str, str]]:
         """Each pipeline and its figure. Copies that have the same figure share a line."""
-        origins = self.document.origins if self.document else Origins()
+        copies = self.document.copies if self.document else CopiedEntries()
         alike: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         for name, calls in self.model_calls.items():
-            origin = origins.get(("pipelines", name))
-            alike[origin.written if origin else name, str(calls)].append(name)
+            copied = copies.get(("pipelines", name))
+            alike[copied.written if copied else name, str(calls)].append(name)
         for (written, figure), names in alike.items():
             yield (
                 (names[0], figure)
@@ -52,5 +52,5 @@ def check_file(path: Path) -> CheckReport:
         if any(node.most_model_calls() for node in pipeline.nodes.values())
     }
     Advice(document, config, tags).give(calls)
-    warnings = document.origins.fold(document.warnings, document.root)
+    warnings = document.copies.fold(document.warnings, document.root)
     return CheckReport(config, [], sorted(warnings, key=lambda warning: warning.place), calls, document)

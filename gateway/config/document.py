@@ -1,4 +1,4 @@
-"""A config file and all that it includes, as one tree."""
+"""Reads a config file and all that it includes into one tree."""
 
 import glob
 import hashlib
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
 from gateway.config.asset_list import is_asset_list, read_asset_list
-from gateway.config.origins import Origins
+from gateway.config.copies import CopiedEntries
 from gateway.config.problems import MOST_ERRORS, ConfigError, FileLine, Key, Problem, Unreadable, closest
 from gateway.config.tag_list import LIST_OPTIONS, read_tag_list
 from gateway.config.text_files import read_text
@@ -42,7 +42,7 @@ class Document:
         """False if a part could not be read, so that a name may be missing only for that reason."""
         self.folders: dict[Path, Path] = {}
         """Where the relative paths in each file start."""
-        self.origins = Origins()
+        self.copies = CopiedEntries()
         self._separate_errors = 0
         self._hash = hashlib.sha256()
         self._included: dict[Path, FileLine] = {}
@@ -61,7 +61,7 @@ class Document:
 
     def error(self, key: Key, message: str, place: FileLine | None = None) -> None:
         self.errors.append(Problem(place or self.place(key), key, message))
-        self._separate_errors += not self.origins.may_repeat(key)
+        self._separate_errors += not self.copies.may_repeat(key)
         if self._separate_errors >= MOST_ERRORS:
             raise self.failure()
 
@@ -71,7 +71,7 @@ class Document:
         self.error(key, message, place)
 
     def failure(self) -> ConfigError:
-        return ConfigError(self.origins.fold(self.errors, self.root)[:MOST_ERRORS])
+        return ConfigError(self.copies.fold(self.errors, self.root)[:MOST_ERRORS])
 
     def section(self, name: str, place: FileLine) -> Table:
         """One of NAMED_SECTIONS, to add entries to."""

@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
+from gateway.config.copies import CopiedEntry, ListedAsset
 from gateway.config.document import COPIED_SECTIONS, Document
+from gateway.config.listed_rows import spelling
 from gateway.config.model import Asset
-from gateway.config.origins import ListedAsset, Origin
 from gateway.config.placeholders import Cell, Filled, Pattern, pattern_of
 from gateway.config.problems import Key, closest, suggestion
-from gateway.config.tag_list import FOR_PEOPLE, spelling
+from gateway.config.spreadsheet import FOR_PEOPLE
 from gateway.config.tree import Items, Node, Table
 
 MOST_SIZE = 64 * 2**20
@@ -199,12 +200,12 @@ class _Copier:
                 self._report_collision(section, written, name)
             else:
                 known.put(name, self._copy(entry), entries.places[written])
-                document.origins[section, name] = Origin(self._asset, written)
+                document.copies[section, name] = CopiedEntry(self._asset, written)
                 self._added[section].append(name)
 
     def _report_collision(self, section: str, written: str, name: str) -> None:
         document, asset = self._document, self._asset
-        owner, noun = document.origins.asset_of(section, name), section.removesuffix("s")
+        owner, noun = document.copies.asset_of(section, name), section.removesuffix("s")
         other = f"the asset {owner}" if owner else document.place((section, name))
         if pattern_of(written).parameters:
             place = self._template.sections.table(section).places[written]

@@ -1,4 +1,4 @@
-"""A valid config as one YAML file, with its includes read and its assets' copies written out."""
+"""Writes a valid config as one YAML file, with its includes read and its assets' copies written out."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What `browse` found, as entries for `tags:`."""
+"""Writes what `browse` found as entries for `tags:`."""
 
 import re
 import sys

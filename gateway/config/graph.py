@@ -1,4 +1,4 @@
-"""How a pipeline's nodes follow one another."""
+"""Puts a pipeline's nodes in order, and finds its circles and what is upstream of each node."""
 
 import graphlib
 from collections.abc import Iterable, Mapping

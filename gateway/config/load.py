@@ -1,4 +1,4 @@
-"""From a file to a Config, or to a report of everything that is wrong with it."""
+"""Turns a file into a Config, or into a report of everything that is wrong with it."""
 
 from collections.abc import Mapping
 from pathlib import Path

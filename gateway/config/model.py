@@ -1,4 +1,4 @@
-"""A whole config, validated."""
+"""The settings classes of a whole config, and of its general sections."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -43,7 +43,7 @@ class ConfigNames:
 
     def seen_from(self, section: str, name: str) -> "ConfigNames":
         """The names as an entry sees them. An asset's is never led to another's by a glob or a suggestion."""
-        asset = self._document.origins.asset_of(section, name)
+        asset = self._document.copies.asset_of(section, name)
         if asset is None:
             return self
         names = copy(self)
@@ -132,7 +132,7 @@ class ConfigNames:
                 )
 
     def _other_asset(self, section: str, name: str) -> str | None:
-        owner = self._asset and self._document.origins.asset_of(section, name)
+        owner = self._asset and self._document.copies.asset_of(section, name)
         return None if owner == self._asset else owner
 
     def _may_be_broken(self, name: str) -> bool:

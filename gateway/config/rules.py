@@ -1,4 +1,4 @@
-"""The errors that lie between entries, each of which is valid on its own."""
+"""Checks entries against each other, once each is valid on its own."""
 
 import os
 import re

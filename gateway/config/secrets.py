@@ -1,4 +1,4 @@
-"""Which of a config's secrets cannot be had on this machine."""
+"""Finds a config's secrets, and those that cannot be had on this machine."""
 
 import re
 from collections.abc import Iterator

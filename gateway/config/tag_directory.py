@@ -1,4 +1,4 @@
-"""Which entry under `tags:` a name belongs to, at a cost that does not grow with the tag list."""
+"""Finds the entry under `tags:` that a name belongs to, at a cost that does not grow with the list."""
 
 import bisect
 from collections.abc import Mapping

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from connectors.catalog import CONNECTION_TYPES
+from gateway.config.listed_rows import named_rows, spelling
 from gateway.config.outline import keys_of
 from gateway.config.problems import FileLine, Problem, Unreadable, suggestion
 from gateway.config.spreadsheet import FOR_PEOPLE, Row, Sheet, lines_of, split_sheet
@@ -37,10 +38,6 @@ _SERVER_HINT = (
 )
 
 
-def spelling(heading: str) -> str:
-    return re.sub(r"[\s_.-]", "", heading).casefold()
-
-
 def _columns() -> dict[str, str]:
     """The setting that each heading means, by its spelling."""
     settings = {key for connection in CONNECTION_TYPES.values() for key in keys_of(connection.tag_settings)}
@@ -53,27 +50,13 @@ def read_tag_list(text: str, file: Path, options: Mapping[str, str], problems: l
     """The entries for `tags:`. Adds what is wrong with them to `problems`. Raises Unreadable."""
     sheet = _split(text, options)
     columns = _read_header(sheet.header, options, file, problems)
-    tags = Table()
-    for row in sheet.rows:
-        place = FileLine(file, row.line)
-        cells = {columns.get(index): cell for index, cell in enumerate(row.cells) if cell}
-        listed_name = cells.pop("name", "")
-        name = options.get("namePrefix", "") + listed_name
-        if not listed_name:
-            problems.append(Problem(place, ("tags",), "this row has no name; give it one, or remove it"))
-        elif name in tags:
-            message = f"already on line {tags.places[name].line}; remove or rename one"
-            problems.append(Problem(place, ("tags", name), message))
-        else:
-            if None in cells:
-                message = f"a cell has no heading; put quotes around text that holds {sheet.delimiter!r}"
-                problems.append(Problem(place, ("tags", name), message))
-            settings = {column: cell for column, cell in cells.items() if column}
-            if "connection" in options and "expr" not in settings:
-                settings.setdefault("connection", options["connection"])
-            if "prefix" in options:
-                settings = _as_served(settings) | {"address": options["prefix"] + listed_name}
-            tags.put(name, _entry(name, settings, sheet, place, problems), place)
+    tags, name_prefix = Table(), options.get("namePrefix", "")
+    for name, settings, place in named_rows(sheet, columns, "name", "tags", file, problems, name_prefix):
+        if "connection" in options and "expr" not in settings:
+            settings.setdefault("connection", options["connection"])
+        if "prefix" in options:
+            settings = _as_served(settings) | {"address": options["prefix"] + name.removeprefix(name_prefix)}
+        tags.put(name, _entry(name, settings, sheet, place, problems), place)
     return tags
 
 

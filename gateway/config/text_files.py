@@ -1,4 +1,4 @@
-"""Reading a file that a person wrote or saved."""
+"""Reads a text file that a person wrote or saved."""
 
 from pathlib import Path
 

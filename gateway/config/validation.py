@@ -1,4 +1,4 @@
-"""One entry of the tree to one settings object, with pydantic's errors in a control engineer's words."""
+"""Validates one entry of the tree, and puts pydantic's errors in a control engineer's words."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Finding every secret or template in a settings object."""
+"""Finds every secret or template in a settings object."""
 
 from collections.abc import Iterator
 from typing import TypeVar

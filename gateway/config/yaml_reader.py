@@ -1,4 +1,4 @@
-"""YAML to a tree. Only the parser's events are used, so no tag is ever evaluated."""
+"""Reads YAML into a tree. Only the parser's events are used, so no tag is ever evaluated."""
 
 import re
 from pathlib import Path

@@ -4,7 +4,7 @@ from connectors.values import as_text
 from gateway.notify.losses import Loss, LossReports
 from gateway.notify.notice import Kind, card_link
 from gateway.notify.notifier import Notifier
-from gateway.runtime.link import Link
+from gateway.runtime.link import ReconnectingLink
 from gateway.store.runs import Run
 from gateway.writes.record import Write
 
@@ -45,7 +45,7 @@ class Announcements:
         else:
             self._about(write, "write_failed", "Write needs attention", text)
 
-    def link_changed(self, link: Link) -> None:
+    def link_changed(self, link: ReconnectingLink) -> None:
         title = f"Connection {link.name} is {'up' if link.is_up else 'down'}"
         self._notifier.post("connection", title, link.error or "Data is flowing.")
 

@@ -1,4 +1,4 @@
-"""The gateway's links and their outboxes, kept in step with the config."""
+"""Keeps the gateway's links and their outboxes in step with the config."""
 
 import asyncio
 from collections import defaultdict
@@ -13,7 +13,7 @@ from gateway.config.model import Config
 from gateway.core.timers import Timers
 from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.lane import Lane
-from gateway.runtime.link import Link
+from gateway.runtime.link import ReconnectingLink
 from gateway.runtime.live_gate import GatedReader, LiveGate, ReportProblem, problem_subject
 from gateway.runtime.outbox import Outbox
 from gateway.store.store import Store
@@ -28,12 +28,12 @@ def connect_for_real(config: Config, name: str, tags: Mapping[str, TagSettings])
 
 
 @dataclass(frozen=True)
-class Plan:
+class LinkPlan:
     """The links that a config calls for. One that is running stays, if only its tags differ."""
 
-    links: dict[str, Link]
+    links: dict[str, ReconnectingLink]
     outboxes: dict[str, Outbox]
-    changes: dict[Link, TagChange]
+    changes: dict[ReconnectingLink, TagChange]
 
 
 class Connections:
@@ -45,10 +45,10 @@ class Connections:
         timers: Timers,
         commits: GroupCommit,
         connect: Connect,
-        on_change: Callable[[Link], None],
+        on_change: Callable[[ReconnectingLink], None],
         report: ReportProblem,
     ) -> None:
-        self.links: dict[str, Link] = {}
+        self.links: dict[str, ReconnectingLink] = {}
         self.outboxes: dict[str, Outbox] = {}
         self._store = store
         self._table = table
@@ -58,14 +58,14 @@ class Connections:
         self._connect = connect
         self._on_change = on_change
         self._report = report
-        self._tasks: dict[Link | Outbox, asyncio.Task[None]] = {}
+        self._tasks: dict[ReconnectingLink | Outbox, asyncio.Task[None]] = {}
 
-    async def plan(self, config: Config) -> Plan:
+    async def plan(self, config: Config) -> LinkPlan:
         """Prepare a config's links. It changes nothing, so a failure leaves the old config running."""
         tags: defaultdict[str, dict[str, TagSettings]] = defaultdict(dict)
         for entry, tag in config.tags.items():
             tags[tag.connection][entry] = tag
-        plan = Plan({}, {}, {})
+        plan = LinkPlan({}, {}, {})
         for name, settings in config.connections.items():
             link = self.links.get(name)
             if link is None or link.settings != settings:
@@ -80,12 +80,12 @@ class Connections:
                 plan.outboxes[name] = self.outboxes.get(name) or await self._recover_outbox(name)
         return plan
 
-    async def close(self, keeping: Plan | None = None) -> None:
+    async def close(self, keeping: LinkPlan | None = None) -> None:
         """Close the links that are not kept, once what they delivered is stored and acknowledged."""
         staying = {*keeping.links.values(), *keeping.outboxes.values()} if keeping else set()
         leaving = [part for part in self._tasks if part not in staying]
         for part in leaving:
-            if isinstance(part, Link):
+            if isinstance(part, ReconnectingLink):
                 part.close()
         if leaving:
             await self._commits.flush()
@@ -94,7 +94,7 @@ class Connections:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def adopt(self, plan: Plan) -> list[str]:
+    def adopt(self, plan: LinkPlan) -> list[str]:
         """Take up a plan, and return the connections whose link has gone. New ones wait for `open`."""
         for link, change in plan.changes.items():
             link.retag(change)
@@ -113,7 +113,7 @@ class Connections:
         return gone
 
     def open(self, tasks: asyncio.TaskGroup) -> None:
-        parts: list[Link | Outbox] = [*self.links.values(), *self.outboxes.values()]
+        parts: list[ReconnectingLink | Outbox] = [*self.links.values(), *self.outboxes.values()]
         for part in parts:
             if part not in self._tasks:
                 self._tasks[part] = tasks.create_task(part.run())
@@ -125,7 +125,7 @@ class Connections:
             report[name]["dropped"].update(outbox.drops.counts)
         return report
 
-    def _new_link(self, config: Config, name: str, tags: Mapping[str, TagSettings]) -> Link:
+    def _new_link(self, config: Config, name: str, tags: Mapping[str, TagSettings]) -> ReconnectingLink:
         settings, clock = config.connections[name], self._store.clock
         connector, gate = self._connect(config, name, tags), None
         if settings.live_when:
@@ -133,7 +133,9 @@ class Connections:
             gate = LiveGate(signs, tags, self._table, self._lane, self._timers, self._report)
             if connector.reader:
                 connector = replace(connector, reader=GatedReader(connector.reader, gate, clock))
-        return Link(name, settings, tags, connector, gate, self._lane, self._commits, clock, self._on_change)
+        return ReconnectingLink(
+            name, settings, tags, connector, gate, self._lane, self._commits, clock, self._on_change
+        )
 
     async def _recover_outbox(self, name: str) -> Outbox:
         outbox = Outbox(name, self._store.state, self._commits)

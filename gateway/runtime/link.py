@@ -1,4 +1,4 @@
-"""One connection, kept up for ever. Every protocol shares this one reconnect loop."""
+"""Keeps one connection up for ever. Every protocol shares this one reconnect loop."""
 
 import asyncio
 import random
@@ -23,7 +23,7 @@ STABLE_AFTER = 10.0
 MOST_PROBLEMS = 200
 
 
-class Link:
+class ReconnectingLink:
     """The connector's `Sink`."""
 
     def __init__(
@@ -36,7 +36,7 @@ class Link:
         lane: Lane,
         commits: GroupCommit,
         clock: Clock,
-        on_change: Callable[["Link"], None],
+        on_change: Callable[["ReconnectingLink"], None],
     ) -> None:
         self.name = name
         self.settings = settings

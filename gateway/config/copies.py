@@ -1,4 +1,4 @@
-"""Which asset and template each copied entry came of, so that a problem is told once and at its cause."""
+"""Keeps the asset and template of each copied entry, and tells a problem of many copies once."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -21,18 +21,18 @@ class ListedAsset(NamedTuple):
     """The values that it gives itself, by parameter."""
 
 
-class Origin(NamedTuple):
+class CopiedEntry(NamedTuple):
     asset: ListedAsset
     written: str
     """The entry's name in the template."""
 
 
-class Origins(dict[Key, Origin]):
+class CopiedEntries(dict[Key, CopiedEntry]):
     """By section and name. Entries outside templates have none."""
 
     def asset_of(self, section: str, name: str) -> str | None:
-        origin = self.get((section, name))
-        return origin.asset.name if origin else None
+        copied = self.get((section, name))
+        return copied.asset.name if copied else None
 
     def may_repeat(self, key: Key) -> bool:
         """Whether a problem here could be one of many with the same cause."""
@@ -46,19 +46,19 @@ class Origins(dict[Key, Origin]):
         so_far = Counter[Key]()
         for problem in dict.fromkeys(problems):
             key = problem.key
-            if origin := self.get(key[:2]):
+            if copied := self.get(key[:2]):
                 so_far[key] += 1
-                spot = (origin.asset.template, key[0], origin.written, _positions(root, key), so_far[key])
+                spot = (copied.asset.template, key[0], copied.written, _positions(root, key), so_far[key])
                 in_copies[spot].append(problem)
             elif self.may_repeat(key):
                 in_list[key[2:], problem.message].append(problem)
             else:
                 folded.append(problem)
         folded += (_also(first, [str(p.key[1]) for p in rest]) for first, *rest in in_list.values())
-        copies = Counter((origin.asset.template, key[0], origin.written) for key, origin in self.items())
+        copies = Counter((copied.asset.template, key[0], copied.written) for key, copied in self.items())
         for alike in in_copies.values():
-            origin = self[alike[0].key[:2]]
-            count = copies[origin.asset.template, alike[0].key[0], origin.written]
+            copied = self[alike[0].key[:2]]
+            count = copies[copied.asset.template, alike[0].key[0], copied.written]
             folded += self._blame(alike, root, is_in_every_copy=len(alike) == count > 1)
         return folded
 
