@@ -194,11 +194,8 @@ class MqttSource:
         of_new = topics.tree_of(entries[entry].topic_filter for entry in new)
         coming = [each for each in wanted if each not in before or of_new.overlapping(each)]
         leaving, asked = sorted(before.difference(wanted)), topics.tree_of(coming)
-        intake.heard_before = {
-            entry
-            for entry, tag in entries.items()
-            if entry not in new and asked.overlapping(tag.topic_filter)
-        }
+        sharing = {entry for entry, tag in entries.items() if asked.overlapping(tag.topic_filter)}
+        intake.heard_before = (sharing | (entries.keys() & intake.heard_before)) - new
         self._files.keep("subscriptions", [*wanted, *leaving])
         self._subscriptions.filters = wanted
         await self._subscriptions.change(link, leaving, coming)

@@ -1,9 +1,11 @@
 """A reload that adds, edits or removes some of a connection's tags disturbs none of the others."""
 
+import asyncio
 from contextlib import ExitStack
 
 import pytest
 
+from gateway.config.load import load
 from gateway.core.identity import OWNER
 from gateway.runtime.reloading import reload
 from support.gateway import running, write_config
@@ -69,9 +71,14 @@ async def come_and_go(folder, config, set_flow, is_obeyed=False):
         await set_flow("P1", 2.0)
         [pending] = await eventually(lambda: gateway.writes.awaiting(OWNER))
         link, seen = gateway.status()["connections"]["link"], []
+        with_one, with_two = gateway.config, load(write_config(folder, config + P2))
         buffer = gateway.live["p1-log"].steps["hour"]
 
         with gateway.tap("p1-log", "trigger", lambda message: seen.append(message.result.value)):
+            for turns in range(12):  # taken away again at each stage of being added
+                await gateway.reload(with_two)
+                await asyncio.sleep(0.005 * turns)
+                await gateway.reload(with_one)
             await change(gateway, config + P2)
             await shows(gateway, "p2.flow", 7)
             await set_flow("P2", 8.0)
