@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import random
+import time
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -13,8 +15,9 @@ import pytest
 
 from gateway.backtest.record import Record
 from gateway.core.message import TRIGGER, plain
-from gateway.history.reader import Reader
+from support import history_rig
 from support.gateway import running
+from support.history_rig import HistoryRig
 from support.listener import listening
 from support.mosquitto import Mosquitto
 from support.plc import running_plc
@@ -172,15 +175,37 @@ def test_it_names_what_history_lacks_and_what_the_config_does_not_use(backtest):
     assert {"door/east", "door/west", "temp"} <= set(found["unusedColumns"])
 
 
-def test_the_replay_starts_where_the_roll_ups_end(backtest, past, monkeypatch):
-    extent, boundary = Reader.extent, datetime.fromisoformat(past.steady_at)
-    monkeypatch.setattr(
-        Reader, "extent", lambda self: extent(self)._replace(exact_since=boundary.timestamp())
+async def overfill_history(folder):
+    """Twelve hours, of which the samples of the first few do not fit."""
+    rig, noise = HistoryRig(folder, maxMb=1), random.Random(0)
+    rig.send("door/east", 1)
+    for minute in range(720):
+        rig.send("level", minute)
+        for _ in range(200):
+            rig.clock.advance(0.3)
+            rig.send("temp", noise.random())
+        if minute == 30:
+            rig.forget(["door/east"])
+        if minute % 20 == 0:
+            await rig.write()
+    await rig.stop()
+
+
+def test_the_replay_starts_where_the_roll_ups_end(plantgate, past, tmp_path, monkeypatch):
+    monkeypatch.setattr(history_rig, "START", start := time.time() // 3600 * 3600 - 86_400)
+    asyncio.run(overfill_history(tmp_path))
+    config = (
+        past.config.replace(str(past.data), ".").replace("  temp: {", "  heat: {").replace("temp]", "heat]")
     )
-    found, firings = backtest()
-    assert datetime.fromisoformat(found["start"]) == boundary
-    assert values(firings["high", "level"]) == [80]
-    assert "only roll-ups" in found["notes"][0]
+    found = json.loads(plantgate(config, "backtest", "--since", "2d", "--json").stdout)
+    minutes_lost = (datetime.fromisoformat(found["start"]).timestamp() - start) / 60
+    assert 30 < minutes_lost < 700
+    assert found["samples"] == pytest.approx(720 - minutes_lost, abs=2)
+    assert (found["history"]["rollupsOnly"], found["history"]["lacking"]) == (
+        ["door/east"],
+        ["heat", "doors"],
+    )
+    assert "before that history holds only roll-ups" in found["notes"][0]
 
 
 def test_sweeps_and_reports(plantgate, past, tmp_path):
