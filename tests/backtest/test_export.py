@@ -24,6 +24,7 @@ tags:
   code: {connection: plc, address: "ns=2;s=Code", dataType: text}
   running: {connection: plc, address: "ns=2;s=Word", bit: 0}
   jammed: {connection: plc, address: "ns=2;s=Word", bit: 1}
+  flow: {connection: broker, address: flow/raw, scale: 2}
   meter: {connection: broker, address: "power/{line}", fields: {kw: {path: p, unit: kW}}}
 """
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -128,6 +129,7 @@ def test_a_later_row_settles_a_date_or_a_decimal_mark(read):
         ),
         (f"time,ts,a\n{T1},{T0},1", "--time-column", {"time_columns": ("ts",)}, "2024", {"a": 1}),
         (f"time,a,quality\n{T0},1,0", "--good-quality", {"good_quality": ("0",)}, "2024", {"a": 1}),
+        (f"time,flow/raw\n{T0},4", "--values", {"values": "raw"}, "2024", {"flow": 8}),
         (f"time,ns=2;s=T\n{T0},1805", "--values", {"values": "raw"}, "2024", {"temp": 180.5}),
         (
             f"time,ns=2;s=Word\n{T0},2",

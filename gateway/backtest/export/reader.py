@@ -193,7 +193,7 @@ class Export:
         for tag in () if name.strip() == self.options.label else tags:
             convert = to_engineering(settings := self._names.maker.value_settings(tag))
             if form != "raw" and (settings.scale or settings.bit is not None):
-                if form is None and not name.strip().casefold().startswith(tag.name.casefold()):
+                if not (form or re.match(rf"(?i){re.escape(tag.name)}( *$| *[(\[]|.(value|wert))", name)):
                     problem = f"{name:.200} is the address of {tag.name}, which has a `scale` or a `bit`"
                     fix = "give --values raw if the file holds what the device sends, or else --values scaled"
                     raise Unreadable(f"{problem}; {fix}", line)
