@@ -90,12 +90,12 @@ class HistoryFile(History):
         self._reader = reader
 
     async def ask(self, question: Callable[["Reader"], T]) -> T:
-        with store_errors(self._path):
+        with store_errors(self._path, may_repair=False):
             return question(self._reader)
 
     def replay(self, tags: Sequence[str], since: float, until: float) -> Iterator[Replayed]:
         """The samples of many tags in the order of their times, in bounded memory."""
-        with store_errors(self._path):
+        with store_errors(self._path, may_repair=False):
             yield from self._reader.replay(tags, since, until)
 
 
@@ -106,21 +106,22 @@ def open_history(data_dir: Path) -> Iterator[HistoryFile]:
     from gateway.history.reader import Reader
 
     path = data_dir / HISTORY_FILE
-    with store_errors(path):
+    with store_errors(path, may_repair=False):
         connection = open_for_reading(path)
     with closing(connection):
-        with store_errors(path):
+        with store_errors(path, may_repair=False):
             reader = Reader(Archive(connection, Handover()))
         yield HistoryFile(path, reader)
 
 
 @contextmanager
-def store_errors(path: Path) -> Iterator[None]:
+def store_errors(path: Path, may_repair: bool = True) -> Iterator[None]:
     """Turn trouble with the disk or the file into a StoreError, and for damage ask for a repair."""
     try:
         yield
     except (sqlite3.Error, BadBytes) as error:
-        raise request_repair(path, error) if is_history_damage(error) else StoreError(path, error) from error
+        must_repair = may_repair and is_history_damage(error)
+        raise request_repair(path, error) if must_repair else StoreError(path, error) from error
     except OSError as error:
         raise StoreError(path, error.strerror) from error
 

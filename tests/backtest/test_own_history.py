@@ -236,3 +236,12 @@ def test_without_history_it_says_so_and_makes_none(plantgate, past, tmp_path):
     result = plantgate(past.config.replace(str(past.data), "elsewhere"), "backtest", "--since", "1h")
     assert (result.exit_code, "history" in result.stderr) == (2, True)
     assert not (tmp_path / "elsewhere").exists()
+
+
+def test_a_damaged_history_is_reported_and_left_as_it_is(plantgate, past, tmp_path):
+    (damaged := tmp_path / "copy").mkdir()
+    whole = (past.data / "history.db").read_bytes()
+    (damaged / "history.db").write_bytes(whole[:100] + b"\xff" * (len(whole) - 100))
+    result = plantgate(past.config.replace(str(past.data), "copy"), "backtest", "--since", "1h")
+    assert (result.exit_code, "history.db" in result.stderr) == (2, True), result.output
+    assert [path.name for path in damaged.iterdir()] == ["history.db"]
