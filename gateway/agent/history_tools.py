@@ -24,6 +24,7 @@ _MOST_STATES = 10
 _LONGEST_VALUE = 200
 _SENT = (*SUCCEEDED, *LOCKING)
 _ROLLED_UP = "Partly from quarter-hour roll-ups, so times are no finer than that."
+_STATES_ARE_PARTIAL = f"{_ROLLED_UP} secondsInState is only of the later part, whose samples are left."
 
 _TIME = "A time with its zone, or a duration ago such as 8h."
 _SPAN = {
@@ -135,7 +136,8 @@ class HistoryTools:
         if not states or (figures.mean is not None and len(states) > _MOST_STATES):
             return {}
         shown = [[_brief(value), _brief(seconds)] for value, seconds in states[:_MOST_STATES]]
-        return _known({"secondsInState": shown, "moreStates": len(states) - len(shown) or None})
+        partly = {} if figures.is_accounted_for(states) else {"note": _STATES_ARE_PARTIAL}
+        return _known({"secondsInState": shown, "moreStates": len(states) - len(shown) or None}) | partly
 
     async def _steps(self, tag: str, span: Span, every: int) -> Json:
         if every < (least := math.ceil((span.until - span.since) / _MOST_STEPS)):
@@ -169,9 +171,9 @@ class HistoryTools:
     async def _side(self, tag: StoredTag, span: Span) -> Json:
         figures = await self._history.figures(tag.name, *span)
         side = {"covered": _share(figures.covered), **_levels(figures), "last": _brief(figures.last)}
-        if figures.mean is None:
-            side |= await self._states(tag.name, span, figures)
-        return _known(side | {"note": _ROLLED_UP if figures.source == "rollups" else None})
+        if figures.source == "rollups":
+            side |= {"from": _second(figures.since), "to": _second(figures.until), "note": _ROLLED_UP}
+        return _known(side) | (await self._states(tag.name, span, figures) if figures.mean is None else {})
 
 
 def _write_in_brief(write: Write) -> dict[str, Json]:

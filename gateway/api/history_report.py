@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from connectors.contract import Json
 from connectors.values import as_text
-from gateway.api.spreadsheet import csv_lines
+from gateway.api.spreadsheet import csv_lines, lines_of_safe_cells, safe_cell
 from gateway.core.clock import iso
 from gateway.core.spans import Span, read_step
 from gateway.history.answers import ROLLUP_SECONDS, Extent, Figures, Point, StoredTag
@@ -68,11 +68,14 @@ class HistoryReport:
 
     async def as_csv(self) -> AsyncIterator[str]:
         has_steps = self.every or self.exact_since > self.span.since
-        columns = ["value", "quality", *(("min", "max", "covered") if has_steps else ())]
-        yield csv_lines([["time", "tag", *columns]])
+        more = ["quality", *(("min", "max", "covered") if has_steps else ())]
+        yield csv_lines([["time", "tag", "value", *more]])
         for tag in self.tags:
+            name = safe_cell(tag.name)
             async for rows in self._rows(tag.name):
-                yield csv_lines([row["time"], tag.name, *map(row.get, columns)] for row in rows)
+                yield lines_of_safe_cells(
+                    (row["time"], name, safe_cell(row["value"]), *map(row.get, more)) for row in rows
+                )
 
     async def _rows(self, tag: str) -> AsyncIterator[list[dict[str, Json]]]:
         async for page in self._pages(tag):
@@ -90,8 +93,9 @@ class HistoryReport:
             since -= since % ROLLUP_SECONDS
         while since < steps_end:
             end = min(since + every * _STEPS_AT_ONCE, steps_end)
-            yield await self.history.steps(tag, since, end, every)
-            since = end
+            steps = await self.history.steps(tag, since, end, every)
+            yield steps
+            since = max(end, steps[-1].until)  # a roll-up may reach further
         if since < until:
             async for page in self.history.points(tag, since, until):
                 yield page
@@ -113,6 +117,7 @@ async def summary_of(history: History, tag: str, figures: Figures) -> dict[str, 
         states = await history.states(tag, figures.since, figures.until)
         if states and not any(type(value) in (int, float) for value, _ in states):
             summary["states"] = [{"value": value, "seconds": seconds} for value, seconds in states]
+            summary["statesArePartial"] = not figures.is_accounted_for(states)
     return summary
 
 

@@ -22,6 +22,11 @@ def safe_cell(value: Json) -> str:
 
 
 def csv_lines(rows: Iterable[Iterable[Json]]) -> str:
+    return lines_of_safe_cells(map(safe_cell, row) for row in rows)
+
+
+def lines_of_safe_cells(rows: Iterable[Iterable[Json]]) -> str:
+    """For a long export, whose own columns need no look. Every other cell must be a `safe_cell`."""
     text = io.StringIO()
-    csv.writer(text).writerows(map(safe_cell, row) for row in rows)
+    csv.writer(text).writerows(rows)
     return text.getvalue()

@@ -117,6 +117,8 @@ def _print_report(report: dict[str, Any], has_steps: bool) -> None:
         f"{name} {_short(report[name])}" for name in ("min", "max", "mean") if report[name] is not None
     ]
     states = [f"{cell(each['value'])} {each['seconds']:,.0f} s" for each in report.get("states", ())]
+    if report.get("statesArePartial"):
+        states[-1] += " (where samples are left)"
     print(
         ", ".join([*(states or figures), f"good data for {_percent(report['covered'])} of the time"]),
         "\n",

@@ -1,5 +1,6 @@
 """What history answers with. Times are epoch seconds, and a span includes both of its ends."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
@@ -42,6 +43,10 @@ class Figures(msgspec.Struct, frozen=True):
     min_time: float | None = None
     max_time: float | None = None
     """When each was first reached."""
+
+    def is_accounted_for(self, states: Iterable[tuple[Json, float]]) -> bool:
+        """Whether the seconds in some states make up all of the good time. Roll-ups hold no states."""
+        return sum(seconds for _, seconds in states) > self.covered * (self.until - self.since) - 1
 
 
 class Trend(msgspec.Struct, frozen=True):

@@ -27,8 +27,9 @@ function markText({ kind, pipeline, changes, state }) {
   return `Write of ${changes.map(({ tag, value, unit }) => `${tag} ${exact(value, unit)}`).join(", ")}: ${state}`;
 }
 
-function summary({ min, max, mean, states, unit }) {
-  if (states) return states.map((each) => `${exact(each.value)} for ${duration(each.seconds)}`).join(", ");
+function summary({ min, max, mean, states, statesArePartial, unit }) {
+  const lasted = states?.map((each) => `${exact(each.value)} for ${duration(each.seconds)}`).join(", ");
+  if (lasted) return statesArePartial ? `${lasted} (where samples are left)` : lasted;
   if (mean == null) return "–";
   return `${reading(min, null, 4)} to ${reading(max, unit, 4)}, mean ${reading(mean, unit, 4)}`;
 }
