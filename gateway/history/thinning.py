@@ -63,10 +63,15 @@ def thin(records: Records, places: Array, start: int, end: int, most: int, is_fi
     is_over = _is_over(records, most)
     if is_over.any():
         records = records[~(is_over & records.repeats(np.arange(len(records))) & ~records.has(flags.EVENT))]
+    # The cells go where the samples are, so that a minute of them in an hour's span keeps its shape.
+    busy = records.time[~records.has(flags.MADE)]
+    first, last = (
+        (max(start, int(busy.min())), int(busy.max()) + 1) if is_final and len(busy) else (start, end)
+    )
     each = 1
     while (is_over := _is_over(records, most)).any():
-        cells = min((most - 2) // each, end - start)
-        edges = start + (end - start) // max(1, cells) * np.arange(max(1, cells))
+        cells = min((most - 2) // each, max(1, last - first))
+        edges = np.append(start, first + (last - first) // max(1, cells) * np.arange(1, cells))
         records = records[~is_over | outline(records, places, edges, has_ends=cells > 0)]
         if not (is_final and cells):
             break

@@ -1,5 +1,6 @@
 """History's answers, beside sums that are worked out here one sample at a time."""
 
+import itertools
 import math
 import random
 from itertools import pairwise
@@ -60,6 +61,16 @@ async def test_a_polled_setpoint_shows_each_of_its_changes_however_brief(rig):
     assert [(point.time - START, point.value) for point in trend.points] == [
         *((0, 180), (600, 190), (602, 200), (647, 187))
     ]
+
+
+async def test_a_minute_of_samples_keeps_its_shape_in_the_trend_of_an_hour(rig):
+    await rig.wait(3540)
+    for value in range(600):
+        rig.send("rising", value)
+        await rig.wait(0.1)
+    trend = await rig.history.trend("rising", rig.now - 3600, rig.now, 60)
+    values = [point.value for point in trend.points[1:]]
+    assert max(later - earlier for earlier, later in itertools.pairwise(values)) < 40
 
 
 async def test_an_event_holds_for_no_time(rig):

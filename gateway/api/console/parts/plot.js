@@ -93,6 +93,7 @@ function paintStretches(plot, { trends, from, to }) {
       for (const [start, end, value] of stretches(trend.points, from, to)) {
         if (value != null && !isStates) continue;
         const [left, text] = [x(start), exact(value)];
+        if (value == null && start === from && x(end) - left < pixel) continue; // it only began a moment later
         const width = Math.max(3 * pixel, x(end) - left);
         Object.assign(ctx, { globalAlpha: 0.35, fillStyle: value == null ? gap : fill(value) });
         ctx.fillRect(left, top, width, height);
