@@ -1,5 +1,6 @@
 import logging
 import os
+import time
 
 import pytest
 import structlog
@@ -27,3 +28,12 @@ def own_logging(monkeypatch):
 def broker(tmp_path):
     with Mosquitto(tmp_path) as mosquitto:
         yield mosquitto
+
+
+@pytest.fixture
+def skip(monkeypatch):
+    """Sets the wall clock and the uptime forward by some seconds."""
+    skipped, wall, steady = [], time.time, time.clock_gettime
+    monkeypatch.setattr(time, "time", lambda: wall() + sum(skipped))
+    monkeypatch.setattr(time, "clock_gettime", lambda clock: steady(clock) + sum(skipped))
+    return skipped.append

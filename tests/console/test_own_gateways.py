@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import aiomqtt
 import pytest
-from msgspec.structs import replace
 from playwright.async_api import expect
 
 from connectors.contract import Sample
@@ -167,15 +166,15 @@ async def test_the_funnel_covers_one_period_across_a_restart_and_each_figure_is_
         await lacks(page, "All is well")
 
 
-async def test_a_tag_far_behind_its_usual_pace_looks_stale(browser, broker, tmp_path):
+async def test_a_tag_far_behind_its_usual_pace_looks_stale(browser, broker, tmp_path, skip):
     async with running(tmp_path, WATCHED.replace("@URL@", broker.url)) as gateway:
         await Users(gateway.store).add("lead", PASSWORD, ["Lead"])
-        now, tag = gateway.clock.now(), gateway.tags.get("flow").tag
-        for ago in range(320, 299, -2):
-            then = replace(now, wall=now.wall - ago, steady=now.steady - ago)
-            gateway.lane.deliver([Sample(tag, 5, "good", then.wall, then.wall)], then)
+        for _ in range(8):
+            skip(20.01)
+            await publish(gateway, broker, 5)
+        skip(300)
         async with console(browser, gateway, "lead", at="tags") as page:
-            await shows(page, "Stale", "Nothing for 5 min", "at least every 2 s", within="tbody")
+            await shows(page, "Stale", "Nothing for 5 min", "at least every 21 s", within="tbody")
             await publish(gateway, broker, 6)
             await shows(page, "Good", within="tbody")
 

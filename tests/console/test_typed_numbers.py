@@ -72,7 +72,7 @@ async def test_decimal_commas_in_a_german_firefox(desk, tmp_path):
         for proposed, typed, answer in (
             (3.3, "1,5", "reads back 1.5 l/h"),
             (3.4, "0,8", "reads back 0.8 l/h"),
-            (3.5, "1.500", "1.500 could mean 1.5 or 1500"),
+            (3.55, "1.500", "1.500 could mean 1.5 or 1500"),
         ):
             await tab.goto(url + await desk.propose("set_dose", proposed))
             await tab.shows(f"Approve {proposed} l/h")

@@ -6,7 +6,6 @@ Hours pass by setting both of the process's clocks forward. The model's replies 
 import asyncio
 import csv
 import io
-import time
 from contextlib import asynccontextmanager
 from datetime import datetime
 from itertools import groupby
@@ -70,15 +69,6 @@ WATCHING = """
     nodes: {tell: {type: notify, text: Hot}}
 """
 NO_PLANT = 'roles: {Engineer: {permissions: ["agent_approval:read"]}}'
-
-
-@pytest.fixture
-def skip(monkeypatch):
-    """Sets the wall clock and the uptime forward by some seconds."""
-    skipped, wall, steady = [], time.time, time.clock_gettime
-    monkeypatch.setattr(time, "time", lambda: wall() + sum(skipped))
-    monkeypatch.setattr(time, "clock_gettime", lambda clock: steady(clock) + sum(skipped))
-    return skipped.append
 
 
 class Site:

@@ -1,0 +1,64 @@
+"""What is told of a span whose first part is left only as roll-ups."""
+
+import csv
+import json
+
+import pytest
+
+from gateway.agent.history_tools import HistoryTools
+from gateway.api import history_report
+from gateway.api.history_report import HistoryReport
+from gateway.core.spans import Span
+from gateway.history.lookup import TagLookup
+from support.history_rig import START, HistoryRig
+
+HOUR = 3600
+
+
+@pytest.fixture
+async def rig(tmp_path):
+    """Two days of a level that is 0 and 10 by turns, and a mode. The first hours' samples are gone."""
+    rig = HistoryRig(tmp_path)
+    for turn in range(48 * 8):
+        rig.send("level", 10 * (turn % 2))
+        rig.send("mode", "run")
+        await rig.wait(HOUR / 8)
+    writer = rig.history._writer
+    with writer.archive.access():
+        writer.retention._delete_blocks(before=15 * HOUR * 1000, size=10**9)
+    yield rig
+    await rig.stop()
+
+
+async def report_of(rig, tag, every=None):
+    lookup = TagLookup(rig.history, rig.table.get)
+    return await HistoryReport.prepare(lookup, [tag], Span(START, rig.now), every, None)
+
+
+async def joined(pieces):
+    return "".join([piece async for piece in pieces])
+
+
+async def test_an_export_gives_quarter_hours_where_the_samples_are_gone(rig):
+    rows = list(csv.DictReader((await joined((await report_of(rig, "level")).as_csv())).splitlines()))
+    steps = [row for row in rows if row["covered"]]
+    assert rows[: len(steps)] == steps
+    assert {tuple(float(row[key]) for key in ("value", "min", "max", "covered")) for row in steps} == {
+        (5, 0, 10, 1)
+    }
+    assert 2 * len(steps) + len(rows[len(steps) :]) == 48 * 8
+
+
+async def test_no_step_comes_twice_where_two_pages_share_a_roll_up(rig, monkeypatch):
+    monkeypatch.setattr(history_report, "_STEPS_AT_ONCE", 100)
+    report = json.loads(await joined((await report_of(rig, "level", "1m")).as_json()))
+    times = [point["time"] for point in report["points"]]
+    assert (times, report["mean"]) == (sorted(set(times)), pytest.approx(5))
+
+
+async def test_time_in_each_state_says_that_it_is_only_of_the_samples(rig):
+    assert json.loads(await joined((await report_of(rig, "mode")).as_json()))["statesArePartial"]
+    _, statistics, _ = HistoryTools(TagLookup(rig.history, rig.table.get), None, rig.clock).tools()
+    whole, late = [(await statistics.call({"tag": "mode", "since": s}, None)).result for s in ("48h", "1h")]
+    assert "only of the later part" in whole["note"]
+    assert (late["secondsInState"], "note" in late) == ([["run", HOUR]], False)
