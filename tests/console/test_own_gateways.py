@@ -170,11 +170,11 @@ async def test_a_tag_far_behind_its_usual_pace_looks_stale(browser, broker, tmp_
     async with running(tmp_path, WATCHED.replace("@URL@", broker.url)) as gateway:
         await Users(gateway.store).add("lead", PASSWORD, ["Lead"])
         for _ in range(8):
-            skip(20.01)
+            skip(600)
             await publish(gateway, broker, 5)
-        skip(300)
+        skip(7200)
         async with console(browser, gateway, "lead", at="tags") as page:
-            await shows(page, "Stale", "Nothing for 5 min", "at least every 21 s", within="tbody")
+            await shows(page, "Stale", "Nothing for 2 h", "at least every 10 min", within="tbody")
             await publish(gateway, broker, 6)
             await shows(page, "Good", within="tbody")
 
