@@ -24,13 +24,14 @@ from support.mosquitto import Mosquitto
 
 PARTS_A_SECOND = 200
 ROWS = 20
-FAMILY_LIMIT, MOST_QUEUED, MOST_MB = 20_000, 1000, 100
+FAMILY_LIMIT, MOST_QUEUED, MOST_MB, HISTORY_MB = 20_000, 1000, 100, 20
 BOUNDS = f"""Bounds, scaled so that each is reached within five minutes:
   maxTagsPerFamily: {FAMILY_LIMIT:,} (default 200,000), at {PARTS_A_SECOND} new parts a second
   maxQueued: {MOST_QUEUED:,} (default 25,000), for the agent
   retention.maxMb: {MOST_MB} (default 4,096)
-Two are not reached. Trends fill for half an hour, by under 1 MB here. The journal gains under 2 MB,
-within the spare pages that its file holds from the start: benchmarks/year.py shows its clean-up."""
+  history.maxMb: {HISTORY_MB} (default 2,048)
+The journal's is not reached. It gains under 2 MB, within the spare pages that its file holds from the
+start: benchmarks/year.py shows its clean-up."""
 
 
 class Row(NamedTuple):
@@ -47,6 +48,7 @@ def soak_config(broker, plc, model, qos, edit):
     config = whole_gateway(broker.url, plc.url, model.url, flood, qos)
     config["connections"]["broker"]["maxTagsPerFamily"] = FAMILY_LIMIT
     config["retention"] = {"maxMb": MOST_MB}
+    config["history"] = {"maxMb": HISTORY_MB}
     config["tags"]["parts"] = {"connection": "broker", "address": "parts/+"}
     config["tags"]["gaps"] = {"connection": "broker", "address": "gaps/+"}
     pipelines, tell = config["pipelines"], {"type": "notify", "text": "Look"}

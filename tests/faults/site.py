@@ -80,6 +80,7 @@ class Site:
         """What `judge` last went by."""
         self._standing = None
         self._clocks_at_parking = {}
+        self._unfinished = {}
         self._journal_file = self.data / "journal.db"
         self._judged = set()
         self._sirens = itertools.cycle(PLC_SIRENS)
@@ -275,7 +276,7 @@ class Site:
         if not await self.until(self.counter.has_heard_the_last):
             broken.append(("never came to rest", "the last message was not forwarded"))
         elif not await self.until(self._tidy_up):
-            broken.append(("never came to rest", str(self._ask("SELECT id, state FROM writes WHERE open"))))
+            broken.append(("never came to rest", str(self._unfinished)))
         if not await self.until(lambda: not self.counter.missing()):
             broken.append(("acknowledged message lost", str(self.counter.missing())))
             self.counter.give_up()
@@ -317,8 +318,8 @@ class Site:
 
     async def _tidy_up(self):
         """Turn down what waits, and settle what is in doubt, as a person would. True once nothing is left."""
-        runs = [pipeline["runs"] for pipeline in await self.daemon.get("/pipelines")]
-        is_busy = any(each["queued"] or each["running"] for each in runs)
+        runs = {pipeline["name"]: pipeline["runs"] for pipeline in await self.daemon.get("/pipelines")}
+        busy = {name: counts for name, counts in runs.items() if counts["queued"] or counts["running"]}
         leases = self._ask("SELECT key FROM guard_memory WHERE kind LIKE 'lease%'")
         left = self._ask("SELECT id, state FROM writes WHERE open AND id IS NOT ?", self._standing)
         for write, state in left:
@@ -328,7 +329,9 @@ class Site:
             elif state != "sending":
                 await self.daemon.post(f"/writes/{write}/settle")
         alerted = {line["id"] for line in self.daemon.log if line["event"] == "write needs attention"}
-        return not (is_busy or leases or left) and all(map(self.state_of, alerted))
+        unrecorded = [write for write in alerted if not self.state_of(write)]
+        self._unfinished = {"runs": busy, "leases": leases, "writes": left, "unrecorded": unrecorded}
+        return not any(self._unfinished.values())
 
     def _ask(self, sql, *parameters):
         with closing(sqlite3.connect(f"file:{self._journal_file}?mode=ro", uri=True)) as journal:
