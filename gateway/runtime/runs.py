@@ -222,12 +222,12 @@ class RunEngine:
                 self._park(job)
                 return
             await self._end(job, is_lost=job.lost_for is not None)
-            queue.ended[job.run.status] += 1
             if queue.queued and self._may_share_commit(job):
                 self._announce_when_stored(job.run)
             else:
                 await self._commits.commit_if_possible()
                 self._announce(job.run)
+            queue.ended[job.run.status] += 1
         finally:
             del queue.running[job]
             self._dispatch(job.pipeline)

@@ -95,6 +95,7 @@ async def test_a_burst_of_runs_that_only_notify_shares_a_few_commits(site):
             " (SELECT count(*) FROM runs WHERE status = 'succeeded')"
         )
         commits.append((notices, ended))
+        assert sum(site.gateway.runs.counts("p").values()) % TAGS == 0  # none is both running and ended
 
     site.gateway.store.state.before_commit = count
     await send(site, 2)
