@@ -7,7 +7,7 @@ INSTALLED := .venv/.installed
 # Without bytecode, every command that a test starts would first compile the project.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test interop lint node-peers docs bench bench-wide flash year soak faults mutation wheels pins
+.PHONY: demo test interop lint node-peers docs bench bench-wide flash history year soak faults mutation wheels pins
 
 demo: $(INSTALLED)
 	$(BIN)/plantgate demo
@@ -43,7 +43,7 @@ docs: $(INSTALLED)
 	$(BIN)/plantgate schema > configs/plantgate.schema.json
 	$(BIN)/plantgate schema --reference > docs/reference.md
 
-bench bench-wide flash year soak faults: export PYTHONPATH := tests
+bench bench-wide flash history year soak faults: export PYTHONPATH := tests
 
 bench: $(INSTALLED) node-peers
 	@node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' \
@@ -56,6 +56,9 @@ bench-wide: $(INSTALLED) node-peers
 
 flash: $(INSTALLED)
 	$(BIN)/python benchmarks/flash.py
+
+history: $(INSTALLED)
+	$(BIN)/python benchmarks/history.py $(if $(CSV),--csv $(CSV))
 
 year: $(INSTALLED)
 	$(BIN)/python benchmarks/year.py

@@ -29,7 +29,7 @@ class Names:
         return (number, _stored(name, detail)) if number else None
 
     def all(self) -> list[StoredTag]:
-        details = dict(self._connection.execute("SELECT name, detail FROM tags"))
+        details = dict(self._connection.execute("SELECT name, detail FROM tags ORDER BY name"))
         details |= {name: detail for name, (_, detail) in self._unsaved.items()}
         return [_stored(name, details[name]) for name in sorted(details)]
 

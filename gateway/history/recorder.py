@@ -221,7 +221,7 @@ class Recorder:
         if is_plain and list(map(type, values)).count(float) == count:
             intake.bits += _GOOD_FLOAT * count
         else:
-            bits = self._kinds(samples, values)
+            bits = self._kinds(samples, values, is_plain)
             if not is_plain:
                 bits = [kind | _news(sample) | extra for kind, sample in zip(bits, samples, strict=True)]
                 # A value that was held back is known only from when it was let through.
@@ -235,9 +235,11 @@ class Recorder:
         intake.times += packed if times == received else pack(doubles, *times)
         intake.size += _SAMPLE_BYTES * count
 
-    def _kinds(self, samples: list[Sample], values: list[Json]) -> list[int]:
+    def _kinds(self, samples: list[Sample], values: list[Json], is_plain: bool) -> list[int]:
         """Each value's flags. One that no float can hold goes to the texts, and a float stands in."""
         kinds = [_NUMBERS.get(type(value), 0) for value in values]
+        if is_plain and all(kinds) and max(map(abs, values)) <= _EXACT:
+            return kinds
         for place, sample in enumerate(samples):
             kind, value = kinds[place], sample.value
             if sample.quality == "bad":

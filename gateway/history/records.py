@@ -70,6 +70,14 @@ class Records:
         whole = cls.joined(pieces)
         return whole[np.argsort(whole.key, kind="stable")]
 
+    def sort(self) -> None:
+        """As `merged`, with less memory."""
+        order = np.argsort(self.key, kind="stable")
+        self.key = self.key[order]
+        self.value = self.value[order]
+        self.flags = self.flags[order]
+        self.text = None if self.text is None else self.text[order]
+
     def __len__(self) -> int:
         return len(self.key)
 

@@ -9,7 +9,7 @@ from gateway.history.archive import Archive
 from gateway.history.sealing import unsealed_stretch
 from gateway.history.settings import HistorySettings
 from gateway.store.database import Size
-from gateway.store.history_file import PAGE
+from gateway.store.history_file import release, size_of
 from gateway.store.room import Disk
 from gateway.store.salvage import set_aside_file
 
@@ -48,13 +48,9 @@ class Retention:
         self._execute = archive.connection.execute
         self._path = path
 
-    def size(self) -> Size:
-        [(whole, unused)] = self._execute("SELECT * FROM pragma_page_count, pragma_freelist_count")
-        return Size(whole * PAGE, unused * PAGE)
-
     def step(self, settings: HistorySettings, disk: Disk) -> bool:
         """Delete or release a little, if there is need. Returns whether it did."""
-        size = self.size()
+        size = size_of(self._archive.connection)
         room = Room.on(disk, size, settings)
         if disk.free < 1.25 * disk.low and (aside := set_aside_file(self._path)).exists():
             aside.unlink()
@@ -63,14 +59,14 @@ class Retention:
         wanted = min(room.most, max(room.ample, size.used + _HEADROOM), 2 * size.used + 4 * _HEADROOM)
         with self._journal_for(disk):
             if size.unused and size.whole > wanted:
-                self.release(min(size.whole - wanted + PAGE, _STEP_BYTES))
+                release(self._archive.connection, min(size.whole - wanted, _STEP_BYTES))
                 return True
             with self._archive.access():
                 return self._expire(settings) or self._make_room(size.used, room)
 
-    def release(self, size: int) -> None:
-        """Give so many bytes of unused pages back to the disk."""
-        self._archive.connection.executescript(f"PRAGMA incremental_vacuum({max(1, size // PAGE)})")
+    def oldest_mark(self, settings: HistorySettings) -> int:
+        """What was recorded before this is past `keep`."""
+        return round(max(0, self._archive.unwritten.mark - settings.keep * 1000))
 
     def forget_unused(self, before: int) -> None:
         """Delete the names and stretches of which nothing has been recorded since a mark."""
@@ -85,7 +81,7 @@ class Retention:
         self._execute("DELETE FROM stretches WHERE mark < ? AND id < ?", (before, needed))
 
     def _expire(self, settings: HistorySettings) -> bool:
-        before = self._archive.unwritten.mark - round(settings.keep * 1000)
+        before = self.oldest_mark(settings)
         return self._delete_blocks(before, _STEP_BYTES) or self._delete_rollups(before, _STEP_BYTES)
 
     def _make_room(self, used: int, room: Room) -> bool:

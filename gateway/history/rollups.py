@@ -21,6 +21,8 @@ LONGEST_TEXT = 256
 _GROUP = 16
 """The tags in one part of a row."""
 _EVERY_PLACE = np.arange(SHARD)
+_SLICES = 4
+"""A shard with many samples is worked through in so many parts, to save memory."""
 _ROUGH = [SQUARES, CENTRE, TIME_SQUARES, PRODUCTS]
 """These keep eight digits, which halves their size."""
 
@@ -63,14 +65,16 @@ def read(archive: Archive, shard: int, places: Array, start: int, end: int) -> S
     return Summary(holding.cut(merged[has_length | ~merged.has(flags.MADE)], places, start, end), cells)
 
 
-def roll_up(archive: Archive, shard: int, start: int, end: int) -> None:
+def roll_up(archive: Archive, shard: int, start: int, end: int, is_heavy: bool) -> None:
     """Work out a span from the samples. Roll-ups that begin in it are replaced; one begun before grows."""
     for day in range(start // DAY * DAY, end, DAY) if start < end else ():
         since, until, edges = max(start, day), min(end, day + DAY), np.arange(day, day + DAY, ROLLUP)
         query = "SELECT id FROM rollups WHERE shard = ? AND day = ?"
         row = archive.connection.execute(query, (shard, day)).fetchone()
         pieces = [_outside(_decode(part), since, until) for part in _parts(archive, row)]
-        pieces += [_summarise(window, edges) for window in archive.windows(shard, _EVERY_PLACE, since, until)]
+        for places in np.split(_EVERY_PLACE, _SLICES if is_heavy else 1):
+            windows = archive.windows(shard, places, since, until)
+            pieces += [_summarise(window, places, edges) for window in windows]
         moments = Moments.joined([piece.moments for piece in pieces]).pooled(edges)
         records = Records.merged([piece.outline for piece in pieces]).of(np.unique(moments.key >> TIME_BITS))
         records = holding.tidy(records)
@@ -94,13 +98,13 @@ def _outside(summary: Summary, start: int, end: int) -> Summary:
     )
 
 
-def _summarise(window: Window, edges: Array) -> Summary:
+def _summarise(window: Window, places: Array, edges: Array) -> Summary:
     edges = edges_in(window, edges)
-    kept = window.records[outline(window.records, _EVERY_PLACE, edges)]
+    kept = window.records[outline(window.records, places, edges)]
     if kept.text is not None:
         is_long = np.array([len(text or b"") > LONGEST_TEXT for text in kept.text.tolist()])
         kept.flags[is_long & kept.has(flags.TEXT) & ~kept.has(flags.NUMBER)] = flags.MADE
-    return Summary(kept, measure(window.records, _EVERY_PLACE, edges, window.end))
+    return Summary(kept, measure(window.records, places, edges, window.end))
 
 
 def _encode(summary: Summary) -> bytes:

@@ -72,8 +72,9 @@ class Sealing:
         earliest = min((int(piece.time.min()) for piece in news if len(piece)), default=self._end)
         if is_new := progress.stretch != self._stretch:
             progress.sealed_until = progress.rolled_until = max(self._start, earliest)
-        records = Records.merged(news if is_new else [archive.carried(shard), *news])
+        records = Records.joined(news if is_new else [archive.carried(shard), *news])
         del news
+        records.sort()
         if is_new or earliest < progress.rolled_until:
             self._reopen_rollups(progress, earliest)
         self._write_blocks(shard, records, progress.sealed_until, earliest)
@@ -92,7 +93,7 @@ class Sealing:
         data = join_parts({0: codec.encode(carried)} if len(carried) else {})
         row = (shard, *astuple(progress), data)
         archive.connection.execute("REPLACE INTO shards VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-        rollups.roll_up(archive, shard, rolled_until, progress.rolled_until)
+        rollups.roll_up(archive, shard, rolled_until, progress.rolled_until, is_heavy=size > STEP_BYTES)
         return size
 
     def _reopen_rollups(self, progress: Progress, earliest: int) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import structlog
 
-from gateway.core.clock import Clock, SystemClock
+from gateway.core.clock import Clock
 from gateway.core.failure import Failure
 from gateway.core.timers import Timers
 from gateway.history.queries import History, store_errors
@@ -39,11 +39,17 @@ UNWRITABLE = "history"
 
 class LiveHistory(History):
     def __init__(
-        self, data_dir: Path, clock: Clock, tags: TagTable, report: Callable[[str, str | None], None]
+        self,
+        data_dir: Path,
+        clock: Clock,
+        tags: TagTable,
+        report: Callable[[str, str | None], None],
+        durable: bool,
     ) -> None:
         self.path = data_dir / HISTORY_FILE
         self._clock = clock
         self._report = report
+        self._durable = durable
         self._settings = HistorySettings()
         self._wake, self._at_rest = asyncio.Event(), asyncio.Event()
         self.recorder = Recorder(tags, self._clock.now(), self._wake.set)
@@ -153,8 +159,7 @@ class LiveHistory(History):
             if self._writer is None:
                 if self._needs_repair:
                     raise StoreError(self.path, "it is being repaired")
-                is_durable = isinstance(self._clock, SystemClock)
-                self._writer = Writer(self.path, self.recorder.handover, is_durable)
+                self._writer = Writer(self.path, self.recorder.handover, self._durable)
             return self._writer
 
     def _step(self, append: bool) -> bool:

@@ -16,7 +16,7 @@ from gateway.history.retention import Retention, Room, is_short
 from gateway.history.sealing import Sealing, unsealed_stretch
 from gateway.history.settings import HistorySettings
 from gateway.history.unwritten import Placed
-from gateway.store.history_file import journal_file, open_for_writing
+from gateway.store.history_file import journal_file, open_for_writing, release, size_of, use_large_pages
 from gateway.store.parts import join_parts
 from gateway.store.room import Disk
 
@@ -25,6 +25,9 @@ SEAL_AT = 4_000_000
 """The bytes of memory that one shard's samples in the log may take."""
 SEAL_AT_STOP = 2.0
 """Seconds. What is not done by then is done at the next start."""
+_LARGE_ROW = 16_000
+_NEXT_ROW = "1 + coalesce((SELECT max(id) FROM log), (SELECT max(through) FROM shards), 0)"
+"""AUTOINCREMENT would change one more page each time."""
 
 
 class Writer:
@@ -45,6 +48,7 @@ class Writer:
         """As bytes on the disk, since the last thorough pass began."""
         self._sealed_at = self._renewed_at = self.archive.unwritten.mark
         self._append_due = False
+        self._largest_row = 0
 
     @property
     def is_displaced(self) -> bool:
@@ -67,9 +71,14 @@ class Writer:
             # While sealing is behind, samples wait in memory, which is bounded, and not in the log.
             may_append = self._heaviest() < 2 * SEAL_AT
             if may_append and (self._append_due or self._handover.unwritten >= WRITE_AT):
+                was_small = self._largest_row < _LARGE_ROW
                 self.append(settings)
                 self._append_due = False
-            self._sealing = self._sealing or self._plan(Room.on(disk, self.retention.size(), settings))
+                if was_small and self._largest_row >= _LARGE_ROW:
+                    use_large_pages(self.archive.connection)
+            self._sealing = self._sealing or self._plan(
+                Room.on(disk, size_of(self.archive.connection), settings)
+            )
             return self._seal()
 
     def finish(self, settings: HistorySettings) -> None:
@@ -80,8 +89,8 @@ class Writer:
             self.archive.unwritten.stretches.clear()
             while time.monotonic() < deadline and self.step(settings, append=False):
                 pass
-            while time.monotonic() < deadline and self.retention.size().unused:
-                self.retention.release(WRITE_AT)
+            while time.monotonic() < deadline and size_of(self.archive.connection).unused:
+                release(self.archive.connection, WRITE_AT)
 
     def close(self) -> None:
         with self.archive.lock:
@@ -122,7 +131,8 @@ class Writer:
             self._logged[shard] += records.size
         if parts:
             row = intakes[0].stretch, min(placed.earliest for placed in intakes), join_parts(parts)
-            self.archive.connection.execute("INSERT INTO log (stretch, earliest, data) VALUES (?, ?, ?)", row)
+            self.archive.connection.execute(f"INSERT INTO log VALUES ({_NEXT_ROW}, ?, ?, ?)", row)
+            self._largest_row = max(self._largest_row, len(row[-1]))
             self._unrolled += len(row[-1])
 
     def _save_names(self, settings: HistorySettings) -> None:
@@ -133,7 +143,7 @@ class Writer:
             registry.set_marks(ended.tolist(), unwritten.mark)
         if unwritten.mark - self._renewed_at >= names.RENEW_EVERY:
             registry.set_marks(unwritten.recorded_numbers().tolist(), unwritten.mark + names.LEASE)
-            self.retention.forget_unused(unwritten.mark - round(settings.keep * 1000))
+            self.retention.forget_unused(self.retention.oldest_mark(settings))
             self._renewed_at = unwritten.mark
 
     def _plan(self, room: Room) -> Sealing | None:

@@ -14,7 +14,7 @@ from gateway.agent.plant_tools import PlantTools
 from gateway.agent.service import Agents
 from gateway.config.model import Config
 from gateway.core.calls import Caller, Function
-from gateway.core.clock import Instant, iso
+from gateway.core.clock import Instant, SystemClock, iso
 from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message, WriteMode
 from gateway.core.selection import Selection
@@ -81,7 +81,10 @@ class Gateway:
         self.notifier = Notifier(store)
         self.problems = StandingProblems(self.notifier)
         self.tags = TagTable()
-        self.history = LiveHistory(store.state.path.parent, self.clock, self.tags, self.problems.report)
+        is_live = isinstance(self.clock, SystemClock)
+        self.history = LiveHistory(
+            store.state.path.parent, self.clock, self.tags, self.problems.report, durable=is_live
+        )
         self.writes = Executor(store, self.tags, self.problems.report)
         self.functions: dict[str, Function] = {}
         self.tag_lookup = TagLookup(self.history, self.tags.get)
@@ -172,7 +175,10 @@ class Gateway:
                     self.connections.open(self._tasks)
                     yield
                 finally:
-                    await self._stop()
+                    try:
+                        await self._stop()
+                    finally:
+                        await self.history.close()
                     for task in services:
                         task.cancel()
 
@@ -389,7 +395,6 @@ class Gateway:
             step.change_all()
         await self._commits.flush()
         await self.agents.close()
-        await self.history.close()
 
 
 @contextmanager

@@ -12,13 +12,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from gateway.store.database import StoreError, is_damage, migrations, refuse_newer, repair_request
+from gateway.store.database import Size, StoreError, is_damage, migrations, refuse_newer, repair_request
 from gateway.store.parts import BadBytes, Parts
 from gateway.store.salvage import set_aside_file
 
 HISTORY_FILE = "history.db"
-PAGE = 1024
-"""Small, since a minute of a small plant changes a few pages and fills hardly any."""
+_SMALL_PAGE = 1024
+"""For a small plant, whose minute changes a few pages and fills hardly any."""
+_LARGE_PAGE = 4096
+"""The file system's. Smaller ones become scattered over the years, until each is written as a whole one."""
+_MOST_TO_REBUILD = 128_000_000
 _BUSY_SECONDS = 10.0
 _BULK = ("blocks", "rollups")
 """Tables whose rows never change."""
@@ -33,12 +36,12 @@ def is_history_damage(error: Exception) -> bool:
     return isinstance(error, BadBytes) or has_lost_row or is_damage(error)
 
 
-def open_for_writing(path: Path, durable: bool = True) -> sqlite3.Connection:
+def open_for_writing(path: Path, durable: bool = True, page: int = _SMALL_PAGE) -> sqlite3.Connection:
     path.touch(mode=0o600)
     with _connected(path) as connection:
         connection.executescript(
             f"""
-            PRAGMA page_size = {PAGE};
+            PRAGMA page_size = {page};
             PRAGMA secure_delete = OFF;
             PRAGMA journal_mode = TRUNCATE;
             PRAGMA synchronous = {"FULL" if durable else "OFF"};
@@ -59,6 +62,30 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
     _migrate(connection, path)
     return connection
+
+
+def size_of(connection: sqlite3.Connection) -> Size:
+    [(whole, unused, page)] = connection.execute(
+        "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+    )
+    return Size(whole * page, unused * page)
+
+
+def release(connection: sqlite3.Connection, size: int) -> None:
+    """Give so many bytes of unused pages back to the disk."""
+    connection.executescript(f"PRAGMA incremental_vacuum({1 + size // _page(connection)})")
+
+
+def use_large_pages(connection: sqlite3.Connection) -> None:
+    """Rebuild the file for a plant that writes much, unless that would take long or there is no room."""
+    if _page(connection) < _LARGE_PAGE and size_of(connection).whole <= _MOST_TO_REBUILD:
+        with suppress(sqlite3.OperationalError):
+            connection.executescript(f"PRAGMA page_size = {_LARGE_PAGE}; VACUUM")
+
+
+def _page(connection: sqlite3.Connection) -> int:
+    page: int = connection.execute("PRAGMA page_size").fetchone()[0]
+    return page
 
 
 @contextmanager
@@ -131,7 +158,9 @@ def _row_numbers(copy: sqlite3.Connection, table: str) -> list[int]:
 @contextmanager
 def _copying(source: Path, destination: Path) -> Iterator[sqlite3.Connection]:
     """A new file, with the source attached as `old`. It is on the disk when the block ends."""
-    with closing(open_for_writing(destination, durable=False)) as copy:
+    with closing(sqlite3.connect(source, _BUSY_SECONDS)) as original:
+        page = _page(original)
+    with closing(open_for_writing(destination, durable=False, page=page)) as copy:
         copy.execute("PRAGMA journal_mode = MEMORY")
         copy.execute("ATTACH ? AS old", (str(source),))
         refuse_newer(source, copy.execute("PRAGMA old.user_version").fetchone()[0], "history")

@@ -27,7 +27,8 @@ ENTRIES = {
 class HistoryRig:
     """A tag is of the entry that its name begins with, or else `plain`. Times count from START."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, durable=False, **settings):
+        self._durable = durable
         self.folder, self.clock, self.problems = folder, HandClock(), {}
         self.clock.instant = Instant(START, 0.0)
         self.settings = HistorySettings.model_validate(settings)
@@ -36,7 +37,7 @@ class HistoryRig:
     def start(self):
         self.table, self._states = TagTable(), {}
         self.table.configure(ENTRIES, self.clock.now())
-        self.history = LiveHistory(self.folder, self.clock, self.table, self._report)
+        self.history = LiveHistory(self.folder, self.clock, self.table, self._report, self._durable)
         self.history.configure(self.settings)
         self._due = self.clock.now().steady + WRITE_EVERY
 

@@ -13,7 +13,7 @@ CREATE TABLE stretches (
 
 -- What has come lately, of all tags, with a part for each shard of 256 tags.
 CREATE TABLE log (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    id INTEGER PRIMARY KEY,      -- always beyond every shard's `through`
     stretch INTEGER NOT NULL,
     earliest INTEGER NOT NULL,
     data BLOB NOT NULL
