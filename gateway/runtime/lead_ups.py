@@ -41,11 +41,15 @@ async def read_lead_ups(
     try:
         async with asyncio.timeout(PATIENCE):
             stored = [tag for tag in await history.tags() if tag.entry in config.tags] if triggers else []
-            for name, tags in _selected(triggers, stored).items():
-                since = now.wall - (triggers[name].lead_up or 0.0)
+            for span, readers in _wanted(triggers, stored).items():
+                tags = list(readers)
                 for start in range(0, len(tags), _TAGS_AT_ONCE):
                     some = tags[start : start + _TAGS_AT_ONCE]
-                    found[name] |= await history.trends(some, since, now.wall, _POINTS)
+                    for tag, trend in (
+                        await history.trends(some, now.wall - span, now.wall, _POINTS)
+                    ).items():
+                        for name in readers[tag]:
+                            found[name][tag] = trend
     except (Failure, TimeoutError) as error:
         structlog.get_logger().warning(
             "some lead-ups begin without history", cause=str(error) or "it is slow"
@@ -61,18 +65,18 @@ def hand_over_lead_ups(lead_ups: LeadUps, pipelines: Mapping[str, Pipeline], now
             trigger.lead_up.recall(tag, ((time, value) for time, value, _ in trend.points), now)
 
 
-def _selected(
+def _wanted(
     triggers: Mapping[str, TagTriggerSettings], stored: Iterable[StoredTag]
-) -> dict[str, list[str]]:
-    """Each trigger's tags, in one pass, since there may be a thousand triggers."""
+) -> dict[float, dict[str, list[str]]]:
+    """By span and tag, the pipelines that want it. So a thousand assets cost few questions to history."""
     selections = {name: Selection(trigger.selectors()) for name, trigger in triggers.items()}
     by_glob = GlobIndex((selection, name) for name, selection in selections.items())
     by_name: defaultdict[str, list[str]] = defaultdict(list)
     for name, selection in selections.items():
         for selector in selection.names:
             by_name[selector].append(name)
-    selected: dict[str, list[str]] = {name: [] for name in triggers}
+    wanted: defaultdict[float, dict[str, list[str]]] = defaultdict(dict)
     for tag in stored:
         for name in {*by_name.get(tag.name, ()), *by_name.get(tag.entry, ()), *by_glob.matching(tag.name)}:
-            selected[name].append(tag.name)
-    return selected
+            wanted[triggers[name].lead_up or 0.0].setdefault(tag.name, []).append(name)
+    return wanted
