@@ -24,6 +24,7 @@ _MOST_STATES = 10
 _LONGEST_VALUE = 200
 _SENT = (*SUCCEEDED, *LOCKING)
 _ROLLED_UP = "Partly from quarter-hour roll-ups, so times are no finer than that."
+_EVENTS = "Its points are events, which hold for no time and so cover none."
 _STATES_ARE_PARTIAL = f"{_ROLLED_UP} secondsInState is only of the later part, whose samples are left."
 
 _TIME = "A time with its zone, or a duration ago such as 8h."
@@ -184,7 +185,7 @@ def _write_in_brief(write: Write) -> dict[str, Json]:
 def _heading(tag: StoredTag, figures: Figures) -> dict[str, Json]:
     """What an answer is about, and how much of it is known."""
     span = {"from": _second(figures.since), "to": _second(figures.until), "covered": _share(figures.covered)}
-    note = _ROLLED_UP if figures.source == "rollups" else None
+    note = _EVENTS if tag.carries_events else _ROLLED_UP if figures.source == "rollups" else None
     return _known({"tag": tag.name, "unit": tag.unit, **span, "note": note})
 
 

@@ -191,3 +191,20 @@ async def test_a_spent_budget_and_shed_messages_show_on_the_overview(browser, br
             async with console(browser, gateway, "lead") as page:
                 await shows(page, "the budget of gateway has no room", within=".concerns")
                 await shows(page, f"{shed} shed", within=".funnel")
+
+
+async def test_an_event_is_charted_at_its_moment_and_not_as_a_state(browser, tmp_path):
+    config = """
+        connections: {plc: {type: opcua, url: "opc.tcp://127.0.0.1:1", security: none}}
+        tags: {alarms: {connection: plc, address: "i=2253", events: true}}
+        roles: {Lead: {permissions: ["tag:read"]}}
+    """
+    async with running(tmp_path, config, subscribed=False) as gateway:
+        await Users(gateway.store).add("lead", PASSWORD, ["Lead"])
+        await eventually(lambda: gateway.lane.link_faults)
+        now, tag = gateway.clock.now(), gateway.tags.get("alarms").tag
+        gateway.lane.deliver([Sample(tag, {"message": "Jam"}, "good", now.wall, now.wall)], now)
+        async with console(browser, gateway, "lead", at="trends?tag=alarms") as page:
+            await shows(page, "1 event", within="tbody")
+            await page.locator(".chart").press("End")
+            await expect(page.locator("figcaption strong")).to_have_text(re.compile("^at .*: Jam$"))

@@ -103,4 +103,4 @@ async def _charted(gateway: Gateway, name: str, span: Span, most: int) -> dict[s
     trend = await gateway.history.trend(name, *span, most)
     points = [(point.time, abridged(point.value, _LONGEST_CHARTED_VALUE)) for point in trend.points]
     summary = await summary_of(gateway.history, name, trend.figures)
-    return {"unit": stored.unit} | current | summary | {"points": points}
+    return {"unit": stored.unit, "isEvents": stored.carries_events} | current | summary | {"points": points}

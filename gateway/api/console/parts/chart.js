@@ -31,8 +31,10 @@ function present({ value, unit, quality, cause }) {
   return h("strong.clipped", { class: toneOf(quality) }, text);
 }
 
-function valueAt({ points, unit }, when) {
-  const value = points[holding(points, when)]?.[1];
+function valueAt({ points, unit, isEvents }, when) {
+  const [since, value] = points[holding(points, when)] ?? [];
+  if (isEvents)
+    return h("strong.clipped", value != null && `at ${time(since)}: ${reading(value.message ?? value)}`);
   return h("strong.clipped", value == null ? "no data" : reading(value, unit));
 }
 

@@ -2,7 +2,7 @@
 
 import { address, get } from "../api.js";
 import { h } from "../dom.js";
-import { duration, exact, reading, time } from "../format.js";
+import { duration, exact, plural, reading, time } from "../format.js";
 import { chart } from "./chart.js";
 import { button, field, folded, form, problem, table } from "./widgets.js";
 
@@ -27,7 +27,8 @@ function markText({ kind, pipeline, changes, state }) {
   return `Write of ${changes.map(({ tag, value, unit }) => `${tag} ${exact(value, unit)}`).join(", ")}: ${state}`;
 }
 
-function summary({ min, max, mean, states, statesArePartial, unit }) {
+function summary({ min, max, mean, states, statesArePartial, unit, isEvents, count }) {
+  if (isEvents) return plural(count, "event");
   const lasted = states?.map((each) => `${exact(each.value)} for ${duration(each.seconds)}`).join(", ");
   if (lasted) return statesArePartial ? `${lasted} (where samples are left)` : lasted;
   if (mean == null) return "–";
@@ -166,7 +167,7 @@ export function explorer(page, fixed) {
   const figures = [
     ["Tag", ({ tag, quality }) => (quality ? page.link(tag, "tags", tag) : tag)],
     ["In this span", summary, "line"],
-    ["Data", ({ covered }) => `${percent(covered)} good`, "number"],
+    ["Data", ({ covered, isEvents }) => !isEvents && `${percent(covered)} good`, "number"],
     ["", remove, "number"],
   ];
   const events = [

@@ -18,7 +18,8 @@ export const hasNumbers = ({ points }) => points.some(([, value]) => typeof valu
 export const holding = (points, when) => points.findLastIndex(([time]) => time <= when);
 
 /** [from, to, value] for each stretch of one value, with the time before the first point as a gap. */
-function stretches(points, from, to) {
+function stretches({ points, isEvents }, from, to) {
+  if (isEvents) return points.filter(([, value]) => value != null).map(([time]) => [time, time, true]);
   const changes = [[from, null], ...points].filter(
     ([, value], index, all) => !index || value !== all[index - 1][1],
   );
@@ -89,8 +90,9 @@ function paintStretches(plot, { trends, from, to }) {
       const [isStates, gap] = [!hasNumbers(trend), hatching(ctx, palette[trend.series])];
       // By name, so that a state keeps its colour as the chart moves on.
       const states = [...new Set(trend.points.map(([, value]) => value || null))].filter(Boolean).sort();
-      const fill = (value) => (value ? palette[(trend.series + states.indexOf(value)) % SERIES] : ground);
-      for (const [start, end, value] of stretches(trend.points, from, to)) {
+      const fill = (value) =>
+        value ? palette[(trend.series + Math.max(0, states.indexOf(value))) % SERIES] : ground;
+      for (const [start, end, value] of stretches(trend, from, to)) {
         if (value != null && !isStates) continue;
         const [left, text] = [x(start), exact(value)];
         if (value == null && start === from && x(end) - left < pixel) continue; // it only began a moment later
