@@ -208,13 +208,14 @@ async def month(options):
     """Thirty days of a tag at 1 Hz. Beside it are 255 slower ones, so that its shard is full."""
 
     async def timed(what, question):
-        times = []
+        times, cpu = [], time.process_time()
         for _ in range(9):
             before = time.perf_counter()
             answer = question()
             await answer if answer else None
             times.append(time.perf_counter() - before)
-        print(f"30 days, {what}: median {statistics.median(times) * 1000:.0f} ms")
+        print(f"30 days, {what}: median {statistics.median(times) * 1000:.0f} ms", end="")
+        print(f" ({(time.process_time() - cpu) / 9 * 1000:.0f} ms of CPU)" if "plantgate" in what else "")
 
     def data():
         others = seconds_of(random_walks(255, MONTH // 600), [f"t{number}" for number in range(1, 256)])
@@ -244,12 +245,12 @@ async def month(options):
 
 
 async def flash(options):
-    """On a clock moved by hand, with every commit synced. It is noon, and `keep` deletes as much as comes."""
+    """On a clock moved by hand, with every commit synced, and while `keep` deletes as much as comes."""
     for tags in options.tags:
         names = [f"t{number}" for number in range(tags)]
         with scratch() as folder:
             rig = HistoryRig(folder, durable=True, keep="1h")
-            await record(rig, seconds_of(random_walks(tags, 120), names), every=300)
+            await record(rig, seconds_of(random_walks(tags, 12), names), every=300)
             await record(rig, seconds_of(random_walks(tags, 4000), names))
             for what, rows in ("at 1 Hz", random_walks(tags, 7200)), ("idle", [()] * 7200):
                 before = psutil.Process().io_counters().write_bytes

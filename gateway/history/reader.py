@@ -56,10 +56,12 @@ class Reader:
         with self._archive.current():
             stretches = self._archive.stretches(0, 1 << TIME_BITS)
             exact_from = self._archive.exact_from(0, 1 << TIME_BITS)
-            [(day,)] = self._archive.connection.execute("SELECT min(day) FROM rollups")
+            [(period,)] = self._archive.connection.execute("SELECT min(period) FROM rollups")
         if not (stretches and self._archive.names.last_number):
             return None
-        since = max(min(stretch.earliest for stretch in stretches), (day or exact_from) if exact_from else 0)
+        since = max(
+            min(stretch.earliest for stretch in stretches), (period or exact_from) if exact_from else 0
+        )
         return Extent(since / 1000, max(since, exact_from) / 1000, max(s.end for s in stretches) / 1000)
 
     def steps(self, tag: str, times: Sequence[float]) -> list[Figures]:

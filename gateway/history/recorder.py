@@ -23,8 +23,10 @@ from gateway.tags.table import TagState, TagTable
 PACK_AT = 512
 PACK_WITHIN = 0.1
 """Seconds. Samples that wait hold their values, which may be large."""
-WRITE_AT = 2_000_000
-MOST_UNWRITTEN = 24_000_000
+INTAKE_BYTES = 1_000_000
+WRITE_AT = 10_000_000
+"""A minute of 5,000 tags at 1 Hz. Each commit costs flash, whatever it holds."""
+MOST_UNWRITTEN = 30_000_000
 MOST_VALUE_BYTES = 1_000_000
 CLOCK_STEP = 2.0
 """A wall clock that moves by more seconds than this against steady time has been set."""
@@ -155,8 +157,9 @@ class Recorder:
         elif abs(now.wall - unstepped) > CLOCK_STEP:
             self._give(unstepped)
             self._begin_stretch(now)
-        elif self._intake.size >= WRITE_AT:
+        elif self._intake.size >= INTAKE_BYTES:
             self._give(now.wall)
+            self._wake_writer()
 
     def hand_over(self, now: Instant) -> None:
         """Let the other threads have all that has come."""

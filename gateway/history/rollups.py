@@ -15,7 +15,8 @@ from gateway.history.thinning import outline
 from gateway.store.parts import Parts, join_parts
 
 ROLLUP = ROLLUP_SECONDS * 1000
-DAY = 86_400_000
+PERIOD = 24 * ROLLUP
+"""What one row holds. It is written anew each hour, and a month's chart reads each row."""
 LONGEST_TEXT = 256
 """Bytes. An outline has a gap for a longer value."""
 _GROUP = 16
@@ -49,14 +50,14 @@ def edges_in(window: Window, edges: Array) -> Array:
 def read(archive: Archive, shard: int, places: Array, start: int, end: int) -> Summary:
     """The roll-ups that begin from `start` up to `end`."""
     groups, outlines, moments = np.unique(places // _GROUP).tolist(), [], []
-    query = "SELECT id, day FROM rollups WHERE shard = ? AND day > ? AND day < ? ORDER BY day"
-    for row, day in archive.connection.execute(query, (shard, start - DAY, end)).fetchall():
-        outlines.append(Records.gaps(keys_of(places, day)))
+    query = "SELECT id, period FROM rollups WHERE shard = ? AND period > ? AND period < ? ORDER BY period"
+    for row, period in archive.connection.execute(query, (shard, start - PERIOD, end)).fetchall():
+        outlines.append(Records.gaps(keys_of(places, period)))
         for part in archive.parts("rollups", row, lambda parts: parts.numbered(groups)):
             group = _decode(part)
             outlines.append(group.outline.of(places))
             moments.append(group.moments)
-        outlines.append(Records.gaps(keys_of(places, day + DAY)))
+        outlines.append(Records.gaps(keys_of(places, period + PERIOD)))
     cells = Moments.joined(moments)
     time = cells.key & LAST_TIME
     cells = cells[(time >= start) & (time < end) & np.isin(cells.key >> TIME_BITS, places)]
@@ -67,10 +68,14 @@ def read(archive: Archive, shard: int, places: Array, start: int, end: int) -> S
 
 def roll_up(archive: Archive, shard: int, start: int, end: int, is_heavy: bool) -> None:
     """Work out a span from the samples. Roll-ups that begin in it are replaced; one begun before grows."""
-    for day in range(start // DAY * DAY, end, DAY) if start < end else ():
-        since, until, edges = max(start, day), min(end, day + DAY), np.arange(day, day + DAY, ROLLUP)
-        query = "SELECT id FROM rollups WHERE shard = ? AND day = ?"
-        row = archive.connection.execute(query, (shard, day)).fetchone()
+    for period in range(start // PERIOD * PERIOD, end, PERIOD) if start < end else ():
+        since, until, edges = (
+            max(start, period),
+            min(end, period + PERIOD),
+            np.arange(period, period + PERIOD, ROLLUP),
+        )
+        query = "SELECT id FROM rollups WHERE shard = ? AND period = ?"
+        row = archive.connection.execute(query, (shard, period)).fetchone()
         pieces = [_outside(_decode(part), since, until) for part in _parts(archive, row)]
         for places in np.split(_EVERY_PLACE, _SLICES if is_heavy else 1):
             windows = archive.windows(shard, places, since, until)
@@ -80,8 +85,8 @@ def roll_up(archive: Archive, shard: int, start: int, end: int, is_heavy: bool) 
         records = holding.tidy(records)
         if len(moments.key):
             data = _encode(Summary(records[outline(records, _EVERY_PLACE, edges)], moments))
-            insert = "INSERT INTO rollups (shard, day, mark, data) VALUES (?, ?, ?, ?)"
-            archive.connection.execute(insert, (shard, day, archive.unwritten.mark, data))
+            insert = "INSERT INTO rollups (shard, period, mark, data) VALUES (?, ?, ?, ?)"
+            archive.connection.execute(insert, (shard, period, archive.unwritten.mark, data))
         if row:  # last, since pages that are freed and used again in one transaction are written twice
             archive.connection.execute("DELETE FROM rollups WHERE id = ?", row)
 

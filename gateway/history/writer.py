@@ -13,7 +13,7 @@ from gateway.history.archive import Archive
 from gateway.history.recorder import WRITE_AT, Handover
 from gateway.history.records import Records
 from gateway.history.retention import Retention, Room, is_short
-from gateway.history.sealing import Sealing, unsealed_stretch
+from gateway.history.sealing import STEP_BYTES, Sealing, unsealed_stretch
 from gateway.history.settings import HistorySettings
 from gateway.history.unwritten import Placed
 from gateway.store.history_file import journal_file, open_for_writing, release, size_of, use_large_pages
@@ -68,6 +68,7 @@ class Writer:
                 return True
             if is_short(disk):
                 raise OSError(errno.ENOSPC, "the last of the disk is kept for the journal")
+            self.archive.unwritten.take_in()  # once placed, samples take less memory
             # While sealing is behind, samples wait in memory, which is bounded, and not in the log.
             may_append = self._heaviest() < 2 * SEAL_AT
             if may_append and (self._append_due or self._handover.unwritten >= WRITE_AT):
@@ -90,7 +91,7 @@ class Writer:
             while time.monotonic() < deadline and self.step(settings, append=False):
                 pass
             while time.monotonic() < deadline and size_of(self.archive.connection).unused:
-                release(self.archive.connection, WRITE_AT)
+                release(self.archive.connection, STEP_BYTES)
 
     def close(self) -> None:
         with self.archive.lock:

@@ -77,10 +77,10 @@ async def test_keep_deletes_samples_rollups_and_the_names_of_tags_that_are_gone(
         await rig.wait(2 * HOUR)
         rig.forget([f"serial-{hour}"])
     assert (await rig.figures("steady", since=3 * DAY)).covered == 1
-    assert (await rig.figures("steady", until=2 * DAY - 1)).covered == 0
+    assert (await rig.figures("steady", until=2.5 * DAY)).covered == 0
     names = {tag.name for tag in await rig.history.tags()}
     assert {"steady", "serial-72"} <= names and "serial-40" not in names
-    assert (await rig.history.extent()).since == START + 2 * DAY
+    assert (await rig.history.extent()).since == START + 3 * DAY - 6 * HOUR
 
 
 async def test_max_mb_takes_the_oldest_samples_and_leaves_their_rollups(rig):
@@ -104,7 +104,7 @@ async def test_a_value_too_large_to_keep_is_a_gap_and_people_are_told(rig):
 
 
 async def test_while_the_disk_is_stuck_memory_is_bounded_and_what_is_lost_is_a_gap(rig, monkeypatch):
-    monkeypatch.setattr(recorder, "WRITE_AT", 10_000)
+    monkeypatch.setattr(recorder, "INTAKE_BYTES", 10_000)
     monkeypatch.setattr(recorder, "MOST_UNWRITTEN", 50_000)
     rig.send("steady", 1)
     unstuck = threading.Event()

@@ -44,15 +44,15 @@ CREATE TABLE blocks (
 );
 CREATE INDEX blocks_in_time ON blocks (shard, end, earliest, start, stretch);
 
--- One shard's quarter hours of one day.
+-- One shard's quarter hours of six hours.
 CREATE TABLE rollups (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     shard INTEGER NOT NULL,
-    day INTEGER NOT NULL,        -- the time at which it begins, in UTC
+    period INTEGER NOT NULL,     -- the time at which it begins
     mark INTEGER NOT NULL,
     data BLOB NOT NULL
 );
-CREATE INDEX rollups_in_time ON rollups (shard, day);
+CREATE INDEX rollups_in_time ON rollups (shard, period);
 
 CREATE TABLE tags (
     number INTEGER PRIMARY KEY AUTOINCREMENT,  -- its shard, times 256, plus its place there
