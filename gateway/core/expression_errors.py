@@ -21,7 +21,10 @@ _KINDS: Mapping[str, str] = {
 _FIXES: Mapping[str, str] = {
     "a whole sample": "add .value",
     "null": "the value of a bad sample is null",
-    "text": "read text as a number with | float, subtract times with | since, and join text with ~",
+    "text": (
+        "read text as a number with | float, subtract times with | since, "
+        "move a time with | plus or | minus, and join text with ~"
+    ),
 }
 
 _WORDINGS: Mapping[str, str] = {

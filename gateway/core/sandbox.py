@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from types import GeneratorType
 from typing import Any, TypeAlias, cast
 
 import msgspec
@@ -211,6 +212,11 @@ def _from_json(text: Any) -> Json:
         raise ValueError(f"{shown(text)} is not JSON ({error})") from None
 
 
+def _length(value: Any) -> int:
+    """Jinja's own cannot count what `select` or `map` gives."""
+    return sum(1 for _ in value) if isinstance(value, GeneratorType) else len(value)
+
+
 def _integer(value: Any, default: Any = missing, base: Any = 10) -> Any:
     if base == 10 or not isinstance(value, str):
         return _number(value, int, default)
@@ -254,3 +260,4 @@ SANDBOX.filters["string"] = lambda value: as_text(to_json(value))
 # Jinja's own turn what they cannot read into 0, which would pass for a measurement.
 SANDBOX.filters["float"] = lambda value, default=missing: _number(value, float, default)
 SANDBOX.filters["int"] = _integer
+SANDBOX.filters["length"] = SANDBOX.filters["count"] = _length

@@ -66,7 +66,9 @@ def _iso(time: Any, zone: Any = None) -> str:
     return iso(epoch(time)) if zone is None else _in_zone(time, zone).isoformat()
 
 
-def _local(time: Any, zone: Any) -> dict[str, Json]:
+def _local(time: Any, zone: Any = None) -> dict[str, Json]:
+    if zone is None:
+        raise ValueError('local needs a time zone, as in local("Europe/Berlin")')
     moment = _in_zone(time, zone)
     parts = {part: getattr(moment, part) for part in ("year", "month", "day", "hour", "minute", "second")}
     return parts | {"weekday": moment.isoweekday(), "date": f"{moment:%Y-%m-%d}", "time": f"{moment:%H:%M}"}

@@ -50,6 +50,8 @@ def test_the_page_has_an_example_of_every_filter_of_ours():
         ('$tags["oven.temp"] > 2', "cannot compare a whole sample with a number; add .value"),
         ('$tags["oven.temp"] | sqrt', "a whole sample is not a number; add .value"),
         ("$now - trigger.time", "- cannot combine text and text; read text as a number with | float, sub"),
+        ("$now - 60", "move a time with | plus or | minus"),
+        ("$now | local", 'local needs a time zone, as in local("Europe/Berlin")'),
         ("job.text + 1", "+ cannot combine text and a number"),
         ("job.text * 1.5", "* cannot repeat text or a list by a number"),
         ("-job.text", "expected a number, not text"),
