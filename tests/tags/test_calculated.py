@@ -126,6 +126,16 @@ async def test_values_that_come_in_one_message_count_by_their_own_times(site):
 
 
 @calculating
+async def test_a_total_does_not_step_back_as_a_backlog_drains(site):
+    await site.start(tags(c=("@dated", "integral: 1s")))
+    await site.send("dated", 100, age=30, replayed=True)
+    await site.wait(0.02)
+    for age in (29, 28, 27):
+        await site.send("dated", 1, age=age, replayed=True)
+    assert site.values() == sorted(site.values())
+
+
+@calculating
 async def test_a_figure_of_something_that_is_no_number_is_bad(site):
     await site.start(tags(c=HOURS, c2=("@a", "heldFor: 1s")))
     await site.set(a="Running")

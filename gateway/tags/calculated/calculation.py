@@ -132,7 +132,7 @@ class Calculation:
         if self.accumulator:
             self.accumulator.advance(now)
             if changed:
-                self.accumulator.note_arrival(time)
+                self.accumulator.note_arrival(time, replayed)
             self._apply(self.accumulator, sample, tags, now)
         elif time is not None and not self._uses_time:
             sample.time = time

@@ -18,6 +18,8 @@ from gateway.tags.calculated.settings import Reset
 LONGEST_TICK = 10.0
 STALLED_AFTER = 3 * LONGEST_TICK
 """With no tick for this long the process was frozen, and saw nothing of the plant."""
+BACKLOG_PAUSE = 1.0
+"""A shorter pause in a backlog is the network's, and no time that its samples tell of."""
 
 
 class Newness(Enum):
@@ -68,7 +70,7 @@ class Accumulator(ABC):
         start, self._at = self._at, now
         self._count(start, now)
 
-    def note_arrival(self, time: float | None) -> None:
+    def note_arrival(self, time: float | None, is_replayed: bool) -> None:
         """Give the device's time of the value to come, so that values which arrive at once each count.
 
         Each takes the seconds until the next from the value before them all, which was counted too long.
@@ -76,7 +78,8 @@ class Accumulator(ABC):
         """
         last, now = self._arrival, self._at.steady
         if now != last.steady:
-            self._arrival = _Arrival(now, self.held, now - last.steady, time)
+            is_draining = is_replayed and now - last.steady < BACKLOG_PAUSE
+            self._arrival = _Arrival(now, self.held, 0.0 if is_draining else now - last.steady, time)
         elif self.held is not None and last.before is not None and time and last.time:
             seconds = min(max(time - last.time, 0.0), last.room)
             last.room, last.time = last.room - seconds, time
