@@ -83,6 +83,11 @@ class BufferSettings(NodeSettings):
             return self.max_steady
         return math.inf if self.cron or self.batch else 0 if self.max_count else _USUAL_STEADY
 
+    @property
+    def keeps_retained(self) -> bool:
+        """Whether a retained value counts in later windows too, which makes old news of them all."""
+        return bool(self.cron or self.batch or self.max_steady)
+
     @model_validator(mode="after")
     def _closes_one_way(self) -> Self:
         ways = [f"`{name}`" for name in ("window", "cron", "batch") if getattr(self, name)]

@@ -16,6 +16,7 @@ from gateway.core.steps import LogEntry, StepHost
 from gateway.core.timers import Timer
 from gateway.nodes.base import StreamNode
 from gateway.nodes.boundaries import CLOCK_DRIFT, Boundaries
+from gateway.nodes.figures import Span
 from gateway.nodes.following import Following
 from gateway.nodes.kept_windows import KeptWindows
 from gateway.nodes.summary import TAG_BYTES
@@ -77,11 +78,21 @@ class Buffer(StreamNode):
         self._has_started = True
         if timetable := self._settings.timetable:
             self._boundaries = Boundaries(timetable, self._host, self._realign, now)
+        self._tell_of_missed_shifts(now)
         for name, window in self._windows.items():
             if window.panes:
                 self._set_due(name, self._due_on_starting(name, window, now))
         self._following.start(now)
         self._open_if_always_open(now)
+
+    def _tell_of_missed_shifts(self, now: Instant) -> None:
+        """Those between the one that was open when the gateway stopped, and the one that is now."""
+        dues = [window.due for window in self._windows.values() if window.due is not None]
+        if self._settings.cron and self._boundaries and dues:
+            since, until = now.after(max(dues) - now.steady).wall, self._boundaries.opened.wall
+            if until - since > CLOCK_DRIFT:
+                why = f"the gateway was stopped from {iso(round(since))} to {iso(round(until))}"
+                self._host.lose("missed shifts", f"{why}, so that time has no summary")
 
     def _due_on_starting(self, name: str, window: Window, now: Instant) -> float | None:
         """The settings may have been edited since a restored window opened."""
@@ -189,7 +200,8 @@ class Buffer(StreamNode):
     def _next_pane(self, opened: Instant, now: Instant) -> NextPane:
         if boundaries := self._boundaries:
             boundaries.advance(now)
-            return NextPane(boundaries.opened, boundaries.downtime, boundaries.due)
+            is_shift = bool(self._settings.cron)
+            return NextPane(boundaries.opened, boundaries.downtime, boundaries.due, is_shift=is_shift)
         step = self._step
         if step and opened.steady + step <= now.steady:
             opened = now
@@ -275,7 +287,8 @@ class Buffer(StreamNode):
             result["samples"] = window.samples()
         else:
             room = max((self._most_bytes - window.size) // TAG_BYTES, 1)
-            figures = window.figures(end.steady, int(min(self._most_steady, room)))
+            span = Span(first.start.steady, end.steady, self._settings.keeps_retained, reason == "maxCount")
+            figures = window.figures(span, int(min(self._most_steady, room)))
             result["tags"] = figures.tags
             if figures.steady_unlisted:
                 result["steadyUnlisted"] = figures.steady_unlisted

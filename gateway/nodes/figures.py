@@ -3,7 +3,9 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from connectors.contract import Json
 from gateway.core.clock import iso
@@ -14,15 +16,31 @@ from gateway.nodes.summary import TagSummary, Weighted
 _STATISTICS = ("min", "max", "mean", "deviation", "slope", "sampleMean", "sampleDeviation")
 _SECONDS_IN = {"s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600, "d": 86_400, "day": 86_400}
 _RATE = re.compile(rf"(.+?) ?/ ?({'|'.join(_SECONDS_IN)})", re.IGNORECASE)
+_SHORT_RATES = {"gpm": "gal/min", "gph": "gal/h", "lpm": "l/min", "cfm": "ft³/min", "scfm": "scf/min"}
+
+
+class Span(NamedTuple):
+    """The steady times that a summary is of, and how it treats each end."""
+
+    start: float
+    end: float
+    keeps_retained: bool
+    """Whether a retained value from before the start counts."""
+    is_cut_by_count: bool
+    """Whether it ends because a sample came, which so has no time in it."""
 
 
 class TagFigures:
     """One tag between two steady times, given its summary in each pane and what it holds at the end."""
 
-    def __init__(self, panes: Sequence[TagSummary], hold: Hold | None, start: float, end: float) -> None:
+    def __init__(self, panes: Sequence[TagSummary], hold: Hold | None, span: Span) -> None:
         self.used_retained = False
         """Whether a retained value from before the window is in its figures."""
-        self._start, self._end = start, end
+        self._start, self._end, self._keeps_retained = span.start, span.end, span.keeps_retained
+        self._closing: Json = None
+        """The value that filled a count window."""
+        if hold and span.is_cut_by_count and span.end - hold.since < ON_TIME:
+            self._closing = hold.value
         self._weighted = Weighted()
         self._opening: Stretch | None = None
         """What was held when the window opened."""
@@ -37,12 +55,14 @@ class TagFigures:
                 self._weighted.absorb(pane.weighted)
                 self._has_begun = True
         if hold:
-            self._weigh(hold.stretch(end))
+            self._weigh(hold.stretch(span.end))
         if hold and not panes:
             self._samples.unit, self._samples.quality = hold.unit, hold.quality if hold.is_known else "bad"
 
     def _weigh(self, stretch: Stretch) -> None:
         seconds = stretch.until - max(stretch.since, self._start)
+        if stretch.is_retained and not (self._has_begun or self._keeps_retained):
+            return
         if seconds > 1e-6 and stretch.value is not None:
             self._weighted.add(stretch.value, seconds)
             if not self._has_begun:
@@ -65,6 +85,10 @@ class TagFigures:
         result["last"] = samples.last if count else held
         result |= {"unit": samples.unit, "quality": samples.quality}
         result |= {"bad": samples.bad, "uncertain": samples.uncertain}
+        if samples.earlier:
+            result["earlier"] = samples.earlier
+        if self.used_retained:
+            result["retained"] = True
         covered, span = weighted.seconds + weighted.other_seconds, self._end - self._start
         if is_signal or covered:
             result["covered"] = round(min(covered / span, 1.0), 4) if span > 0 else 0.0
@@ -91,6 +115,10 @@ class TagFigures:
             sample_deviation = _root(samples.squares / max(samples.numbers - 1, 1))
         mean, deviation = sample_mean, sample_deviation
         if weighted.seconds >= ON_TIME or not samples.numbers:  # any less is the network's doing
+            if self._closing is not None:  # as long as the others lasted, or it would be in no mean at all
+                others = max(samples.numbers - (held is None), 1)
+                weighted = replace(weighted, states=None)
+                weighted.add(self._closing, weighted.seconds / others)
             digits = 7 - math.floor(math.log10(high - low)) if high > low else 0
             mean, deviation = round(weighted.mean, digits), _root(weighted.squares / weighted.seconds)
         assert mean is not None
@@ -137,6 +165,6 @@ def _root(variance: float) -> float:
 @lru_cache(maxsize=256)
 def _integral_unit(unit: str | None) -> tuple[str, int]:
     """The integral's unit, and the seconds in the time that it counts by: a rate's own, or else an hour."""
-    if rate := _RATE.fullmatch(unit or ""):
+    if rate := _RATE.fullmatch(_SHORT_RATES.get((unit or "").lower(), unit or "")):
         return rate[1], _SECONDS_IN[rate[2].lower()]
     return f"{unit or 'value'}·h", 3600

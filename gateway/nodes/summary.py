@@ -93,6 +93,8 @@ class TagSummary:
     last: Json = None
     bad: int = 0
     uncertain: int = 0
+    earlier: int = 0
+    """Samples that were taken before the shift began."""
     numbers: int = 0
     low: float | int = LARGEST
     high: float | int = -LARGEST
@@ -134,6 +136,12 @@ class TagSummary:
         self.time_squares += wait * (steady - mean_time)
         return 0
 
+    def leave_out(self, quality: Quality, is_held: bool) -> None:
+        """Count a sample from before the shift. One that `is_held` is the value at the start."""
+        self.earlier += 1
+        if is_held:
+            self.quality, self.before, self.weighted = quality, None, None
+
     def _add_other(self, value: Json, wall: float) -> int:
         text = as_text(value)
         if not self.numbers and not self.values:
@@ -158,6 +166,7 @@ class TagSummary:
         self.bad += later.bad
         self.uncertain += later.uncertain
         self.unlisted += later.unlisted
+        self.earlier += later.earlier
         if later.numbers:
             self._absorb_numbers(later)
         for text, new in later.values.items():

@@ -15,7 +15,7 @@ import msgspec
 from connectors.contract import Json, Sample
 from gateway.core.clock import Instant
 from gateway.core.message import Message, Origin, plain, strictest
-from gateway.nodes.figures import TagFigures
+from gateway.nodes.figures import Span, TagFigures
 from gateway.nodes.holds import ON_TIME, Hold
 from gateway.nodes.pane import Pane
 from gateway.nodes.readings import Reading, Source, is_plain, readings, source_of
@@ -125,9 +125,13 @@ class Window:
             if source and (quality != "bad" or name in self.holds):
                 names.append(name)
                 steady = self._hold(reading, source, summary, origin.retained and origin.replayed, steady)
-            if summary:
+            if pane and summary:
                 summary.unit = unit
-                grown += summary.add(value, quality, steady, now.wall)
+                opened = pane.opened.steady
+                if pane.is_shift and origin.replayed and steady < opened and type(value) in (int, float):
+                    summary.leave_out(quality, is_held=self.holds[name].since <= opened)
+                else:
+                    grown += summary.add(value, quality, steady, now.wall)
         if source:
             self._release_absent(source, names, now)
         return grown
@@ -213,7 +217,7 @@ class Window:
                 self._keep(self.panes[len(self.panes) - change.kept :])
                 since_closed = LONGEST_REACH if self.closed is None else change.opened.steady - self.closed
                 reach = min(since_closed, LONGEST_REACH) if change.reaches_back else 0.0
-                self.panes.append(Pane(change.opened, change.downtime, reach=reach))
+                self.panes.append(Pane(change.opened, change.downtime, reach=reach, is_shift=change.is_shift))
                 self.due, self.batch = change.due, change.batch
             case Close():
                 self._keep([])
@@ -262,17 +266,19 @@ class Window:
         echo_of = self.last.origin.echo_of if self.last else ()
         return Origin(now, replayed, 0 < self.count == retained, ceiling, depth, echo_of)
 
-    def figures(self, end: float, most_steady: int) -> Figures:
+    def figures(self, span: Span, most_steady: int) -> Figures:
         """Of each tag that spoke, and of so many that did not, those heard most lately."""
         spoke: defaultdict[str, list[TagSummary]] = defaultdict(list)
         for pane in self.panes:
             for name, summary in pane.tags.items():
                 spoke[name].append(summary)
-        start, holds = self.panes[0].start.steady, self.holds
+        holds = self.holds
         steady = [
             name
             for name, hold in (holds.items() if most_steady else ())
-            if name not in spoke and not (hold.is_gone and (hold.until or 0.0) <= start)
+            if name not in spoke
+            and not (hold.is_gone and (hold.until or 0.0) <= span.start)
+            and (span.keeps_retained or not hold.is_retained)
         ]
         unlisted = max(len(steady) - most_steady, 0)
         if unlisted:
@@ -280,7 +286,7 @@ class Window:
         tags, used_retained = {}, False
         for name in [*spoke, *steady]:
             summaries, hold = spoke[name], holds.get(name)
-            figures = TagFigures(summaries, hold, start, end)
+            figures = TagFigures(summaries, hold, span)
             tags[name] = figures.as_json(hold is not None or (self.follows_tags and not summaries[0].values))
             used_retained |= figures.used_retained
         return Figures(tags, unlisted, used_retained)

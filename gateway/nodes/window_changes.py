@@ -34,6 +34,7 @@ class NextPane(msgspec.Struct, array_like=True, gc=False, tag=True):
     batch: Batch | None = None
     reaches_back: bool = False
     """Whether it opens with a message, which may bring samples from since the last window closed."""
+    is_shift: bool = False
 
 
 class Close(msgspec.Struct, array_like=True, gc=False, tag=True):

@@ -30,6 +30,7 @@ from gateway.notify.standing import StandingProblems
 from gateway.runtime.alarm_clock import AlarmClock
 from gateway.runtime.announcements import Announcements
 from gateway.runtime.connections import Connect, Connections, connect_for_real
+from gateway.runtime.downtime import Downtime
 from gateway.runtime.families import Families
 from gateway.runtime.fault_watch import FaultWatch
 from gateway.runtime.group_commit import GroupCommit
@@ -102,6 +103,7 @@ class Gateway:
         self._losses = LossReports(self.notifier, self.timers, self.clock)
         self._families = Families(self.tags, self._losses)
         self._commits = GroupCommit(store.state, self.notifier.transaction)
+        self._downtime = Downtime()
         self._calculating = RunningStep(self._wiring(CALCULATED, {}), "tags", "calculator")
         self._calculating.save_within = SAVE_TRIGGER_WITHIN
         self._calculator = self._calculating.behaviour = Calculator(self.tags, self._calculating)
@@ -109,6 +111,7 @@ class Gateway:
             self.tags,
             self._families,
             self._calculator,
+            self._downtime,
             self.history.recorder,
             self.timers,
             self.writes.observe,
@@ -283,7 +286,7 @@ class Gateway:
         yield self._calculating
 
     def _wiring(self, pipeline: str, defaults: Mapping[str, Json]) -> StepWiring:
-        tags, downtime, report = self.tags, partial(self._downtime, pipeline), self.problems.report
+        tags, downtime, report = self.tags, partial(self._downtime.of, pipeline), self.problems.report
         return StepWiring(
             pipeline, defaults, tags.get, tags.settings_of, downtime, self.timers, self._commits, report
         )
@@ -376,11 +379,6 @@ class Gateway:
             if link.connector.standing_alarms:
                 self.lane.offer_alarms(edited, link.connector.standing_alarms(), now)
         self._families.forget_excess_state(now)
-
-    def _downtime(self, pipeline: str, now: Instant) -> float:
-        feeding = self.live[pipeline].connections if pipeline in self.live else ()
-        links = self.connections.links
-        return max((links[name].downtime(now) for name in feeding if name in links), default=0.0)
 
     async def _stop(self) -> None:
         self._alarm_clock.stop()

@@ -15,6 +15,7 @@ from gateway.core.selection import GlobIndex
 from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timer, Timers
 from gateway.history.recorder import PACK_AT, Recorder
+from gateway.runtime.downtime import Downtime
 from gateway.runtime.families import Families
 from gateway.runtime.pipeline import Pipeline
 from gateway.runtime.sample_age import age_check, age_limit
@@ -82,6 +83,7 @@ class Lane:
         tags: TagTable,
         families: Families,
         calculator: Calculator,
+        downtime: Downtime,
         recorder: Recorder,
         timers: Timers,
         observe: Receiver,
@@ -99,6 +101,7 @@ class Lane:
         self._families = families
         self._recorder = recorder
         self._calculator = calculator
+        self._downtime = downtime
         self._has_calculated = False
         """While the fields of a payload are delivered whose calculated tags are already worked out."""
         calculator.deliver = self._deliver
@@ -121,6 +124,7 @@ class Lane:
         now: Instant,
     ) -> None:
         self.tally()
+        self._downtime.follow({pipeline.name: pipeline.connections for pipeline in pipelines}, now)
         self._watched = frozenset(watched)
         self._order = {pipeline: place for place, pipeline in enumerate(pipelines)}
         self._by_glob = GlobIndex((pipeline.selection, pipeline) for pipeline in pipelines)
@@ -171,10 +175,12 @@ class Lane:
     def link_down(self, connection: str, why: str, now: Instant) -> None:
         """Make a connection's tags bad, or if they are already, give them this cause."""
         self.link_faults[connection] = why
+        self._downtime.note(connection, False, now)
         self._spoil(self._states_on(connection), _link_cause(connection, why), now)
         self._routes.clear()  # a new session may bring new Tag objects
 
-    def link_up(self, connection: str) -> None:
+    def link_up(self, connection: str, now: Instant) -> None:
+        self._downtime.note(connection, True, now)
         if why := self.link_faults.pop(connection, None):
             cause = _link_cause(connection, why)
             for state in self._states_on(connection):

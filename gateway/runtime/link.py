@@ -9,7 +9,7 @@ import structlog
 
 from connectors.contract import Batch, Connector, ConnectorError, Json, Tag, TagChange
 from connectors.settings import ConnectionSettings, TagSettings
-from gateway.core.clock import Clock, Instant, iso
+from gateway.core.clock import Clock, iso
 from gateway.core.drops import Drops
 from gateway.runtime.ack_pacer import PROMPT, AckPacer
 from gateway.runtime.group_commit import GroupCommit
@@ -54,7 +54,6 @@ class ReconnectingLink:
         self._on_change = on_change
         self._log = structlog.get_logger().bind(connection=name)
         self._since = clock.now()
-        self._downtime = 0.0
         self.problems: dict[str, str] = {}
         self._is_open = True
         self._has_news = False
@@ -103,17 +102,13 @@ class ReconnectingLink:
         if self.gate:
             self.gate.link_lost()
 
-    def downtime(self, now: Instant) -> float:
-        return self._downtime + (0 if self.is_up else now.least_since(self._since))
-
     def subscribed(self) -> None:
         now = self._clock.now()
         had_failed = self.error is not None
-        self._downtime = self.downtime(now)
         self.is_up, self.error, self._since = True, None, now
         self._log.info("subscribed")
         if self._is_open:
-            self._lane.link_up(self.name)
+            self._lane.link_up(self.name, now)
         if self.gate and self._is_open:
             self.gate.subscribed(now)
         if had_failed:

@@ -45,7 +45,15 @@ def test_a_value_that_is_replaced_as_the_window_opens_has_no_part_in_it():
 
 @pytest.mark.parametrize(
     ("unit", "integral", "integral_unit"),
-    [("l/min", 180, "l"), ("m³/h", 3, "m³"), ("kg/s", 10_800, "kg"), ("kW", 3, "kW·h"), (None, 3, "value·h")],
+    [
+        ("l/min", 180, "l"),
+        ("m³/h", 3, "m³"),
+        ("kg/s", 10_800, "kg"),
+        ("kW", 3, "kW·h"),
+        (None, 3, "value·h"),
+        ("GPM", 180, "gal"),
+        ("lpm", 180, "l"),
+    ],
 )
 def test_the_integral_says_its_unit(unit, integral, integral_unit):
     host = FedBuffer(window="30m", units={"t": unit})
@@ -97,12 +105,55 @@ def test_a_count_window_lists_only_the_tags_that_spoke():
     assert [list(result["tags"]) for result in host.take()] == [["s"], ["t"]]
 
 
-def test_a_summary_that_rests_on_a_retained_value_is_old_news():
+def test_a_retained_value_counts_only_in_the_window_that_it_came_in():
     host = FedBuffer(window="10s")
     host.send("s", 1, retained=True)
     host.feed("t", [1, 2], every=20)
-    host.feed("s", [1], every=20)
+    host.feed("t", [3], every=5)
+    host.feed("s", [7], every=20)
+    assert [message.origin.replayed for message in host.messages] == [True, False, False]
+    first, second, third = (result["tags"] for result in host.take())
+    assert (first["s"]["mean"], list(second), some(third["s"], "mean", "covered")) == (1, ["t"], [7, 0.5])
+
+
+@pytest.mark.parametrize("settings", [{"cron": "* * * * *"}, {"window": "1m", "maxSteady": 5}])
+def test_a_summary_that_lists_a_retained_value_is_old_news_and_marks_the_tag(settings):
+    host = FedBuffer(**settings)
+    host.send("s", 1, retained=True)
+    host.feed("t", [1, 2], every=60)
+    host.feed("s", [1], every=60)
     assert [message.origin.replayed for message in host.messages] == [True, True, False]
+    assert [result["tags"]["s"].get("retained") for result in host.take()[1:]] == [True, None]
+
+
+@pytest.mark.parametrize("more", [{}, {"slideCount": 1}, {"window": "1h"}])
+def test_the_sample_that_fills_a_count_window_counts_like_the_others(more):
+    host = FedBuffer(maxCount=3, units={"t": "l/s"}, **more)
+    host.feed("t", [10.0, 10.0, 100.0])
+    figures = some(host.summary(), "mean", "deviation", "integral", "covered")
+    assert figures == [40, pytest.approx(1800**0.5), 20, 1]
+
+
+def test_a_count_window_is_still_weighted_by_time():
+    host = FedBuffer(maxCount=121)
+    host.feed("t", [10.0], every=58 * 60)
+    host.feed("t", [100.0] * 120)
+    assert host.summary()["mean"] == pytest.approx(13.7, abs=0.1)
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_a_backlog_from_the_shift_before_is_in_none_of_this_shifts_figures(crash):
+    host = FedBuffer(cron="* * * * *")
+    host.feed("t", [10.0] * 4, every=10, age=0.5)
+    host.restart(30)
+    host.advance(0)
+    for age, value in [(25, 99.0), (20, 99.0), (15, 20.0), (4, 10.0)]:
+        host.send("t", value, age=age + 0.5, replayed=True)
+    if crash:
+        host.restart(0, crash=True)
+    host.feed("t", [10.0] * 5, every=10, age=0.5)
+    figures = some(host.summary(), "max", "first", "mean", "sampleMean", "count", "earlier", "covered")
+    assert figures == [20, 20, 11, 10, 6, 3, 1]
 
 
 def test_a_burst_is_not_weighted_by_the_networks_jitter():

@@ -42,7 +42,8 @@ def to_caller(write: Write, now: Instant) -> Iterator[Objection]:
     if write.caller.is_stale(now):
         yield Objection("STALE", "the run is older than its pipeline's maxAge")
     if write.caller.origin.replayed and write.mode != "approval":
-        yield Objection("REPLAYED", "the run began with old news: a backlog, or a state found after a gap")
+        causes = "a backlog, a retained value, or a state found after a gap"
+        yield Objection("REPLAYED", f"the run began with old news: {causes}")
 
 
 def to_running_node(caller: Caller, setup: Setup) -> Iterator[Objection]:
