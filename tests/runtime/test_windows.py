@@ -214,7 +214,8 @@ async def test_people_are_told_of_shifts_that_the_gateway_missed(site, hours, mi
     await site.start(shifts)
     await play(site, {"a": 1}, 60)
     await site.restart(shifts, after=hours * 3600)
-    await site.wait(30)
+    site.gateway.faults.look()  # as the daemon does each second
+    await site.wait(1)
     rows = await site._store.state.all("SELECT notice FROM notices WHERE kind = 'dropped'")
     told = f"the gateway was stopped from 2026-01-01T{missed}, so that time has no summary"
     assert [json.loads(notice)["text"] for (notice,) in rows] == ([told] if missed else [])
