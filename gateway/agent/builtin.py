@@ -3,21 +3,29 @@
 from collections.abc import Awaitable, Callable, Mapping
 
 from connectors.contract import Json
+from gateway.agent.plant_view import ViewOf
 from gateway.core.calls import Answer, Caller, Function
 from gateway.functions.reading import built_in
 from gateway.functions.schemas import object_schema
 
 
 def reading_tool(
-    name: str, description: str, input_schema: Mapping[str, Json], read: Callable[..., Awaitable[Json]]
+    name: str,
+    description: str,
+    input_schema: Mapping[str, Json],
+    read: Callable[..., Awaitable[Json]],
+    view_of: ViewOf | None = None,
 ) -> Function:
-    """A built-in tool that anyone who is offered it may call. `read` takes the arguments by keyword."""
+    """A built-in tool that anyone who is offered it may call. `read` takes the arguments by keyword.
 
-    async def answer(arguments: Mapping[str, Json], _: Caller) -> Answer:
+    With `view_of`, it takes the caller's view of the plant before them.
+    """
+
+    async def answer(arguments: Mapping[str, Json], caller: Caller) -> Answer:
         # JSON Schema counts 3.0 as an integer, and a slice does not.
         fields = input_schema["properties"]
         exact = {key: int(v) if fields[key].get("type") == "integer" else v for key, v in arguments.items()}
-        return Answer(await read(**exact))
+        return Answer(await (read(view_of(caller), **exact) if view_of else read(**exact)))
 
     return built_in(name, description, input_schema, answer)
 

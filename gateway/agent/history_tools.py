@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from connectors.contract import Json
 from gateway.agent.builtin import count_input, inputs, reading_tool, text_input
+from gateway.agent.plant_view import PlantView, ViewOf
 from gateway.core.calls import Function
 from gateway.core.clock import Clock, iso
 from gateway.core.failure import Failure
@@ -42,11 +43,12 @@ def _list_input(description: str, item: Json, most: int) -> Json:
 
 
 class HistoryTools:
-    def __init__(self, lookup: TagLookup, executor: "Executor", clock: Clock) -> None:
+    def __init__(self, lookup: TagLookup, executor: "Executor", clock: Clock, view_of: ViewOf) -> None:
         self._lookup = lookup
         self._history = lookup.history
         self._executor = executor
         self._clock = clock
+        self._view_of = view_of
 
     def tools(self) -> list[Function]:
         history, statistics, effects = TOOL_NAMES
@@ -58,6 +60,7 @@ class HistoryTools:
                 f"Thinning keeps peaks and gaps, but not the mean. {_COVERED}",
                 inputs("tag", **_SPAN, points=count_input("The most points. The default is 100.", 8, 500)),
                 self._points,
+                self._view_of,
             ),
             reading_tool(
                 statistics,
@@ -73,6 +76,7 @@ class HistoryTools:
                     ),
                 ),
                 self._statistics,
+                self._view_of,
             ),
             reading_tool(
                 effects,
@@ -85,6 +89,7 @@ class HistoryTools:
                     limit=count_input("How many writes. The default is 3.", 1, 10),
                 ),
                 self._effects,
+                self._view_of,
             ),
         ]
 
@@ -97,21 +102,21 @@ class HistoryTools:
         end = min(now, read_time(until, now, now)) if until else now
         return Span(end - (seconds or 3600), end)
 
-    async def _points(self, tag: str, points: int = 100, **when: Json) -> Json:
-        stored, span = await self._lookup.named(tag), self._span(**when)
+    async def _points(self, view: PlantView, tag: str, points: int = 100, **when: Json) -> Json:
+        stored, span = await self._lookup.named(tag, view.shows), self._span(**when)
         trend = await self._history.trend(tag, *span, points)
         decimals = 0 if trend.is_thinned and span.until - span.since >= points else 3
         shown = [[iso(round(point.time, decimals)), _brief(point.value)] for point in trend.points]
         thinning = {"thinnedFrom": trend.figures.count} if trend.is_thinned else {}
         return _heading(stored, trend.figures) | thinning | {"points": shown}
 
-    async def _statistics(self, tag: str, every: int | None = None, **given: Json) -> Json:
+    async def _statistics(self, view: PlantView, tag: str, every: int | None = None, **given: Json) -> Json:
         other_tags, shifts = given.pop("compareTags", ()), given.pop("compareEarlier", ())
-        stored, span = await self._lookup.named(tag), self._span(**given)
+        stored, span = await self._lookup.named(tag, view.shows), self._span(**given)
         answer = await self._summary(stored, span)
         if every:
             answer["steps"] = await self._steps(tag, span, every)
-        others = [(other, span) for other in await self._lookup.matching(other_tags, _MOST_TAGS)]
+        others = [(other, span) for other in await self._lookup.matching(other_tags, _MOST_TAGS, view.shows)]
         others += [(stored, Span(span.since - shift, span.until - shift)) for shift in shifts]
         if compared := [await self._summary(*each) for each in others if each != (stored, span)]:
             answer["compared"] = compared
@@ -148,13 +153,18 @@ class HistoryTools:
         return {"columns": ["from", "covered", "min", "max", "mean"], "rows": rows}
 
     async def _effects(
-        self, tags: list[str], function: str | None = None, seconds: int = 600, limit: int = 3
+        self,
+        view: PlantView,
+        tags: list[str],
+        function: str | None = None,
+        seconds: int = 600,
+        limit: int = 3,
     ) -> Json:
-        watched = await self._lookup.matching(tags, _MOST_TAGS)
-        writes = await self._executor.list(_SENT, function, limit=limit)
-        return [await self._effect(write, watched, seconds) for write in writes]
+        watched = await self._lookup.matching(tags, _MOST_TAGS, view.shows)
+        writes = await self._executor.list(_SENT, function, limit=limit, made_by=view.writers)
+        return [await self._effect(view, write, watched, seconds) for write in writes]
 
-    async def _effect(self, write: Write, watched: list[StoredTag], seconds: int) -> Json:
+    async def _effect(self, view: PlantView, write: Write, watched: list[StoredTag], seconds: int) -> Json:
         sent = (write.sent or write.created).wall
         before = Span(sent - seconds, sent)
         after = Span(sent, max(sent, min(sent + seconds, self._clock.now().wall)))
@@ -164,7 +174,9 @@ class HistoryTools:
             for tag in watched
         }
         # What followed may be another write's doing.
-        nearby = await self._executor.list(_SENT, since=write.created.wall, until=after.until, limit=5)
+        nearby = await self._executor.list(
+            _SENT, since=write.created.wall, until=after.until, limit=5, made_by=view.writers
+        )
         others = [_write_in_brief(other) for other in nearby[::-1] if other.id != write.id]
         spans = {"secondsBefore": seconds, "secondsAfter": round(after.until - sent, 1)}
         return _write_in_brief(write) | spans | _known({"tags": tags, "writesSince": others or None})

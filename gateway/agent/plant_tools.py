@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from connectors.contract import Json
 from gateway.agent.builtin import count_input, inputs, reading_tool, text_input
+from gateway.agent.plant_view import PlantView, ViewOf
 from gateway.core.calls import Function
 from gateway.core.failure import Failure
 from gateway.core.message import plain
@@ -20,9 +21,10 @@ _TAGS_BETWEEN_PAUSES = 1000
 
 
 class PlantTools:
-    def __init__(self, tags: TagTable, executor: "Executor") -> None:
+    def __init__(self, tags: TagTable, executor: "Executor", view_of: ViewOf) -> None:
         self._tags = tags
         self._executor = executor
+        self._view_of = view_of
 
     def tools(self) -> list[Function]:
         current, writes = TOOL_NAMES
@@ -34,30 +36,32 @@ class PlantTools:
                 "The value, quality, unit and time of tags now. Without `tags`, all of them.",
                 inputs(tags=selectors),
                 self._current,
+                self._view_of,
             ),
             reading_tool(
                 writes,
                 "The latest proposed writes, newest first, and what became of each.",
                 inputs(function=function, limit=count_input("How many. The default is 10.", 1, 50)),
                 self._writes,
+                self._view_of,
             ),
         ]
 
-    async def _current(self, tags: list[str] | None = None) -> Json:
+    async def _current(self, view: PlantView, tags: list[str] | None = None) -> Json:
         selection, found = Selection(tags or ["*"]), []
         for number, sample in enumerate(list(self._tags), start=1):
-            if sample.tag in selection:
+            if sample.tag in selection and view.shows(sample.tag.name, sample.tag.entry):
                 found.append(sample)
             if number % _TAGS_BETWEEN_PAUSES == 0:
                 await asyncio.sleep(0)
         if not found:
-            raise Failure("NOT_FOUND", "no tag matches; try a glob such as *temp*")
+            raise Failure("NOT_FOUND", "no tag that you may see matches; try a glob such as *temp*")
         if len(found) > MOST_TAGS:
             examples = ", ".join(sample.tag.name for sample in found[:: len(found) // 10])
             problem = f"{len(found)} tags match, such as {examples}; ask for at most {MOST_TAGS}"
             raise Failure("INVALID_INPUT", problem)
         return [plain(sample) for sample in found]
 
-    async def _writes(self, function: str | None = None, limit: int = 10) -> Json:
-        writes = await self._executor.list(function=function, limit=limit)
+    async def _writes(self, view: PlantView, function: str | None = None, limit: int = 10) -> Json:
+        writes = await self._executor.list(function=function, limit=limit, made_by=view.writers)
         return [write.for_model() for write in writes]

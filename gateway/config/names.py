@@ -91,8 +91,9 @@ class ConfigNames:
         if name in tags.fixed:
             self._check_not_a_sibling("tags", tags.fixed[name], name)
             return
-        if kind == "tagSelector" and any(selected := tags.select(name)):
-            if self._asset and is_glob(name):
+        is_selector = kind in ("tagSelector", "plantWideSelector")
+        if is_selector and any(selected := tags.select(name)):
+            if kind == "tagSelector" and self._asset and is_glob(name):
                 self._check_glob_stays_home(name, *selected)
             return
         if family := tags.entry_of(name):
@@ -106,7 +107,7 @@ class ConfigNames:
             example = (tags.entries[name].names(name) or [member])[0]
             raise ValueError(f"{name!r} stands for several tags; name one of them, like {example!r}")
         if self._document.is_whole and not self._may_be_broken(name):
-            near = [*tags.near(name), *(tags.families if kind == "tagSelector" else ())]
+            near = [*tags.near(name), *(tags.families if is_selector else ())]
             known = [each for each in near if not self._other_asset("tags", tags.fixed.get(each, each))]
             cause = "no tag matches" if is_glob(name) else "there is no tag"
             raise ValueError(f"{cause} {name!r:.200}; {suggestion(name, known, 'add it under `tags:`')}")

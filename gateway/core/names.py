@@ -23,6 +23,7 @@ Kind: TypeAlias = Literal[
     "fixedTag",
     "deviceTag",
     "tagSelector",
+    "plantWideSelector",
     "variable",
 ]
 
@@ -71,6 +72,10 @@ DeviceTagName: TypeAlias = Annotated[str, _naming("deviceTag")]
 """One tag that is not calculated."""
 TagSelectors: TypeAlias = Annotated[list[Annotated[str, _naming("tagSelector")]], ONE_OR_MANY, GLOBS]
 """Tag names, globs or families."""
+PlantWideSelectors: TypeAlias = Annotated[
+    list[Annotated[str, _naming("plantWideSelector")]], ONE_OR_MANY, GLOBS
+]
+"""The same, where a template's globs are meant to reach other assets."""
 RoleNames: TypeAlias = Annotated[
     list[RoleName], BeforeValidator(_split_at_commas, json_schema_input_type=str | list[str])
 ]

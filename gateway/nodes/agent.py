@@ -17,7 +17,7 @@ from gateway.agent.turn import ANSWER
 from gateway.core.expressions import MessageTemplate
 from gateway.core.failure import Failure
 from gateway.core.message import Message, WriteMode
-from gateway.core.names import ExecutableFunction, RoleNames, check_name
+from gateway.core.names import ExecutableFunction, PlantWideSelectors, RoleNames, check_name
 from gateway.core.steps import StepHost
 from gateway.nodes.asking import AskingNode, AskingSettings
 from gateway.nodes.base import SlowNode, Task
@@ -57,6 +57,8 @@ class AgentSettings(AskingSettings, ModelChoice):
     """Accepted and ignored."""
     tool_names: list[Annotated[str, AfterValidator(_built_in)]] = Field(default_factory=list)
     """The built-in tools that the model may call, such as current_values or grep_files."""
+    visible_tags: PlantWideSelectors = Field(default_factory=list)
+    """The tags that built-in tools show. Without it all, but in a template none of another asset."""
     write_mode: WriteMode = "deny"
     """`deny` withholds tools that write, `shadow` only records, `approval` asks a person, `allow` sends."""
     audience_roles: RoleNames = Field(default_factory=list)

@@ -11,6 +11,7 @@ from typing import Protocol, TypeAlias
 from connectors.contract import Json
 from gateway.agent.history_tools import HistoryTools
 from gateway.agent.plant_tools import PlantTools
+from gateway.agent.plant_view import PlantView
 from gateway.agent.service import Agents
 from gateway.config.model import Config
 from gateway.core.calls import Caller, Function
@@ -38,6 +39,7 @@ from gateway.runtime.journal_care import answer_setbacks, answer_stop_request
 from gateway.runtime.lane import Lane
 from gateway.runtime.lead_ups import LeadUps, hand_over_lead_ups, read_lead_ups
 from gateway.runtime.pipeline import Pipeline
+from gateway.runtime.plant_views import view_of
 from gateway.runtime.running_step import SAVE_TRIGGER_WITHIN, RunningStep, StepWiring
 from gateway.runtime.runs import SHOW_WITHIN, RunEngine
 from gateway.runtime.step_state import StepState
@@ -90,8 +92,8 @@ class Gateway:
         self.functions: dict[str, Function] = {}
         self.tag_lookup = TagLookup(self.history, self.tags.get)
         self.plant_tools = [
-            *PlantTools(self.tags, self.writes).tools(),
-            *HistoryTools(self.tag_lookup, self.writes, self.clock).tools(),
+            *PlantTools(self.tags, self.writes, self._view_of).tools(),
+            *HistoryTools(self.tag_lookup, self.writes, self.clock, self._view_of).tools(),
         ]
         self.agents = make_agents(store, self.writes, self.plant_tools)
         self.reviews = Reviews(store, self.notifier, self.writes.audit.record)
@@ -265,6 +267,9 @@ class Gateway:
             return await self.run_log.get(run_id)
         finally:
             self.runs.on_ended.remove(listen)
+
+    def _view_of(self, caller: Caller) -> PlantView:
+        return view_of(caller, self.config, self.tags)
 
     def _assets(self) -> dict[str, Json]:
         assets, asset_of = self.config.assets, self.config.asset_of

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from gateway.agent.history_tools import HistoryTools
+from gateway.agent.plant_view import WHOLE_PLANT
 from gateway.api import history_report
 from gateway.api.history_report import HistoryReport
 from gateway.core.spans import Span
@@ -58,7 +59,9 @@ async def test_no_step_comes_twice_where_two_pages_share_a_roll_up(rig, monkeypa
 
 async def test_time_in_each_state_says_that_it_is_only_of_the_samples(rig):
     assert json.loads(await joined((await report_of(rig, "mode")).as_json()))["statesArePartial"]
-    _, statistics, _ = HistoryTools(TagLookup(rig.history, rig.table.get), None, rig.clock).tools()
+    _, statistics, _ = HistoryTools(
+        TagLookup(rig.history, rig.table.get), None, rig.clock, lambda _: WHOLE_PLANT
+    ).tools()
     whole, late = [(await statistics.call({"tag": "mode", "since": s}, None)).result for s in ("48h", "1h")]
     assert "only of the later part" in whole["note"]
     assert (late["secondsInState"], "note" in late) == ([["run", HOUR]], False)
