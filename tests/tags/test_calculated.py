@@ -125,6 +125,39 @@ async def test_values_that_come_in_one_message_count_by_their_own_times(site):
     assert (site.tag().value, site.tag("c2").value) == (20 * 500, 50)
 
 
+async def outage_with_a_backlog(site, config, how, redelivered=0):
+    """50 s at 1, and then 60 s unseen: 30 at 10 and 30 at 2. The device's clock is 20 s slow."""
+    await site.start(config)
+    for _ in range(5):
+        await site.send("dated", 1, age=20)
+        await site.wait(10)
+    if how == "link":
+        await site.send("dated", None)
+        await site.wait(60)
+    else:
+        await site.restart(config, after=60)
+    for age in range(60 + redelivered, -1, -10):
+        await site.send("dated", 1 if age > 60 else 10 if age > 30 else 2, age=age + 20, replayed=True)
+
+
+@pytest.mark.parametrize("redelivered", [0, 30])
+@pytest.mark.parametrize("how", ["link", "restart"])
+@calculating
+async def test_a_backlog_with_times_makes_up_a_totals_outage_once(site, how, redelivered):
+    await outage_with_a_backlog(site, tags(c=("@dated", "integral: 1s")), how, redelivered)
+    assert (site.tag().value, site.tag().replayed) == (50 + 300 + 60, True)
+    for age in range(60, -1, -10):
+        await site.send("dated", 10, age=age + 20, replayed=True)
+    assert site.tag().value == 410
+
+
+@pytest.mark.parametrize("how", ["link", "restart"])
+@calculating
+async def test_a_backlog_from_before_a_reset_is_not_in_the_new_total(site, how):
+    await outage_with_a_backlog(site, tags(c=("@dated", "integral: 1s, reset: {cron: '1 * * * *'}")), how)
+    assert site.tag().value == 200 + 60
+
+
 @calculating
 async def test_a_total_does_not_step_back_as_a_backlog_drains(site):
     await site.start(tags(c=("@dated", "integral: 1s")))

@@ -132,7 +132,9 @@ class Calculation:
         if self.accumulator:
             self.accumulator.advance(now)
             if changed:
-                self.accumulator.note_arrival(time, replayed)
+                self.accumulator.note_arrival(None if is_retained else time, replayed)
+            if type(self.accumulator) is Total and time is not None and not replayed and value is not None:
+                self.accumulator.note_live(time)
             self._apply(self.accumulator, sample, tags, now)
         elif time is not None and not self._uses_time:
             sample.time = time

@@ -1,7 +1,8 @@
 """The figures that a calculated tag keeps over time: a total, and whether a condition has held.
 
 A value holds from when it arrives until the next. Only time in which it is known counts, by the steady
-clock, so neither a redelivered message nor a step of the wall clock can count anything twice.
+clock, so neither a redelivered message nor a step of the wall clock can count anything twice. A total
+also takes a backlog, but only for time that it has not counted.
 """
 
 import math
@@ -12,7 +13,7 @@ import msgspec
 
 from connectors.contract import Json
 from gateway.core.clock import Instant
-from gateway.core.cron import CLOCK_CORRECTION, next_time
+from gateway.core.cron import CLOCK_CORRECTION, next_time, previous_time
 from gateway.tags.calculated.settings import Reset
 
 LONGEST_TICK = 10.0
@@ -140,6 +141,14 @@ class _SavedTotal(msgspec.Struct, tag="total"):
     area: float
     wall: float
     is_resetting: bool | None
+    offset: float | None = None
+
+
+class _Outage(msgspec.Struct):
+    """The wall times between which a total counted nothing, and no backlog has yet made up."""
+
+    since: float
+    until: float = math.inf
 
 
 def is_total(saved: bytes) -> bool:
@@ -158,13 +167,35 @@ class Total(Accumulator):
         """After a reset: the final area and then zero, until each has been published."""
         self.is_resetting: bool | None = None
         """The last value of the reset's `if`."""
+        self._outage: _Outage | None = None
+        self._offset: float | None = None
+        """Wall time less the device's, at the last live value."""
+        self._backlog_at: float | None = None
+        """The wall time of the held value, if a backlog brought it."""
         self._plan(now.wall)
+
+    def note_arrival(self, time: float | None, is_replayed: bool) -> None:
+        """Each value of a backlog counts until the next, as far as that was in the outage."""
+        super().note_arrival(time, is_replayed)
+        outage, since, self._backlog_at = self._outage, self._backlog_at, None
+        if time is None or not (outage and is_replayed and self._offset is not None):
+            return
+        self._backlog_at = time + self._offset
+        if since is not None and self.held is not None:
+            since, until = max(since, outage.since), min(self._backlog_at, outage.until)
+            if until > since:
+                outage.since = until
+                self._amend(self.held * (until - since))
+
+    def note_live(self, time: float) -> None:
+        """Give the device's time of a usable value that is no old news. Any backlog is then over."""
+        self._offset, self._outage = self._at.wall - time, None
 
     def note_condition(self, is_resetting: bool) -> None:
         """Take the value of the reset's `if`. It is saved, so a restart does not see it turn true."""
         if is_resetting != self.is_resetting:
             if is_resetting and self.is_resetting is False:
-                self._close()
+                self._close(self._at.wall)
             self.is_resetting, self.must_save = is_resetting, True
 
     def due(self) -> float:
@@ -186,11 +217,14 @@ class Total(Accumulator):
         return None
 
     def saved(self) -> bytes:
-        return msgspec.json.encode(_SavedTotal(self._area, self._planned_from, self.is_resetting))
+        return msgspec.json.encode(
+            _SavedTotal(self._area, self._planned_from, self.is_resetting, self._offset)
+        )
 
     def restore(self, saved: bytes) -> None:
         total = msgspec.json.decode(saved, type=_SavedTotal)
         self._area, self.is_resetting = total.area, total.is_resetting
+        self._offset, self._outage = total.offset, _Outage(total.wall)
         self._plan(total.wall)
 
     def _plan(self, wall: float) -> None:
@@ -200,9 +234,10 @@ class Total(Accumulator):
     def _count(self, start: Instant, end: Instant) -> None:
         seconds, value = end.least_since(start), self.held or 0.0
         if end.wall >= self._resets_at:
+            assert self._reset and self._reset.cron
             after = min(seconds, end.wall - self._resets_at)
             self._area += value * (seconds - after)
-            self._close()
+            self._close(previous_time(self._reset.cron, self._reset.timezone, end.wall))
             self._plan(end.wall)
             seconds = after
         elif end.wall < self._planned_from - CLOCK_CORRECTION:
@@ -215,11 +250,17 @@ class Total(Accumulator):
     def _change_to(self, value: float | None, newness: Newness) -> None:
         if value is None or self.held is None:
             self._to_show = []
+        if value is None and self.held is not None:
+            self._outage = _Outage(self._at.wall)
+        elif value is not None and self._outage:
+            self._outage.until = min(self._outage.until, self._at.wall)
 
     def _amend(self, area: float) -> None:
         self._area, self.should_save = self._area + area, True
 
-    def _close(self) -> None:
+    def _close(self, wall: float) -> None:
+        if self._outage:
+            self._outage.since = max(self._outage.since, wall)
         self._forget_arrival()
         self._to_show, self._area, self.must_save = [self._area, 0.0], 0.0, True
 
