@@ -31,7 +31,7 @@ class Drops:
             )
 
     def mark_told(self, reason: str) -> None:
-        """Leave the drop just added out of `take_untold`: people hear of it through its run."""
+        """Leave the drop just added out of `take_untold`: its run or an `onError` takes care of it."""
         count, detail = self._untold.pop(reason)
         if count > 1:
             self._untold[reason] = count - 1, detail

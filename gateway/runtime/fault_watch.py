@@ -92,5 +92,4 @@ class FaultWatch:
         for name, outbox in self._connections.outboxes.items():
             yield f"Connection {name}", "forward", outbox.drops
         for step in self._steps():
-            if not step.on_error:
-                yield f"{step.pipeline}.{step.name}", "message", step.drops
+            yield f"{step.pipeline}.{step.name}", "message", step.drops

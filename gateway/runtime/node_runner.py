@@ -46,8 +46,7 @@ class NodeRunner:
             if isinstance(output, Message):
                 require_storable([output.output(), dict(output.variables or {})])
         except Exception as error:
-            failed = step.failure_output(branch.message, error)
-            step.drops.mark_told(failed.result["error"]["code"])
+            failed = step.failure_output(branch.message, error, is_in_run=True)
             self._follow(job, branch, failed, step.on_error)
             if not step.on_error:
                 job.lost_for = error.needs if isinstance(error, Unavailable) else job.lost_for

@@ -113,9 +113,11 @@ class RunningStep:
             self.branches[message.outcome] += 1
         return self.routes[message.outcome]
 
-    def failure_output(self, message: Message, error: Exception) -> Message:
+    def failure_output(self, message: Message, error: Exception, is_in_run: bool = False) -> Message:
         failure = self.count_failure(error)
         self._last_failure = None if failure.code in NO_FAULT else (self.received, failure.message)
+        if self.on_error or is_in_run:
+            self.drops.mark_told(failure.code)
         output = failed(message, self.name, failure.as_json(), failure.metadata)
         for tap in self.taps:
             tap(output)

@@ -210,7 +210,7 @@ async def test_link_down_seconds_is_the_time_in_which_any_link_was_down(site, ov
 @pytest.mark.parametrize(("hours", "missed"), [(9, None), (17, "06:00:00Z to 2026-01-01T14:00:00Z")])
 @calculating
 async def test_people_are_told_of_shifts_that_the_gateway_missed(site, hours, missed):
-    shifts = config("cron: '0 6,14,22 * * *'")
+    shifts = config("cron: '0 6,14,22 * * *', onError: tell")  # which takes failures, and no losses
     await site.start(shifts)
     await play(site, {"a": 1}, 60)
     await site.restart(shifts, after=hours * 3600)
