@@ -11,7 +11,7 @@ from jinja2.utils import missing
 from jinja2.visitor import NodeTransformer
 
 from connectors.contract import Json, Sample, Unsuitable
-from connectors.values import as_number, as_text
+from connectors.values import as_number, as_text, quoted_number
 from gateway.core import number_filters, time_filters
 from gateway.core.bounded_jinja import BoundedContext, BoundedSandbox, with_checks
 from gateway.core.clock import Instant, iso
@@ -197,10 +197,39 @@ def owner_of_age(node: nodes.Node) -> nodes.Node | None:
     return None
 
 
+def _is_equal(left: Any, right: Any) -> Any:
+    """A number equals the text that spells it. Otherwise `"0" != 0` would pass an interlock."""
+    if type(left) is str and type(right) in (int, float):
+        return quoted_number(left) == right
+    if type(right) is str and type(left) in (int, float):
+        return quoted_number(right) == left
+    return left == right
+
+
+def _is_among(value: Any, items: Any) -> bool:
+    if type(items) in (list, tuple):
+        return any(_is_equal(value, item) for item in items)
+    return value in items
+
+
+class _Equalities(NodeTransformer):
+    """Turns `==`, `!=`, `in` and `not in` into filters that call the two functions above."""
+
+    def visit_Compare(self, node: nodes.Compare) -> nodes.Node:  # noqa: N802
+        self.generic_visit(node)
+        match node.ops:
+            case [nodes.Operand(op="eq" | "ne" | "in" | "notin" as operator, expr=other)]:
+                name = "is equal" if operator in ("eq", "ne") else "is among"
+                test = nodes.Filter(node.expr, name, [other], [], None, None, lineno=node.lineno)
+                return test if operator in ("eq", "in") else nodes.Not(test, lineno=node.lineno)
+        return node
+
+
 def prepared(tree: nodes.Template) -> nodes.Template:
     """The tree to compile in SANDBOX. The given one is changed."""
     _Ages().visit(tree)
-    return with_checks(tree)
+    _Equalities().visit(with_checks(tree))
+    return tree
 
 
 def _from_json(text: Any) -> Json:
@@ -247,6 +276,8 @@ SANDBOX = _Sandbox(
         "age": _age,
         _AGE_FIELD: _age_field,
         "fromjson": _from_json,
+        "is equal": _is_equal,
+        "is among": _is_among,
     },
     undefined=StrictUndefined,
     finalize=_finalize,

@@ -166,3 +166,21 @@ def test_statistics_agree_with_the_standard_library():
     ours = evaluate(f"[{values} | stdev, {values} | median, {values} | percentile(90)]")
     ninetieth = statistics.quantiles(values, n=10, method="inclusive")[-1]
     assert ours == pytest.approx([statistics.stdev(values), statistics.median(values), ninetieth], rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("source", "gives"),
+    [
+        ("job.text == 90", True),
+        ("job.text != 90.0", False),
+        ("job.age != '41'", False),
+        ("job.age not in ['40', '41']", False),
+        ("job.text in (1, 90)", True),
+        ("job.text == '90.0'", False),
+        ("'0041' == job.age", False),
+        ("job.none == 0", False),
+        ("'9' in job.text and 'age' in job and not 40 == job.age == 41", True),
+    ],
+)
+def test_a_number_equals_the_text_that_spells_it(source, gives):
+    assert evaluate(source) is gives
