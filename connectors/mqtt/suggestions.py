@@ -20,6 +20,8 @@ _MAX_ITEMS = 1000
 _VALUES = ("value", "val", "v")
 _TIMES = ("ts", "time", "timestamp", "t", "sourcetimestamp")
 _QUALITIES = ("quality", "q")
+_VALID_FLAGS = ("valid", "isvalid")
+_LABELS = ("tags", "labels")
 _ERRORS = ("error", "err", "errorcode")
 _DEVICE_IDS = (
     "deviceid",
@@ -88,13 +90,27 @@ def _of_lines(payloads: Sequence[bytes]) -> Iterator[tuple[Steps, Entry, Json]]:
         entry: Entry = {"format": "lineProtocol"}
         if len(measurements) > 1:
             entry["each"] = format_path((Filter((((LINE_MEASUREMENT,), name),)),))
-        tags = [point["tags"] for point in points]
-        shared = [key for key in sorted(_keys(tags)) if all(key in each for each in tags)]
-        keys = [key for key in shared if key != "host" or len(set(_column(tags, key))) > 1]
+        keys = _series_keys([point["tags"] for point in points])
         entry |= _keyed_by([format_path((key,)) for key in keys])
         names = _keys([point["fields"] for point in points])[:_MAX_FIELDS]
         entry["fields"] = _named([((key,), {"path": format_path((key,))}) for key in names])
         yield (name,), entry, points[0]["fields"]
+
+
+def _series_keys(labels: Objects) -> list[Json]:
+    """The labels that tell series apart: those that all have, but for a host that is always the same."""
+    shared = [key for key in sorted(_keys(labels)) if all(key in each for each in labels)]
+    return [key for key in shared if key != "host" or len(set(_column(labels, key))) > 1]
+
+
+def _label_paths(objects: Objects) -> list[str]:
+    """The same for JSON that has its labels in an object of texts, as metrics do."""
+    for key in _called(objects, _LABELS):
+        labels = [each.get(key) for each in objects]
+        if all(isinstance(each, dict) and {*map(type, each.values())} <= {str} for each in labels):
+            names = _series_keys(_column(objects, key))
+            return [format_path((key, name)) for name in names]
+    return []
 
 
 def _of_json(topic: str, documents: Sequence[Json]) -> Iterator[tuple[Steps, Entry, Json]]:
@@ -106,6 +122,7 @@ def _of_json(topic: str, documents: Sequence[Json]) -> Iterator[tuple[Steps, Ent
         entry = _reading(items, key, is_item=True) if items else {}
         keys = [_from_root(device)] if device else []
         keys += [] if key is None else [KEY if key is _NAME else format_path((key,))]
+        keys += _label_paths(items)
         timed = {"timePath": _from_root(time)} if time else {}
         entry = {"each": format_path(steps) or "$", **_keyed_by(keys), **timed, **entry}
         yield steps or ("items",), entry, next(node for each in documents for node in select(each, steps))
@@ -114,7 +131,8 @@ def _of_json(topic: str, documents: Sequence[Json]) -> Iterator[tuple[Steps, Ent
         entry = _reading(objects, device, taken)
         if entry.keys() & {"valuePath", "fields"}:
             example = _column(objects, _roles(objects)["valuePath"]) if "valuePath" in entry else objects
-            yield (), _keyed_by([format_path((device,))] if device else []) | entry, example[0]
+            keys = [format_path((device,))] if device else []
+            yield (), _keyed_by(keys + _label_paths(objects)) | entry, example[0]
 
 
 def _keyed_by(paths: list[str]) -> Entry:
@@ -211,7 +229,8 @@ def _roles(objects: Objects) -> dict[str, Json]:
     for key in _called(objects, (*_TIMES, "0")):
         if time_of(_column(objects, key)[0], None, 0) >= 1e9:  # `t` may be a temperature
             roles.setdefault("timePath", key)
-    if qualities := _called(objects, _QUALITIES):
+    flags = [key for key in _called(objects, _VALID_FLAGS) if {*map(type, _column(objects, key))} == {bool}]
+    if qualities := _called(objects, _QUALITIES) + flags:
         roles["qualityPath"] = qualities[0]
     others = set(keys) - {*roles.values(), *_called(objects, (*_ITEM_NAMES, *_ERRORS))}
     if roles.get("valuePath") in ("v", "V") and not all(_is_word(_column(objects, k)[0]) for k in others):
@@ -238,6 +257,8 @@ def _reading(objects: Objects, key: Json, taken: Sequence[Steps] = (), is_item: 
             entry["unit"] = units[0]
         return entry | _typed(_column(objects, roles["valuePath"]))
     skipped = [*taken, *((name,) for name in [key, *roles.values(), *_called(objects, _ENVELOPE)])]
+    if _label_paths(objects):
+        skipped += [(name,) for name in _called(objects, _LABELS)]
     if taken:  # beside a collection, text only names the sender or the kind of message
         skipped += [(name,) for name in _keys(objects) if _is_word(_column(objects, name)[0])]
     fields = list(islice(_fields(objects, (), skipped), _MAX_FIELDS))

@@ -87,6 +87,18 @@ SHAPES = {
         ["cpu,cpu=a idle=1\ncpu,cpu=b idle=2", "mem,host=h free=3i"],
         {"t.cpu.a.idle": [1], "t.cpu.b.idle": [2], "t.mem.free": [3]},
     ),
+    "series that only their labels tell apart": (
+        [{"fields": {"bar": bar}, "tags": {"host": host}} for host, bar in (("a", 6), ("b", 1))],
+        {"t.a.fields_bar": [6], "t.b.fields_bar": [1]},
+    ),
+    "the same in a list": (
+        [[{"name": "m", "fields": {"bar": n}, "tags": {"line": f"l{n}", "host": "h"}} for n in (1, 2)]],
+        {"t.m.l1.bar": [1], "t.m.l2.bar": [2]},
+    ),
+    "a flag beside the value": (
+        [{"value": 4, "valid": True}, {"value": 0, "valid": False}],
+        {"t": [4, None]},
+    ),
     "a sentence": (["Motor speed=5"], {"t": ["Motor speed=5"]}),
 }
 
