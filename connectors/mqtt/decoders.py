@@ -17,14 +17,15 @@ from connectors.mqtt.layout import LINE_TIME, Layout, Paths, PayloadFormat, Spot
 from connectors.mqtt.link import MqttMessage
 from connectors.mqtt.payloads import (
     MISSING,
-    QUOTED_NOT_FINITE,
     Decoded,
     Decoder,
     Dropped,
+    Garbled,
     bytes_of,
     quality_cause,
     sample_of,
     samples_in,
+    text_conversion,
     text_of,
     time_of,
     whole_value,
@@ -85,21 +86,25 @@ def keyed_decoder(settings: MqttTag, tags_of: Callable[[str], Tags]) -> Decoder:
 
 
 def together(decoders: Sequence[Decoder]) -> Decoder:
-    """One decoder for several on a topic. It drops a message only if none can read it."""
+    """One decoder for several on a topic. A message need not hold something for each of them."""
     if len(decoders) == 1:
         return decoders[0]
 
     def decode(message: MqttMessage, now: float) -> Decoded:
         samples: list[Sample] = []
-        failures, losses = [], []  # not the exceptions themselves: they hold this frame
+        failures, losses, garbled = [], [], None  # not the exceptions themselves: they hold this frame
         for each in decoders:
             try:
                 samples += samples_in(each(message, now))
+            except Garbled as drop:
+                garbled = (drop.reason, drop.detail, drop.count)
             except Dropped as drop:
                 failures.append((drop.reason, drop.detail, drop.count))
                 if drop.rest is not None:
                     samples += samples_in(drop.rest)
                     losses.append(failures[-1])
+        if garbled:
+            raise Garbled(*garbled, rest=_in_order(samples))
         if losses:
             raise Dropped(*losses[0], rest=_in_order(samples))
         if len(failures) == len(decoders):
@@ -173,7 +178,10 @@ def _whole_decoder(data_type: str | None, convert: _Conversion | None) -> Callab
     read = text_of if data_type == "text" else integer if data_type == "integer" else whole_value
 
     def decode(tag: Tag, message: MqttMessage, now: float) -> Sample:
-        return sample_of(tag, read(message.payload), convert, "good", now, now)
+        raw = read(message.payload)
+        if type(raw) is str and not convert:
+            return sample_of(tag, raw, text_conversion(tag), "good", now, now)
+        return sample_of(tag, raw, convert, "good", now, now)
 
     return decode
 
@@ -247,8 +255,8 @@ class _RowReader:
                 if quality != "bad" and not self._requires_value:
                     continue
                 raw = None
-            elif type(raw) is str and not convert and raw in QUOTED_NOT_FINITE:
-                raw = None
+            elif type(raw) is str and not convert:
+                convert = text_conversion(tag)
             samples.append(sample_of(tag, raw, convert, quality, time, now, cause))
 
     def nothing_in(self, payload: bytes) -> Dropped:
@@ -277,11 +285,7 @@ def _payload_function(recipe: _Recipe, reader: _RowReader) -> Callable[..., Deco
         raw = row[0]
         if (
             is_plain
-            and (
-                type(raw) is float
-                or type(raw) in _AS_THEY_COME
-                or (type(raw) is str and raw not in QUOTED_NOT_FINITE)
-            )
+            and (type(raw) is float or type(raw) in _AS_THEY_COME)
             and (signs_in is None or signs_in(row) == silence)
         ):
             if time_at is None:

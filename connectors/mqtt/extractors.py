@@ -14,7 +14,16 @@ from connectors.contract import Json
 from connectors.json_paths import Filter, Steps, follow, format_path, select
 from connectors.mqtt import line_protocol
 from connectors.mqtt.layout import PayloadFormat, Spot
-from connectors.mqtt.payloads import MISSING, NOT_JSON, Dropped, Scalar, checked, document_of, text_of
+from connectors.mqtt.payloads import (
+    MISSING,
+    NOT_JSON,
+    Dropped,
+    Garbled,
+    Scalar,
+    checked,
+    document_of,
+    text_of,
+)
 
 Row: TypeAlias = Sequence[Json]
 """The value at each path, or MISSING."""
@@ -52,6 +61,8 @@ def rows_extractor(
     def walk(payload: bytes, faults: list[str]) -> list[Row]:
         if payload_format == "lineProtocol":
             document = list(map(line_protocol.as_item, line_protocol.points(text_of(payload), most, faults)))
+            if faults and not document:
+                raise Garbled("undecodable payload", faults[0])
         else:
             document = document_of(payload)
         shared = [_value(document, spot.steps) if spot.start != "item" else None for spot in spots]

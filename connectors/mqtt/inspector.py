@@ -23,7 +23,6 @@ from connectors.mqtt.suggestions import suggest
 from connectors.mqtt.tag_settings import MqttTag
 from connectors.mqtt.terms import shortfalls
 from connectors.mqtt.trials import LinkOnDemand
-from connectors.values import quoted_number
 
 _PROBE_SECONDS = 2.0
 _TAGS_AN_ENTRY = 10_000
@@ -56,7 +55,7 @@ class _Browser:
         if self._is_full:
             self.done.set()
 
-    def unreadable(self, link: BrokerLink, packet_id: int | None, why: str, detail: str) -> None:
+    def unreadable(self, link: BrokerLink, packet_id: int | None, why: str, topic: str, size: int) -> None:
         """There is nothing to show of it."""
 
     def found(self) -> list[Found]:
@@ -125,9 +124,6 @@ def _finding(entry: str, settings: MqttTag, samples: Sequence[Sample]) -> Findin
         return Finding(entry, False, f"{whose} is bad: {bad[0].cause}")
     name, value = usable[-1].tag.name, usable[-1].value
     text = f"{name} is {value!r:.60}"
-    is_untyped = settings.value_settings(name)[0].data_type is None
-    if is_untyped and isinstance(value, str) and quoted_number(value) is not None:
-        text += ", which is text; if it is a reading, add `dataType: number`"
     if len(samples) > 1:
         text += f"; {len(samples):,} tags came"
     return Finding(entry, True, text + (f", and {bad[0].tag.name} is bad: {bad[0].cause}" if bad else ""))

@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence, Set
 from functools import partial
 
-from connectors.contract import Sample, Sink
+from connectors.contract import Sample, Sink, Tag
 from connectors.mqtt.link import BrokerLink, MqttMessage
-from connectors.mqtt.payloads import Decoded, Dropped, samples_in
+from connectors.mqtt.payloads import Decoded, Dropped, Garbled, samples_in
 from connectors.mqtt.receipts import Receipts
 from connectors.mqtt.routing import TopicRouter
 
@@ -38,17 +38,21 @@ class Intake:
         known, route = self._router.decoders.get, self._router.route
         backlog = not self._backlog_over
         batch: list[Sample | list[Sample]] = []
+        unsent, listed = set[Tag](), 0  # the tags in batch[:listed], of which the sink has yet to hear
         packet_ids = self._receipts.note(messages)
         if self._receipts.in_doubt:
             messages = [message for message in messages if not self._receipts.is_repeat(message)]
         for message in messages:
             try:
                 if len(message.payload) > limit:
-                    raise Dropped("payload too large", f"it is over maxPayloadBytes, {limit:,}")
+                    raise Garbled("payload too large", f"it is over maxPayloadBytes, {limit:,}")
                 item = (known(message.topic) or route(message.topic))(message, now)
             except Dropped as drop:
                 self._sink.dropped(drop.reason, f"{message.topic:.200}: {drop.detail}", drop.count)
                 item = drop.rest or []
+                if isinstance(drop, Garbled):
+                    unsent.update(sample.tag for sample in samples_in(tuple(batch[listed:])))
+                    item, listed = self._with_bad_samples(message.topic, drop, now, unsent), len(batch)
             if message.retain or message.duplicate or (backlog and link.session_present):
                 for sample in samples_in(item):
                     sample.replayed, sample.retained = True, message.retain
@@ -62,9 +66,24 @@ class Intake:
         if self._router.directory.is_due_a_sweep:
             self._router.sweep(self._sink.holds)
 
-    def unreadable(self, link: BrokerLink, packet_id: int | None, why: str, detail: str) -> None:
-        self._sink.dropped(why, detail)
-        self._deliver(link, [], self._receipts.note_unreadable(packet_id) if packet_id else [])
+    def _with_bad_samples(self, topic: str, drop: Garbled, now: float, unsent: Set[Tag]) -> list[Sample]:
+        """What some entries could read of a garbled payload, and a bad sample for each tag of the others."""
+        samples = samples_in(drop.rest or [])
+        spared, cause = (
+            {sample.tag for sample in samples},
+            f"its latest message cannot be read: {drop.detail}",
+        )
+        return samples + [
+            Sample(tag, None, "bad", now, now, cause=cause)
+            for tag in self._router.in_doubt(topic)
+            if tag not in spared and (tag in unsent or self._sink.holds(tag))
+        ]
+
+    def unreadable(self, link: BrokerLink, packet_id: int | None, why: str, topic: str, size: int) -> None:
+        drop = Garbled(why, f"{size:,} bytes")
+        self._sink.dropped(why, f"{topic:.200}: {drop.detail}")
+        packet_ids = self._receipts.note_unreadable(packet_id) if packet_id else []
+        self._deliver(link, [*self._with_bad_samples(topic, drop, time.time(), set())], packet_ids)
 
     def _deliver(self, link: BrokerLink, batch: list[Sample | list[Sample]], packet_ids: list[int]) -> None:
         if packet_ids:

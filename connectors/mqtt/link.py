@@ -104,7 +104,7 @@ class Receiver(Protocol):
     def receive(self, link: "BrokerLink", messages: Sequence[MqttMessage]) -> None:
         """Take what one socket read brought."""
 
-    def unreadable(self, link: "BrokerLink", packet_id: int | None, why: str, detail: str) -> None:
+    def unreadable(self, link: "BrokerLink", packet_id: int | None, why: str, topic: str, size: int) -> None:
         """Take note of a message that the link had to skip."""
 
 

@@ -14,7 +14,7 @@ import msgspec
 
 from connectors.contract import Json, Quality, Sample, Tag, Unsuitable
 from connectors.mqtt.link import MqttMessage
-from connectors.values import as_number
+from connectors.values import as_number, quoted_number
 
 MAX_JSON_DEPTH = 64
 
@@ -28,7 +28,7 @@ MISSING = object()
 NOT_JSON = (ValueError, RecursionError)
 NOT_FINITE = r"[-+]?(?:[qs]?nan(?:\(\w*\))?|inf(?:inity)?|ovf|1\.#[a-z]+\d*)"
 """What the `printf` of glibc, Windows or Arduino makes of a number that is none, in any case."""
-QUOTED_NOT_FINITE = frozenset(
+_QUOTED_NOT_FINITE = frozenset(
     sign + word for sign in ("", "+", "-") for word in ("nan", "NaN", "NAN", "inf", "Inf", "Infinity")
 )
 """Only these, since text such as the log level INF is no failed number."""
@@ -57,6 +57,10 @@ class Dropped(Exception):
         self.rest = rest
 
 
+class Garbled(Dropped):
+    """A payload that cannot be read at all. It may have held a new value of any tag on its topic."""
+
+
 def samples_in(decoded: Decoded) -> list[Sample]:
     if isinstance(decoded, tuple):
         return [sample for item in decoded for sample in samples_in(item)]
@@ -67,7 +71,7 @@ def text_of(payload: bytes) -> str:
     try:
         return payload.decode("utf-8-sig").rstrip("\0")  # firmware in C often sends the terminator too
     except UnicodeDecodeError:
-        raise Dropped("undecodable payload", "it is not UTF-8 text") from None
+        raise Garbled("undecodable payload", "it is not UTF-8 text") from None
 
 
 @lru_cache(maxsize=1)  # for the other entries on the same topic
@@ -82,11 +86,11 @@ def document_of(payload: bytes) -> Json:
     except RecursionError:
         raise _too_deep() from None
     except ValueError:
-        raise Dropped("undecodable payload", f"{payload[:60]!r} is not JSON") from None
+        raise Garbled("undecodable payload", f"{payload[:60]!r} is not JSON") from None
 
 
 def _too_deep() -> Dropped:
-    return Dropped("JSON too deep", f"it has more than {MAX_JSON_DEPTH} levels")
+    return Garbled("JSON too deep", f"it has more than {MAX_JSON_DEPTH} levels")
 
 
 def checked(value: Json) -> Json:
@@ -111,14 +115,13 @@ def whole_value(payload: bytes) -> Json:
         return checked(document) if payload.count(b"{") + payload.count(b"[") > MAX_JSON_DEPTH else document
     if not payload[:1].isalpha():
         try:
-            value = _decode_scalar(payload)
-            return None if type(value) is str and value in QUOTED_NOT_FINITE else value
+            return _decode_scalar(payload)
         except NOT_JSON:
             pass
     text = text_of(payload)
     word = text.strip().lower()
     if not word:
-        raise Dropped("empty payload", "there is no value in it")
+        raise Garbled("empty payload", "there is no value in it")
     if word in _WORDS or _NOT_FINITE.fullmatch(word):
         return _WORDS.get(word)
     if word[0].isalpha():
@@ -129,6 +132,18 @@ def whole_value(payload: bytes) -> Json:
         if word.startswith(("{", "[[", "[{")):  # broken JSON, where "[WARN] Motor hot" is text
             raise
         return text
+
+
+def text_conversion(tag: Tag) -> Callable[[Json], Json]:
+    """How text is read where the config gives no type. A tag with a unit or a range measures something."""
+    return as_number if tag.unit or tag.range else _unquoted
+
+
+def _unquoted(text: str) -> Json:
+    if text in _QUOTED_NOT_FINITE:
+        raise Unsuitable(f"{text!r} is not a finite number")
+    number = quoted_number(text)
+    return text if number is None else number
 
 
 def bytes_of(value: Json, is_base64: bool) -> bytes:

@@ -79,6 +79,11 @@ class TopicRouter:
         self.decoders[topic] = decode
         return decode
 
+    def in_doubt(self, topic: str) -> list[Tag]:
+        """The tags whose values a garbled payload leaves unknown."""
+        self.decoders.pop(topic, None)  # so that a keyed member is found anew when it next speaks
+        return self.directory.take_tags_of(topic)
+
     def sweep(self, is_held: Callable[[Tag], bool]) -> None:
         for topic in self.directory.sweep(is_held):
             self.decoders.pop(topic, None)

@@ -22,7 +22,8 @@ class TagDirectory:
         self._tags: dict[str, Tag] = {}
         self._member_addresses: dict[str, str] = {}
         """For members whose name is more than their address, since either half may hold dots."""
-        self._keyed_topics: set[str] = set()
+        self._keyed_topics: dict[str, dict[str, Tag]] = {}
+        """The members that each has named since its last garbled payload."""
         self._index(entries)
 
     def retag(self, change: TagChange) -> set[str]:
@@ -79,11 +80,24 @@ class TagDirectory:
     def keyed_tags(self, entry: str, topic: str, key: str) -> list[Tag | None]:
         """The tag of one key, or one for each of the entry's fields."""
         members = [f"{key}.{field}" for field in self.entries[entry].fields] or [key]
-        return [self.tag(entry, topic, member) for member in members]
+        tags = [self.tag(entry, topic, member) for member in members]
+        self._keyed_topics.setdefault(topic, {}).update((tag.name, tag) for tag in tags if tag)
+        return tags
+
+    def take_tags_of(self, topic: str) -> list[Tag]:
+        """The known tags of a plain topic. A keyed member is given once, until `keyed_tags` finds it anew."""
+        tags = list(self._keyed_topics.pop(topic, {}).values())
+        for entry in self.matching(topic):
+            settings = self.entries[entry]
+            for field in () if settings.key_path or settings.is_sparkplug else settings.fields or (None,):
+                known = self._tags.get(settings.tag(entry, topic, field).name)
+                if known and known.entry == entry:
+                    tags.append(known)
+        return tags
 
     def expect_keys(self, topic: str) -> None:
         """Note a topic whose payloads name its tags, so that a sweep returns it if they name none."""
-        self._keyed_topics.add(topic)
+        self._keyed_topics.setdefault(topic, {})
         self._count_new_member()
 
     def _count_new_member(self) -> None:
@@ -102,13 +116,14 @@ class TagDirectory:
         self._new_members, self.is_due_a_sweep = 0, False
         gone = [name for name, tag in self._tags.items() if name not in self._declared and not is_held(tag)]
         addresses = self._forget(gone)
-        addresses |= self._keyed_topics.difference(self._member_addresses.values())
-        self._keyed_topics -= addresses
+        addresses |= self._keyed_topics.keys() - self._member_addresses.values()
+        self._keyed_topics = {topic: members for topic, members in self._keyed_topics.items() if members}
         return addresses
 
     def _forget(self, names: list[str]) -> set[str]:
         for name in names:
             del self._tags[name]
+            self._keyed_topics.get(self._member_addresses.get(name, ""), {}).pop(name, None)
         return {self._member_addresses.pop(name, name) for name in names}
 
     def origin(self, name: str) -> tuple[MqttTag, str, str | None] | None:

@@ -155,7 +155,7 @@ class TunedLink(BrokerLink, asyncio.Protocol):
             topic = bytes(data[header + 2 : topic_end]).decode(errors="replace")
             packet_id = int.from_bytes(data[topic_end : topic_end + 2]) if data[0] & 0b110 else None
             why = "payload too large" if too_large else "malformed message"
-            self.options.receiver.unreadable(self, packet_id, why, f"{topic:.200}: {size:,} bytes")
+            self.options.receiver.unreadable(self, packet_id, why, topic, size)
             self._to_skip = max(0, size - len(data))
             return data[size:]
         else:

@@ -23,7 +23,7 @@ class Decoding(RecordingSink):
         }
         self.router = TopicRouter(connection, self.entries)
         self.items = []
-        self._intake = Intake(self.router, self, connection.max_payload_bytes, Receipts())
+        self.intake = Intake(self.router, self, connection.max_payload_bytes, Receipts())
 
     def deliver(self, batch, acknowledge=None, messages=0):
         self.items += batch
@@ -35,7 +35,7 @@ class Decoding(RecordingSink):
             payload = (payload if isinstance(payload, str) else json.dumps(payload)).encode()
         before = len(self.samples)
         link = SimpleNamespace(session_present=False)
-        self._intake.receive(link, [PublishPacket(topic, payload, retain=retain)])
+        self.intake.receive(link, [PublishPacket(topic, payload, retain=retain)])
         return [(sample.tag.name, sample.value) for sample in self.samples[before:]]
 
     @property

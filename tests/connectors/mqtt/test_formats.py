@@ -197,7 +197,7 @@ def test_a_value_that_is_left_out_is_bad(blank):
     assert decoding(valuePath="a").hear(f'{{"a":{blank},"b":1}}') == [("x", None)]
 
 
-@pytest.mark.parametrize("text", ["INF", "0042", "1.10", "None"])
+@pytest.mark.parametrize("text", ["INF", "0042", "1.10.2", "None"])
 def test_text_in_quotes_stays_text(text):
     assert decoding(valuePath="a").hear({"a": text}) == [("x", text)]
 

@@ -72,12 +72,12 @@ async def test_what_was_not_kept_comes_again(broker, gateway, device, protocol):
     sensor = await device(broker)
     for payload in (b"\xff", "1"):
         await sensor.publish("x", payload)
-    await gate.values("x", 1)
+    await gate.values("x", 2)
     gate.sink.acknowledging = False
     await sensor.publish("x", "2")
-    await gate.values("x", 2)
+    await gate.values("x", 3)
     await gate.stop()
-    assert marks(gate) == [(1, False, False), (2, False, False)]
+    assert marks(gate) == [(None, False, False), (1, False, False), (2, False, False)]
     assert gate.sink.drops == {"undecodable payload": 1}
     restarted = await gateway(broker, {"x": "x"}, protocol=protocol).start()
     await restarted.values("x", 1)
@@ -151,7 +151,7 @@ async def test_a_large_payload_arrives_and_a_larger_one_costs_only_itself(broker
     sensor = await device(broker)
     for size in (500_000, 500_001, 2_000_000, 1):
         await sensor.publish("x", "a" * size)
-    assert [len(text) for text in await gate.values("x", 2)] == [500_000, 1]
+    assert [text and len(text) for text in await gate.values("x", 4)] == [500_000, None, None, 1]
     await gate.stop()
     await gate.start()
     assert gate.sink.drops == {"payload too large": 2}
