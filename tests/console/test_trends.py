@@ -97,3 +97,17 @@ async def test_a_phone_shows_the_whole_chart_and_says_which_tag_is_unknown(desk)
     await page.get_by_label("Add a tag").fill("*")
     await page.keyboard.press("Enter")
     await shows(page, "A chart holds up to 8 tags.")
+
+
+async def test_a_lone_sample_between_gaps_is_a_dot(desk):
+    page = await desk.open("trends?tag=oven.temp", "lead")
+    columns = await page.locator("trend-plot").evaluate(
+        f"""async plot => {{
+          const points = [[0, null], [500, 7], [500, null]];
+          const trends = [{{ ...plot.model.trends[0], points }}];
+          plot.model = {{ ...plot.model, from: 0, to: 1000, marks: [], trends }};
+          await null; // uPlot draws in a microtask
+          return ({COLUMNS_WITH_A_LINE})(plot.querySelector("canvas"));
+        }}"""
+    )
+    assert 3 <= len(columns) <= 6

@@ -107,6 +107,24 @@ function paintStretches(plot, { trends, from, to }) {
   });
 }
 
+/** A value between two gaps is a dot, if it held too briefly to make a line. */
+function paintLoneSamples(plot, { trends }) {
+  paint(plot, (ctx, _, x) => {
+    const radius = 2.5 * uPlot.pxRatio;
+    for (const { points, series } of trends) {
+      ctx.fillStyle = colour(`series-${series}`);
+      points.forEach(([time, value], index) => {
+        const [before, after] = [points[index - 1], points[index + 1]];
+        const isAlone = typeof value === "number" && before?.[1] === null && after?.[1] === null;
+        if (!isAlone || x(after[0]) - x(time) > radius) return;
+        ctx.beginPath();
+        ctx.arc(x(time), plot.valToPos(value, "y", true), radius, 0, 2 * Math.PI);
+        ctx.fill();
+      });
+    }
+  });
+}
+
 function paintMarks(plot, { trends, marks }) {
   paint(plot, (ctx, { left, top, width, height }, x) => {
     function line([stroke, dashes], ...[x1, y1, x2, y2]) {
@@ -204,7 +222,7 @@ class TrendPlot extends HTMLElement {
       series: [{}, ...lines.map(series)],
       hooks: {
         drawClear: [(plot) => paintStretches(plot, this.#model)],
-        draw: [(plot) => paintMarks(plot, this.#model)],
+        draw: [(plot) => paintLoneSamples(plot, this.#model), (plot) => paintMarks(plot, this.#model)],
         ready: [(plot) => this.#listen(plot)],
         setSelect: [(plot) => this.#zoom(plot)],
       },
