@@ -18,16 +18,29 @@ LEAD_UP_TAGS = 50
 _SLOTS = 18
 """A span touches one more. At three points each, they and the value held at the start just fit."""
 _THIN_AT = 3 * LEAD_UP_POINTS
+_JITTER = 1.0
+"""Seconds by which a message may be early or late, and still count as prompt."""
 
 
 class _Points:
     """One tag's values, by steady time."""
 
-    __slots__ = ("times", "values")
+    __slots__ = ("dated", "times", "values")
 
     def __init__(self) -> None:
         self.times: list[float] = []
         self.values: list[Json] = []
+        self.dated: tuple[float, float] | None = None
+        """The device's latest time, and the steady time that it stands for."""
+
+    def space_by_device(self, time: float, now: float) -> None:
+        """Move the points, so that a sample which comes now follows the last by what the device says."""
+        last, steady = self.dated or (time, now)
+        shift = now - steady - (time - last)
+        if time > last and (steady == now or abs(shift) > _JITTER):
+            self.times[:] = [min(now, each + shift) for each in self.times]
+        if time != last or not self.dated:
+            self.dated = time, now
 
     def cut_down(self, span: float) -> None:
         """The span counts back from the last sample, so that a tag which fell silent still has a past."""
@@ -64,7 +77,7 @@ class LeadUp:
         self._span = span
         self._points: defaultdict[str, _Points] = defaultdict(_Points)
 
-    def recording(self, tag: Tag, receive: Receiver) -> Receiver:
+    def recording(self, tag: Tag, receive: Receiver, comes_in_batches: bool) -> Receiver:
         """A receiver that notes each sample, and then gives it to `receive`."""
         points, span = self._points[tag.name], self._span
         times, values = points.times, points.values
@@ -77,7 +90,12 @@ class LeadUp:
                     points.cut_down(span)
             receive(sample, now)
 
-        return record
+        def record_batched(sample: Sample, now: Instant) -> None:
+            if sample.time != sample.received and not (sample.historical or sample.retained):
+                points.space_by_device(sample.time, now.steady)
+            record(sample, now)
+
+        return record_batched if comes_in_batches else record
 
     def recall(self, name: str, past: Iterable[tuple[float, Json]], now: Instant) -> None:
         """Take in a tag's points from history, by wall time, as far as they are older than its own."""

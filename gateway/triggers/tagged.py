@@ -78,7 +78,7 @@ class TagTrigger(Trigger, ABC):
 
     def receiver(self, tag: Tag) -> Receiver:
         receive = self.watch(tag)
-        return self.lead_up.recording(tag, receive) if self.lead_up else receive
+        return self.lead_up.recording(tag, receive, self.comes_in_batches(tag)) if self.lead_up else receive
 
     def take_over(self, earlier: Self) -> None:
         if self.lead_up and earlier.lead_up:

@@ -37,3 +37,13 @@ async def test_a_slow_ramp_in_a_batch_is_not_fast(site):
     await send_batch(site, list(range(20)))
     await send_batch(site, [20, 21, 30, 31])
     assert [result["value"] for result in site.results()] == [0, 30]
+
+
+@on_virtual_time
+async def test_a_lead_up_gives_a_batch_its_own_spacing(site):
+    trigger = "{type: threshold, tags: log, above: 5, send: raised, leadUp: 1m}"
+    await site.start(LOGGER + pipeline(trigger, out=FORWARD))
+    await send_batch(site, [0, 1, 2])
+    await send_batch(site, [3, 4, 9, 0, 0])
+    [result] = site.results()
+    assert result["leadUp"]["log"] == [[-5, 0], [-4, 1], [-3, 2], [-2, 3], [-1, 4], [0, 9]]
