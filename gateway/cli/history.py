@@ -151,5 +151,5 @@ def _short(value: Any) -> Any:
 
 
 def _percent(share: float) -> str:
-    """Rounded down, so that 100 % means no gap at all."""
-    return f"{int(share * 1000 + 1e-6) / 10:g} %"
+    """Rounded down, so that 100 % means no gap at all. And 0 % means no data at all."""
+    return "under 0.1 %" if 0 < share < 0.001 else f"{int(share * 1000 + 1e-6) / 10:g} %"

@@ -120,8 +120,12 @@ def store_errors(path: Path, may_repair: bool = True) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, BadBytes) as error:
-        must_repair = may_repair and is_history_damage(error)
-        raise request_repair(path, error) if must_repair else StoreError(path, error) from error
+        if not is_history_damage(error):
+            raise StoreError(path, error) from error
+        if may_repair:
+            raise request_repair(path, error) from error
+        advice = "Start the gateway and ask it with `plantgate history`: it then saves what can be read"
+        raise StoreError(path, f"it is damaged ({error}). {advice}") from error
     except OSError as error:
         raise StoreError(path, error.strerror) from error
 

@@ -180,9 +180,7 @@ class Reader:
         archive, until = self._archive, int(bounds[-1])
         with archive.current():
             progress, exact_from = archive.progress(shard), archive.exact_from(int(bounds[0]), until + 1)
-            gone_until = rollups.ceil(exact_from)
-            if exact_from <= progress.rolled_until:
-                gone_until = min(gone_until, progress.rolled_until)
+            gone_until = min(rollups.ceil(exact_from), progress.rolled_until)
             if gone_until:
                 until = max(until, min(rollups.ceil(until + (until == bounds[0])), gone_until))
                 starts = np.where(bounds[:-1] < gone_until, bounds[:-1] // ROLLUP * ROLLUP, bounds[:-1])

@@ -182,6 +182,7 @@ class LiveHistory(History):
         self.recorder.start_over(self._clock.now())
         outcome = await self._on_thread(self._replace_file)
         self._needs_repair = False
+        structlog.get_logger().error("history was damaged or replaced", outcome=f"{self.path} {outcome}")
         self._lose("history damaged", f"{self.path} {outcome}. Writes and alarms are not affected.")
 
     def _replace_file(self) -> str:

@@ -239,3 +239,21 @@ async def test_a_backup_has_history_if_asked_and_one_without_leaves_it_in_place(
     spoil_second_block(rig)
     with pytest.raises(Failure, match=r"no backup was made.*history\.db.*damaged"):
         back_up(data, tmp_path / "bad", with_history=True)
+
+
+async def test_the_present_is_shown_when_room_was_made_by_deleting_the_last_minutes(rig):
+    rig.history.configure(HistorySettings(maxMb=1))
+    for number in range(3):
+        rig.send("text", random.Random(number).randbytes(400_000).hex())
+        await rig.wait(60)
+    rig.send("number", 5)
+    rig.clock.advance(20)
+    assert (await rig.history.extent()).exact_since > START
+    trend = await rig.history.trend("number", START, rig.now, 100)
+    assert (trend.points[-1].value, trend.figures.mean, trend.figures.until) == (5, 5, rig.now)
+
+
+def test_another_process_says_what_to_do_about_damage(tmp_path):
+    (tmp_path / "history.db").write_bytes(b"spoilt" * 1000)
+    with pytest.raises(Failure, match=r"it is damaged .* Start the gateway"), open_history(tmp_path):
+        pass
