@@ -18,6 +18,8 @@ MADE = 2048
 """It is no sample: history made it, to begin a gap or to say which value held."""
 OPENING = 4096
 """It was made to begin a window, and repeats what the window before ended with."""
+CONTINUED = 8192
+"""It is late, and came with its device's next sample. So it holds until that one, watched or not."""
 
 HAS_VALUE = NUMBER | TEXT
 """A record with neither is bad."""

@@ -2,7 +2,7 @@
 
 - Nothing holds beyond the end of a stretch of recording.
 - Where stretches overlap, since the clock was set back, the later one is shown.
-- Late samples fill a gap only where they follow each other closely: nobody saw what came between.
+- Late samples fill a gap only where they follow each other closely or steadily: nobody saw what came between.
 """
 
 from collections.abc import Sequence
@@ -12,11 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gateway.history import flags
+from gateway.history.placing import LATE_HOLD
 from gateway.history.records import Array, Records, keys_of, ranges
 from gateway.history.unwritten import Stretch
-
-LATE_HOLD = 120_000
-"""Milliseconds."""
 
 
 class Piece(NamedTuple):
@@ -41,7 +39,7 @@ def resolve(pieces: Sequence[Piece], stretches: Sequence[Stretch], places: Array
             own = [Records.gaps(keys_of(places, span.start)), *own, *ending]
             newest = max(newest, span.end + 1)
         ordered += own
-    return tidy(with_lapses(Records.merged(ordered)))
+    return tidy(with_lapses(_bridged(Records.merged(ordered))))
 
 
 def _outside(records: Records, span: Stretch) -> Records:
@@ -49,22 +47,34 @@ def _outside(records: Records, span: Stretch) -> Records:
     return records[(time <= span.start) | (time > span.end)]
 
 
+def _bridged(records: Records) -> Records:
+    """Leave out the gateway's own gaps and old values where a device's log says what held."""
+    is_continued = records.has(flags.CONTINUED)
+    if not is_continued.any():
+        return records
+    is_made = records.has(flags.MADE)
+    real = np.flatnonzero(~is_made)
+    place = records.place[real]
+    is_bridge = is_continued[real] & np.append(place[:-1] == place[1:], False)
+    return records[~(is_made & np.append(False, is_bridge)[np.cumsum(~is_made)])]
+
+
 def with_lapses(records: Records) -> Records:
-    """End the hold of each late sample that lies in a gap, unless another record soon follows."""
+    """End the hold of each late sample that lies in a gap, unless it is known to last until the next."""
     is_late = records.has(flags.LATE)
     if not is_late.any():
         return records
     watched = np.maximum.accumulate(np.where(is_late, 0, np.arange(len(records))))
     holds, place = records.holds, records.place
     is_in_gap = ~(holds & ~is_late)[watched] | (place[watched] != place)
-    is_alone = np.append(np.diff(records.key) > LATE_HOLD, True)
+    is_alone = np.append(np.diff(records.key) > LATE_HOLD, True) & ~records.has(flags.CONTINUED)
     lapsing = np.flatnonzero(is_late & holds & is_in_gap & is_alone)
     return records.inserted(lapsing + 1, Records.gaps(records.key[lapsing]))
 
 
 def tidy(records: Records) -> Records:
     """Leave out messages that came twice, and made records that say nothing new or last no time."""
-    doubtful = np.flatnonzero(records.flags & (flags.MADE | flags.REPLAYED))
+    doubtful = np.flatnonzero(records.flags & (flags.MADE | flags.REPLAYED | flags.LATE))
     these, before = records[doubtful], records[doubtful - 1]
     after = records[np.minimum(doubtful + 1, len(records) - 1)]
     is_made, holds, repeats = these.has(flags.MADE), these.holds, records.repeats(doubtful)

@@ -21,6 +21,8 @@ class Names:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._unsaved: dict[str, tuple[int, bytes]] = {}
+        self.lags: dict[int, int] = {}
+        """By number, the lags of devices' clocks that have changed since they were saved."""
         last = connection.execute("SELECT seq FROM sqlite_sequence WHERE name = 'tags'").fetchone()
         self.last_number: int = last[0] if last else 0
 
@@ -51,12 +53,20 @@ class Names:
     def save(self, mark: int) -> None:
         """Within a transaction. Call `saved` once that has been committed."""
         self._connection.executemany(
-            "INSERT INTO tags VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET mark = ?3, detail = ?4",
+            "INSERT INTO tags VALUES (?1, ?2, ?3, ?4, 0) ON CONFLICT DO UPDATE SET mark = ?3, detail = ?4",
             ((number, name, mark + LEASE, detail) for name, (number, detail) in self._unsaved.items()),
         )
 
     def saved(self) -> None:
         self._unsaved = {}
+
+    def lag(self, number: int) -> int:
+        saved = self._connection.execute("SELECT lag FROM tags WHERE number = ?", (number,)).fetchone()
+        return self.lags.get(number, saved[0] if saved else 0)
+
+    def save_lags(self) -> None:
+        self._connection.executemany("UPDATE tags SET lag = ?2 WHERE number = ?1", self.lags.items())
+        self.lags = {}
 
     def set_marks(self, numbers: Iterable[int], mark: int) -> None:
         self._connection.executemany(

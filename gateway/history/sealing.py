@@ -107,7 +107,13 @@ class Sealing:
             # Apart, or every question about the time since then would have to read the whole block.
             is_late = (records.time < start) & ~records.has(flags.MADE)
             self._write_block(shard, records[is_late], earliest, start, start)
-            records, earliest = records[~is_late], start
+            # A tag's last stays in both, since it may be what holds when the next block begins.
+            # Marked as a second delivery, it is read once.
+            late = np.flatnonzero(is_late)
+            stays = ~is_late
+            stays[late[np.diff(records.place[late], append=-1) != 0]] = True
+            records, earliest = records[stays], start
+            records.flags[is_late[stays]] |= flags.REPLAYED
         self._write_block(shard, records, min(earliest, start), start, self._end)
 
     def _write_block(self, shard: int, records: Records, earliest: int, start: int, end: int) -> None:

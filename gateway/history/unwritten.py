@@ -25,8 +25,16 @@ from gateway.history.records import (
 )
 
 _SMALL = 8_000
+_LAG_NOISE = 1_000
 _SLOT = np.dtype(
-    [("number", np.int64), ("newest", np.int64), ("dated", bool), ("events", bool), ("holds", bool)]
+    [
+        ("number", np.int64),
+        ("newest", np.int64),
+        ("lag", np.int64),
+        ("dated", bool),
+        ("events", bool),
+        ("holds", bool),
+    ]
 )
 
 
@@ -144,6 +152,7 @@ class Unwritten:
             self._slots[slot] = (
                 number,
                 self._slots["newest"][slot],
+                self._names.lag(number) if settings.is_dated else 0,
                 settings.is_dated,
                 settings.carries_events,
                 False,
@@ -169,13 +178,17 @@ class Unwritten:
         if self._slots["events"].any():
             records.flags[self._slots["events"][slots]] |= flags.EVENT
         newest = np.maximum(self._slots["newest"][slots[starts]], stretch.start)
-        arrivals = placing.Arrivals(records, starts, newest)
+        lag = self._slots["lag"][last_slots]
+        arrivals = placing.Arrivals(records, starts, newest, lag.copy())
         if intake.times == intake.received and not has_archived:
             records = placing.at_arrival(arrivals)
         else:
             times = np.frombuffer(intake.times)[order]
             delay = arrival - np.rint(np.nan_to_num(times).clip(-1, LAST_TIME) * 1000).astype(np.int64)
             records = placing.at_own_times(arrivals, delay, times != received, self._slots["dated"][slots])
+            moved = np.abs(arrivals.lag - lag) > _LAG_NOISE
+            self._slots["lag"][last_slots[moved]] = arrivals.lag[moved]
+            self._names.lags.update(zip(numbers[moved].tolist(), arrivals.lag[moved].tolist(), strict=True))
             self.undatable += int((bits & flags.MADE == 0).sum() - (~records.has(flags.MADE)).sum())
 
         bounds = np.searchsorted(records.key, np.arange(len(starts) + 1) << TIME_BITS)

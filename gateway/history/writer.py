@@ -25,6 +25,8 @@ SEAL_AT = 4_000_000
 """The bytes of memory that one shard's samples in the log may take."""
 SEAL_AT_STOP = 2.0
 """Seconds. What is not done by then is done at the next start."""
+_SAVE_LAGS_EVERY = 3_600_000
+"""The lag of a clock that is stuck changes all the time."""
 _LARGE_ROW = 16_000
 _NEXT_ROW = "1 + coalesce((SELECT max(id) FROM log), (SELECT max(through) FROM shards), 0)"
 """AUTOINCREMENT would change one more page each time."""
@@ -47,6 +49,7 @@ class Writer:
         self._unrolled = 0
         """As bytes on the disk, since the last thorough pass began."""
         self._sealed_at = self._renewed_at = self.archive.unwritten.mark
+        self._lags_due = 0
         self._append_due = False
         self._largest_row = 0
 
@@ -85,6 +88,7 @@ class Writer:
     def finish(self, settings: HistorySettings) -> None:
         """Write all that is left, and if that is quick, leave the file as small as it can be."""
         deadline = time.monotonic() + SEAL_AT_STOP
+        self._lags_due = 0
         with self.archive.lock:
             self.append(settings)
             self.archive.unwritten.stretches.clear()
@@ -139,6 +143,9 @@ class Writer:
     def _save_names(self, settings: HistorySettings) -> None:
         registry, unwritten = self.archive.names, self.archive.unwritten
         registry.save(unwritten.mark)
+        if registry.lags and unwritten.mark >= self._lags_due:
+            registry.save_lags()
+            self._lags_due = unwritten.mark + _SAVE_LAGS_EVERY
         if unwritten.released:
             ended = np.setdiff1d(unwritten.released, unwritten.recorded_numbers())
             registry.set_marks(ended.tolist(), unwritten.mark)

@@ -128,3 +128,101 @@ async def test_where_the_clock_was_set_back_the_later_samples_are_shown(rig):
     await rig.wait(300)
     assert await both_ways(rig, "tag") == [(0, 0), (100, 1), (150, 3), (150, 10)]
     assert (await rig.figures("steady")).covered == 1
+
+
+def upload(rig, log, clock=0.0, **news):
+    """One message from a logger, as (seconds, value). Its clock is ahead by `clock`."""
+    for time, value in log:
+        rig.send("dated", value, age=rig.now - START - time - clock, **news)
+
+
+async def test_a_loggers_samples_hold_at_its_own_pace_and_a_hole_in_its_log_is_a_gap(rig):
+    await rig.wait(6 * HOUR)
+    log = [(600, 1), (1200, 2), (1800, 3), (4 * HOUR, 4), (4 * HOUR + 600, 5), (4 * HOUR + 1200, 6)]
+    upload(rig, log)
+    filled = [(0, None), *log[:3], (1800, None), *log[3:], (4 * HOUR + 1200, None), (6 * HOUR, 6)]
+    assert await both_ways(rig, "dated") == filled
+    assert (await rig.figures("dated", until=5 * HOUR)).mean == 3
+
+
+async def test_a_loggers_samples_hold_across_the_gateways_own_outages(rig):
+    upload(rig, [(0, 0)])
+    await rig.wait(1000)
+    rig.forget(["dated"])
+    await rig.wait(1000)
+    await rig.stop()
+    rig.clock.advance(1000)
+    rig.start()
+    await rig.wait(601)
+    log = [(900, 1), (1800, 2), (2700, 3), (3600, 4)]
+    upload(rig, log)
+    assert await both_ways(rig, "dated") == [(0, 0), *log]
+    assert (await rig.figures("dated")).covered == 1
+
+
+async def test_a_span_that_begins_between_two_logged_samples_begins_with_the_earlier(rig):
+    upload(rig, [(0, 0)])
+    await rig.wait(HOUR)
+    await rig.wait(1400)
+    upload(rig, [(1000 * step, step) for step in range(1, 6)])
+    assert await both_ways(rig, "dated", since=3700) == [(3700, 3), (4000, 4), (5000, 5)]
+
+
+async def test_uploads_that_overlap_keep_each_sample_once(rig):
+    log = [(600 * step, step) for step in range(6)]
+    await rig.wait(1800)
+    upload(rig, log[:4])
+    await rig.wait(1200)
+    upload(rig, log[2:])
+    assert await both_ways(rig, "dated") == log
+
+
+@pytest.mark.parametrize("clock", [HOUR, 700, -START + DAY])
+async def test_a_batch_from_an_impossible_clock_keeps_its_spacing_and_ends_at_its_arrival(rig, clock):
+    await rig.wait(1800)
+    log = [(600 * step, step) for step in range(4)]
+    upload(rig, log, clock)
+    assert await both_ways(rig, "dated") == log
+
+
+async def test_one_wild_time_in_a_batch_moves_no_other(rig):
+    await rig.wait(30)
+    upload(rig, [(10, 1), (20, 2), (HOUR, 3)])
+    assert await rig.points("dated") == [(0, None), (10, 1), (20, 2), (30, 3)]
+
+
+@pytest.mark.parametrize("outage", ["link", "stop", "crash"])
+async def test_a_backlog_from_a_slow_clock_fills_the_outage_and_leaves_the_past_alone(rig, outage):
+    await rig.wait(2 * HOUR)
+    live = [(2 * HOUR + 60 * step, step) for step in range(3)]
+    for sample in live:
+        upload(rig, [sample], -HOUR)
+        await rig.wait(60)
+    if outage == "stop":
+        await rig.stop()
+    elif outage == "crash":
+        rig.crash()
+    rig.clock.advance(120)
+    if outage != "link":
+        rig.start()
+    backlog = [(2 * HOUR + 60 * step, step) for step in range(3, 6)]
+    upload(rig, backlog, -HOUR, replayed=True)
+    assert await both_ways(rig, "dated") == [(0, None), *live, *backlog]
+
+
+async def test_a_prompt_sample_is_not_lost_or_doubled_by_another_tags_backlog(rig):
+    rig.send("server", 1)
+    await rig.wait(HOUR)
+    await rig.wait(1)
+    rig.send("server", 2, age=3)
+    upload(rig, [(600, 1), (1200, 2)])
+    await rig.wait(HOUR)
+    assert await rig.points("server") == [(0, 1), (HOUR - 2, 2)]
+    assert await rig.points("server", since=HOUR + 10) == [(HOUR + 10, 2)]
+
+
+async def test_the_last_of_an_upload_holds_if_the_next_was_not_due_yet(rig):
+    await rig.wait(2300)
+    log = [(600, 1), (1200, 2), (1800, 3)]
+    upload(rig, log)
+    assert await both_ways(rig, "dated") == [(0, None), *log]

@@ -58,5 +58,6 @@ CREATE TABLE tags (
     number INTEGER PRIMARY KEY AUTOINCREMENT,  -- its shard, times 256, plus its place there
     name TEXT NOT NULL UNIQUE,
     mark INTEGER NOT NULL,       -- nothing of it is recorded after this
-    detail BLOB NOT NULL
+    detail BLOB NOT NULL,
+    lag INTEGER NOT NULL         -- how far behind its device's clock was last seen to be
 )
