@@ -2,19 +2,19 @@
 
 from gateway.config.document import Document
 from gateway.config.graph import Graph
+from gateway.config.names import ConfigNames
 from gateway.config.tag_directory import TagDirectory
-from gateway.core.names import Names
 from gateway.tags.calculated.settings import CalculatedSettings
 
 
-def check_calculated(document: Document, tags: TagDirectory, names: Names) -> None:
+def check_calculated(document: Document, tags: TagDirectory, names: ConfigNames) -> None:
     calculated = {name: each for name, each in tags.entries.items() if isinstance(each, CalculatedSettings)}
     for name, settings in calculated.items():
         expressions = {("expr",): settings.expr, ("reset", "if"): settings.reset_condition}
         for key, expression in expressions.items():
             for each in expression.keys_of("$tags", asked_after=False) if expression else ():
                 try:
-                    names.check("tag", each)
+                    names.seen_from("tags", name).check("tag", each)
                     if (entry := tags.entry_of(each)) and tags.entries[entry].carries_events:
                         raise ValueError(f"{each} carries events, which have no current value")
                 except ValueError as error:

@@ -24,12 +24,19 @@ _TEMPLATE = "template"
 
 def expand_assets(document: Document) -> dict[str, Asset]:
     """Add the copies to the document's sections, and what is wrong to its errors."""
-    written = document.root.table("templates")
+    written, are_files_read = document.root.table("templates"), document.is_whole
     templates = {name: _TemplateReader(document, name).read(node) for name, node in written.items()}
+    listed = document.root.table("assets")
+    # A template may be missing only because its file could not be read.
+    unread = (
+        ()
+        if are_files_read
+        else {name for name in listed if str(listed.table(name).get(_TEMPLATE)) not in templates}
+    )
     wanted = [
         found
-        for name, node in document.root.table("assets").items()
-        if (found := _read_asset(document, name, node, templates))
+        for name, node in listed.items()
+        if name not in unread and (found := _read_asset(document, name, node, templates))
     ]
     if sum(template.size_for(asset) for asset, template in wanted) > MOST_SIZE:
         cause = f"their copies come to more than {MOST_SIZE >> 20} MiB of config"
@@ -152,6 +159,12 @@ def _read_asset(
     for parameter in missing:
         if not closest(parameter, unknown):
             document.skip((*key, parameter), f"is required by the template {chosen}; give it")
+    for parameter in given:
+        if parameter in template.defaults and parameter not in template.uses:
+            cause = f"would have no effect, since the template {chosen} has no ${{{parameter}}}"
+            document.error(
+                (*key, parameter), f"{cause}; put it there, or remove this", given.places[parameter]
+            )
     if unknown or missing:
         return None
     return ListedAsset(name, str(chosen), document.place(key), given), template

@@ -225,7 +225,7 @@ def test_two_assets_may_not_be_one_machine(errors):
 
 def test_two_assets_may_read_one_variable_but_not_write_it(skid, errors):
     assert len(load(skid(TWO, {"${node}.Flow": "Header"})).tags) == 4
-    [error] = errors(TWO, {"${node}.Dose": "Pump1.Dose"})
+    [error] = errors(TWO, {"${node}.Dose": "Dose"})
     assert "assets.p2: writes p2.dose at the same address as the asset p1 writes p1.dose" in error
 
 
@@ -268,6 +268,25 @@ def test_two_assets_may_read_one_variable_but_not_write_it(skid, errors):
             "every copy would use 'p1_set_dose' of the asset p1",
         ),
         (MANY, {"runAs: ${asset}": "runAs: p1"}, "every copy would use 'p1 agent' of the asset p1"),
+        (
+            MANY,
+            {"    functions:": """      ${asset}.f: {expr: '$tags["p1.flow"].value'}\n    functions:"""},
+            "skid.yaml:10 tags.p2.f.expr: every copy would use 'p1.flow' of the asset p1",
+        ),
+        *(
+            (
+                MANY,
+                {f"${{node}}.{member}": f"Pump7.{member}"},
+                f"templates.pump.tags.${{asset}}.{member.lower()}.address: "
+                "every copy would use this address, which names Pump7 of the asset p7; write ${node}",
+            )
+            for member in ("Flow", "Dose")
+        ),
+        (
+            TWO,
+            {'"${maxDose}"': "5"},
+            "skid.yaml:22 assets.p2.maxDose: would have no effect, since the template pump has no ${maxDose}",
+        ),
         (MANY, {"    roles:": "    role:"}, "templates.pump.role: unknown section; did you mean 'roles'?"),
         (
             MANY,
@@ -307,6 +326,22 @@ def test_two_assets_may_read_one_variable_but_not_write_it(skid, errors):
 def test_one_slip_gives_one_error_at_its_cause(errors, assets, changes, told):
     [error] = errors(assets, changes)
     assert told in error
+
+
+@pytest.mark.parametrize("shared", ["Pump10.Flow", "MainPump1", "Flow"])
+def test_an_address_that_only_resembles_an_assets_may_be_shared(skid, shared):
+    assert load(skid(TWO, {"${node}.Flow": shared})).tags["p2.flow"].address.endswith(shared)
+
+
+def test_a_shared_address_may_begin_with_what_all_assets_have_in_common(skid):
+    changes = {"${node}.Dose": "${x}.${node}.Dose", "${node}.Flow": "plain.Header"}
+    assert len(load(skid(TWO, changes)).tags) == 4
+
+
+def test_a_template_in_a_broken_file_is_not_also_called_missing(folder):
+    folder.write("pump.yaml", SKID.replace('"${maxDose}"', "${maxDose}"))
+    [error] = folder.errors(path=folder.write("skid.yaml", f"include: pump.yaml\n{TWO}"))
+    assert "not valid YAML" in error
 
 
 def test_bad_values_are_told_row_by_row_but_not_without_end(errors):
