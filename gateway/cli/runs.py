@@ -10,6 +10,7 @@ from gateway.cli.client import Client, TokenOption, segment
 from gateway.cli.shared import (
     FAILED,
     WRONG_USAGE,
+    AssetOption,
     ConfigOption,
     JsonOption,
     LimitOption,
@@ -72,6 +73,7 @@ def list_runs(
     status: Annotated[
         str | None, typer.Option(metavar="STATUS", help="queued, running, waiting, succeeded or failed.")
     ] = None,
+    asset: AssetOption = None,
     limit: LimitOption = 50,
     config: ConfigOption = None,
     json: JsonOption = False,
@@ -79,7 +81,7 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     client = Client(config, token)
-    runs = client.get("/api/runs", pipeline=pipeline, status=status, limit=limit)
+    runs = client.get("/api/runs", pipeline=pipeline, status=status, asset=asset, limit=limit)
     if json:
         print_json([client.get(f"/api/runs/{run['id']}") for run in runs])
         return

@@ -32,6 +32,7 @@ ConfigOption: TypeAlias = Annotated[
 ]
 UnusedConfigOption: TypeAlias = Annotated[Path | None, typer.Option("--config", "-c", hidden=True)]
 """For a command that reads no config, so that a script can pass -c to every command alike."""
+AssetOption: TypeAlias = Annotated[str | None, typer.Option(metavar="NAME", help="Show only this asset's.")]
 JsonOption: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 LimitOption: TypeAlias = Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="The most to list.")]
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter, defaultdict
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import msgspec
 import typer
@@ -10,6 +10,7 @@ import typer
 from gateway.cli.client import Client, TokenOption, segment
 from gateway.cli.shared import (
     FAILED,
+    AssetOption,
     ConfigOption,
     JsonOption,
     cell,
@@ -23,8 +24,6 @@ from gateway.cli.shared import (
 _PAGE = 5000
 _MOST_ASSETS_LISTED = 50
 _UNFINISHED = ("queued", "running", "waiting")
-
-AssetOption: TypeAlias = Annotated[str | None, typer.Option(metavar="NAME", help="Show only this asset's.")]
 
 
 def status(

@@ -7,6 +7,7 @@ import typer
 from gateway.cli.client import Client, TokenOption, segment
 from gateway.cli.shared import (
     FAILED,
+    AssetOption,
     ConfigOption,
     JsonOption,
     LimitOption,
@@ -27,9 +28,14 @@ Reason: TypeAlias = Annotated[str, typer.Option(metavar="TEXT", help="Why, for t
 
 
 @approvals.command("list")
-def list_approvals(config: ConfigOption = None, json: JsonOption = False, token: TokenOption = None) -> None:
+def list_approvals(
+    asset: AssetOption = None,
+    config: ConfigOption = None,
+    json: JsonOption = False,
+    token: TokenOption = None,
+) -> None:
     """List the writes that wait for approval."""
-    pending = [w for w in Client(config, token).get("/api/approvals") if w["state"] == "pending"]
+    pending = [w for w in Client(config, token).get("/api/approvals", asset=asset) if w["state"] == "pending"]
     if json:
         print_json(pending)
         return
@@ -48,7 +54,10 @@ def approve(
     write_id: Id,
     value: Annotated[
         str | None,
-        typer.Option(metavar="VALUE", help="Write this instead, such as 1.5 or 1,5. It is checked afresh."),
+        typer.Option(
+            metavar="VALUE",
+            help="Write this instead: 1.5 or 1,5, or [1.5, 2] for an array. It is checked afresh.",
+        ),
     ] = None,
     config: ConfigOption = None,
     json: JsonOption = False,
@@ -77,9 +86,14 @@ def reject(
 
 
 @reviews.command("list")
-def list_reviews(config: ConfigOption = None, json: JsonOption = False, token: TokenOption = None) -> None:
+def list_reviews(
+    asset: AssetOption = None,
+    config: ConfigOption = None,
+    json: JsonOption = False,
+    token: TokenOption = None,
+) -> None:
     """List the reviews that wait for a decision."""
-    waiting = Client(config, token).get("/api/reviews")
+    waiting = Client(config, token).get("/api/reviews", asset=asset)
     if json:
         print_json(waiting)
     else:
@@ -110,13 +124,14 @@ def list_writes(
     state: Annotated[
         str | None, typer.Option(metavar="STATE", help="Only those in this state, such as unknown.")
     ] = None,
+    asset: AssetOption = None,
     limit: LimitOption = 50,
     config: ConfigOption = None,
     json: JsonOption = False,
     token: TokenOption = None,
 ) -> None:
     """List proposals and what became of them, newest first."""
-    journal = Client(config, token).get("/api/writes", state=state, limit=limit)
+    journal = Client(config, token).get("/api/writes", state=state, asset=asset, limit=limit)
     if json:
         print_json(journal)
         return
@@ -182,14 +197,21 @@ def _print_switch(is_stopped: bool, json: bool) -> None:
 
 def _change(write: Any) -> str:
     def move(part: Any) -> str:
-        before = "" if part["before"] is None else f"{cell(part['before'])} → "
-        return f"{before}{cell(part['value'])} {part['unit'] or ''}".rstrip()
+        return f"{_from_and_to(part['before'], part['value'])} {part['unit'] or ''}".rstrip()
 
     parts = write["changes"]
     text = ", ".join(f"{part['tag']} {move(part)}" for part in parts) if len(parts) > 1 else move(write)
     if write["reverts"]:
         return f"{text}, undoing {write['reverts']}"
     return f"{text}, for {write['revertAfter']:g} s" if write["revertAfter"] else text
+
+
+def _from_and_to(before: object, value: object) -> str:
+    """Of an array only the elements that change, which would be hard to find among the rest."""
+    if isinstance(before, list) and isinstance(value, list) and len(before) == len(value) and before != value:
+        pairs = enumerate(zip(before, value, strict=True))
+        return ", ".join(f"[{index}] {_from_and_to(old, new)}" for index, (old, new) in pairs if old != new)
+    return cell(value) if before is None else f"{cell(before)} → {cell(value)}"
 
 
 def _state(write: Any) -> str:

@@ -26,16 +26,16 @@ async def gather_evidence(write: Write, facts: Facts) -> dict[str, Json]:
     """The plant as it is now. `blockedBy` is what an approval would run into."""
     operation = facts.setup.operations.get(write.function) if write.changes else None
     readings: dict[str, Sample] = {}
-    interlocks, limits, verdict = [], {}, PROCEED
+    interlocks, limits, shared, verdict = [], {}, {}, PROCEED
     if operation:
         readings, not_live = await facts.read(write, operation, _PATIENCE)
         names, now = guard.names_of(write, operation), facts.plant.clock.now()
         interlocks = [_interlock(each, readings, names, now) for each in operation.interlocks]
         limits = {member.tag: member.limits.model_dump(by_alias=True) for member in operation.members}
         if write.state == "pending" and facts.binding(write.function, write.caller) == write.binding:
-            verdict = verdict_on(
-                guard.objections(facts.case(write, operation, readings, not_live)), is_pending=True
-            )
+            case = facts.case(write, operation, readings, not_live)
+            verdict = verdict_on(guard.objections(case), is_pending=True)
+            shared = {move.change.name: _shared_limits(move) for move in case.moves}
     current = {tag: sample.value for tag, sample in readings.items() if sample.quality == "good"}
     return {
         "secondsLeft": write.seconds_left(facts.plant.clock.now()) if write.state == "pending" else None,
@@ -45,10 +45,18 @@ async def gather_evidence(write: Write, facts: Facts) -> dict[str, Json]:
         "targets": [
             {key: getattr(change, key) for key in ("tag", "address", "unit", "value", "before")}
             | {"current": current.get(change.name), "limits": limits.get(change.name)}
+            | {"sharedLimits": shared.get(change.name)}
             for change in write.changes
         ],
         "interlocks": interlocks,
     }
+
+
+def _shared_limits(move: guard.Move) -> Json:
+    """By function, the limits that an element shares with its array. For a whole array, a list of those."""
+    if move.elements:
+        return [_shared_limits(each) for each in move.elements]
+    return {function: limits.model_dump(by_alias=True) for function, limits in move.shared_limits.items()}
 
 
 def _interlock(

@@ -149,6 +149,15 @@ class Transmitter:
             raise Readdressed(f"the config has no tag {tag}")
         return await in_time(commands.target(tag))
 
+    def _converted(self, tag: str, target: Target, value: Json) -> Json:
+        """The value as the device will hold it. A refusal speaks of the raw number, so it gives the scale."""
+        try:
+            return target.convert(value)
+        except Unsuitable as error:
+            if (settings := self.plant.tags.settings_of(tag)) and settings.scale:
+                raise Unsuitable(f"{error} ({tag} is scaled by {settings.scale.factor:.12g})") from None
+            raise
+
     async def _pressed(self, change: Change) -> Target:
         target = await self._target(change.name)
         if (target.endpoint, target.address) != (change.endpoint, change.address):
@@ -176,7 +185,7 @@ class Transmitter:
                 tag=tag,
                 endpoint=target.endpoint,
                 address=target.address,
-                value=target.convert(asked.get(tag, True)),
+                value=self._converted(tag, target, asked.get(tag, True)),
                 before=before.get(tag),
                 unit=self.plant.latest(tag).tag.unit,
                 place=self.plant.place_in_whole(tag),

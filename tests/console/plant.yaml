@@ -11,9 +11,11 @@ tags:
   meter.total: {connection: plc, address: "nsu=urn:oven;s=Total", unit: kWh}
   meter.flow: {connection: plc, address: "nsu=urn:oven;s=Flow"}
   oven.zones: {connection: plc, address: "nsu=urn:oven;s=Zones", unit: °C}
+  oven.zone2: {connection: plc, address: "nsu=urn:oven;s=Zones", valuePath: "[1]", unit: °C}
   zone.settled: {expr: '$tags["oven.auto"].value', heldFor: 5m}
 functions:
   set_zones: {type: write, tag: oven.zones, limits: {min: 100, max: 250}, readBack: {settle: 10ms}}
+  trim_zone2: {type: write, tag: oven.zone2, limits: {min: 120, max: 200, maxStep: 50}}
   set_oven:
     type: write
     description: Change the oven setpoint.

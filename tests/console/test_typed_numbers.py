@@ -128,6 +128,9 @@ async def test_an_array_is_shown_and_edited_element_by_element(desk):
     await desk.propose("set_zones", [170, 185, 190])
     page = await desk.phone()
     await expect(page.locator("b.to")).to_have_text(["170 °C", "185 °C", "190 °C"])
+    await expect(page.locator("b.to:not(.kept)")).to_have_text(["185 °C"])
+    narrower = "A change must also keep to trim_zone2: 120 to 200 °C, by up to 50 °C."
+    await expect(page.get_by_role("row").filter(has_text=narrower)).to_contain_text("oven.zones[1]")
     await button(page, "Edit…").tap()
     await page.get_by_label("oven.zones[2] in °C").fill("251")
     await shows(page, "oven.zones[2]: 251 °C is outside 100 to 250 °C.")

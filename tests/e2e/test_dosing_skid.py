@@ -50,6 +50,10 @@ async def test_pump_3s_agent_doses_pump_3_and_cannot_dose_pump_1(tmp_path):
                 assert rows["p3"].endswith("p3-low-chlorine is raised")
                 of_one = (await plantgate("status", "--asset", "p3")).out
                 assert "p3-low-chlorine.advise" in of_one and "p1" not in of_one
+                for listed in ("approvals", "writes", "runs"):
+                    found = [await plantgate.json(listed, "list", "--asset", each) for each in ("p1", "p3")]
+                    assert [len(each) for each in found] == [0, 1]
+                assert await plantgate.json("reviews", "list", "--asset", "p3") == []
 
                 assert (await plantgate.json("approvals", "approve", pending["id"]))["state"] == "confirmed"
                 await eventually(lambda: gateway.tags.get("p3.residual").value > 0.9)

@@ -14,6 +14,7 @@ from gateway.core.identity import OWNER
 from gateway.core.message import Origin
 from gateway.sim.profiles import Profile
 from gateway.writes.kinds import lease
+from support.command import Command
 from support.gateway import running, write_config
 from support.plc import running_plc
 from support.waiting import eventually
@@ -27,6 +28,7 @@ tags:
   z1: {connection: plc, address: "ns=2;s=Zones", valuePath: "$.1"}
   own1: {connection: plc, address: "nsu=urn:oven;s=Own1"}
   tenths: {connection: plc, address: "nsu=urn:oven;s=Zones", scale: 0.1}
+  dampers: {connection: plc, address: "nsu=urn:oven;s=Dampers", scale: 0.1}
   sp: {connection: plc, address: "nsu=urn:oven;s=Setpoint"}
 functions:
 """
@@ -70,6 +72,7 @@ async def plc():
 @pytest.fixture
 async def plant(tmp_path, plc):
     await plc.add("Zones", [10.0, 20.0, 30.0], "Double")
+    await plc.add("Dampers", [100, 200], "Int16")
     # As a Siemens CPU has for each element. This one does not follow its array.
     own = await plc.server.get_node(plc.node("Zones")).add_variable(plc.node("Own1"), "2:1", 20.0)
     await own.set_writable()
@@ -122,6 +125,19 @@ async def test_a_scaled_array_is_edited_by_its_approver_and_read_back_element_by
     async with plant(setter("tenths").replace("settle: 0s", "settle: 200ms")) as p:
         p.plc.profile = Profile(reverts_after=0.0)
         assert (await p.call("tenths", [1.5, 3, 4])).detail == "tenths[1] reads 2.0, not 3.0"
+
+
+async def test_a_value_that_a_scaled_register_cannot_hold_is_refused_with_the_scale(plant):
+    async with plant(setter("dampers")) as p:
+        detail = (await p.call("dampers", [10, 20.04])).detail
+    assert detail == "200.4 is not a whole number (dampers is scaled by 0.1)"
+
+
+async def test_the_command_line_shows_the_elements_that_change(plant):
+    async with plant(setter("zones")) as p:
+        await p.call("zones", [11, 20, 33], "approval")
+        shown = (await Command(p.gateway.config.path)("approvals", "list")).out
+    assert "[0] 10.0 → 11.0, [2] 30.0 → 33.0 " in shown and "20.0" not in shown
 
 
 async def test_elements_do_not_share_an_interval_but_each_shares_its_arrays(plant):

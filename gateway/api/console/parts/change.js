@@ -25,6 +25,17 @@ function allowed({ limits, unit }) {
   return limits.maxStep ? `${range}, by up to ${exact(limits.maxStep, unit)}` : range;
 }
 
+/** An element that changes is also held to the limits of a function that writes it the other way. */
+function alsoAllowed(target) {
+  const others = Object.entries(target.sharedLimits ?? {}).map(([name, limits]) => [
+    name,
+    allowed({ ...target, limits }),
+  ]);
+  if (!others.length || others.some(([, range]) => range === allowed(target))) return null;
+  const choices = others.map(([name, range]) => `${name}: ${range}`).join("; or ");
+  return h("div.quiet.small", `A change must also keep to ${choices}.`);
+}
+
 function gauge({ limits, unit, value }, from) {
   const { min, max, maxStep } = limits;
   const place = (number) => Math.min(100, Math.max(0, (100 * (number - min)) / (max - min)));
@@ -80,6 +91,7 @@ function single(write, target) {
       h("div.to", h("span.caption", whose, h("span.unit", by)), h("b", proposed)),
     ),
     hasScale ? gauge(target, from) : target.limits && h("p.quiet.small", `Allowed: ${allowed(target)}.`),
+    alsoAllowed(target),
   ];
 }
 
@@ -90,12 +102,13 @@ function recipe(write, targets) {
   ];
   const remark = (target) =>
     target.tag === write.commitTag ? "The pushbutton that loads it" : allowed(target);
+  const isKept = (target) => target.value === startOf(write, target).from;
   const columns = [
-    ["Tag", (target) => [target.tag, h("div.quiet.small", remark(target))]],
+    ["Tag", (target) => [target.tag, h("div.quiet.small", remark(target)), alsoAllowed(target)]],
     [startOf(write, targets[0]).label, (target) => startOf(write, target).text, "number"],
     [
       targets.some(({ isDraft }) => isDraft) ? "Your values" : "Proposed",
-      (target) => h("b.to", exact(target.value, target.unit)),
+      (target) => h("b.to", { class: isKept(target) && "kept" }, exact(target.value, target.unit)),
       "number",
     ],
     write.sent && ["Read back", readBack, "number"],

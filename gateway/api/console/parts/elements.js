@@ -4,6 +4,7 @@ export function byElement(target) {
   if (!Array.isArray(target.value)) return [target];
   return target.value.map((value, index) => {
     const [before, current, after] = [target.before, target.current, target.after].map((all) => all?.[index]);
-    return { ...target, tag: `${target.tag}[${index}]`, value, before, current, after };
+    const sharedLimits = target.sharedLimits?.[index];
+    return { ...target, tag: `${target.tag}[${index}]`, value, before, current, after, sharedLimits };
   });
 }
