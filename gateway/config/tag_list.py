@@ -21,6 +21,7 @@ LIST_OPTIONS = {
 
 _NUMBERS = ("min", "max", "scale", "offset")
 _NOT_IN_ONE_CELL = {"range", "labels", "fields", "commandPayload", "reset"}
+_LISTS = {"bits", "goodQuality"}
 _LABEL = re.compile(r"labels?\.(.+)", re.IGNORECASE)
 _OF_SERVERS = {
     **dict.fromkeys(("name", "tag", "tagname"), "name"),
@@ -109,6 +110,14 @@ def _read_header(
     return columns
 
 
+def _items(cell: str, place: FileLine) -> Items:
+    """A list in one cell, with commas between its items and perhaps brackets round them."""
+    items = Items()
+    for item in cell.removeprefix("[").removesuffix("]").split(","):
+        items.put(unquoted(item.strip()), place)
+    return items
+
+
 def _entry(name: str, cells: dict[str, str], sheet: Sheet, place: FileLine, problems: list[Problem]) -> Table:
     entry, labels, scale, reset, ends = Table(), Table(), Table(), Table(), Items()
     if "expr" in cells and len(alone := cells.keys() & {"min", "max"}) == 1:
@@ -134,6 +143,8 @@ def _entry(name: str, cells: dict[str, str], sheet: Sheet, place: FileLine, prob
             labels.put(column.removeprefix("labels."), cell, place)
         elif column.startswith("reset."):
             reset.put(column.removeprefix("reset."), cell, place)
+        elif column in _LISTS:
+            entry.put(column, _items(cell, place), place)
         else:
             entry.put(column, cell, place)
     for key, value in (

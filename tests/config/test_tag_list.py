@@ -92,3 +92,10 @@ def test_a_servers_export_says_what_it_lacks(folder, include, expected):
     folder.write("server.csv", SERVER_EXPORT)
     [error] = folder.errors(f"include: [{include}]")
     assert expected in error
+
+
+def test_a_cell_may_hold_a_list(folder):
+    text = "name,connection,address,encoding,bits,valuePath,qualityPath,goodQuality\n"
+    text += 'a,broker,t,int16,"[2, 15]",v,q,0\n'
+    tag = tags(folder, text)["a"]
+    assert (tuple(tag.bits), list(tag.good_quality)) == ((2, 15), [0])
