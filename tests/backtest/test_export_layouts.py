@@ -102,9 +102,14 @@ TWO_TAGS = [("06:00:00", "Dryer", 71.5), ("06:00:02", "Damper", 40), ("06:00:05"
             id="titles that hold a time and a tag",
         ),
         pytest.param(
-            "path,intvalue,floatvalue,integrity,t_stamp\nDryer,NULL,71.5,192,1747720800000\n"
-            "Damper,40,NULL,192,1747720802000\nDryer,NULL,0,8,1747720805000\n",
-            id="a column for each type of value",
+            f"t,Dryer,Status,Damper,Status\n{D} 06:00:00,71.5,192,,\n{D} 06:00:02,,,40,192\n"
+            f"{D} 06:00:05,9,0,,\n",
+            id="a status code beside each tag",
+        ),
+        pytest.param(
+            f"t,Dryer,Valid,Damper\n{D} 06:00:00,71.5,1,\n{D} 06:00:02,,,40\n{D} 06:00:05,9,0,\n"
+            "Total,80.5,,40\n,80.5,,40\n",
+            id="a flag, and totals",
         ),
         pytest.param(
             f"row,who,when,value,how,note\n1,Dryer,{D} 06:00:00,71.5,Good,\n2,Damper,{D} 06:00:02,40,Good,\n"
@@ -117,10 +122,12 @@ def test_the_same_samples_in_any_shape(backtest, text):
     assert read(backtest(text)) == TWO_TAGS
 
 
-def test_text_before_a_tags_numbers_is_bad_and_other_text_is_text(backtest):
-    rows = ["Dryer,warming up", "Damper,open", "Dryer,6.5"]
+def test_text_among_a_tags_numbers_is_bad_and_other_text_is_text(backtest):
+    rows = ["Dryer,unknown", "Damper,open", "co2,warming up", "Dryer,6.5", "Dryer,cooling"]
     text = "entity,state,changed\n" + "".join(f"{row},{D} 06:00\n" for row in rows)
-    assert [value for *_, value in read(backtest(text))] == [None, "open", 6.5]
+    assert [value for *_, value in read(backtest(text))] == [None, "open", None, 6.5, None]
+    mixed = backtest(f"{text}Damper,40,{D} 06:00\n")
+    assert (mixed.exit_code, "Damper: has text and then numbers" in mixed.stderr) == (2, True)
 
 
 def test_milliseconds_in_a_column_of_their_own_are_part_of_the_time(backtest):
@@ -131,10 +138,10 @@ def test_milliseconds_in_a_column_of_their_own_are_part_of_the_time(backtest):
 
 
 def annotated(field, places=("hall", "cellar"), rows=2):
-    header = "#datatype,string,long,dateTime,dateTime,double,string,string\n"
-    header += ",result,table,_start,_time,_value,_field,at\n"
+    header = "#datatype,string,long,dateTime,double,string,string\n"
+    header += ",result,table,_time,_value,_field,at\n"
     return header + "".join(
-        f",,{table},{D}T00:00:00Z,{D}T06:{row // 60:02}:{row % 60:02}Z,{50 + table},{field},{place}\n"
+        f",,{table},{D}T06:{row // 60:02}:{row % 60:02}Z,{50 + table},{field},{place}\n"
         for table, place in enumerate(places)
         for row in range(rows)
     )
@@ -159,7 +166,7 @@ def test_a_name_made_of_two_cells_keeps_series_apart(backtest):
 
 
 def test_a_tag_that_comes_late_in_a_file_is_found(backtest):
-    assert len(read(backtest(annotated("rh", ("attic", "hall"), rows=2600)))) == 2600
+    assert len(read(backtest(annotated("rh", ("attic", "hall"), rows=3000)))) == 3000
 
 
 def test_the_reading_is_printed(backtest):
@@ -179,7 +186,12 @@ T0, T1 = f"{D} 06:00:00", f"{D} 06:00:01"
     [
         (annotated("co2"), "rows of co2 differ in at", ["--ignore-column", "table+at"], [50, 51] * 2),
         (annotated("co2", rows=2600), "rows of co2 differ in", None, None),
-        (annotated("rh"), None, ["--tag-column", "{at}.{7}", "--value-column", "table"], [0, 1] * 2),
+        (
+            annotated("rh"),
+            None,
+            ["--tag-column", "{at}.{6}", "--value-column", "table"],
+            [0, 1] * 2,
+        ),
         (f"t,room,co2\n{T0},x,1\n{T0},y,2\n{T1},x,3\n{T1},y,4\n", "differ in room", None, None),
         (
             f"t,n,value,ok\n{T0},co2,1,1\n{T1},co2,9,0\n",
@@ -203,8 +215,38 @@ T0, T1 = f"{D} 06:00:00", f"{D} 06:00:01"
             ["--time-column", "from", "--time-column", "3"],
             [2, 1],
         ),
+        (
+            f"_start,_time,co2\n{T0},{T0},1\n{T0},{T1},2\n",
+            "(_start, _time)",
+            ["--time-column", "_time"],
+            [1, 2],
+        ),
         (f"t,co2,t2,Dryer\n{T0},1,{T1},2\n", None, [], [1, 2]),
-        (f"co2,co2 time,Dryer,Dryer Time,\n1,{T1},2,{T0},\n", None, [], [2, 1]),
+        (f"co2,co2 time,Dryer,Dryer Time,\n1,{T1},2,{T0},\n", "to the left of its values", None, None),
+        (
+            f"path,intvalue,floatvalue,integrity,t\nco2,NULL,1.5,192,{T0}\nDryer,4,NULL,192,{T0}\nco2,NULL,0,8,{T1}\n",
+            "cannot tell the value among: intvalue, floatvalue",
+            ["--value-column", "intvalue+floatvalue"],
+            [1.5, 4, None],
+        ),
+        (
+            f"day,t,co2\n{D},{T0},1\n2025-05-21,2025-05-21 06:00,2\n",
+            "several",
+            ["--time-column", "t"],
+            [1, 2],
+        ),
+        (f"day,t,half,co2\n{D},11:00:00,AM,1\n{D},01:00:00,PM,2\n", None, [], [1, 2]),
+        (f"Time (UTC+01:00),co2\n{T0},1\n", "--timezone", ["--timezone", "Etc/GMT-1"], [1]),
+        (f"Time [CET],co2\n{T0},1\n", "--timezone", ["--timezone", "Europe/Berlin"], [1]),
+        (f"t,co2\n,%\n{T0},1\n", "data.csv:2: co2 is in ppm", None, None),
+        (f"t,co2,Dryer\n,[PPM],°F\n{T0},1,2\n", None, [], [1, 2]),
+        (
+            f"t,n,value,Unit\n{T0},co2,1,%\n{T0},Dryer,2,\n",
+            "co2 is in ppm, not %",
+            ["--ignore-column", "Unit"],
+            [1, 2],
+        ),
+        (f"t,n,value,Unit\n{T0},co2,1,ppm\n{T0},Dryer,2,\n", None, [], [1, 2]),
         (
             f"day,hhmm,co2\n{D},06h00,1\n{D},06h01,2\n",
             "a part may be in another column",
@@ -217,7 +259,9 @@ T0, T1 = f"{D} 06:00:00", f"{D} 06:00:01"
             None,
             None,
         ),
-        (f"t,co2\n{T0},1\n,2\n,3\n{T1},4\n", "data.csv:3: 2 rows such as this hold samples", None, None),
+        (f"t,co2\n{T0},1\n,2\n{T1},4\n", "data.csv:3: this row holds samples and no time", None, None),
+        (f"t,co2\n{T0},1\n#N/A,2\n{T1},4\n", "data.csv:3: this row holds samples", None, None),
+        (f"t,co2\n{T0},1\n,2\n,3\n", "data.csv:3: this row holds samples", None, None),
         (f"start,elapsed,co2\n{T0},0,1\n{T0},1,2\n", "the times repeat", None, None),
         (f"t,Dryer,co2 [%]\n{T0},1,2\n", "co2 [%] would go unused", ["--ignore-column", "co2 [%]"], [1]),
     ],
@@ -229,6 +273,15 @@ def test_what_would_be_a_guess_stops_and_an_option_settles_it(backtest, text, ca
         assert (result.exit_code, cause in result.stderr) == (2, True), result.output
     if options is not None:
         assert [value for *_, value in read(backtest(text, *options))] == values
+
+
+def test_a_flag_is_not_taken_for_good_when_it_is_true(backtest):
+    text, option = (
+        f"t,n,value,Doubtful\n{T0},co2,1,False\n{T1},co2,9,True\n",
+        ("--quality-column", "Doubtful"),
+    )
+    assert "--good-quality" in backtest(text, *option).stderr
+    assert [value for *_, value in read(backtest(text, *option, "--good-quality", "False"))] == [1, None]
 
 
 def test_one_time_cannot_be_forced_on_tags_that_have_their_own(backtest):

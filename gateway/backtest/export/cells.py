@@ -15,18 +15,15 @@ from connectors.values import quality_of
 from gateway.config.problems import Unreadable
 from gateway.config.spreadsheet import DecimalMark, number_readings, settled_mark
 
-_NO_VALUE = re.compile(
+NO_VALUE = re.compile(
     r"bad(?:[ _]?(?:input|quality|data|value|total))?|i/o timeout|comm fail(?:ure)?|no (?:data|sample|result)"
     r"|pt created|shutdown|scan off|calc failed|intf shut|arc off-line|not connect(?:ed)?|configure"
     r"|(?:over|under) range|out of serv(?:ice)?|[-+]?(?:nan|inf|infinity)|n/?a|\(?null\)?|-+|\?+|#+"
-    r"|#(?:n/a|nv|[a-z/0]+[!?])|unavailable",
+    r"|#(?:n/a|nv|[a-z/0]+[!?])|unavailable|unknown",
     re.IGNORECASE,
 )
 _WORDS = {"true": True, "false": False, "wahr": True, "falsch": False}
-_FROM_COMMAS = str.maketrans(",.;", "._,")
-_decode_wholes: Callable[[str], Sequence[float]] = msgspec.json.Decoder(list[int]).decode
-_decode_number: Callable[[str], float] = msgspec.json.Decoder(int | float).decode
-_decode_numbers: Callable[[str], Sequence[float]] = msgspec.json.Decoder(list[int | float]).decode
+_decode_number = msgspec.json.Decoder(int | float).decode
 _QUICK: dict[DecimalMark | None, Callable[[str], float]] = {
     None: msgspec.json.Decoder(int).decode,
     "point": _decode_number,
@@ -41,15 +38,6 @@ class Numbers:
         self.mark, self._delimiter, self._ahead = mark, delimiter, ahead
         self.quick = _QUICK[mark]
         """Reads a plainly written number, and raises ValueError for all else."""
-
-    def quick_row(self, cells: Sequence[str]) -> Sequence[float] | None:
-        """A row's numbers, or None unless every cell is a plainly written one."""
-        text = ";".join(cells).translate(_FROM_COMMAS) if self.mark == "comma" else ",".join(cells)
-        try:
-            numbers = (_decode_numbers if self.mark else _decode_wholes)(f"[{text}]")
-        except ValueError:
-            return None
-        return numbers if len(numbers) == len(cells) else None
 
     def read(self, cell: str, unit: str | None) -> float | None:
         """A cell's number, or None if it is not one. Raises ValueError where that would be a guess."""
@@ -70,8 +58,11 @@ class Numbers:
 class Qualities(dict[str, Quality]):
     """Qualities, by the text of a quality cell. Each is worked out once."""
 
-    def __init__(self, good: Sequence[str], ahead: Iterable[str]) -> None:
-        self.good = [code.lower() for code in good]
+    def __init__(self, heading: str, good: Sequence[str], ahead: Iterable[str]) -> None:
+        self._heading = heading.lower()
+        self.good = [code.lower() for code in good] or (
+            ["1", "true"] if re.search(r"\bvalid", self._heading) else []
+        )
         # 0 is good in OPC UA and bad in OPC Classic, which a 192 gives away.
         self._is_opc_classic = cache(lambda: any(cell in ("192", "192.0") for cell in ahead))
 
@@ -80,8 +71,8 @@ class Qualities(dict[str, Quality]):
         quality = quality_of(text or "good")
         if text and self.good:
             quality = "good" if text in self.good else "bad"
-        elif text[:1].isdigit():
-            if not self._is_opc_classic():
+        elif text[:1].isdigit() or (text in _WORDS and "qual" not in self._heading):
+            if text in _WORDS or not self._is_opc_classic():
                 raise ValueError(f"the quality {text:.20} differs by historian; give --good-quality CODE")
             quality = quality_of(int(whole)) if (whole := text.removesuffix(".0")).isdecimal() else "bad"
         if len(self) < 1000:
@@ -98,10 +89,7 @@ class TagCells:
     convert: Callable[[Json], Json] | None
     numbers: Numbers
     qualities: Qualities
-    holds_numbers: Callable[[], bool]
-    """Looks through the file, for a tag whose first cell is text."""
-    is_plain: bool = False
-    """It has held a number, and takes numbers as they are."""
+    has_numbers: bool = False
     has_text: bool = False
     bad_cells: int = 0
     first_bad: tuple[int, str] | None = None
@@ -111,7 +99,7 @@ class TagCells:
         try:
             if (quality := self.qualities[quality_cell]) != "bad":
                 try:
-                    value: Json = self.numbers.quick(cell) if self.is_plain else self._value(cell.strip())
+                    value: Json = self.numbers.quick(cell) if self.has_numbers else self._value(cell.strip())
                 except ValueError:
                     value = self._value(cell.strip())
                 if value is not None:
@@ -128,17 +116,15 @@ class TagCells:
         return Sample(self.tag, None, "bad", time, time)
 
     def _value(self, text: str) -> Json:
-        if text and self.settings.data_type != "text":
-            try:
-                number: float | None = self.numbers.quick(text)
-            except ValueError:
-                number = self.numbers.read(text, self.tag.unit)
-            if number is not None:
-                self.is_plain = self.convert is None
+        if self.settings.data_type != "text":
+            if (number := self.numbers.read(text, self.tag.unit)) is not None:
+                if self.has_text:
+                    raise ValueError("has text and then numbers; give it `dataType: number` or `text`")
+                self.has_numbers = True
                 return number if abs(number) < 1e308 else None
             if text.lower() in _WORDS:
                 return _WORDS[text.lower()]
-        if not text or _NO_VALUE.fullmatch(text):
+        if not text or NO_VALUE.fullmatch(text):
             return None
         if self.convert:
             return text
@@ -146,5 +132,5 @@ class TagCells:
             with suppress(ValueError, RecursionError):
                 return msgspec.json.decode(text)
             return None
-        self.has_text = not (self.is_plain or self.tag.unit or self.tag.range or self.holds_numbers())
+        self.has_text = not (self.has_numbers or self.tag.unit or self.tag.range)
         return text if self.has_text else None

@@ -5,24 +5,23 @@ A heading's own words only settle what the cells leave open. What both leave ope
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import islice, pairwise, permutations, product
 from typing import NamedTuple
 
 from connectors.contract import Tag
-from gateway.backtest.export.names import UNIT, TagNames
+from gateway.backtest.export.names import UNIT, TagNames, unit_fault
 from gateway.backtest.export.options import ReadingOptions
 from gateway.backtest.export.table import ExportTable
 from gateway.backtest.export.times import stamp_of, time_kind
 from gateway.config.problems import suggestion
 from gateway.config.spreadsheet import is_number
 
-EMPTY = ("", "NULL")
 _MILLIS = r"ms(ec)?|milli(s|tm|sec.*)"
 _TIME = r".*(time|zeit|date|datum|stamp|epoch).*|ts?"
 _VALUE = rf"_?(var|tag)? ?(value|val|wert|reading)({UNIT.pattern})?"
-_QUALITY = r"(opc)? ?(quality|qualität|qual|sts) ?(code)?[._ ]?\d*"
-_STATUS = r"status ?(code)?|valid(ity)?"
+_QUALITY = r"(opc)? ?(quality|qualität|qual|sts) ?(code)?[._ ]?\d*|valid(ity)?"
+_STATUS = r"status ?(code)?"
 _VALUE_OF = re.compile(r"(?i)[ _./:-]+(value\w?|wert)(?= *[(\[]|$)")
 _QUALITY_OF = re.compile(r"(?i)(.+?)[ _./:(\[-]+(?:quality|qualität|status|q)[)\]]?")
 _FIELD = re.compile(r"\{([^{}]+)\}")
@@ -49,8 +48,8 @@ class Layout:
         self.values = self._named(options.value_column, "--value-column")
         self.qualities = self._named(options.quality_column, "--quality-column")[:1]
         self.sample = list(islice(body := table.body(), table.rows_a_sample))
-        self.times = self._find_times()
-        """Each is one column, or a date, a time of day and perhaps milliseconds."""
+        self.times = [tuple(self._claim(time)) for time in self._find_times()]
+        """Each is one column, or a date, a time of day and perhaps milliseconds or AM and PM."""
         self.columns: list[TagColumn] = []
         headed = [place for place in self.spare if self._tags_of(place)]
         self.tag = self._find_tag(headed)
@@ -59,25 +58,19 @@ class Layout:
             self.sample = later  # a file in order of tag may come to the config's tags late
             self.tag = self._find_tag(headed)
         if self.tag:
-            self._find_value_and_quality(self.tag)
+            self._lay_out_long()
         elif headed and not self.values:
-            self._find_columns(headed)
+            self._lay_out_wide(headed)
         else:
             seen = ", ".join(self.titles + (self.sample or [[]])[0])
             raise ValueError(f"no heading or cell is the name or address of a tag in the config: {seen:.400}")
-        stamps = list(map(stamp_of(self.times[0]), self.sample))
-        repeat = len({(stamps[n], self.tag.format(*row)) for n, row in enumerate(self.sample)}) < len(stamps)
-        is_coarse = len(set(stamps)) == 1 or all(time_kind(stamp, options) == "day" for stamp in stamps)
-        if repeat and is_coarse and any(len({row[p] for row in self.sample}) > 1 for p in self.spare):
-            raise ValueError("the times repeat, so a part may be in another column; give --time-column A+B")
+        self._refuse_partial_times()
 
     def listed(self, places: Iterable[int], between: str = "+") -> str:
         return between.join(self.titles[place] for place in places)[:400]
 
     def time_of(self, place: int) -> tuple[int, ...]:
-        """The time of a column of values: the nearest on its left, or its right if a tag comes first."""
-        if self._has_tags_before(min(self.times)):
-            return min((time for time in self.times if time[0] > place), default=self.times[0])
+        """The time of a column of values: the nearest on its left, or else the only one."""
         return max((time for time in self.times if time[0] < place), default=self.times[0])
 
     def mostly(self, place: int, test: Callable[[str], object]) -> bool:
@@ -94,11 +87,9 @@ class Layout:
         known |= {title: place for place, title in enumerate(self.titles)}
         names = [text] if text in known else text.split("+") if text else []
         for name in names:
-            if self.titles.count(name) > 1:
-                raise ValueError(f"{option}: several columns are headed {name}; give the number of one")
-            if name not in known:
-                hint = suggestion(name, self.titles, "give its heading or its number")
-                raise ValueError(f"{option} names no column; {hint}")
+            if name not in known or self.titles.count(name) > 1:
+                hint = suggestion(name, set(self.titles) - {name}, "give its number")
+                raise ValueError(f"{option}: no single column is headed {name}; {hint}")
         return self._claim([known[name] for name in names])
 
     def _claim(self, places: list[int]) -> list[int]:
@@ -112,35 +103,31 @@ class Layout:
         return [place for place in places if re.fullmatch(words, self._headings[place], re.IGNORECASE)]
 
     def _holds_quality(self, place: int) -> bool:
-        return self.mostly(place, re.compile("(?i)good|bad|uncertain").match)
+        return self.mostly(place, re.compile("(?i)good|bad|uncertain|192$").match)
 
     def _tags_of(self, place: int) -> list[Tag]:
         find, heading = self._names.find, self._headings[place]
         return find(heading) or find(_VALUE_OF.sub("", heading))
 
-    def _has_tags_before(self, time: Sequence[int]) -> bool:
-        return any(map(self._tags_of, range(time[0])))
-
-    def _find_times(self) -> list[tuple[int, ...]]:
+    def _find_times(self) -> list[list[int]]:
         free, named = self._free(), self._options.time_columns
-        times = [[*t, *self._headed(_MILLIS, {t[-1] + 1} & {*free})] for t in self._columns_of_times(free)]
-        # Each tag has its own if values lie between them, and their headings differ only by those names.
+        times = self._columns_of_times(free)
+        is_per_tag = self._has_each_tag_its_own(times)
+        if is_per_tag and len(named) == 1:
+            raise ValueError("each tag has a time column of its own; leave out --time-column")
+        if named:
+            return [self._named(text, "--time-column") for text in named]
+        if times[1:] and not is_per_tag:
+            found = ", ".join(map(self.listed, times))
+            raise ValueError(f"several columns hold times ({found:.200}); give --time-column for each in use")
+        return times or [self._headed(_TIME, free)[:1] or [0]]
+
+    def _has_each_tag_its_own(self, times: list[list[int]]) -> bool:
+        """Whether values follow each of several times, whose headings differ only by their neighbours'."""
         words = [frozenset(re.findall(r"[^\W\d_]+", heading.lower())) for heading in [*self._headings, ""]]
-        is_alike = len({words[t[0]] - words[t[0] - 1] - words[t[-1] + 1] for t in times}) == 1 < len(times)
-        ends = times if times and self._has_tags_before(times[0]) else [*times, [len(self.titles)]]
-        if is_alike and all(a[-1] + 1 < b[0] for a, b in pairwise(ends)):
-            if len(named) == 1:
-                raise ValueError("each tag has a time column of its own; leave out --time-column")
-        elif times[1:] and not named:
-            # The span of a query, or the day of the export, is the same in every row.
-            times = [t for t in times if len(set(map(stamp_of(t), self.sample))) > 1] or times
-            if times[1:]:
-                found = ", ".join(map(self.listed, times))
-                raise ValueError(
-                    f"several columns hold times ({found:.200}); give --time-column for each in use"
-                )
-        times = [self._named(text, "--time-column") for text in named] or times
-        return [tuple(self._claim(time)) for time in times or [[*self._headed(_TIME, free), 0][:1]]]
+        own_words = {words[time[0]] - words[time[0] - 1] - words[time[-1] + 1] for time in times}
+        are_apart = all(a[-1] + 1 < b[0] for a, b in pairwise([*times, [len(self.titles)]]))
+        return len(times) > 1 and len(own_words) == 1 and are_apart
 
     def _columns_of_times(self, free: list[int]) -> list[list[int]]:
         kinds, named = {}, self._headed(_TIME, free)
@@ -154,12 +141,20 @@ class Layout:
         sure = [p for p, kind in kinds.items() if kind != "clock" and (kind != "count" or p in (0, *named))]
         clocks, times = [place for place, kind in kinds.items() if kind == "clock"], []
         for place in sure or [place for place in kinds if place not in clocks]:
-            repeats = (all(row[p].startswith(f"{row[place]} ") for row in self.sample) for p in sure)
+            time = [place]
             if clocks and (kinds[place] == "day" or self.mostly(place, re.compile(r"\d{5,8}").fullmatch)):
-                times.append([place, min(clocks, key=lambda clock: (abs(clock - place), -clock))])
-            elif not any(repeats):  # a date beside the same date with its time adds nothing
-                times.append([place])
+                time.append(min(clocks, key=lambda clock: (abs(clock - place), -clock)))
+            after = [time[-1] + 1] if time[-1] + 1 in free else []
+            halves = [p for p in after if self.mostly(p, re.compile("(?i)[ap]m").fullmatch)]
+            times.append(time + (halves or self._headed(_MILLIS, after)))
         return times
+
+    def _refuse_partial_times(self) -> None:
+        stamps = list(map(stamp_of(self.times[0]), self.sample))
+        repeat = len({(stamps[n], self.tag.format(*row)) for n, row in enumerate(self.sample)}) < len(stamps)
+        is_coarse = len(set(stamps)) == 1 or all(time_kind(each, self._options) == "day" for each in stamps)
+        if repeat and is_coarse and any(len({row[p] for row in self.sample}) > 1 for p in self.spare):
+            raise ValueError("the times repeat, so a part may be in another column; give --time-column A+B")
 
     def _find_tag(self, headed: list[int]) -> str:
         """The column whose cells name tags, or else two or three that do so together."""
@@ -186,24 +181,25 @@ class Layout:
                 return pattern
         return ""
 
-    def _find_value_and_quality(self, tag: str) -> None:
+    def _lay_out_long(self) -> None:
         if len(self.times) > 1:
             raise ValueError("a row that is one sample has one time; name it with one --time-column")
-        self.sample = [row for row in self.sample if self._names.find(tag.format(*row))] or self.sample
-        typed = self._headed(".+value", self.spare)  # a column for each type, of which each row fills one
-        if not typed[1:] or any(sum(row[p] not in EMPTY for p in typed) > 1 for row in self.sample):
-            typed = []
-        self.values = self._claim(self.values or self._headed(_VALUE, self.spare)[:1] or typed)
+        self.sample = [row for row in self.sample if self._names.find(self.tag.format(*row))] or self.sample
+        self.values = self._claim(self.values or self._headed(_VALUE, self.spare)[:1])
         if not self.qualities and (self.values or self.spare[1:]):
             found = self._headed(_QUALITY, self.spare) + list(filter(self._holds_quality, self.spare))
-            found += [place for place in self.spare if self.values and self.mostly(place, "192".__eq__)]
             self.qualities = self._claim((found + self._headed(_STATUS, self.spare))[:1])
+        for place, row in product(self._headed("units?|uom", self.spare), self.sample):
+            if fault := unit_fault(self._names.find(self.tag.format(*row)), row[place]):
+                raise ValueError(f"{fault} with --ignore-column")
         left = [p for p in self.spare if any(is_number(row[p]) for row in self.sample)] or self.spare
         if not self.values and len(left) != 1:
             raise ValueError(f"cannot tell the value among: {self.listed(left, ', ')}; give --value-column")
         self.values = self._claim(self.values or left)
 
-    def _find_columns(self, headed: list[int]) -> None:
+    def _lay_out_wide(self, headed: list[int]) -> None:
+        if self.times[1:] and headed[0] < min(self.times)[0]:
+            raise ValueError("where tags have times of their own, each must be to the left of its values")
         free, stems = self._free(), {_VALUE_OF.sub("", UNIT.sub("", self.titles[p])): p for p in self.spare}
         bare = self._headed(_QUALITY, free) + list(filter(self._holds_quality, self._headed(_STATUS, free)))
         bare += self.qualities

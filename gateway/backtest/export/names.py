@@ -11,6 +11,17 @@ UNIT = re.compile(r"\s*[(\[](?!\d+[)\]])([^()\[\]]*)[)\]]$")
 """`Temp [°C]` has one, and `Zone[3]` has none."""
 
 
+def unit_fault(tags: list[Tag], cell: str) -> str:
+    """What is wrong if a cell of a row or a column of units is a short word, and not these tags' unit."""
+    if word := re.fullmatch(r"[(\[]?([^\s\d(\[-][^\s)\]]{0,3})[)\]]?", cell):
+        for tag in tags:
+            if tag.unit and word[1].lower().replace("deg", "°") != tag.unit.lower():
+                return (
+                    f"{tag.name} is in {tag.unit}, not {word[1]}; convert its values, or leave the units out"
+                )
+    return ""
+
+
 class TagNames:
     """Matches by name, else by address, else by either in another case, else as a member of a family."""
 

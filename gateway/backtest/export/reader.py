@@ -7,19 +7,18 @@ import sqlite3
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from datetime import UTC
-from functools import partial
-from itertools import groupby, islice, pairwise, repeat
+from itertools import groupby, islice, pairwise
 from operator import itemgetter
 from pathlib import Path
 from typing import TypeAlias
 
 import msgspec
 
-from connectors.contract import Quality, Sample, Tag
+from connectors.contract import Sample, Tag
 from connectors.values import as_boolean, as_number, to_engineering
-from gateway.backtest.export.cells import Numbers, Qualities, TagCells
-from gateway.backtest.export.layout import EMPTY, Layout, TagColumn
-from gateway.backtest.export.names import UNIT, TagNames
+from gateway.backtest.export.cells import NO_VALUE, Numbers, Qualities, TagCells
+from gateway.backtest.export.layout import Layout, TagColumn
+from gateway.backtest.export.names import UNIT, TagNames, unit_fault
 from gateway.backtest.export.options import ReadingOptions
 from gateway.backtest.export.table import ExportTable
 from gateway.backtest.export.times import Times, looks_like_time, stamp_of
@@ -35,6 +34,7 @@ TimedRow: TypeAlias = tuple[float, int, list[str]]
 
 MOST_TAGS = 200_000
 _SAYS_UTC = re.compile(r"(?i)(?<![a-z])(utc|gmt)(?![a-z]| ?[-+]0*[1-9])")
+_SAYS_ZONE = re.compile(r"(UTC|GMT) ?[-+]0*[1-9]|[(\[][A-Z]{1,3}(T|EZ|SZ)[)\]]")
 _HEALTHY = re.compile(r"(?i)false|falsch|no|normal|ok|[0.,]*")
 _IF_MIXED = (
     "If it tells series apart, make it a part of the tag's name, as in --tag-column '{room}.{field}'. "
@@ -56,17 +56,18 @@ class Export:
             self.layout = layout = Layout(table, self._names, options)
         except ValueError as error:
             raise Unreadable(str(error), table.header_line) from None
-        self.zone = options.timezone or (UTC if _SAYS_UTC.search(layout.listed(layout.times[0])) else None)
-        self._numeric, self._ahead = set[str](), table.body()
+        heading = layout.listed(layout.times[0])
+        self.zone = options.timezone or (UTC if _SAYS_UTC.search(heading) else None)
+        if not self.zone and _SAYS_ZONE.search(heading):
+            raise Unreadable(f"{heading} names a time zone; give it as --timezone", table.header_line)
         self.times = {at: Times(options, self.zone, map(stamp_of(at), table.body())) for at in layout.times}
         # Columns that no tag wants show the decimal mark as well as any.
         values = layout.values or [column.place for column in layout.columns] + layout.spare
         self.numbers = Numbers(options.decimal, table.delimiter, (r[p] for r in table.body() for p in values))
-        is_flag = layout.listed(layout.qualities).lower() in ("valid", "validity")
-        good = options.good_quality or (("1", "true") if is_flag else ())
-        self.qualities = Qualities(good, (row[p] for row in table.body() for p in layout.qualities))
+        codes = (row[p] for row in table.body() for p in layout.qualities)
+        self.qualities = Qualities(layout.listed(layout.qualities), options.good_quality, codes)
         self._name_of: Pick = lambda row: layout.tag.format(*row)
-        self._value_of: Pick = lambda row: next((row[p] for p in values if row[p] not in EMPTY), "")
+        self._value_of: Pick = lambda row: next((row[p] for p in values if row[p] not in ("", "NULL")), "")
         if layout.tag[1:-1].isdigit() and len(values) == 1:  # the same, and faster
             self._name_of, self._value_of = itemgetter(int(layout.tag[1:-1])), itemgetter(values[0])
 
@@ -103,23 +104,17 @@ class Export:
             rows = self._labelled(rows, self.labels)
         return self._long(rows) if layout.tag else self._wide(rows, columns)
 
-    def _tag_cells_in(self, row: list[str], columns: list[TagColumn]) -> dict[str, str]:
-        """What a row holds for tags, by the name that the file gives each."""
-        if self.layout.tag and self._names.find(name := self._name_of(row)):
-            return {name: self._value_of(row)}
-        return {self.layout.titles[column.place]: row[column.place] for column in columns}
-
-    def _holds_numbers(self, name: str) -> bool:
-        """One more pass serves all the tags that start with text."""
-        while name not in self._numeric and (row := next(self._ahead, None)):
-            cells = self._tag_cells_in(row, self.layout.columns)
-            self._numeric.update(each for each in cells.keys() - self._numeric if is_number(cells[each]))
-        return name in self._numeric
+    def _values_in(self, row: list[str], columns: list[TagColumn]) -> list[str]:
+        """What a row holds for the config's tags."""
+        if self.layout.tag and self._names.find(self._name_of(row)):
+            return [self._value_of(row)]
+        return [row[column.place] for column in columns]
 
     def _timed_rows(self, at: tuple[int, ...], columns: list[TagColumn], sort: bool) -> Iterator[TimedRow]:
         table, stamp_in, read_time = self.table, stamp_of(at), self.times[at].read
         width, size = len(table.headings), table.path.stat().st_size
-        last_stamp, time, line, report_at, other_header, lost, first_lost = None, -math.inf, 0, 0, 0, 0, 0
+        last_stamp, time, report_at = None, -math.inf, 0
+        fault: Unreadable | None = None  # none after all, if only a footer follows
         with table.open() as file:
             for line, row in table.rows(file):
                 if len(row) != width:
@@ -129,20 +124,15 @@ class Export:
                         later = read_time(stamp)
                     except ValueError as error:
                         row, last_stamp = table.fitted(row, line), None
-                        values = self._tag_cells_in(row, columns).values()
-                        if any(values) and looks_like_time(stamp):
+                        if any(self._values_in(row, columns)) and looks_like_time(stamp):
                             raise Unreadable(str(error), line) from None
-                        if any(map(is_number, values)) and not re.fullmatch(r"\D*[^\W\d]\D*", stamp):
-                            lost, first_lost = lost + 1, first_lost or line  # it is no row of totals
-                        has_tags = columns and any(map(self._names.is_evidence, row))
-                        if time > 0 and (has_tags or set(filter(None, row)) & set(table.headings)):
-                            other_header = 0 if row == table.headings else line
-                        if row != table.headings and any(values if self.layout.times[1:] else row):
-                            self.skipped_rows += 1
-                            self.first_skipped = self.first_skipped or line
+                        cause = self._skip(row, line, stamp.strip(), columns, is_at_top=time < 0)
+                        if cause and fault:
+                            raise fault from None
+                        fault = Unreadable(cause, line) if cause else fault
                         continue
-                    if other_header:
-                        raise Unreadable("a table with other columns starts here; export one", other_header)
+                    if fault:
+                        raise fault
                     if later < time and not sort:
                         raise OutOfOrder(line)
                     last_stamp, time = stamp, later
@@ -150,8 +140,20 @@ class Export:
                         report_at = line + 5 * table.rows_a_sample
                         self._progress.reached(file.buffer.tell() / size)
                 yield time, line, row
-        if lost > max(1, line / 20):
-            raise Unreadable(f"{lost:,} rows such as this hold samples, and no readable time", first_lost)
+
+    def _skip(self, row: list[str], line: int, stamp: str, columns: list[TagColumn], is_at_top: bool) -> str:
+        """Count a row without a time, and say what is wrong with it, unless it holds units or totals."""
+        values, headings = self._values_in(row, columns), self.table.headings
+        if row == headings or not any(values if self.layout.times[1:] else row):
+            return ""
+        self.skipped_rows, self.first_skipped = self.skipped_rows + 1, self.first_skipped or line
+        if any(map(is_number, values)) and (not stamp[:1].isalpha() or NO_VALUE.fullmatch(stamp)):
+            return "this row holds samples and no time; give it one, or remove it"
+        if is_at_top:
+            return max((unit_fault(column.tags, row[column.place]) for column in columns), default="")
+        if (columns and any(map(self._names.is_evidence, row))) or set(filter(None, row)) & set(headings):
+            return "a table with other columns starts here; export one"
+        return ""
 
     def _one_series_a_tag(self, rows: Iterator[TimedRow]) -> Iterator[TimedRow]:
         """Stop where a column without a role shows that one tag's rows are of different kinds."""
@@ -198,53 +200,36 @@ class Export:
                     fix = "give --values raw if the file holds what the device sends, or else --values scaled"
                     raise Unreadable(f"{problem}; {fix}", line)
                 convert = as_number if settings.scale else as_boolean
-            holds_numbers = partial(self._holds_numbers, name.strip())
-            fed.append(TagCells(tag, settings, convert, self.numbers, self.qualities, holds_numbers))
+            fed.append(TagCells(tag, settings, convert, self.numbers, self.qualities))
             self._progress.new_tags.append(tag)
         return fed
 
     def _wide(self, rows: Iterable[TimedRow], columns: list[TagColumn]) -> Iterator[Moment]:
         titles, line = self.layout.titles, self.table.header_line
         fed = [(at, q, cells) for at, tags, q in columns for cells in self._cells_of(titles[at], tags, line)]
-        tags, places = [cells.tag for *_, cells in fed], [place for place, *_ in fed]
-        pick = itemgetter(*places) if places[1:] else lambda row: [row[place] for place in places]
-        good: Iterator[Quality] = repeat("good")
-        quick_row, is_plain = self.numbers.quick_row, False
         for time, line, row in rows:
-            if is_plain and (values := quick_row(pick(row))):
-                yield time, list(map(Sample, tags, values, good, times := repeat(time), times))
-                continue
             samples = [
                 cells.sample(row[place], "" if quality is None else row[quality], time, line)
                 for place, quality, cells in fed
                 if row[place] or quality is not None
             ]
-            is_plain = is_plain or all(quality is None and cells.is_plain for _, quality, cells in fed)
             yield time, list(filter(None, samples))
 
     def _long(self, rows: Iterable[TimedRow]) -> Iterator[Moment]:
         """Rows of one time arrive together, as they would from a wide file."""
-        known, name_of, value_of = self.by_name, self._name_of, self._value_of
-        quality, numbers, good_code = next(iter(self.layout.qualities), None), self.numbers, ""
+        quality = next(iter(self.layout.qualities), None)
         moment, samples = 0.0, list[Sample]()
         for time, line, row in rows:
             if samples and (time != moment or len(samples) >= MOST_TOGETHER):
                 yield moment, samples
                 samples = []
-            moment, name = time, name_of(row)
-            if (fed := known.get(name)) is None:
+            moment, name = time, self._name_of(row)
+            if (fed := self.by_name.get(name)) is None:
                 fed = self._cells_of(name, self._names.find(name.strip()), line)
-            cell, code = value_of(row), "" if quality is None else row[quality]
+            cell, code = self._value_of(row), "" if quality is None else row[quality]
             for cells in fed:
-                try:  # a plain number of good quality, which nearly every row holds, without a further call
-                    if cells.is_plain and code == good_code:
-                        samples.append(Sample(cells.tag, numbers.quick(cell), "good", time, time))
-                        continue
-                except ValueError:
-                    pass
                 if sample := cells.sample(cell, code, time, line):
                     samples.append(sample)
-                    good_code = code if sample.quality == "good" else good_code
         if samples:
             yield moment, samples
 

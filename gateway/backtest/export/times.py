@@ -17,12 +17,9 @@ _MONTH_NAMES = "jan,jän feb mar,mär,mrz apr may,mai jun jul aug sep oct,okt no
 _MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES.split(), 1) for name in names.split(",")}
 _ZONE_HOURS = {"z": 0.0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2, "eest": 3}
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:e\+?\d+)?")
-_COMPACT = re.compile(r"((?:19|20)\d{6})[ t_-]?([01]\d|2[0-3])([0-5]\d)([0-5]\d)?(z?)")
-_YEAR_LAST = re.compile(r"^(.{6,20}) (\d\d:.{2,20}) (\d{4})$")
 _STAMP = re.compile(
-    r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?
-    (?P<date> (?:\d{1,4}|[^\W\d_]{3,9}) (?:st|nd|rd|th)? [-/.,\s]+ (?:\d{1,2}|[^\W\d_]{3,9}) (?:st|nd|rd|th)?
-        [-/.,\s]+ \d{1,4} | (?:19|20)\d{6} | [3-6]\d{4}) \.?
+    r"""(?P<date> (?:\d{1,4}|[^\W\d_]{3,9}) [-/.,\s]+ (?:\d{1,2}|[^\W\d_]{3,9}) [-/.,\s]+ \d{1,4}
+        | (?:19|20)\d{6} | [3-6]\d{4}) \.?
     (?: (?:t|[,\s_-]+(?:at\s)?) (?P<hour>\d{1,2}) [:.] (?P<minute>\d\d) (?:[:.](?P<second>\d\d(?:[.,]\d+)?))?
         \s* (?:(?P<half>[ap])\.?m\.?)? \s* (?P<zone>[a-z]{1,4})?
         \s* (?:(?P<sign>[-+]) (?P<hours>\d\d?) :? (?P<minutes>\d\d)?)? )?""",
@@ -53,7 +50,7 @@ def time_kind(cell: str, options: ReadingOptions) -> Literal["moment", "day", "c
 
 
 def stamp_of(places: Sequence[int]) -> Callable[[list[str]], str]:
-    """Gives a row's time as one text: of one column, or of a date, a time of day and perhaps milliseconds."""
+    """Gives a row's time as one text: of one column, or of a date, a time of day and a further part."""
 
     def joined(row: list[str]) -> str:
         text = row[places[0]].strip()
@@ -62,8 +59,6 @@ def stamp_of(places: Sequence[int]) -> Callable[[list[str]], str]:
                 text += part[1:]  # a spreadsheet's days, and its fraction of a day
             elif ":" in text and part.isdecimal():
                 text = re.sub(r":\d\d:\d\d", rf"\g<0>.{int(part):03}", text)
-            elif part.startswith(text):
-                text = part
             else:
                 text = f"{text.removesuffix(' 00:00:00').removesuffix(' 00:00')} {part}"
         return text
@@ -120,9 +115,7 @@ class Times:
         if text[4:5] == "-":
             with suppress(ValueError):
                 return datetime.fromisoformat(text)
-        text = _YEAR_LAST.sub(r"\1 \3 \2", text.lower()) if text[:1].isalpha() else text.lower()
-        if not self._format and (match := _COMPACT.fullmatch(text)):
-            text = f"{match[1]} {match[2]}:{match[3]}:{match[4] or '00'}{match[5]}"
+        text = text.lower()
         if _NUMBER.fullmatch(text) and (moment := self._counted(text)):
             return moment
         return self._spelled(match) if (match := _STAMP.fullmatch(text)) else None
