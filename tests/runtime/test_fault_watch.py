@@ -30,7 +30,8 @@ async def test_a_failed_run_is_told_of_once_with_a_link_to_it(tmp_path, broker):
     config = alarm_config(broker, None, {"tell": TELL | {"next": "broken"}, "broken": BROKEN})
     async with site_with(tmp_path, broker, config) as site:
         await site.send("a")
-        assert await eventually(lambda: site.told("run_failed")) == ["p: 1 run failed with EXPRESSION_ERROR"]
+        await site.reaches(failed=1)
+        assert await site.told("run_failed") == ["p: 1 run failed with EXPRESSION_ERROR"]
         site.gateway.faults.look()
         assert await site.told("dropped") == []
         [run], [notice, _] = await site.gateway.run_log.list(), await site.gateway.notifier.feed(OWNER)
