@@ -2,8 +2,13 @@
 
 from collections.abc import Mapping
 
+from connectors.influx.settings import InfluxConnection
 from connectors.mqtt.settings import MqttConnection
 from connectors.opcua.settings import OpcUaConnection
 from connectors.settings import ConnectionSettings
 
-CONNECTION_TYPES: Mapping[str, type[ConnectionSettings]] = {"mqtt": MqttConnection, "opcua": OpcUaConnection}
+CONNECTION_TYPES: Mapping[str, type[ConnectionSettings]] = {
+    "mqtt": MqttConnection,
+    "opcua": OpcUaConnection,
+    "influx": InfluxConnection,
+}

@@ -1,7 +1,7 @@
 """What the gateway may ask of a protocol.
 
 A connector has three sides, as separate types so that code holding one cannot reach another:
-`Source` brings samples in, `Telemetry` sends reports out, and `Commands` changes the plant.
+`Source` brings samples in, `Telemetry` or `Historian` sends them out, and `Commands` changes the plant.
 Only the write executor is ever handed `Commands`.
 """
 
@@ -141,6 +141,66 @@ class Telemetry(Protocol):
         """
 
 
+class Summary(msgspec.Struct, gc=False, rename="camel"):
+    """A buffer's figures for one tag, which docs/buffers.md explains. None where one is not known."""
+
+    start: int
+    """Epoch microseconds."""
+    key: str | None = None
+    batch: str | None = None
+    count: int = 0
+    bad: int = 0
+    uncertain: int = 0
+    covered: float | None = None
+    min: float | None = None
+    max: float | None = None
+    mean: float | None = None
+    deviation: float | None = None
+    slope: float | None = None
+    sample_mean: float | None = None
+    sample_deviation: float | None = None
+    integral: float | None = None
+    integral_unit: str | None = None
+    seconds: dict[str, float] | None = None
+
+
+class Row(msgspec.Struct, array_like=True, gc=False):
+    """One tag at one time, for a historian: a sample, or with `summary` the window that ended then."""
+
+    table: str
+    """From the config, never from the plant."""
+    tag: str
+    time: int
+    """Epoch microseconds, in the years 1 to 9999. Successive rows of a tag share one only as repeats."""
+    value: float | int | bool | str | None
+    """None if it is not known. A whole number fits 64 bits with a sign. Of a summary, the last value."""
+    quality: Quality
+    unit: str | None = None
+    labels: Mapping[str, str] = {}
+    replayed: bool = False
+    """Old news, so unless the device gave the time, the value is older than that."""
+    summary: Summary | None = None
+
+
+class Refusal(msgspec.Struct, gc=False):
+    """A row that a historian will not take, however often it is sent."""
+
+    row: Row
+    cause: str
+
+
+class Historian(Protocol):
+    @property
+    def gather_seconds(self) -> float:
+        """How long rows should gather after a delivery, so that they share the next."""
+
+    async def append(self, rows: Sequence[Row]) -> list[Refusal]:
+        """Store rows in order, and return those that were refused. All the others are stored.
+
+        Raises LinkDown, after which the caller sends all of them again.
+        """
+
+
 class Location(msgspec.Struct, frozen=True, gc=False):
     """Where a tag's value is in the plant: one spelling for one place, however the config wrote it."""
 
@@ -227,7 +287,10 @@ class Inspector(Protocol):
     async def browse(self, root: str | None, seconds: float, limit: int) -> list[Found]: ...
 
     async def probe(self, write_targets: Sequence[str]) -> list[Finding]:
-        """Try the connection, each of its tags, and whether `write_targets` could be written."""
+        """Try the connection, each of its tags, and whether `write_targets` could be written.
+
+        Those are tags or, on a historian, tables.
+        """
 
 
 @dataclass(frozen=True)
@@ -253,11 +316,13 @@ class Retagging(Protocol):
 @dataclass(frozen=True)
 class Connector:
     source: Source
-    commands: Commands = field(repr=False)
+    commands: Commands | None = field(repr=False)
+    """None where there is no plant to change."""
     inspector: Inspector
     reader: Reader | None = None
     """None where values can only be waited for."""
     telemetry: Telemetry | None = None
+    historian: Historian | None = None
     locator: Locator | None = None
     expect_methods: Callable[[Sequence[str]], None] | None = None
     """Tells it the addresses of the methods that the config may call, so that it can watch over them."""

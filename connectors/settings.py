@@ -341,7 +341,8 @@ class ConnectionSettings(Settings):
     Its methods are all that the gateway may ask about a connection. Each default is the cautious answer.
     """
 
-    tag_settings: ClassVar[type[TagSettings]]
+    tag_settings: ClassVar[type[TagSettings] | None]
+    """None if it has no tags."""
     scheme: ClassVar[str]
     """One that its `url` may have, whatever its other settings are."""
     has_reader: ClassVar[bool] = False

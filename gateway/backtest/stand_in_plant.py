@@ -15,14 +15,17 @@ from connectors.contract import (
     Location,
     NoReply,
     Quality,
+    Refusal,
     Rejected,
     Report,
     Request,
+    Row,
     Sample,
     Sink,
     Target,
     Unsuitable,
 )
+from connectors.historian import HistorianSettings
 from connectors.settings import ConnectionSettings, TagSettings
 from connectors.values import CONVERSIONS, as_boolean, as_number, as_text
 from gateway.backtest.tag_maker import TagMaker
@@ -46,7 +49,7 @@ class StandInPlant:
         """What requests return: by function for `http` and `command`, by method for `invoke`."""
         self.sent: list[dict[str, Json]] = []
         """Every command that reached the plant."""
-        self.on_forward: Callable[[Report], object] = lambda report: None
+        self.on_forward: Callable[[Report | Row], object] = lambda forward: None
         self.links = {name: _StandInConnection(self, name, each) for name, each in config.connections.items()}
         self.table = TagTable()
         """The gateway's, in which a backtest's values are."""
@@ -66,6 +69,7 @@ class StandInPlant:
             inspector=cast(Inspector, None),
             reader=link if settings.has_reader else None,
             telemetry=link if isinstance(settings, BrokerSettings) else None,
+            historian=link if isinstance(settings, HistorianSettings) else None,
             locator=link,
         )
 
@@ -145,6 +149,8 @@ class StandInPlant:
 class _StandInConnection:
     """Every side of one connector."""
 
+    gather_seconds = 0.0
+
     def __init__(self, plant: StandInPlant, name: str, settings: ConnectionSettings) -> None:
         self.name = name
         self._settings = settings
@@ -188,6 +194,12 @@ class _StandInConnection:
         self.require_up()
         for report in reports:
             self._plant.on_forward(report)
+        return []
+
+    async def append(self, rows: Sequence[Row]) -> list[Refusal]:
+        self.require_up()
+        for row in rows:
+            self._plant.on_forward(row)
         return []
 
     def locate(self, tag: str) -> Location | None:

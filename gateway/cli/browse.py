@@ -92,12 +92,11 @@ def _print_entries(config: "Config", connection: str, found: Sequence[Found], js
     from gateway.config.found_tags import as_yaml, tag_entries
     from gateway.config.tag_directory import TagDirectory
 
-    usable = []
+    usable, tag_settings = [], config.connections[connection].tag_settings
+    assert tag_settings
     for item in found:
         try:
-            config.connections[connection].tag_settings.model_validate(
-                {"connection": connection, **item.entry}
-            )
+            tag_settings.model_validate({"connection": connection, **item.entry})
             usable.append(item)
         except ValidationError as error:
             print(printable(f"Left out {'/'.join(item.path)}: {error.errors()[0]['msg']}"), file=sys.stderr)

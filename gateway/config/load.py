@@ -118,8 +118,13 @@ class _Sections:
                     tags[name] = calculated
             elif not isinstance(connection, str) or connection not in protocols:
                 strays.setdefault(connection if isinstance(connection, str) else None, []).append(name)
-            elif (protocol := protocols[connection]) and (
-                settings := self.validator.settings(protocol.tag_settings, table, ("tags", name), self.names)
+            elif (protocol := protocols[connection]) is None:
+                continue
+            elif protocol.tag_settings is None:
+                message = f"{connection} has no tags to read; a `forward` node sends samples to it"
+                self._document.error(("tags", name, "connection"), message)
+            elif settings := self.validator.settings(
+                protocol.tag_settings, table, ("tags", name), self.names
             ):
                 tags[name] = settings
         for connection, entries in strays.items():

@@ -11,6 +11,7 @@ from itertools import chain
 
 from connectors.broker import BrokerSettings
 from connectors.catalog import CONNECTION_TYPES
+from connectors.historian import HistorianSettings
 from gateway.config.document import Document
 from gateway.config.problems import closest, suggestion
 from gateway.config.tag_directory import TagDirectory, could_meet
@@ -24,10 +25,15 @@ _SECTIONS: Mapping[Kind, str] = {
     "account": "account",
     "connection": "connection",
     "broker": "connection",
+    "outlet": "connection",
     "function": "function",
     "executableFunction": "function",
     "pipeline": "pipeline",
     "role": "role",
+}
+_SUITABLE: Mapping[Kind, tuple[type, ...]] = {
+    "broker": (BrokerSettings,),
+    "outlet": (BrokerSettings, HistorianSettings),
 }
 
 
@@ -78,11 +84,12 @@ class ConfigNames:
             raise ValueError(f"there is no {noun} {name!r:.80}; {hint}")
         self._check_not_a_sibling(f"{noun}s", name, name)
         protocol = str(entries.table(name).get("type"))
-        if kind == "broker" and protocol in CONNECTION_TYPES:
-            brokers = [each for each, model in CONNECTION_TYPES.items() if issubclass(model, BrokerSettings)]
-            if protocol not in brokers:
-                fix = f"name a connection of type {' or '.join(brokers)}"
-                raise ValueError(f"{name!r} is of type {protocol}, which has no topics to publish to; {fix}")
+        if kind in _SUITABLE and protocol in CONNECTION_TYPES:
+            types = [each for each, model in CONNECTION_TYPES.items() if issubclass(model, _SUITABLE[kind])]
+            if protocol not in types:
+                fix = f"name a connection of type {' or '.join(types)}"
+                lack = "has no topics to publish to" if kind == "broker" else "takes no forwards"
+                raise ValueError(f"{name!r} is of type {protocol}, which {lack}; {fix}")
 
     def _check_tag(self, kind: Kind, name: str) -> None:
         tags = self._tags

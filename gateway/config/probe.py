@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from connectors.contract import ConnectorError, Finding
 from gateway.config.account_probe import Opening, try_account
+from gateway.config.forward_rules import tables_of
 from gateway.config.model import Config
 from gateway.config.tag_directory import TagDirectory
+from gateway.nodes.forward import ForwardSettings
 
 
 async def probe(config: Config, openings: Sequence[Opening]) -> dict[str, list[Finding]]:
@@ -16,10 +18,20 @@ async def probe(config: Config, openings: Sequence[Opening]) -> dict[str, list[F
     trials = {}
     for name in config.connections:
         targets = [tag for tag in written if config.tags[index.fixed[tag]].connection == name]
-        trials[f"connections.{name}"] = _try_connection(config, name, targets)
+        trials[f"connections.{name}"] = _try_connection(config, name, targets + _tables_of(config, name))
     for name, account in config.accounts.items():
         trials[f"accounts.{name}"] = try_account(name, account, [o for o in openings if o.account == name])
     return dict(zip(trials, await asyncio.gather(*trials.values()), strict=True))
+
+
+def _tables_of(config: Config, connection: str) -> list[str]:
+    """The tables that `forward` nodes send rows to on this connection."""
+    tables = set()
+    for pipeline in config.pipelines.values():
+        for name, node in pipeline.nodes.items():
+            if isinstance(node, ForwardSettings) and node.connection == connection and not node.topic:
+                tables |= tables_of(name, node, pipeline.nodes)
+    return sorted(tables)
 
 
 async def _try_connection(config: Config, name: str, write_targets: list[str]) -> list[Finding]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from connectors.broker import BrokerSettings
 from connectors.settings import TagSettings, ValueSettings
 from gateway.agent import file_tools
 from gateway.config.document import Document
+from gateway.config.forward_rules import forward_objections
 from gateway.config.heartbeat_rules import check_heartbeats
 from gateway.config.model import Config
 from gateway.config.model_questions import check_abilities
@@ -72,7 +72,9 @@ class Rules:
                 if isinstance(node, AskingSettings):
                     check_abilities(self.document, node, key)
                 if isinstance(node, ForwardSettings):
-                    self._check_forward(node, key)
+                    connection = self.config.connections.get(node.connection)
+                    for setting, objection in forward_objections(node_name, node, connection, pipeline):
+                        error((*key, setting), objection)
                 elif isinstance(node, AgentSettings):
                     self._check_built_in_tools(node, pipeline.header, key)
                 elif isinstance(node, ToolSettings) and node.function in self.config.functions:
@@ -204,13 +206,6 @@ class Rules:
             value.range is None and value.bit is None and value.data_type in (None, "number", "integer")
             for value in tag.value_settings(None if name == entry else name)
         )
-
-    def _check_forward(self, node: ForwardSettings, key: Key) -> None:
-        broker, start = self.config.connections.get(node.connection), node.topic.literal_prefix
-        if isinstance(broker, BrokerSettings) and (
-            objection := broker.forward_template_objection(start, is_whole=start == node.topic.source)
-        ):
-            self.document.error((*key, "topic"), objection)
 
     def _check_built_in_tools(self, node: AgentSettings, header: PipelineHeader | None, key: Key) -> None:
         has_files = closest("files", self.document.root) or not self.document.is_whole

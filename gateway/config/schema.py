@@ -29,7 +29,7 @@ DURATION = "duration-with-unit"
 _KINDS: Mapping[type[BaseModel], Mapping[str, type[BaseModel]]] = {
     ConnectionSettings: CONNECTION_TYPES,
     TagSettings: {
-        **{name: connection.tag_settings for name, connection in CONNECTION_TYPES.items()},
+        **{name: each.tag_settings for name, each in CONNECTION_TYPES.items() if each.tag_settings},
         "calculated": CalculatedSettings,
     },
     FunctionSettings: FUNCTION_TYPES,

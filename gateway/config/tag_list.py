@@ -41,7 +41,8 @@ _SERVER_HINT = (
 
 def _columns() -> dict[str, str]:
     """The setting that each heading means, by its spelling."""
-    settings = {key for connection in CONNECTION_TYPES.values() for key in keys_of(connection.tag_settings)}
+    kinds = [connection.tag_settings for connection in CONNECTION_TYPES.values()]
+    settings = {key for kind in kinds if kind for key in keys_of(kind)}
     settings |= {*keys_of(CalculatedSettings), *(f"reset.{key}" for key in keys_of(Reset))}
     columns = {spelling(key): key for key in ["name", *_NUMBERS, *sorted(settings - _NOT_IN_ONE_CELL)]}
     return columns | {"tag": "name", "tagname": "name"}

@@ -17,6 +17,7 @@ Kind: TypeAlias = Literal[
     "function",
     "executableFunction",
     "node",
+    "outlet",
     "pipeline",
     "role",
     "tag",
@@ -58,6 +59,8 @@ GLOBS = with_wildcards("*?")
 AccountName: TypeAlias = Annotated[str, _naming("account")]
 ConnectionName: TypeAlias = Annotated[str, _naming("connection")]
 BrokerName: TypeAlias = Annotated[str, _naming("broker")]
+OutletName: TypeAlias = Annotated[str, _naming("outlet")]
+"""A broker or a historian."""
 FunctionName: TypeAlias = Annotated[str, _naming("function")]
 ExecutableFunction: TypeAlias = Annotated[str, _naming("executableFunction")]
 """A function that the enclosing pipeline's role may execute."""

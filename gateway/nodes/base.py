@@ -90,6 +90,11 @@ class NodeSettings(Settings):
     on_error: Annotated[list[NodeName], ONE_OR_MANY] = Field(default_factory=list)
     """Where a failure goes, as `{error: {code, message}}`."""
 
+    @property
+    def passes_input(self) -> bool:
+        """Whether its output is its input, unchanged."""
+        return False
+
     def outcomes(self) -> Sequence[str]:
         """The branches that `next` may name."""
         return ()

@@ -25,6 +25,10 @@ class ConditionSettings(NodeSettings):
     def usual_outcomes(self) -> Sequence[str]:
         return ("true",)
 
+    @property
+    def passes_input(self) -> bool:
+        return True
+
     def build(self, host: StepHost, services: Services) -> "Condition":
         return Condition(self, host)
 

@@ -55,7 +55,7 @@ def readings(message: Message) -> Iterator[Reading]:
     if _is_alarm(value):
         # In an alarm flood, what matters is which source said what first.
         yield name, _short(f"{value['source']}: {value['message']}"), quality, None
-    fields = _fields(name, value, DEEPEST_FIELD)
+    fields = fields_of(name, value, DEEPEST_FIELD)
     for path, part in islice(fields, MOST_FIELDS):
         yield path, part if type(part) is float else _short(part), quality, unit
     if next(fields, None):
@@ -74,13 +74,14 @@ def _is_alarm(value: Json) -> bool:
     return isinstance(value, dict) and all(isinstance(value.get(key), str) for key in ("source", "message"))
 
 
-def _fields(name: str, value: Json, depth: int) -> Iterator[tuple[str, Json]]:
+def fields_of(name: str, value: Json, depth: int) -> Iterator[tuple[str, Json]]:
+    """The named parts of an object or an array, to that depth. Any other value is its own one part."""
     if isinstance(value, dict) and value and depth:
         for key, part in value.items():
-            yield from _fields(f"{name}.{key:.100}", part, depth - 1)
+            yield from fields_of(f"{name}.{key:.100}", part, depth - 1)
     elif isinstance(value, list) and value and depth:
         for index, part in enumerate(value):
-            yield from _fields(f"{name}[{index}]", part, depth - 1)
+            yield from fields_of(f"{name}[{index}]", part, depth - 1)
     else:
         yield name, value
 

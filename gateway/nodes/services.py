@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from connectors.contract import Report
+from connectors.contract import Report, Row
 from gateway.core.calls import Function
 from gateway.core.clock import Clock
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Outlet(Protocol):
-    """One connection's telemetry side."""
+    """The way out to one broker."""
 
     def objection(self, topic: str) -> str | None:
         """Why nothing may be forwarded to this topic, if so."""
@@ -24,14 +24,22 @@ class Outlet(Protocol):
     def send(self, report: Report) -> bool:
         """At most once. False if it was dropped."""
 
-    def keep(self, report: Report) -> None:
-        """At least once and in order, through outages and restarts."""
+    def keep(self, report: Report, size: int, /) -> None:
+        """At least once and in order, through outages and restarts. `size` is about its bytes."""
+
+
+class RowOutlet(Protocol):
+    """The way out to one historian."""
+
+    def keep(self, row: Row, size: int, /) -> None:
+        """As `Outlet.keep`."""
 
 
 @dataclass(frozen=True)
 class Services:
     clock: Clock
     outlets: Mapping[str, Outlet]
+    historians: Mapping[str, RowOutlet]
     functions: Mapping[str, Function]
     agents: "Agents"
     writes: "Executor"

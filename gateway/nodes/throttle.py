@@ -44,6 +44,10 @@ class ThrottleSettings(NodeSettings):
         limit = groups * self.count * max(1.0, 3600 / self.interval)
         return limit if incoming is None else min(incoming, limit)
 
+    @property
+    def passes_input(self) -> bool:
+        return True
+
     def build(self, host: StepHost, services: Services) -> "Throttle":
         return Throttle(self, host)
 

@@ -4,9 +4,8 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
-from connectors.broker import BrokerSettings
 from connectors.contract import Connector, Json, TagChange
 from connectors.settings import TagSettings
 from gateway.config.model import Config
@@ -15,12 +14,14 @@ from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.lane import Lane
 from gateway.runtime.link import ReconnectingLink
 from gateway.runtime.live_gate import GatedReader, LiveGate, ReportProblem, problem_subject
-from gateway.runtime.outbox import Outbox
+from gateway.runtime.outbox import BrokerOutbox, HistorianOutbox, outbox_type
 from gateway.store.store import Store
 from gateway.tags.liveness import LifeSigns
 from gateway.tags.table import TagTable
 
 Connect: TypeAlias = Callable[[Config, str, Mapping[str, TagSettings]], Connector]
+AnyOutbox: TypeAlias = BrokerOutbox | HistorianOutbox
+T = TypeVar("T")
 
 
 def connect_for_real(config: Config, name: str, tags: Mapping[str, TagSettings]) -> Connector:
@@ -32,7 +33,7 @@ class LinkPlan:
     """The links that a config calls for. One that is running stays, if only its tags differ."""
 
     links: dict[str, ReconnectingLink]
-    outboxes: dict[str, Outbox]
+    outboxes: dict[str, AnyOutbox]
     changes: dict[ReconnectingLink, TagChange]
 
 
@@ -49,7 +50,7 @@ class Connections:
         report: ReportProblem,
     ) -> None:
         self.links: dict[str, ReconnectingLink] = {}
-        self.outboxes: dict[str, Outbox] = {}
+        self.outboxes: dict[str, AnyOutbox] = {}
         self._store = store
         self._table = table
         self._lane = lane
@@ -58,7 +59,7 @@ class Connections:
         self._connect = connect
         self._on_change = on_change
         self._report = report
-        self._tasks: dict[ReconnectingLink | Outbox, asyncio.Task[None]] = {}
+        self._tasks: dict[ReconnectingLink | AnyOutbox, asyncio.Task[None]] = {}
 
     async def plan(self, config: Config) -> LinkPlan:
         """Prepare a config's links. It changes nothing, so a failure leaves the old config running."""
@@ -76,8 +77,12 @@ class Connections:
                 else:
                     link = self._new_link(config, name, tags[name])
             plan.links[name] = link
-            if isinstance(settings, BrokerSettings):
-                plan.outboxes[name] = self.outboxes.get(name) or await self._recover_outbox(name)
+            if kind := outbox_type(settings):
+                outbox = self.outboxes.get(name)
+                if not isinstance(outbox, kind):
+                    outbox = kind(name, self._store.state, self._commits)
+                    await outbox.recover()
+                plan.outboxes[name] = outbox
         return plan
 
     async def close(self, keeping: LinkPlan | None = None) -> None:
@@ -100,9 +105,7 @@ class Connections:
             link.retag(change)
         new = [name for name, link in plan.links.items() if link is not self.links.get(name)]
         for name in plan.outboxes.keys() & new:
-            link = plan.links[name]
-            assert isinstance(link.settings, BrokerSettings) and link.connector.telemetry
-            plan.outboxes[name].attach(link.settings, link.connector.telemetry)
+            plan.outboxes[name].attach(plan.links[name].settings, plan.links[name].connector)
         signs = {name: link.gate.signs for name, link in plan.links.items() if link.gate}
         for name in self._table.liveness.signs.keys() - signs.keys():
             self._report(problem_subject(name), None)
@@ -113,10 +116,13 @@ class Connections:
         return gone
 
     def open(self, tasks: asyncio.TaskGroup) -> None:
-        parts: list[ReconnectingLink | Outbox] = [*self.links.values(), *self.outboxes.values()]
+        parts: list[ReconnectingLink | AnyOutbox] = [*self.links.values(), *self.outboxes.values()]
         for part in parts:
             if part not in self._tasks:
                 self._tasks[part] = tasks.create_task(part.run())
+
+    def outboxes_of(self, kind: type[T]) -> dict[str, T]:
+        return {name: outbox for name, outbox in self.outboxes.items() if isinstance(outbox, kind)}
 
     def as_json(self) -> dict[str, Json]:
         report = {name: link.as_json() for name, link in self.links.items()}
@@ -136,8 +142,3 @@ class Connections:
         return ReconnectingLink(
             name, settings, tags, connector, gate, self._lane, self._commits, clock, self._on_change
         )
-
-    async def _recover_outbox(self, name: str) -> Outbox:
-        outbox = Outbox(name, self._store.state, self._commits)
-        await outbox.recover()
-        return outbox

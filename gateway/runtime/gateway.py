@@ -38,6 +38,7 @@ from gateway.runtime.group_commit import GroupCommit
 from gateway.runtime.journal_care import answer_setbacks, answer_stop_request
 from gateway.runtime.lane import Lane
 from gateway.runtime.lead_ups import LeadUps, hand_over_lead_ups, read_lead_ups
+from gateway.runtime.outbox import BrokerOutbox, HistorianOutbox
 from gateway.runtime.pipeline import Pipeline
 from gateway.runtime.plant_views import view_of
 from gateway.runtime.running_step import SAVE_TRIGGER_WITHIN, RunningStep, StepWiring
@@ -329,7 +330,7 @@ class Gateway:
         self.writes.configure(
             self._write_setup(config), {name: link.connector for name, link in plan.links.items()}
         )
-        outboxes = {name: outbox.store for name, outbox in plan.outboxes.items()}
+        outboxes = {name: outbox.store for name, outbox in self.connections.outboxes_of(BrokerOutbox).items()}
         self.notifier.configure(config.notifications, outboxes, config.http.console_url)
         self._replace_pipelines(config, lead_ups, now)
 
@@ -348,7 +349,8 @@ class Gateway:
     def _replace_pipelines(self, config: Config, lead_ups: LeadUps, now: Instant) -> None:
         services = Services(
             self.clock,
-            self.connections.outboxes,
+            self.connections.outboxes_of(BrokerOutbox),
+            self.connections.outboxes_of(HistorianOutbox),
             self.functions,
             self.agents,
             self.writes,

@@ -1,25 +1,35 @@
-"""One connection's forwards. At QoS 1 they leave in order, and touch the disk only if the broker is slow."""
+"""One connection's forwards. They leave in order, and touch the disk only if the far end is slow.
+
+`Outbox` is the store-and-forward. Its two subclasses hand reports to a broker, and rows to a historian.
+"""
 
 import asyncio
 import itertools
 import zlib
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Generic, TypeVar
 
 import msgspec
 
 from connectors.broker import BrokerSettings
-from connectors.contract import LinkDown, Report, Telemetry
+from connectors.contract import Connector, LinkDown, Report, Row
+from connectors.historian import HistorianSettings
+from connectors.settings import ConnectionSettings
 from gateway.core.drops import Drops
 from gateway.runtime.group_commit import GroupCommit, Statement, TelemetryRows
+from gateway.runtime.refused_rows import RefusedRows
 from gateway.store.database import Database, StoreError
 
 STORE_WITHIN = 4.0
 """As long as acknowledgements wait. Any shorter, and each forward would bring a buffer's commit on."""
 RETRY_AFTER = 0.25
 CHUNK_REPORTS = 1000
+CHUNK_ROWS = 5000
 CHUNK_BYTES = 1 << 20
 ROW_OVERHEAD = 1024
 """Charged against the limit for each row, which also bounds how many of them are tracked in memory."""
@@ -27,30 +37,37 @@ HURRY_BYTES = 2 << 20
 MOST_UNSTORED_BYTES = 64 << 20
 _BURST_BYTES = 256 << 10
 
-_decode = msgspec.msgpack.Decoder(list[Report]).decode
+T = TypeVar("T")
 
 
 @dataclass(slots=True, eq=False)
-class _Chunk:
+class _Chunk(Generic[T]):
     position: int
     count: int
     size: int
-    reports: list[Report] | None = None
+    items: list[T] | None = None
     """None once the disk has them."""
     is_stored: bool = False
 
 
-class Outbox:
+class Outbox(ABC, Generic[T]):
+    _decoder: "msgspec.msgpack.Decoder[list[T]]"
+    _chunk_items: int
+    _key_suffix = ""
+    """Keeps stored reports and rows apart, should a connection change its type and keep its name."""
+    _gather_seconds = 0.0
+    _limit: float
+
     def __init__(self, name: str, state: Database, commits: GroupCommit) -> None:
         self.drops = Drops(connection=name)
-        self._name = name
+        self._name = name + self._key_suffix
         self._state = state
         self._commits = commits
-        self._open: list[Report] = []
+        self._open: list[T] = []
         self._open_bytes = 0
-        self._chunks: deque[_Chunk] = deque()
-        self._unstored: deque[_Chunk] = deque()
-        self._staged: list[_Chunk] = []
+        self._chunks: deque[_Chunk[T]] = deque()
+        self._unstored: deque[_Chunk[T]] = deque()
+        self._staged: list[_Chunk[T]] = []
         self._size = 0
         self._positions = itertools.count()
         self._finished: list[int] = []
@@ -59,14 +76,16 @@ class Outbox:
         self._cleared = -1
         """The position up to which chunks may leave while forwards are held."""
         self._has_work = asyncio.Event()
+        self._has_sealed = asyncio.Event()
         self._progressed = asyncio.Event()
 
-    def attach(self, settings: BrokerSettings, telemetry: Telemetry) -> None:
+    @abstractmethod
+    def attach(self, settings: ConnectionSettings, connector: Connector) -> None:
         """Called before first use, and again whenever a reload changes the connection."""
-        self.objection = lru_cache(maxsize=131072)(settings.forward_objection)
-        self.send = telemetry.send
-        self._telemetry = telemetry
-        self._limit = settings.forward_limit_bytes
+
+    @abstractmethod
+    async def _hand_over(self, items: list[T]) -> None:
+        """Return once the far end has taken or refused each of them. Raises LinkDown."""
 
     @property
     def backlog(self) -> int:
@@ -77,18 +96,14 @@ class Outbox:
         is_keeping_up = not self._is_link_down and len(self._unstored) == len(self._chunks)
         return is_keeping_up and _BURST_BYTES < self._size < MOST_UNSTORED_BYTES * 3 // 4
 
-    def keep(self, report: Report) -> None:
-        self._open.append(report)
-        self._open_bytes += len(report.topic) + len(report.payload)
-        if len(self._open) >= CHUNK_REPORTS or self._open_bytes >= CHUNK_BYTES:
+    def keep(self, item: T, size: int) -> None:
+        if not self._open:
+            self._has_work.set()
+        self._open.append(item)
+        self._open_bytes += size
+        if len(self._open) >= self._chunk_items or self._open_bytes >= CHUNK_BYTES:
             self._seal()
         self._commits.changed(STORE_WITHIN, or_delivered=True)
-        self._has_work.set()
-
-    async def store(self, report: Report) -> None:
-        """Keep a report, and return once a crash could not lose it, or the disk has refused it."""
-        self.keep(report)
-        await self._commits.commit_if_possible()
 
     async def recover(self) -> None:
         rows = await self._state.all(
@@ -119,6 +134,15 @@ class Outbox:
                 self._is_link_down = True
                 self._progressed.set()
                 await asyncio.sleep(RETRY_AFTER)
+            if self._gather_seconds and not self._chunks:
+                await self._gather()
+
+    async def _gather(self) -> None:
+        """Let items gather, until they fill a chunk or an acknowledgement waits for them."""
+        self._has_sealed.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._gather_seconds):
+                await self._has_sealed.wait()
 
     async def delivered(self) -> bool:
         self._seal()
@@ -134,7 +158,7 @@ class Outbox:
 
     def stage(self) -> Iterator[Statement]:
         for chunk in self._staged:
-            chunk.reports = None
+            chunk.items = None
         self._seal()
         if self._unstored:
             self._leave_room_for_journal()
@@ -142,7 +166,7 @@ class Outbox:
         for chunk in self._staged:
             chunk.is_stored = True
         rows = [
-            (self._name, c.position, c.count, c.size - ROW_OVERHEAD, msgspec.msgpack.encode(c.reports))
+            (self._name, c.position, c.count, c.size - ROW_OVERHEAD, msgspec.msgpack.encode(c.items))
             for c in self._staged
         ]
         yield (
@@ -154,7 +178,7 @@ class Outbox:
         rows, self._finished = [(self._name, position) for position in self._finished], []
         return "DELETE FROM outbox WHERE connection = ? AND position = ?", rows
 
-    def _is_held(self, chunk: _Chunk) -> bool:
+    def _is_held(self, chunk: _Chunk[T]) -> bool:
         return chunk.position > self._cleared and self._commits.holds_forwards
 
     async def _deliver_oldest(self) -> None:
@@ -162,22 +186,16 @@ class Outbox:
         for chunk in itertools.takewhile(lambda chunk: not self._is_held(chunk), self._chunks):
             chunks.append(chunk)
             count, size = count + chunk.count, size + chunk.size
-            if count >= CHUNK_REPORTS or size >= CHUNK_BYTES:
+            if count >= self._chunk_items or size >= CHUNK_BYTES:
                 break
-        reports = await self._reports_of(chunks)
-        # A reload may since have narrowed forwardTopics, and made one of these a command topic.
-        allowed = [report for report in reports if not self.objection(report.topic)]
-        for refusal in await self._telemetry.deliver(allowed):
-            self.drops.add("refused by the broker", refusal)
-        if lost := len(reports) - len(allowed):
-            self.drops.add("topic no longer allowed", "waiting forwards are outside forwardTopics", lost)
+        await self._hand_over(await self._items_of(chunks))
         self._is_link_down = False
         while self._chunks and self._chunks[0].position <= chunks[-1].position:
             self._remove(self._chunks[0])
         self._progressed.set()
 
-    async def _reports_of(self, chunks: list[_Chunk]) -> list[Report]:
-        found = {chunk.position: chunk.reports for chunk in chunks}
+    async def _items_of(self, chunks: list[_Chunk[T]]) -> list[T]:
+        found = {chunk.position: chunk.items for chunk in chunks}
         if None in found.values():
             rows = await self._state.all(
                 "SELECT position, size, reports FROM outbox"
@@ -185,8 +203,8 @@ class Outbox:
                 (self._name, chunks[0].position, chunks[-1].position),
             )
             for position, size, blob in rows:
-                found[position] = _decode(blob if size is None else zlib.decompress(blob))
-        return [report for reports in found.values() for report in reports or ()]
+                found[position] = self._decoder.decode(blob if size is None else zlib.decompress(blob))
+        return [item for items in found.values() for item in items or ()]
 
     def _seal(self) -> None:
         if not self._open:
@@ -196,6 +214,7 @@ class Outbox:
         self._chunks.append(chunk)
         self._unstored.append(chunk)
         self._size += chunk.size
+        self._has_sealed.set()
         while self._size > self._limit:
             self._shed(self._chunks[0], "the backlog has reached forwardLimitMb")
         if self._unstored_bytes() > HURRY_BYTES:
@@ -213,11 +232,11 @@ class Outbox:
             while self._size > target:
                 self._shed(self._chunks[0], "the disk is nearly full")
 
-    def _shed(self, chunk: _Chunk, cause: str) -> None:
+    def _shed(self, chunk: _Chunk[T], cause: str) -> None:
         self.drops.add("backlog full", cause, chunk.count)
         self._remove(chunk)
 
-    def _remove(self, chunk: _Chunk) -> None:
+    def _remove(self, chunk: _Chunk[T]) -> None:
         self._chunks.remove(chunk)
         self._size -= chunk.size
         if chunk.is_stored:
@@ -225,3 +244,55 @@ class Outbox:
             self._commits.changed(STORE_WITHIN, or_delivered=True)
         else:
             self._unstored.remove(chunk)
+
+
+class BrokerOutbox(Outbox[Report]):
+    _decoder = msgspec.msgpack.Decoder(list[Report])
+    _chunk_items = CHUNK_REPORTS
+
+    def attach(self, settings: ConnectionSettings, connector: Connector) -> None:
+        assert isinstance(settings, BrokerSettings) and connector.telemetry
+        self.objection = lru_cache(maxsize=131072)(settings.forward_objection)
+        self.send = connector.telemetry.send
+        self._telemetry = connector.telemetry
+        self._limit = settings.forward_limit_bytes
+
+    async def store(self, report: Report) -> None:
+        """Keep a report, and return once a crash could not lose it, or the disk has refused it."""
+        self.keep(report, len(report.topic) + len(report.payload))
+        await self._commits.commit_if_possible()
+
+    async def _hand_over(self, items: list[Report]) -> None:
+        # A reload may since have narrowed forwardTopics, and made one of these a command topic.
+        allowed = [report for report in items if not self.objection(report.topic)]
+        for refusal in await self._telemetry.deliver(allowed):
+            self.drops.add("refused by the broker", refusal)
+        if lost := len(items) - len(allowed):
+            self.drops.add("topic no longer allowed", "waiting forwards are outside forwardTopics", lost)
+
+
+class HistorianOutbox(Outbox[Row]):
+    _decoder = msgspec.msgpack.Decoder(list[Row])
+    _chunk_items = CHUNK_ROWS
+    _key_suffix = " (rows)"
+
+    def __init__(self, name: str, state: Database, commits: GroupCommit) -> None:
+        super().__init__(name, state, commits)
+        self._refused = RefusedRows(name, state, self.drops)
+
+    def attach(self, settings: ConnectionSettings, connector: Connector) -> None:
+        assert isinstance(settings, HistorianSettings) and connector.historian
+        self._historian = connector.historian
+        self._gather_seconds = connector.historian.gather_seconds
+        self._limit = settings.forward_limit_bytes
+
+    async def _hand_over(self, items: list[Row]) -> None:
+        if items and (refusals := await self._historian.append(items)):
+            await self._refused.set_aside(refusals)
+
+
+def outbox_type(settings: ConnectionSettings) -> type[BrokerOutbox | HistorianOutbox] | None:
+    """None for a connection that takes no forwards."""
+    if isinstance(settings, HistorianSettings):
+        return HistorianOutbox
+    return BrokerOutbox if isinstance(settings, BrokerSettings) else None

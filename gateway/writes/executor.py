@@ -76,7 +76,7 @@ class Executor:
         self._facts.setup = self._footprints.setup = setup
         self._plant.readers = {name: each.reader for name, each in connectors.items() if each.reader}
         self._plant.locators = {name: each.locator for name, each in connectors.items() if each.locator}
-        self._transmitter.commands = {name: each.commands for name, each in connectors.items()}
+        self._transmitter.commands = {name: c.commands for name, c in connectors.items() if c.commands}
         self._journal.changed.set()
 
     async def recover(self) -> None:

@@ -162,7 +162,7 @@ ONE_SLIP = [
     ({'"out/{{': '"put/{{'}, "a topic that starts 'put/' is outside"),
     (
         {"connection: broker, topic: alerts": "connection: plc, topic: alerts"},
-        "of type opcua, which has no topics",
+        "of type opcua, which takes no forwards",
     ),
     (
         {"[moisture], deadband: 0.5": "[moisture], deadband: 2%"},

@@ -77,7 +77,7 @@ NO_TOPICS = "'bus' is of type fieldbus, which has no topics to publish to; name 
 @pytest.mark.parametrize(
     ("more", "expected"),
     [
-        (on_change(1, "{type: forward, connection: bus, topic: out/x}"), NO_TOPICS),
+        (on_change(1, "{type: forward, connection: bus, topic: out/x}"), "fieldbus, which takes no forwards"),
         ("  f: {type: publish, connection: bus, topic: x}", NO_TOPICS),
         ("notifications: {channels: {c: {type: mqtt, connection: bus, topic: out/x}}}", NO_TOPICS),
         ("  f: {type: invoke, connection: bus, method: m}", "bus is of type fieldbus, which has no methods"),

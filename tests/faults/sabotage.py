@@ -61,7 +61,7 @@ def acknowledge_early():
 
 
 def drop_forwards():
-    Outbox.keep = lambda outbox, report: None
+    Outbox.keep = lambda outbox, item, size: None
 
 
 def lose_runs_in_silence():

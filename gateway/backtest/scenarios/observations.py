@@ -5,12 +5,13 @@ from functools import partial
 
 import msgspec
 
-from connectors.contract import Json, Report
+from connectors.contract import Json, Report, Row
 from gateway.backtest.scenarios.script import Script
 from gateway.backtest.stand_in_plant import StandInPlant
 from gateway.core.clock import iso
 from gateway.core.identity import OWNER
 from gateway.core.message import Message, plain
+from gateway.nodes.rows import row_as_json
 from gateway.runtime.gateway import Gateway
 from gateway.store.runs import Run
 from gateway.writes.record import Write
@@ -67,7 +68,10 @@ class Observations:
         time = iso(round(message.origin.at.wall, 3))
         self._firings.append({**plain(message.result), "pipeline": pipeline, "time": time})
 
-    def _forwarded(self, report: Report) -> None:
+    def _forwarded(self, report: Report | Row) -> None:
+        if isinstance(report, Row):
+            self._forwards.append(row_as_json(report))
+            return
         payload: Json = report.payload.decode()
         with suppress(msgspec.DecodeError):
             payload = msgspec.json.decode(payload)

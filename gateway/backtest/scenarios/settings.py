@@ -152,7 +152,7 @@ class ExpectedResults(Settings):
     reviews: Expected = None
     """Reviews, open or closed."""
     forwards: Expected = None
-    """Messages that reached a broker."""
+    """Messages that reached a broker, and rows that reached a historian."""
     notifications: Expected = None
     """What people were told."""
     tags: dict[TagName, Json] | None = Field(default=None, min_length=1)

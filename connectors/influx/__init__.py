@@ -1,0 +1,1 @@
+"""Historians that take line protocol: InfluxDB 1, 2 and 3, and VictoriaMetrics."""

@@ -1,0 +1,155 @@
+"""Turns samples and a buffer's summaries into a historian's rows."""
+
+from collections.abc import Callable, Hashable
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import TypeAlias
+
+import msgspec
+
+from connectors.contract import Json, Quality, Row, Sample, Summary, Tag
+from connectors.values import as_text
+from gateway.core.failure import Failure
+from gateway.nodes.readings import DEEPEST_FIELD, MOST_FIELDS, fields_of
+
+SAMPLES, SUMMARIES = "samples", "summaries"
+"""The tables that rows go to, unless the node names one."""
+MOST_TAGS = 400_000
+_ROW_BYTES, _SUMMARY_BYTES = 40, 200
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_EARLIEST, _LATEST = (datetime(year, 1, 2, tzinfo=UTC).timestamp() for year in (1, 9999))
+_NO_ROW = 1, Row("", "", 0, None, "bad")
+"""No time is both from 1 and up to 0."""
+
+Keep: TypeAlias = Callable[[Row, int], None]
+
+
+class _PlainSample(msgspec.Struct):
+    """A sample as JSON, which is how a buffer lists it and how it comes back from the disk."""
+
+    tag: str
+    value: Json
+    quality: Quality
+    time: datetime
+    received: datetime
+    unit: str | None = None
+    labels: dict[str, str] = {}
+    replayed: bool = False
+
+    def as_sample(self) -> Sample:
+        tag = Tag(self.tag, self.tag, self.unit, self.labels)
+        time, received = self.time.timestamp(), self.received.timestamp()
+        return Sample(tag, self.value, self.quality, time, received, self.replayed)
+
+
+class _Window(msgspec.Struct):
+    """A buffer's output."""
+
+    start: datetime
+    end: datetime
+    key: Json
+    batch: Json = None
+    samples: list[_PlainSample] = []
+    tags: dict[str, dict[str, Json]] = {}
+
+
+class RowMaker:
+    def __init__(self, table: str | None, keep: Keep, current: Callable[[str], Sample | None]) -> None:
+        self._samples_table, self._summaries_table = table or SAMPLES, table or SUMMARIES
+        self._keep = keep
+        self._current = current
+        self._latest: dict[Hashable, tuple[int, Row]] = {}
+        """For each series, the time that its latest row came with, and that row."""
+
+    def add(self, result: Json) -> None:
+        """Keep the rows of a message's result. Raises Failure unless it is a sample or a buffer's output."""
+        if type(result) is Sample:
+            self.add_sample(result)
+            return
+        try:
+            if isinstance(result, dict) and "closedBy" in result:
+                self._add_window(msgspec.convert(result, _Window))
+            else:
+                self.add_sample(msgspec.convert(result, _PlainSample).as_sample())
+        except msgspec.ValidationError as error:
+            raise Failure("NOT_A_SAMPLE", f"a historian takes only samples and summaries: {error}") from None
+
+    def add_sample(self, sample: Sample) -> None:
+        tag, value = sample.tag, sample.value
+        if not _EARLIEST < sample.time < _LATEST:
+            raise Failure("NOT_A_SAMPLE", f"the time of {tag.name!r:.200} is outside the calendar")
+        time, is_dated = round(sample.time * 1e6), sample.time != sample.received
+        for name, part in ((tag.name, value),) if type(value) is float else _parts(tag.name, value):
+            row = Row(
+                self._samples_table, name, time, part, sample.quality, tag.unit, tag.labels, sample.replayed
+            )
+            self._add(name, row, is_dated, _ROW_BYTES)
+
+    def _add_window(self, window: _Window) -> None:
+        for sample in window.samples:
+            self.add_sample(sample.as_sample())
+        start, end = _microseconds(window.start), _microseconds(window.end)
+        key, batch = (None if each is None else as_text(each) for each in (window.key, window.batch))
+        for name, figures in window.tags.items():
+            summary = msgspec.convert(figures | {"start": start, "key": key, "batch": batch}, Summary)
+            known = self._current(name)
+            value, labels = _scalar(figures["last"]), known.tag.labels if known else {}
+            row = Row(self._summaries_table, name, end, value, figures["quality"], figures["unit"], labels)
+            row.summary = summary
+            self._add((name, key), row, True, _SUMMARY_BYTES)
+
+    def _add(self, series: Hashable, row: Row, is_dated: bool, size: int) -> None:
+        """Keep a row, a microsecond after the last if they share a time, since it would replace that one.
+
+        The samples of one socket read share a time, and so do those of a device that counts in seconds.
+        """
+        time = row.time
+        came_with, latest = self._latest.get(series) or self._make_room()
+        if came_with <= time <= latest.time:
+            row.time = latest.time
+            if not (is_dated and time == came_with and _is_repeat(row, latest)):
+                row.time += 1
+        self._latest[series] = time, row
+        self._keep(row, size + len(row.tag) + (len(row.value) if type(row.value) is str else 0))
+
+    def _make_room(self) -> tuple[int, Row]:
+        if len(self._latest) >= MOST_TAGS:
+            self._latest.clear()
+        return _NO_ROW
+
+
+def _is_repeat(row: Row, latest: Row) -> bool:
+    return (row.value, row.quality, row.summary) == (latest.value, latest.quality, latest.summary)
+
+
+def _parts(name: str, value: Json) -> list[tuple[str, Json]]:
+    """Split an object or an array as a buffer does. One with too many parts stays whole, as JSON text."""
+    if not isinstance(value, dict | list):
+        return [(name, _scalar(value))]
+    parts = list(islice(fields_of(name, value, DEEPEST_FIELD), MOST_FIELDS + 1))
+    if len(parts) > MOST_FIELDS:
+        return [(name, as_text(value))]
+    return [(path, _scalar(part)) for path, part in parts]
+
+
+def _scalar(value: Json) -> Json:
+    is_too_large = type(value) is int and not -(2**63) <= value < 2**63
+    return as_text(value) if is_too_large or isinstance(value, dict | list) else value
+
+
+def _microseconds(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def row_as_json(row: Row) -> dict[str, Json]:
+    """A row as people and scenarios see it."""
+    fields: dict[str, Json] = msgspec.structs.asdict(row) | {"time": _iso(row.time)}
+    if summary := fields.pop("summary"):
+        fields |= msgspec.to_builtins(summary) | {"start": _iso(summary.start)}
+    return fields
+
+
+def _iso(microseconds: int) -> str:
+    text: str = msgspec.to_builtins(_EPOCH + microseconds * _MICROSECOND)
+    return text
