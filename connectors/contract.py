@@ -5,7 +5,7 @@ A connector has three sides, as separate types so that code holding one cannot r
 Only the write executor is ever handed `Commands`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -15,6 +15,9 @@ Json: TypeAlias = Any
 """None, a bool, a finite number, text, or lists and text-keyed dicts of those."""
 
 Quality: TypeAlias = Literal["good", "uncertain", "bad"]
+
+BitSpan: TypeAlias = tuple[int, int]
+"""The first bit and the bit after the last, counted from the start of an area. One bit, or whole bytes."""
 
 
 class Tag(msgspec.Struct, frozen=True, eq=False, gc=False):
@@ -212,6 +215,13 @@ class Location(msgspec.Struct, frozen=True, gc=False):
     """The variable or the topic. For a variable, as its `Target` spells it."""
     part: tuple[str, ...] = ()
     """The path to the value, where an address holds several. A whole holds each of its parts."""
+    span: BitSpan | None = None
+    """Where the address is an area of memory: the stretch of it that holds the value."""
+
+
+def spans_meet(first: BitSpan | None, second: BitSpan | None) -> bool:
+    """Whether two stretches of one address share a bit. None is all of it."""
+    return first is None or second is None or (first[0] < second[1] and second[0] < first[1])
 
 
 class Locator(Protocol):
@@ -326,6 +336,8 @@ class Connector:
     locator: Locator | None = None
     expect_methods: Callable[[Sequence[str]], None] | None = None
     """Tells it the addresses of the methods that the config may call, so that it can watch over them."""
+    expect_repeats: Callable[[Collection[str]], None] | None = None
+    """Tells it the tags of which every reading counts. Of the others it need deliver only changes."""
     standing_alarms: Callable[[], Sequence[Sample]] | None = None
     """Gives the latest event of each alarm that is active now, as old news."""
     retagging: Retagging | None = None

@@ -22,7 +22,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from connectors.contract import Connector, ConnectorError, Tag
+from connectors.contract import BitSpan, Connector, ConnectorError, Tag, spans_meet
 
 
 class Settings(BaseModel):
@@ -197,10 +197,13 @@ class Place(NamedTuple):
     address: str
     part: tuple[str, ...] = ()
     """The path to the value, where an address holds several."""
+    span: BitSpan | None = None
+    """Where the address is an area of memory: the stretch of it that holds the value."""
 
     def overlaps(self, other: "Place") -> bool:
-        """Whether they are the same, or one is a part of the other."""
-        return self.address == other.address and all(map(str.__eq__, self.part, other.part))
+        """Whether they are the same, one is a part of the other, or they share memory."""
+        is_on_path = self.address == other.address and all(map(str.__eq__, self.part, other.part))
+        return is_on_path and spans_meet(self.span, other.span)
 
 
 def entries_naming(name: str) -> Iterator[str]:

@@ -31,7 +31,7 @@ from connectors.mqtt.payloads import (
     whole_value,
 )
 from connectors.mqtt.tag_settings import MqttTag, PayloadField
-from connectors.registers import Unpacker
+from connectors.registers.numbers import Unpacker
 from connectors.values import to_engineering
 
 MAX_VALUES = 250_000

@@ -11,7 +11,7 @@ from connectors.json_paths import JsonPath, leaves
 from connectors.mqtt import topics
 from connectors.mqtt.layout import KEY, has_filter, part_of
 from connectors.mqtt.topics import SPARKPLUG
-from connectors.registers import RegisterSettings
+from connectors.registers.numbers import RegisterSettings
 from connectors.settings import (
     Place,
     TagSettings,

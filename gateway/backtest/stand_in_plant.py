@@ -211,7 +211,9 @@ class _StandInConnection:
         self.require_up()
         settings = self._plant.settings_of(tag)
         assert settings
-        address, part = settings.command_place or settings.place(tag, tag)
+        address, part, span = settings.command_place or settings.place(tag, tag)
+        if span:
+            address = f"{address}, bits {span[0]} to {span[1] - 1}"
         return _StandInTarget(
             self._plant, tag, self._settings.endpoint, f"{address}#{'.'.join(part)}" if part else address
         )

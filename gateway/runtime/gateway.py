@@ -14,6 +14,7 @@ from gateway.agent.plant_tools import PlantTools
 from gateway.agent.plant_view import PlantView
 from gateway.agent.service import Agents
 from gateway.config.model import Config
+from gateway.config.repeats import tags_needing_repeats
 from gateway.core.calls import Caller, Function
 from gateway.core.clock import Instant, SystemClock, iso
 from gateway.core.failure import Failure
@@ -321,6 +322,10 @@ class Gateway:
         for name, link in plan.links.items():
             if link.connector.expect_methods:
                 link.connector.expect_methods(config.methods_of(name))
+        if polled := [tell for link in plan.links.values() if (tell := link.connector.expect_repeats)]:
+            repeating = tags_needing_repeats(config)
+            for expect_repeats in polled:
+                expect_repeats(repeating)
         self.tags.configure(config.tags, now)
         self._calculator.configure(now)
         self.history.configure(config.history)

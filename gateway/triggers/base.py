@@ -91,6 +91,11 @@ class TriggerSettings(Settings):
         """Whether each message is a sample, whose value stands for the tag's until the next message."""
         return False
 
+    @property
+    def needs_repeats(self) -> bool:
+        """Whether a sample matters to it even if it says the same as the last."""
+        return True
+
     def objection_to(self, tag: TagSettings, value: ValueSettings) -> str | None:
         """Why it could never use a selected tag's values, if the config shows that."""
         return None

@@ -76,6 +76,10 @@ class OnChangeSettings(TagTriggerSettings):
     def passes_samples(self) -> bool:
         return True
 
+    @property
+    def needs_repeats(self) -> bool:
+        return False
+
     def build(self, host: StepHost) -> Trigger:
         return OnChange(self, host)
 

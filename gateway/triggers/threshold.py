@@ -88,6 +88,10 @@ class ThresholdSettings(TagTriggerSettings):
         mentioned = (name for expression in self.expressions() for name in expression.keys_of("$tags"))
         return list(dict.fromkeys([*self.tags, *mentioned]))
 
+    @property
+    def needs_repeats(self) -> bool:
+        return any(expression.uses_time for expression in self.expressions())
+
     def side_of(self, value: float, raised: Side) -> Side:
         """Where a value is, given where the alarm is now."""
         if self.above is not None and value > self.above:

@@ -56,7 +56,8 @@ class PlantReader:
     def place_in_whole(self, tag: str) -> Place | None:
         """Where in a larger value a tag is, if it is a part of one and is written where it is read."""
         found = self.location(tag)
-        return Place(found.address, found.part) if found.part and self.written_at(tag) == found else None
+        is_part = (found.part or found.span) and self.written_at(tag) == found
+        return Place(found.address, found.part, found.span) if is_part else None
 
     def latest(self, tag: str) -> Sample:
         """The last sample that its subscription brought."""

@@ -37,7 +37,7 @@ class Claim(NamedTuple):
 
     own: frozenset[str]
     wholes: frozenset[str]
-    """The arrays and structures that they are parts of."""
+    """The arrays, structures and bytes that they are parts of."""
 
     def overlaps(self, other: "Claim") -> bool:
         """An element overlaps its array, but not another element."""
@@ -58,7 +58,7 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     state: State | None = None
     """None until it has been sent."""
     place: Place | None = None
-    """If it is a part of a larger value: the outermost variable, and the path to it there."""
+    """If it is a part of a larger value: the outermost variable or the area, and where it is there."""
 
     @property
     def target(self) -> str:
@@ -67,7 +67,13 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def claim(self) -> Claim:
-        address, part = self.place or (self.address, ())
+        address, part, span = self.place or Place(self.address)
+        if span:  # Memory is claimed byte by byte, and a bit as a part of its byte.
+            first, stop = span
+            cells = frozenset(f"{self.endpoint} {address}@{bit // 8}" for bit in range(first, stop, 8))
+            if stop - first > 1:
+                return Claim(cells | {self.target}, frozenset())
+            return Claim(frozenset((self.target, *(f"{cell}#{first % 8}" for cell in cells))), cells)
         *wholes, own = ("#".join((f"{self.endpoint} {address}", *part[:n])) for n in range(len(part) + 1))
         return Claim(frozenset((self.target, own)), frozenset(wholes))
 
@@ -76,7 +82,7 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
         """For a tag that is given an array, what becomes of each element."""
         if not (self.tag and isinstance(self.value, list)):
             return []
-        address, part = self.place or (self.address, ())
+        address, part, _ = self.place or Place(self.address)
         before = dict(enumerate(self.before)) if isinstance(self.before, list) else {}
         return [
             Change(
@@ -92,9 +98,15 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def reach(self) -> frozenset[str]:
-        """The keys of all that it overlaps: itself, what it is a part of, and its elements."""
+        """The keys of all that it overlaps: itself, what it is a part of, and its elements or bits."""
         own, wholes = self.claim
-        return own.union(wholes, *(element.claim.own for element in self.elements))
+        bits = [f"{cell}#{bit}" for cell in own for bit in range(8)] if self.is_in_memory else []
+        return own.union(wholes, bits, *(element.claim.own for element in self.elements))
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether it is a stretch of an area, which others may overlap without being its parts."""
+        return bool(self.place and self.place.span)
 
     @property
     def name(self) -> str:

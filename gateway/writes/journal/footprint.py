@@ -90,7 +90,9 @@ class Footprints:
         """The watches of the written tags that show the same value as this one, its own included."""
         own = self._plant.location(written)
         places = ((tag, self._plant.location(tag)) for tag in self.setup.written_tags)
-        aliases = (tag for tag, at in places if overlap(own, at) and own.part == at.part)
+        aliases = (
+            tag for tag, at in places if overlap(own, at) and (own.part, own.span) == (at.part, at.span)
+        )
         return {tag: watch for tag in aliases if (watch := self._memory.watches.get(tag))}
 
     def _tell_nested(self, change: Change) -> list[str]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from fractions import Fraction
 
-from connectors.contract import Json, Location
+from connectors.contract import Json, Location, spans_meet
 from gateway.core.clock import Instant
 
 
@@ -44,7 +44,8 @@ def same(a: Json, b: Json, tolerance: float = 0.0) -> bool:
 def overlap(a: Location, b: Location) -> bool:
     """Whether a change at one place can show at the other."""
     is_one_server = a.endpoint == b.endpoint or a.server == b.server
-    return is_one_server and a.address == b.address and a.part[: len(b.part)] == b.part[: len(a.part)]
+    is_on_path = a.address == b.address and a.part[: len(b.part)] == b.part[: len(a.part)]
+    return is_one_server and is_on_path and spans_meet(a.span, b.span)
 
 
 def time_left(period: float, since: Instant | None, now: Instant) -> float:

@@ -128,8 +128,11 @@ def _place(move: Move, write: Write) -> Iterator[Objection]:
         yield Objection("LOCKED", f"{name} is locked until write {move.held_by} is settled")
     if move.alias:
         yield Objection("ALIASED", f"{name} is also written as {move.alias}; give both connections one URL")
-    if move.change.claim.wholes & write.claim.own:
+    claim, others = move.change.claim, (other for other in write.changes if other.name != name)
+    if claim.wholes & write.claim.own:
         yield Objection("UNSUITABLE", f"{name} is a part of another tag that the same function writes")
+    if move.change.is_in_memory and any(claim.own & other.claim.own for other in others):
+        yield Objection("UNSUITABLE", f"{name} overlaps another tag that the same function writes")
 
 
 def _value(change: Change, limits: Limits) -> Iterator[Objection]:

@@ -1,0 +1,58 @@
+"""Converts and sends a write to a device's memory, in one request."""
+
+from dataclasses import dataclass
+
+from connectors.contract import Json, LinkDown, NotSent, Unsuitable
+from connectors.registers.blocks import decoder_of
+from connectors.registers.codecs import Bit
+from connectors.registers.device import Refused, Span
+from connectors.registers.polling import Poller
+from connectors.registers.settings import PolledTag
+from connectors.values import to_raw
+
+
+@dataclass(frozen=True)
+class MemoryTarget:
+    endpoint: str
+    poller: Poller
+    settings: PolledTag
+
+    @property
+    def address(self) -> str:
+        return self.settings.spelling
+
+    def convert(self, value: Json) -> Json:
+        """There and back through the bytes, so it is what a later read gives."""
+        return decoder_of(self.settings)(self._encode(value))
+
+    async def write(self, value: Json) -> None:
+        try:
+            data = self._encode(value)
+        except Unsuitable as error:
+            raise NotSent(str(error)) from None
+        (area, start, stop), codec, device = self.settings.span, self.settings.codec, self.poller.device
+        try:
+            if isinstance(codec, Bit):
+                byte, bit = codec.position
+                await device.write_bit(Span(area, start + byte, start + byte + 1), bit, any(data))
+            else:
+                await device.write(Span(area, start + codec.header, stop), data[codec.header :])
+        finally:
+            self.poller.flush()
+
+    def _encode(self, value: Json) -> bytes:
+        raw = to_raw(self.settings, value)
+        return self.settings.codec.encode(int(raw) if self.settings.data_type == "boolean" else raw)
+
+
+async def resolve_target(endpoint: str, poller: Poller, settings: PolledTag) -> MemoryTarget:
+    """Read the place first, so that nothing is sent to a unit that is silent or stopped, or into a hole."""
+    if objection := settings.write_objection():
+        raise Unsuitable(f"{settings.address} cannot be written: {objection}")
+    span = settings.span
+    if cause := poller.silent.get(span.area.unit):
+        raise LinkDown(cause)
+    [reply] = await poller.device.read([span])
+    if isinstance(reply, Refused):
+        raise Unsuitable(str(reply))
+    return MemoryTarget(endpoint, poller, settings)

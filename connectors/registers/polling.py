@@ -1,0 +1,186 @@
+"""Keeps the tags of one open link current, each at its own rate."""
+
+import asyncio
+import math
+import time
+from collections import defaultdict
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from connectors.contract import LinkDown, Sample, Sink
+from connectors.registers.blocks import Point
+from connectors.registers.device import Device, Silent, Span, Unavailable
+from connectors.registers.scan import Scan
+
+REFRESH = 10.0
+"""How often an unchanged value is delivered, a hole is tried, and an idle link is used to keep it open."""
+PAUSES = (0.25, 1, 2, 4, 10)
+"""In timeouts, before each try of a silent unit. Every try holds up the units that share its link."""
+LATE_CYCLES = 3
+"""So many in a row raise a warning."""
+
+
+class Poller:
+    def __init__(self, device: Device, periods: Mapping[Point, float], timeout: float, sink: Sink) -> None:
+        self.device = device
+        self.silent: dict[int | None, str] = {}
+        """The units that do not answer, and how that shows."""
+        self.is_up = False
+        """Whether anything has answered yet."""
+        self._timeout = timeout
+        self._sink = sink
+        self._problems: set[str] = set()
+        groups = defaultdict(list)
+        for point, period in periods.items():
+            groups[point.span.area.unit, period].append(point)
+        self._units: defaultdict[int | None, dict[float, Scan]] = defaultdict(dict)
+        for (unit, period), points in groups.items():
+            self._units[unit][period] = Scan(device, points)
+        self._to_replan: set[Scan] = set()
+
+    async def run(self) -> NoReturn:
+        """Poll until cancelled, or raise LinkDown."""
+        if not self._units:
+            self._come_up()
+        try:
+            await _until_one_fails([self.device.watch(), *map(self._poll_unit, self._units)])
+        finally:
+            self.is_up = False
+            for subject in self._problems:
+                self._sink.problem(subject, None)
+
+    def replan(self) -> None:
+        """Take up a change in which points repeat."""
+        self._to_replan = {scan for scans in self._units.values() for scan in scans.values()}
+
+    def flush(self) -> None:
+        """Deliver what unfinished cycles have read. After a write, it would look like someone else's move."""
+        for scans in self._units.values():
+            for scan in scans.values():
+                self._deliver(scan)
+
+    async def _poll_unit(self, unit: int | None) -> NoReturn:
+        scans = self._units[unit]
+        span = next(iter(scans.values())).points[0].span
+        while True:
+            cycles = [self._cycle(unit, period, scan) for period, scan in scans.items()]
+            try:
+                await _until_one_fails([*cycles, self._keep_open(span)] if min(scans) > REFRESH else cycles)
+            except Silent as error:
+                self.silent[unit] = cause = str(error)
+            if not self.is_up:
+                self._require_a_unit(cause)
+            for scan in scans.values():
+                scan.spoil(cause)
+                self._deliver(scan)
+            await self._wait_for(unit, span)
+
+    async def _cycle(self, unit: int | None, period: float, scan: Scan) -> NoReturn:
+        """Read on a fixed beat. The beats that pass during a read are skipped."""
+        due = time.monotonic()
+        refresh_at, late = due + REFRESH, 0
+        holes: Mapping[Any, str] = {}
+        subject = f"polling{'' if unit is None else f' of unit {unit}'} every {period:g} s"
+        warning = "reading takes longer than that, so cycles are skipped; lengthen `polling`, or remove tags"
+        while True:
+            if scan in self._to_replan:
+                self._to_replan.remove(scan)
+                scan.replan()
+            if refresh := due >= refresh_at:
+                refresh_at = due + REFRESH
+            await scan.read(refresh)
+            self._come_up()
+            self._deliver(scan)
+            if scan.holes is not holes:
+                holes = scan.holes
+                self._report_holes(scan)
+            now = time.monotonic()
+            beats = max(1, math.ceil((now - due) / period))
+            late = late + 1 if beats > 1 else 0
+            self._report(subject, warning if late >= LATE_CYCLES else None)
+            due += beats * period
+            await asyncio.sleep(due - now)
+
+    async def _keep_open(self, span: Span) -> NoReturn:
+        """Many devices hang up on a client that has been quiet for half a minute."""
+        while True:
+            await asyncio.sleep(REFRESH)
+            with suppress(Unavailable):
+                await self.device.read([span])
+
+    async def _wait_for(self, unit: int | None, span: Span) -> None:
+        """Return once a silent unit answers."""
+        tries, subject = 0, f"unit {unit}"
+        while unit in self.silent:
+            await asyncio.sleep(self._timeout * PAUSES[min(tries, len(PAUSES) - 1)])
+            try:
+                with suppress(Unavailable):
+                    await self.device.read([span])
+                del self.silent[unit]
+            except Silent as error:
+                self._require_a_unit(str(error))
+                tries += 1
+            self._report(subject, self.silent.get(unit))
+
+    def _require_a_unit(self, cause: str) -> None:
+        """When all are silent, it may be the link that is dead."""
+        if len(self.silent) == len(self._units):
+            raise LinkDown(cause)
+
+    def _come_up(self) -> None:
+        if not self.is_up:
+            self.is_up = True
+            self._sink.subscribed()
+            self.flush()
+
+    def _deliver(self, scan: Scan) -> None:
+        if scan.samples and self.is_up:
+            samples, scan.samples = scan.samples, []
+            self._sink.deliver(samples)
+
+    def _report_holes(self, scan: Scan) -> None:
+        causes = {point: why for block, why in scan.holes.items() for point in block.points}
+        for point in scan.points:
+            self._report(point.tag.name, causes.get(point))
+
+    def _report(self, subject: str, text: str | None) -> None:
+        if text:
+            self._problems.add(subject)
+        elif subject in self._problems:
+            self._problems.remove(subject)
+        else:
+            return
+        self._sink.problem(subject, text)
+
+
+async def read_once(
+    device: Device, points: Sequence[Point], silent: Mapping[int | None, str]
+) -> list[Sample]:
+    """One sample for each of these new points. Units known to be `silent` are not asked. Raises LinkDown."""
+    samples: list[Sample] = []
+    for unit in dict.fromkeys(point.span.area.unit for point in points):
+        scan = Scan(device, [point for point in points if point.span.area.unit == unit])
+        try:
+            if unit in silent:
+                raise Silent(silent[unit])
+            await scan.read()
+        except Silent as error:
+            scan.spoil(str(error))
+        samples += scan.samples
+    latest = {sample.tag: sample for sample in samples}
+    for sample in samples:
+        sample.initial = False
+    return [latest[point.tag] for point in points]
+
+
+async def _until_one_fails(loops: Iterable[Coroutine[Any, Any, NoReturn]]) -> NoReturn:
+    """Unlike a task group, it raises the failure as it is, and never in place of a cancellation."""
+    tasks = [asyncio.create_task(loop) for loop in loops]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,106 @@
+"""Reads some points of one unit, and finds its way round the holes in the unit's memory."""
+
+import time
+from collections.abc import Sequence
+from itertools import islice
+
+from connectors.contract import Sample
+from connectors.registers.blocks import Block, Point, plan
+from connectors.registers.device import Device, Refused, Span, Unavailable
+
+
+class Scan:
+    def __init__(self, device: Device, points: Sequence[Point]) -> None:
+        self.points = points
+        self.samples: list[Sample] = []
+        """What has been read, for the caller to take away."""
+        self._device = device
+        self.replan()
+
+    def replan(self) -> None:
+        """Start again from the fewest requests."""
+        self.holes: dict[Block, str] = {}
+        """The blocks that are refused and cannot be split, and why. It is replaced when it changes."""
+        self._pack(plan(self.points, self._device.reach))
+
+    async def read(self, refresh: bool = False) -> None:
+        """Read all but the holes. With `refresh`, try those too, and give a sample even for no change.
+
+        Raises Silent or LinkDown.
+        """
+        if refresh and self.holes and await self._has_a_hole_closed():
+            self.replan()
+        refused: dict[Block, Refused] = {}
+        for blocks, spans in self._requests:
+            try:
+                replies = await self._device.read(spans)
+            except Unavailable as error:
+                for block in blocks:
+                    block.spoil(str(error), time.time(), self.samples)
+                continue
+            now = time.time()
+            for block, reply in zip(blocks, replies, strict=True):
+                if isinstance(reply, Refused):
+                    refused[block] = reply
+                else:
+                    block.take(reply, now, self.samples, refresh)
+        for block, refusal in refused.items():
+            await self._replace(block, refusal)
+
+    def spoil(self, cause: str) -> None:
+        """Make every point bad, and forget the holes: what answers next may be another device."""
+        now = time.time()
+        for point in self.points:
+            point.spoil(cause, now, self.samples)
+        self.replan()
+
+    def _pack(self, blocks: list[Block]) -> None:
+        self._blocks, remaining = blocks, iter(blocks)
+        requests = (list(islice(remaining, count)) for count in self._device.pack([b.span for b in blocks]))
+        self._requests: list[tuple[list[Block], list[Span]]] = [
+            (request, [block.span for block in request]) for request in requests
+        ]
+
+    async def _has_a_hole_closed(self) -> bool:
+        try:
+            for block in self.holes:
+                if not isinstance(await self._read_one(block), Refused):
+                    return True
+        except Unavailable:
+            pass
+        return False
+
+    async def _replace(self, block: Block, refusal: Refused) -> None:
+        """Read the parts of a refused block that can be read, and put them in its place."""
+        try:
+            parts = await self._split(block, refusal)
+        except Unavailable as error:
+            block.spoil(str(error), time.time(), self.samples)
+            return
+        readable = [part for part, why in parts if why is None]
+        self.holes = self.holes | {part: why for part, why in parts if why is not None}
+        self._pack([new for old in self._blocks for new in (readable if old is block else [old])])
+
+    async def _split(self, block: Block, refusal: Refused) -> list[tuple[Block, str | None]]:
+        """Its parts in order, each with why it is refused, if it is."""
+        if not (halves := block.halves()):
+            block.spoil(str(refusal), time.time(), self.samples)
+            return [(block, str(refusal))]
+        sides: list[list[tuple[Block, str | None]]] = []
+        for half in halves:
+            reply = await self._read_one(half)
+            if isinstance(reply, Refused):
+                sides.append(await self._split(half, reply))
+            else:
+                half.take(reply, time.time(), self.samples)
+                sides.append([(half, None)])
+        (*before, (left, left_why)), ((right, right_why), *after) = sides
+        if left_why is None and right_why is None:  # The cut may have missed the hole, or there was none.
+            joined = Block([*left.points, *right.points])
+            if not isinstance(await self._read_one(joined), Refused):
+                return [*before, (joined, None), *after]
+        return sides[0] + sides[1]
+
+    async def _read_one(self, block: Block) -> bytes | Refused:
+        [reply] = await self._device.read([block.span])
+        return reply

@@ -1,0 +1,19 @@
+"""Which tags a polled device must deliver at every reading, where it would otherwise give only changes."""
+
+from gateway.config.model import Config
+from gateway.config.tag_directory import TagDirectory
+from gateway.tags.calculated.settings import CalculatedSettings, sources_of
+
+
+def tags_needing_repeats(config: Config) -> frozenset[str]:
+    """Those whose age is judged, and those of which a trigger counts or awaits each sample."""
+    names = [
+        entry
+        for entry, tag in config.tags.items()
+        if tag.max_age or (isinstance(tag, CalculatedSettings) and tag.expr.uses_time)
+    ]
+    directory = TagDirectory(config.tags)
+    for pipeline in config.pipelines.values():
+        for selector in pipeline.trigger.selectors() if pipeline.trigger.needs_repeats else ():
+            names += directory.select(selector)[0]
+    return frozenset(sources_of(names, config.tags))
