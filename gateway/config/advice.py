@@ -16,7 +16,7 @@ from gateway.core.expressions import Expression
 from gateway.core.selection import Selection
 from gateway.functions.base import GuardedSettings
 from gateway.nodes.agent import AgentSettings
-from gateway.nodes.buffer import BufferSettings
+from gateway.nodes.buffer.settings import BufferSettings
 from gateway.nodes.review import ReviewSettings
 from gateway.nodes.tool import ToolSettings
 

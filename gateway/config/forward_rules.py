@@ -8,7 +8,7 @@ from connectors.settings import ConnectionSettings
 from gateway.config.pipelines import Parts
 from gateway.core.message import TRIGGER
 from gateway.nodes.base import NodeSettings
-from gateway.nodes.buffer import BufferSettings
+from gateway.nodes.buffer.settings import BufferSettings
 from gateway.nodes.forward import ForwardSettings
 from gateway.nodes.rows import SAMPLES, SUMMARIES
 

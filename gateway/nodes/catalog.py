@@ -2,7 +2,7 @@ from collections.abc import Mapping
 
 from gateway.nodes.agent import AgentSettings
 from gateway.nodes.base import NodeSettings
-from gateway.nodes.buffer import BufferSettings
+from gateway.nodes.buffer.settings import BufferSettings
 from gateway.nodes.condition import ConditionSettings
 from gateway.nodes.consensus import ConsensusSettings
 from gateway.nodes.end import EndSettings

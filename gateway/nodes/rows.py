@@ -10,7 +10,7 @@ import msgspec
 from connectors.contract import Json, Quality, Row, Sample, Summary, Tag
 from connectors.values import as_text
 from gateway.core.failure import Failure
-from gateway.nodes.readings import DEEPEST_FIELD, MOST_FIELDS, fields_of
+from gateway.nodes.buffer.readings import DEEPEST_FIELD, MOST_FIELDS, fields_of
 
 SAMPLES, SUMMARIES = "samples", "summaries"
 """The tables that rows go to, unless the node names one."""

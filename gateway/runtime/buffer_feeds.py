@@ -6,7 +6,7 @@ from gateway.config.graph import Graph
 from gateway.config.model import PipelineSettings
 from gateway.core.clock import Instant
 from gateway.core.selection import Selection
-from gateway.nodes.buffering import Buffer
+from gateway.nodes.buffer.buffering import Buffer
 from gateway.runtime.running_step import RunningStep, StepWiring
 
 

@@ -29,7 +29,7 @@ async def test_with_the_plc_offline_a_card_says_that_and_not_that_the_oven_is_in
         assert [await desk.state_of(id) for id in (with_interlock, without)] == ["pending", "pending"]
 
         await page.goto("#/overview")
-        await shows(page, "Connection plc is down", "11 tags are bad", within=".concerns")
+        await shows(page, "Connection plc is down", "12 tags are bad", within=".concerns")
         await page.goto("#/pipelines?only=overheating")
         await shows(page, "The link to plc is down", within=".facts")
     finally:

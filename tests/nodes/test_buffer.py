@@ -12,10 +12,10 @@ from connectors.contract import Sample, Tag
 from gateway.core.clock import Instant
 from gateway.core.failure import Failure
 from gateway.core.message import Message, Origin, plain
-from gateway.nodes import buffering
-from gateway.nodes.buffer import BufferSettings
-from gateway.nodes.readings import LONGEST_VALUE, MOST_FIELDS
-from gateway.nodes.summary import MOST_VALUES
+from gateway.nodes.buffer import buffering
+from gateway.nodes.buffer.readings import LONGEST_VALUE, MOST_FIELDS
+from gateway.nodes.buffer.settings import BufferSettings
+from gateway.nodes.buffer.summary import MOST_VALUES
 from support.virtual_host import MIDNIGHT, VirtualHost
 
 

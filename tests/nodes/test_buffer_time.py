@@ -4,8 +4,8 @@ from datetime import datetime
 
 import pytest
 
-from gateway.nodes.readings import MOST_FIELDS
-from gateway.nodes.summary import MOST_STATES
+from gateway.nodes.buffer.readings import MOST_FIELDS
+from gateway.nodes.buffer.summary import MOST_STATES
 from support.buffers import FedBuffer
 
 SHIFTS = {"cron": "0 6,14,22 * * *", "timezone": "Europe/Berlin"}

@@ -8,8 +8,8 @@ import pytest
 from connectors.contract import Sample, Tag
 from gateway.core.failure import Failure
 from gateway.core.message import Message, Origin
-from gateway.nodes import window_log
-from gateway.nodes.buffer import BufferSettings
+from gateway.nodes.buffer import window_log
+from gateway.nodes.buffer.settings import BufferSettings
 from support.virtual_host import VirtualHost
 
 TAGS = [Tag(f"t{n}", "t", "°C", {"line": f"l{n % 3}"}) for n in range(12)]

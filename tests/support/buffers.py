@@ -6,7 +6,7 @@ from connectors.contract import Sample, Tag
 from gateway.core.clock import Instant
 from gateway.core.message import Message
 from gateway.core.selection import Selection
-from gateway.nodes.buffer import BufferSettings
+from gateway.nodes.buffer.settings import BufferSettings
 from support.virtual_host import MIDNIGHT, VirtualHost
 
 

@@ -15,12 +15,12 @@ import msgspec
 from connectors.contract import Json, Sample
 from gateway.core.clock import Instant
 from gateway.core.message import Message, Origin, plain, strictest
-from gateway.nodes.figures import Span, TagFigures
-from gateway.nodes.holds import ON_TIME, Hold
-from gateway.nodes.pane import Pane
-from gateway.nodes.readings import Reading, Source, is_plain, readings, source_of
-from gateway.nodes.summary import TAG_BYTES, TagSummary, Weighted
-from gateway.nodes.window_changes import Batch, Begin, Change, Close, NextPane, Release
+from gateway.nodes.buffer.figures import Span, TagFigures
+from gateway.nodes.buffer.holds import ON_TIME, Hold
+from gateway.nodes.buffer.pane import Pane
+from gateway.nodes.buffer.readings import Reading, Source, is_plain, readings, source_of
+from gateway.nodes.buffer.summary import TAG_BYTES, TagSummary, Weighted
+from gateway.nodes.buffer.window_changes import Batch, Begin, Change, Close, NextPane, Release
 
 LONGEST_REACH = 86_400.0
 

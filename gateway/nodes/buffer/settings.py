@@ -11,9 +11,9 @@ from gateway.core.cron import CronText, most_times_an_hour
 from gateway.core.expressions import MessageExpression
 from gateway.core.steps import StepHost
 from gateway.nodes.base import NodeSettings, StreamNode, most_groups
-from gateway.nodes.batches import BatchBuffer
-from gateway.nodes.boundaries import Every, Shifts, Timetable
-from gateway.nodes.buffering import Buffer
+from gateway.nodes.buffer.batches import BatchBuffer
+from gateway.nodes.buffer.boundaries import Every, Shifts, Timetable
+from gateway.nodes.buffer.buffering import Buffer
 
 if TYPE_CHECKING:
     from gateway.nodes.services import Services

@@ -16,9 +16,9 @@ from gateway.core.message import Message, Origin
 from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
 from gateway.nodes.base import is_fixed_by_tag
-from gateway.nodes.kept_windows import KeptWindows
-from gateway.nodes.readings import source_of
-from gateway.nodes.window_changes import Release, Running
+from gateway.nodes.buffer.kept_windows import KeptWindows
+from gateway.nodes.buffer.readings import source_of
+from gateway.nodes.buffer.window_changes import Release, Running
 
 NOTE_RUNNING_EVERY = 300.0
 """A crash leaves this much of a quiet window uncovered at most."""

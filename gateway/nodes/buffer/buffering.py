@@ -15,16 +15,16 @@ from gateway.core.selection import Selection
 from gateway.core.steps import LogEntry, StepHost
 from gateway.core.timers import Timer
 from gateway.nodes.base import StreamNode
-from gateway.nodes.boundaries import CLOCK_DRIFT, Boundaries
-from gateway.nodes.figures import Span
-from gateway.nodes.following import Following
-from gateway.nodes.kept_windows import KeptWindows
-from gateway.nodes.summary import TAG_BYTES
-from gateway.nodes.window import Window
-from gateway.nodes.window_changes import Begin, Close, NextPane
+from gateway.nodes.buffer.boundaries import CLOCK_DRIFT, Boundaries
+from gateway.nodes.buffer.figures import Span
+from gateway.nodes.buffer.following import Following
+from gateway.nodes.buffer.kept_windows import KeptWindows
+from gateway.nodes.buffer.summary import TAG_BYTES
+from gateway.nodes.buffer.window import Window
+from gateway.nodes.buffer.window_changes import Begin, Close, NextPane
 
 if TYPE_CHECKING:
-    from gateway.nodes.buffer import BufferSettings
+    from gateway.nodes.buffer.settings import BufferSettings
 
 LONGEST_KEY = 1_000
 MOST_BYTES_IN_ALL = 64_000_000

@@ -11,11 +11,11 @@ from gateway.core.clock import Instant
 from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message
 from gateway.core.steps import StepHost
-from gateway.nodes.buffering import LONGEST_KEY, Buffer
-from gateway.nodes.window_changes import Batch, NextPane
+from gateway.nodes.buffer.buffering import LONGEST_KEY, Buffer
+from gateway.nodes.buffer.window_changes import Batch, NextPane
 
 if TYPE_CHECKING:
-    from gateway.nodes.buffer import BufferSettings
+    from gateway.nodes.buffer.settings import BufferSettings
 
 
 class _Finding(NamedTuple):

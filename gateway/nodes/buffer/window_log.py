@@ -17,8 +17,8 @@ from gateway.core.clock import Instant
 from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.steps import LogEntry
-from gateway.nodes.window import Window
-from gateway.nodes.window_changes import Change
+from gateway.nodes.buffer.window import Window
+from gateway.nodes.buffer.window_changes import Change
 
 # Sizes are in bytes before compression.
 SHORTEST_LOG = 2_000_000

@@ -6,7 +6,7 @@ import msgspec
 
 from gateway.core.clock import Instant
 from gateway.core.message import Origin, WriteMode, strictest
-from gateway.nodes.summary import TagSummary
+from gateway.nodes.buffer.summary import TagSummary
 
 
 @dataclass(slots=True)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from connectors.contract import Json
 from gateway.core.clock import iso
-from gateway.nodes.holds import ON_TIME, Hold, Stretch
-from gateway.nodes.readings import LARGEST
-from gateway.nodes.summary import TagSummary, Weighted
+from gateway.nodes.buffer.holds import ON_TIME, Hold, Stretch
+from gateway.nodes.buffer.readings import LARGEST
+from gateway.nodes.buffer.summary import TagSummary, Weighted
 
 _STATISTICS = ("min", "max", "mean", "deviation", "slope", "sampleMean", "sampleDeviation")
 _SECONDS_IN = {"s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600, "d": 86_400, "day": 86_400}

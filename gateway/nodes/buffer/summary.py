@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 from connectors.contract import Json, Quality
 from connectors.values import as_text
-from gateway.nodes.holds import Stretch
-from gateway.nodes.readings import LARGEST
+from gateway.nodes.buffer.holds import Stretch
+from gateway.nodes.buffer.readings import LARGEST
 
 MOST_VALUES = 50
 MOST_STATES = 20

@@ -7,9 +7,9 @@ import msgspec
 from gateway.core.clock import Instant
 from gateway.core.message import Message
 from gateway.core.steps import LogEntry, StepHost
-from gateway.nodes.window import Window
-from gateway.nodes.window_changes import Change
-from gateway.nodes.window_log import SavedWindow, WindowLog, replay
+from gateway.nodes.buffer.window import Window
+from gateway.nodes.buffer.window_changes import Change
+from gateway.nodes.buffer.window_log import SavedWindow, WindowLog, replay
 
 _HOLD_BYTES = 200
 

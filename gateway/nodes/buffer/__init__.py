@@ -1,0 +1,1 @@
+"""The `buffer` node. `buffering` decides when a window closes, and `window` is what one holds."""
