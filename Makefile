@@ -16,8 +16,9 @@ test: $(INSTALLED)
 	$(BIN)/pytest -n 3 --dist loadfile
 
 # Against servers that take minutes to install. Each conda-forge package goes in a folder of .peers/.
-PEERS := .peers/llama .peers/rabbitmq
+PEERS := .peers/llama .peers/mysql .peers/rabbitmq
 .peers/llama: PACKAGE := llama.cpp>=9222[build=cpu*]
+.peers/mysql: PACKAGE := mysql-server>=8
 .peers/rabbitmq: PACKAGE := rabbitmq-server=4.2
 
 interop: $(INSTALLED) node-peers $(PEERS)

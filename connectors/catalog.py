@@ -6,9 +6,11 @@ from connectors.influx.settings import InfluxConnection
 from connectors.mqtt.settings import MqttConnection
 from connectors.opcua.settings import OpcUaConnection
 from connectors.settings import ConnectionSettings
+from connectors.sql.settings import SqlConnection
 
 CONNECTION_TYPES: Mapping[str, type[ConnectionSettings]] = {
     "mqtt": MqttConnection,
     "opcua": OpcUaConnection,
+    "sql": SqlConnection,
     "influx": InfluxConnection,
 }

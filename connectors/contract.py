@@ -5,7 +5,7 @@ A connector has three sides, as separate types so that code holding one cannot r
 Only the write executor is ever handed `Commands`.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -270,6 +270,43 @@ class Commands(Protocol):
 
 
 @dataclass(frozen=True)
+class Rows:
+    """A database's answer, each row by the names of its columns."""
+
+    rows: list[dict[str, Json]]
+    is_cut_off: bool
+
+
+@dataclass(frozen=True)
+class Query:
+    """A fixed text, the values to bind to it, and what it may cost."""
+
+    text: str
+    inputs: Mapping[str, Json]
+    timeout: float
+    max_rows: int
+    max_bytes: int
+    is_trial: bool = False
+    """The database is only to plan it, and gives no rows."""
+
+    def answer(self, rows: Iterable[dict[str, Json] | None]) -> Rows:
+        """As many of the first rows as the limits allow. None stands for one that was too large to fetch."""
+        kept: list[dict[str, Json]] = []
+        size = 0
+        for row in rows:
+            size += len(msgspec.json.encode(row))
+            if row is None or len(kept) == self.max_rows or size > self.max_bytes:
+                return Rows(kept, is_cut_off=True)
+            kept.append(row)
+        return Rows(kept, is_cut_off=False)
+
+
+class Queries(Protocol):
+    async def ask(self, query: Query) -> Rows:
+        """Read from a database, which itself refuses any change. Raises LinkDown, Rejected or NoReply."""
+
+
+@dataclass(frozen=True)
 class Found:
     """One thing seen while browsing."""
 
@@ -334,6 +371,7 @@ class Connector:
     telemetry: Telemetry | None = None
     historian: Historian | None = None
     locator: Locator | None = None
+    queries: Queries | None = None
     expect_methods: Callable[[Sequence[str]], None] | None = None
     """Tells it the addresses of the methods that the config may call, so that it can watch over them."""
     expect_repeats: Callable[[Collection[str]], None] | None = None

@@ -4,7 +4,8 @@ import ipaddress
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 from urllib.parse import urlsplit
@@ -95,15 +96,24 @@ Duration: TypeAlias = Annotated[
 Period: TypeAlias = Annotated[Duration, AfterValidator(_longer_than_zero)]
 
 
-def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
+def from_config_folder(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
     if "\0" in str(path):
         raise ValueError("a path cannot hold a NUL character")
     return folder / os.path.expanduser(path)  # noqa: PTH111  (Path's own raises for an unknown ~user)
 
 
-ConfigPath: TypeAlias = Annotated[Path, AfterValidator(_from_config_folder)]
+ConfigPath: TypeAlias = Annotated[Path, AfterValidator(from_config_folder)]
 """A path that, if relative, starts at the file that names it."""
+
+
+def is_among_files_of(folder: Path, file: Path) -> bool:
+    """Whether a file is in the folder or below it, or is another name for one that is in it."""
+    if Path(os.path.realpath(file)).is_relative_to(os.path.realpath(folder)):
+        return True
+    with suppress(OSError):
+        return file.stat().st_nlink > 1 and any(map(file.samefile, folder.iterdir()))
+    return False
 
 
 def is_loopback(host: str) -> bool:
@@ -369,6 +379,11 @@ class ConnectionSettings(Settings):
         """The most members that the gateway keeps of each family. None for a protocol without families."""
         return None
 
+    @property
+    def file(self) -> Path | None:
+        """The file on this machine that it opens in place of a server, if any."""
+        return None
+
     def is_one_server(self, other: "ConnectionSettings") -> bool:
         """Whether the config shows that both connections reach the same server."""
         ours, theirs = urlsplit(self.endpoint), urlsplit(other.endpoint)
@@ -382,6 +397,10 @@ class ConnectionSettings(Settings):
     def request_objection(self, address: str) -> str | None:
         """Why `Commands.request` refuses this topic or method whatever the server says, if it does."""
         return None
+
+    def query_objection(self, query: str, inputs: Collection[str]) -> str | None:
+        """Why its `Queries` could not be asked this. None only if its `Connector` has `queries`."""
+        return f"a connection of type {self.type} takes no queries; name one of type sql"
 
     @abstractmethod
     def open(self, name: str, tags: Mapping[str, TagSettings], data_dir: Path) -> Connector:

@@ -2,6 +2,7 @@
 
 from array import array
 from collections import Counter, defaultdict
+from collections.abc import Collection
 
 from gateway.backtest.rehearsal import goes_outside
 from gateway.backtest.trends import Trends
@@ -39,13 +40,13 @@ class Record:
             self.proposals.append(write)
 
 
-def unknown_answers(config: Config, pipeline: str, is_estimate: bool) -> list[str]:
+def unknown_answers(config: Config, pipeline: str, is_estimate: bool, canned: Collection[str]) -> list[str]:
     """The nodes whose output a backtest cannot know, so that nothing after them is run."""
 
     def is_unknown(node: NodeSettings) -> bool:
         if isinstance(node, ToolSettings):
             function = config.functions[node.function]
-            return goes_outside(function) and not function.changes_world
+            return goes_outside(function) and not function.changes_world and node.function not in canned
         return is_estimate and isinstance(node, AskingSettings)
 
     return [name for name, node in config.pipelines[pipeline].nodes.items() if is_unknown(node)]

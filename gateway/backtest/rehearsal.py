@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from pydantic import Field
 
@@ -22,39 +22,42 @@ from gateway.functions.invoke import InvokeSettings
 from gateway.functions.publish import PublishSettings
 from gateway.functions.requests import RequestSettings
 from gateway.functions.setpoints import HeartbeatSettings
+from gateway.functions.sql import SqlSettings
 from gateway.nodes.agent import AgentSettings
 from gateway.notify.settings import NotificationSettings
 from gateway.runtime.gateway import Gateway
 
 
-def goes_outside(function: FunctionSettings) -> bool:
-    """Whether it reaches the world other than through a connection."""
+def goes_outside(function: FunctionSettings) -> TypeGuard[RequestSettings]:
+    """Whether it reaches the world other than through a connection's `Commands`."""
     return isinstance(function, RequestSettings) and not isinstance(
         function, PublishSettings | InvokeSettings
     )
 
 
 class _StandInFunction(RequestSettings):
-    """Has the inputs and the guard of an `http` or `command` function, and no way to carry it out."""
+    """Has the inputs and the guard of an `http`, `command` or `sql` function, and no way to call it."""
 
     name: str
-    is_write: bool
+    real: RequestSettings = Field(exclude=True)
     plant: Any = Field(exclude=True)
 
     @property
     def changes_world(self) -> bool:
-        return self.is_write
+        return self.real.changes_world
 
     async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Request:
-        record = {"function": self.name, "inputs": dict(inputs)} if self.is_write else None
-        return StandInRequest(self.plant, "function", self.name, record)
+        if isinstance(self.real, SqlSettings):
+            self.plant.links[self.real.connection].require_up()
+        record = {"function": self.name, "inputs": dict(inputs)} if self.changes_world else None
+        return StandInRequest(self.plant, "function", self.name, record, self.real.canned_result)
 
 
 def _harmless(name: str, function: FunctionSettings, plant: StandInPlant) -> FunctionSettings:
     if not goes_outside(function):
         return function
     shared = {field: getattr(function, field) for field in RequestSettings.model_fields}
-    return _StandInFunction.model_construct(name=name, is_write=function.changes_world, plant=plant, **shared)
+    return _StandInFunction.model_construct(name=name, real=function, plant=plant, **shared)
 
 
 def _may_edit_files(config: Config) -> bool:

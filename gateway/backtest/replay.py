@@ -1,12 +1,12 @@
 """Feeds an export or the gateway's history to a rehearsal, and notes what comes of it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
-from connectors.contract import Tag
+from connectors.contract import Json, Tag
 from gateway.backtest.models import Calling, Estimating, Spending
 from gateway.backtest.record import Record, unknown_answers
 from gateway.backtest.rehearsal import rehearsal
@@ -41,6 +41,8 @@ class Backtest:
     keeps_firings: bool = False
     keeps_trends: bool = False
     on_progress: Callable[[float], None] = lambda share: None
+    results: Mapping[str, Json] = field(default_factory=dict)
+    """What functions return, since none is really called."""
 
     def run(self, config: Config) -> Result:
         """Replay the source under a config. Raises Unreadable, and with a cap SecretUnavailable."""
@@ -64,16 +66,27 @@ class Backtest:
         async def rehearse(moments: Iterable[Moment]) -> Result:
             trends = Trends() if self.keeps_trends else None
             record = Record(self.keeps_firings, source.labels is not None, trends)
-            async with rehearsal(config, loop, StandInPlant(config, maker, loop), spending.open) as gateway:
+            plant = StandInPlant(config, maker, loop)
+            plant.results |= self.results
+            async with rehearsal(config, loop, plant, spending.open) as gateway:
                 with ExitStack() as taps:
                     if record.wants_firings:
                         for name in config.pipelines:
                             taps.enter_context(gateway.tap(name, TRIGGER, partial(record.fired, name)))
                     gateway.writes.on_change.append(record.proposed)
-                    _end_at_unknown_answers(gateway, config, spending.is_estimate)
+                    _end_at_unknown_answers(gateway, config, spending.is_estimate, self.results)
                     end, count = await _feed(moments, progress.new_tags, loop, gateway, trends)
                 return Tally(
-                    config, gateway, source, source.report(), record, spending, loop.origin, end, count
+                    config,
+                    gateway,
+                    source,
+                    source.report(),
+                    record,
+                    spending,
+                    loop.origin,
+                    end,
+                    count,
+                    self.results,
                 ).result()
 
         with closing(source.moments(maker, progress)) as moments:
@@ -126,9 +139,11 @@ async def _feed(
     return time, count
 
 
-def _end_at_unknown_answers(gateway: Gateway, config: Config, is_estimate: bool) -> None:
+def _end_at_unknown_answers(
+    gateway: Gateway, config: Config, is_estimate: bool, canned: Collection[str]
+) -> None:
     for name, pipeline in gateway.live.items():
-        for node in unknown_answers(config, name, is_estimate):
+        for node in unknown_answers(config, name, is_estimate, canned):
             step = pipeline.steps[node]
             step.routes, step.on_error = dict.fromkeys(step.routes, ()), ()
 

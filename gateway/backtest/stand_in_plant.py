@@ -1,4 +1,4 @@
-"""What takes the place of every PLC, broker, web host and program in a rehearsal."""
+"""What takes the place of every PLC, broker, database, web host and program in a rehearsal."""
 
 import asyncio
 from collections import defaultdict
@@ -46,7 +46,7 @@ class StandInPlant:
     def __init__(self, config: Config, maker: TagMaker, clock: Clock) -> None:
         self.conduct: Conduct = "accept"
         self.results: dict[str, Json] = {}
-        """What requests return: by function for `http` and `command`, by method for `invoke`."""
+        """What requests return: by method for `invoke`, and otherwise by function."""
         self.sent: list[dict[str, Json]] = []
         """Every command that reached the plant."""
         self.on_forward: Callable[[Report | Row], object] = lambda forward: None
@@ -261,12 +261,15 @@ class StandInRequest:
     address: str
     record: dict[str, Json] | None
     """None if it only reads."""
+    as_real: Callable[[Json], Json] = lambda result: result
+    """Makes of a canned result what the function would make of a real one."""
 
     async def send(self) -> Json:
         if self.record is not None:
             self.plant.command(self.record)
         elif self.address not in self.plant.results:
             raise Unsuitable(
-                "it is not really called in a backtest or a scenario, and has no scripted result"
+                "it is never really called here; give it a result with `backtest --results FILE`, "
+                "or in a scenario with a `results` step"
             )
-        return self.plant.results.get(self.address)
+        return self.as_real(self.plant.results.get(self.address))

@@ -1,6 +1,6 @@
 """Makes a backtest's result from the gateway's own counters."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -41,6 +41,8 @@ class Tally:
     start: float
     end: float
     samples: int
+    canned: Collection[str]
+    """The functions that were given a result."""
 
     def result(self) -> Result:
         report, record = self.report, self.record
@@ -94,7 +96,7 @@ class Tally:
 
     def _pipeline(self, pipeline: Pipeline) -> PipelineResult:
         name = pipeline.name
-        unknown = unknown_answers(self.config, name, self.spending.is_estimate)
+        unknown = unknown_answers(self.config, name, self.spending.is_estimate, self.canned)
         upstream = Graph({key: node.successors() for key, node in pipeline.settings.nodes.items()}).upstream
         nodes = []
         for step in pipeline:
@@ -139,10 +141,12 @@ class Tally:
             yield f"Watched by a trigger, but not in {where}: {some_of(missing)}."
 
     def _notes_on_pipelines(self) -> Iterator[str]:
+        if self.canned:
+            yield f"Not called, and given the same result every time: {some_of(list(self.canned))}."
         for name, pipeline in self.gateway.live.items():
             if not pipeline.entrance.sent and (why := pipeline.trigger.explain(self.gateway.clock.now())):
                 yield f"{name} never fired. At the end: {why}"
-            for node in unknown_answers(self.config, name, self.spending.is_estimate):
+            for node in unknown_answers(self.config, name, self.spending.is_estimate, self.canned):
                 if pipeline.settings.nodes[node].successors():
                     yield f"The answer of {name}.{node} is not known, so later nodes were not run or costed."
 

@@ -55,6 +55,9 @@ def backtest(
         str | None,
         typer.Option(metavar="SETTING=VALUES", help="Try PIPELINE.trigger.SETTING=A,B,C or =FROM:TO:STEP."),
     ] = None,
+    results: Annotated[
+        Path | None, typer.Option(metavar="FILE.yaml", help="What sql, http and command functions return.")
+    ] = None,
     with_model: Annotated[bool, typer.Option("--with-model", help="Really call the model.")] = False,
     max_usd: Annotated[
         float, typer.Option(metavar="DOLLARS", min=0, help="The most that --with-model may spend.")
@@ -135,7 +138,8 @@ def backtest(
         fail("--label and the options for reading a file do not go with --since", WRONG_USAGE)
     loaded = load_config(config)
     source = ExportSource(data, options) if data else _history(loaded, since or "", until, values is None)
-    plan = Backtest(source, cap, reply_tokens, not sweep and (as_json or bool(report)), bool(report))
+    keeps_firings, canned = not sweep and (as_json or bool(report)), _canned(results, loaded)
+    plan = Backtest(source, cap, reply_tokens, keeps_firings, bool(report), results=canned)
     if sweep:
         return _sweep(plan, sweep, config_path(config), as_json)
     result = _run(plan, loaded, data.name if data else "history")
@@ -155,6 +159,16 @@ def _history(config: "Config", since: str, until: str | None, rescales: bool) ->
         return HistorySource(config.data_dir, read_span(since, until, time.time(), is_local=True), rescales)
     except Failure as failure:
         fail(str(failure), WRONG_USAGE)
+
+
+def _canned(path: Path | None, config: "Config") -> dict[str, object]:
+    from gateway.backtest.canned import read_results
+    from gateway.config.problems import ConfigError
+
+    try:
+        return read_results(path, config) if path else {}
+    except ConfigError as error:
+        fail(str(error), WRONG_USAGE)
 
 
 def _zone(name: str | None) -> tzinfo | None:

@@ -1,6 +1,7 @@
 """Validates connections, whose `url` may be in the environment or in a file."""
 
 import hashlib
+import re
 from dataclasses import replace
 
 from connectors.catalog import CONNECTION_TYPES
@@ -10,6 +11,8 @@ from gateway.config.names import ConfigNames
 from gateway.config.secrets import why_unavailable
 from gateway.config.tree import Table
 from gateway.config.validation import Validator
+
+_PASSWORD = re.compile(r"://[^/:]*:[^/]*@|(?:[?&;]|%3B)\w*(?:password|pwd)(?:=|%3D)", re.IGNORECASE)
 
 
 class ConnectionReader:
@@ -34,7 +37,11 @@ class ConnectionReader:
     def _read(self, name: str, model: type[ConnectionSettings], table: Table) -> ConnectionSettings | None:
         key, names = ("connections", name), self._names.seen_from("connections", name)
         if not isinstance(written := table.get("url"), Table):
-            return self._validator.settings(model, table, key, names)
+            settings = self._validator.settings(model, table, key, names)
+            if settings and _PASSWORD.search(str(written)):
+                fix = "give the url as {env: NAME} or {file: PATH}, or the password under `password`"
+                self._document.error((*key, "url"), f"a password is not written in the config; {fix}")
+            return settings
         if list(written) not in (["env"], ["file"]):
             self._document.error((*key, "url"), "give the URL itself, {env: NAME} or {file: PATH}")
             return None

@@ -15,11 +15,12 @@ from gateway.config.problems import Key
 from gateway.config.tree import Bare, Items, Node, Table, unquoted
 from gateway.core.sandbox import SANDBOX
 
-Syntax: TypeAlias = Literal["expression", "template", "shape"]
+Syntax: TypeAlias = Literal["expression", "template", "shape", "sql"]
 
 _OPENING = re.compile(r"\$\$\{|\$\{(?!\{)(?:(\w+)\})?")
 _PLAINLY_A_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
 """Not 0042, which is a code wherever text would do."""
+_ONE_WORD = re.compile(r"\w+(?:[.-]\w+)*")
 _ESCAPES = {ord(character): f"\\x{ord(character):02x}" for character in "\\'\"\r"}
 _MARK = "placeholder__"
 
@@ -116,7 +117,12 @@ def _settle(text: Filled, takes: Takes) -> str:
         typed = _number_or_boolean(text.values[0], takes.types)
         if typed is not None:
             return typed
-    if takes.syntax:
+    if takes.syntax == "sql":
+        for parameter, value in zip(text.pattern.parameters, text.values, strict=True):
+            if not _ONE_WORD.fullmatch(value):
+                fix = f'write :{parameter} there, and add `locked: {{{parameter}: "${{{parameter}}}"}}`'
+                raise ValueError(f"${{{parameter}}} is more than a word, so it could change the query; {fix}")
+    elif takes.syntax:
         return _as_jinja(text, is_expression=takes.syntax == "expression")
     for wildcard in takes.wildcards:
         for parameter, value in zip(text.pattern.parameters, text.values, strict=True):

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 
-from connectors.contract import ConnectorError, Finding
+from connectors.contract import ConnectorError, Finding, Queries
 from gateway.config.account_probe import Opening, try_account
 from gateway.config.forward_rules import tables_of
 from gateway.config.model import Config
 from gateway.config.tag_directory import TagDirectory
+from gateway.functions.sql import SqlSettings
 from gateway.nodes.forward import ForwardSettings
 
 
@@ -39,6 +41,18 @@ async def _try_connection(config: Config, name: str, write_targets: list[str]) -
         connector = config.to_dial(name).open(name, config.tags_of(name), config.data_dir)
         if connector.expect_methods:
             connector.expect_methods(config.methods_of(name))
-        return await connector.inspector.probe(write_targets)
+        findings = await connector.inspector.probe(write_targets)
     except ConnectorError as error:
         return [Finding(name, False, str(error))]
+    for subject, function in config.functions.items():
+        if connector.queries and isinstance(function, SqlSettings) and function.connection == name:
+            findings.append(await _try_query(connector.queries, subject, function))
+    return findings
+
+
+async def _try_query(database: Queries, name: str, function: SqlSettings) -> Finding:
+    try:
+        await database.ask(replace(function.query_with(function.locked), is_trial=True))
+    except ConnectorError as error:
+        return Finding(name, False, str(error))
+    return Finding(name, True, "the database accepts its query")

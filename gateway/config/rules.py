@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from connectors.settings import TagSettings, ValueSettings
+from connectors.settings import TagSettings, ValueSettings, is_among_files_of
 from gateway.agent import file_tools
 from gateway.config.document import Document
 from gateway.config.forward_rules import forward_objections
@@ -24,6 +24,7 @@ from gateway.core.pipelines import PipelineHeader
 from gateway.functions.base import FunctionSettings
 from gateway.functions.invoke import InvokeSettings
 from gateway.functions.publish import PublishSettings, topic_objection
+from gateway.functions.sql import SqlSettings
 from gateway.nodes.agent import BUILT_IN_TOOLS, AgentSettings
 from gateway.nodes.asking import AskingSettings
 from gateway.nodes.forward import ForwardSettings
@@ -57,6 +58,7 @@ class Rules:
         check_forward_topics(self.document, self.config, self.tags, self._relied_on)
         self._check_tool_names()
         self._check_files_folder()
+        self._check_database_files()
         for name, function in self.config.functions.items():
             self._check_function(name, function)
         check_heartbeats(self.document, self.config, self.tags, self._relied_on)
@@ -95,10 +97,18 @@ class Rules:
         private = {self.config.data_dir: "the data directory"}
         private |= dict.fromkeys(self.document.folders, "a part of the config")
         private |= {secret.file: "a secret" for _, secret in secrets_of(self.config) if secret.file}
+        private |= {each.file: "a database" for each in self.config.connections.values() if each.file}
         folder = os.path.realpath(self.config.files.folder)
         for path, what in private.items():
             if Path(os.path.realpath(path)).is_relative_to(folder):
                 self.document.error(("files", "folder"), f"a model could read {path}, {what}; move that out")
+
+    def _check_database_files(self) -> None:
+        """The gateway's own hold its users and its journal, which no query may read nor forward add to."""
+        for name, connection in self.config.connections.items():
+            if connection.file and is_among_files_of(self.config.data_dir, connection.file):
+                message = f"{connection.file} is in the data directory, which is the gateway's own; move it"
+                self.document.error(("connections", name, "url"), message)
 
     def _check_tool_names(self) -> None:
         """Agents and MCP clients see functions, built-in tools and public pipelines in one list."""
@@ -134,6 +144,10 @@ class Rules:
             if server and not server.has_methods:
                 message = f"{function.connection} is of type {server.type}, which has no methods to invoke"
                 self.document.error((*key, "connection"), message)
+        elif isinstance(function, SqlSettings):
+            database = self.config.connections.get(function.connection)
+            if database and (objection := database.query_objection(function.query, function.input_names)):
+                self.document.error((*key, "query"), objection)
         elif isinstance(function, PublishSettings) and function.topic.literal_prefix == function.topic.source:
             topic, broker = function.topic.source, self.config.connections.get(function.connection)
             objection = broker.request_objection(topic) if broker else None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from connectors.contract import Json
+from connectors.contract import Json, Queries
 from connectors.settings import Settings
 from gateway.core.calls import Function
 from gateway.writes.settings import Approval, Interlock
@@ -25,6 +25,8 @@ class Wiring:
     executor: "Executor"
     guard_tags: frozenset[str]
     """Every tag that some function's guard or a `liveWhen` reads."""
+    databases: Mapping[str, Queries]
+    """By connection."""
 
 
 class FunctionSettings(Settings):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from connectors.contract import Queries
 from gateway.core.calls import Function
 from gateway.functions.base import FunctionSettings, Wiring
 from gateway.functions.proposing import Proposing
@@ -13,11 +14,15 @@ from gateway.writes.operation import Heartbeat, Operation
 
 
 def build_functions(
-    settings: Mapping[str, FunctionSettings], tags: TagTable, executor: Executor
+    settings: Mapping[str, FunctionSettings],
+    tags: TagTable,
+    executor: Executor,
+    databases: Mapping[str, Queries],
 ) -> dict[str, Function]:
     read = (tag for function in settings.values() for tag in function.guard_tags)
     guard_tags = tags.liveness.watched.union(with_inputs(read, tags.settings))
-    return {name: each.build(name, Wiring(tags, executor, guard_tags)) for name, each in settings.items()}
+    wiring = Wiring(tags, executor, guard_tags, databases)
+    return {name: each.build(name, wiring) for name, each in settings.items()}
 
 
 def operations_of(functions: Iterable[Function]) -> dict[str, Operation]:

@@ -9,6 +9,7 @@ from gateway.functions.invoke import InvokeSettings
 from gateway.functions.publish import PublishSettings
 from gateway.functions.reading import ReadSettings
 from gateway.functions.setpoints import HeartbeatSettings, PulseSettings, WriteGroupSettings, WriteSettings
+from gateway.functions.sql import SqlSettings
 
 FUNCTION_TYPES: Mapping[str, type[FunctionSettings]] = {
     "read": ReadSettings,
@@ -19,5 +20,6 @@ FUNCTION_TYPES: Mapping[str, type[FunctionSettings]] = {
     "invoke": InvokeSettings,
     "http": HttpSettings,
     "command": CommandSettings,
+    "sql": SqlSettings,
     "heartbeat": HeartbeatSettings,
 }

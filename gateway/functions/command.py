@@ -53,6 +53,18 @@ class CommandSettings(RequestSettings):
     def output_keys(self) -> Sequence[str] | None:
         return None if self.changes_world else ("stdout", "exitCode")
 
+    def judged(self, result: dict[str, Json]) -> Json:
+        """The result, unless its exit code says that a write has failed. Raises NoReply or RejectedWith."""
+        if (code := result["exitCode"]) and self.changes_world:
+            if code < 0:
+                raise NoReply(f"{self.argv[0]} was ended by signal {-code}")
+            raise RejectedWith(f"{self.argv[0]} exited with {code}", result)
+        return result
+
+    def canned_result(self, given: Json) -> Json:
+        has_code = isinstance(given, dict) and isinstance(given.get("exitCode"), int)
+        return self.judged(given) if has_code else given
+
     async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Request:
         plain = {name: value for name, value in self.env.items() if isinstance(value, str)}
         secrets = {name: value.reveal() for name, value in self.env.items() if isinstance(value, Secret)}
@@ -122,10 +134,5 @@ class _Invocation:
             process.close()
         if len(output.stdout) > settings.max_output_bytes:
             raise NoReply(f"{program} was killed for printing over {settings.max_output_bytes:,} bytes")
-        code = process.get_returncode()
-        result = {"stdout": hide(self.secrets.values(), bytes(output.stdout)), "exitCode": code}
-        if code and settings.changes_world:
-            if code < 0:
-                raise NoReply(f"{program} was ended by signal {-code}")
-            raise RejectedWith(f"{program} exited with {code}", result)
-        return result
+        stdout = hide(self.secrets.values(), bytes(output.stdout))
+        return settings.judged({"stdout": stdout, "exitCode": process.get_returncode()})

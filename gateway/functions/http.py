@@ -14,6 +14,7 @@ from connectors.settings import ConfigPath, Period, Secret
 from connectors.values import as_text
 from gateway.core.expressions import Template
 from gateway.functions.base import Wiring
+from gateway.functions.http_status import require_success
 from gateway.functions.requests import InputShape, InputTemplate, RequestSettings, no_tags
 
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
@@ -67,6 +68,11 @@ class HttpSettings(RequestSettings):
     @property
     def output_keys(self) -> Sequence[str] | None:
         return None if self.changes_world else ("status", "body")
+
+    def canned_result(self, given: Json) -> Json:
+        if isinstance(given, dict) and isinstance(given.get("status"), int):
+            require_success("the host", given)
+        return given
 
     async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Request:
         await asyncio.to_thread(importlib.import_module, "httpx2")  # too slow for the event loop

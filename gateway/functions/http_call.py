@@ -12,10 +12,9 @@ import httpx2
 import msgspec
 
 from connectors.contract import Json, NoReply, NotSent, Unsuitable
+from gateway.functions.http_status import require_success
 from gateway.functions.secrets import hide
-from gateway.writes.operation import SEND_WINDOW, RejectedWith
-
-_PROXY_LOST_THE_REPLY = (502, 504)
+from gateway.writes.operation import SEND_WINDOW
 
 
 @lru_cache(maxsize=16)
@@ -87,10 +86,7 @@ class HttpCall:
         result = {"status": status} | (
             {"body": None, "note": too_long} if content is None else self._body(content)
         )
-        if status in _PROXY_LOST_THE_REPLY:
-            raise NoReply(f"{self.endpoint} answered {status}, which does not say what became of the request")
-        if not 200 <= status < 300:
-            raise RejectedWith(f"{self.endpoint} answered {status}", result)
+        require_success(self.endpoint, result)
         return result
 
     def _body(self, content: bytes) -> dict[str, Json]:

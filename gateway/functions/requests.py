@@ -1,4 +1,4 @@
-"""What `publish`, `invoke`, `http` and `command` share: declared inputs, and one request made of them."""
+"""What `publish`, `invoke`, `http`, `command` and `sql` share: declared inputs, and one request of them."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -100,6 +100,14 @@ class RequestSettings(GuardedSettings):
     @abstractmethod
     async def request(self, inputs: Mapping[str, Json], wiring: Wiring) -> Request | Command:
         """What to send, with nothing sent. Raises Failure, Unsuitable or LinkDown."""
+
+    def canned_objection(self, given: Json) -> str | None:
+        """Why a scenario or a backtest cannot give it this in place of a real answer, if it cannot."""
+        return None
+
+    def canned_result(self, given: Json) -> Json:
+        """What the caller would get if this were the real answer. Raises what the real request would."""
+        return given
 
     def build(self, name: str, wiring: Wiring) -> Function:
         async def fetch(arguments: Mapping[str, Json]) -> Json:

@@ -330,7 +330,8 @@ class Gateway:
         self._calculator.configure(now)
         self.history.configure(config.history)
         self.tag_lookup.excluded = Selection(config.history.exclude)
-        self.functions = build_functions(config.functions, self.tags, self.writes)
+        databases = {name: each for name, link in plan.links.items() if (each := link.connector.queries)}
+        self.functions = build_functions(config.functions, self.tags, self.writes, databases)
         self.workflows.configure(config.pipelines)
         self.writes.configure(
             self._write_setup(config), {name: link.connector for name, link in plan.links.items()}

@@ -103,7 +103,7 @@ class Rig:
         settings = {name: FUNCTION_TYPES[each["type"]].model_validate(each) for name, each in given.items()}
         roles = {"Auto": RoleSettings(execute=list(given), permissions=list(permissions))}
         self.identity = Identity.holding("pipeline", ["Auto"], roles)
-        self.functions = build_functions(settings, self.tags, self.writes) | {f.name: f for f in built_in}
+        self.functions = build_functions(settings, self.tags, self.writes, {}) | {f.name: f for f in built_in}
         setup = Setup(
             operations=operations_of(self.functions.values()),
             heartbeats=heartbeats_of(settings.values()),

@@ -6,6 +6,7 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, replace
 
 from connectors.contract import Json
+from gateway.backtest.canned import result_objection
 from gateway.backtest.rehearsal import rehearsal
 from gateway.backtest.scenarios.files import FoundScenario
 from gateway.backtest.scenarios.matching import matches, side_by_side
@@ -109,6 +110,8 @@ class _Player:
             self._script.add(step.model, place)
         elif step.results:
             for name, result in step.results.items():
+                if objection := result_objection(self._config, name, result):
+                    raise _Unmet(objection)
                 function = self._config.functions[name]
                 plant.results[function.method if isinstance(function, InvokeSettings) else name] = result
         elif step.start:

@@ -177,7 +177,7 @@ class ScenarioStep(Settings):
     model: ModelTurn | None = None
     """Scripts one turn of the model."""
     results: dict[FunctionName, Json] | None = None
-    """What `http`, `command` and `invoke` functions return from now on."""
+    """What `sql`, `http`, `command` and `invoke` functions return from now on."""
     start: Annotated[ManualStart, _short_for("pipeline", ManualStart | str)] | None = None
     """Starts a pipeline."""
     approve: Annotated[WriteApproval, _short_for("function", WriteApproval | str)] | None = None

@@ -1,0 +1,116 @@
+"""The columns of the tables that forwards fill, and how a row goes in them."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeAlias
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql, postgresql
+
+from connectors.contract import Json, Row
+
+Record: TypeAlias = dict[str, Any]
+"""A row by its columns. Those that it leaves out are NULL."""
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EXACT = 2**53
+"""Whole numbers up to this fit a float."""
+
+_TIME = sa.DateTime(timezone=True).with_variant(mysql.DATETIME(fsp=6), "mysql", "mariadb")
+_NAME = (
+    sa.Unicode(255)
+    .with_variant(sa.Text(), "postgresql", "sqlite")
+    .with_variant(mysql.VARCHAR(255, collation="utf8mb4_bin"), "mysql", "mariadb")  # else Temp is temp
+)
+_JSON = sa.JSON(none_as_null=True).with_variant(postgresql.JSONB(none_as_null=True), "postgresql")
+
+_OF_SAMPLES: dict[str, sa.types.TypeEngine[Any]] = {
+    "time": _TIME,
+    "tag": _NAME,
+    "value": sa.Double(),
+    "text": sa.UnicodeText(),
+    "quality": _NAME,
+    "unit": _NAME,
+    "labels": _JSON,
+    "replayed": sa.Boolean(),
+}
+_OF_SUMMARIES: dict[str, sa.types.TypeEngine[Any]] = {
+    "start": _TIME,
+    **dict.fromkeys(("key", "batch"), _NAME),
+    **dict.fromkeys(("count", "bad", "uncertain"), sa.BigInteger()),
+    **dict.fromkeys(("covered", "min", "max", "mean", "deviation", "slope"), sa.Double()),
+    **dict.fromkeys(("sample_mean", "sample_deviation", "integral"), sa.Double()),
+    "integral_unit": _NAME,
+    "seconds": _JSON,
+}
+_COLUMNS = _OF_SAMPLES | _OF_SUMMARIES
+_OPTIONAL = ("unit", "labels", "replayed")
+
+
+def table_of(name: str, columns: Collection[str]) -> sa.Table:
+    """A table with those of `columns` that the gateway fills."""
+    schema, _, table = name.rpartition(".")
+    own = [sa.Column(column, kind) for column, kind in _COLUMNS.items() if column in columns]
+    key = sa.PrimaryKeyConstraint(*(column for column in ("tag", "time", "key") if column in columns))
+    return sa.Table(table, sa.MetaData(), *own, key, schema=schema or None)
+
+
+def new_table(name: str, has_summaries: bool) -> sa.Table:
+    return table_of(name, _COLUMNS if has_summaries else _OF_SAMPLES)
+
+
+def shape_objection(table: sa.Table, is_for_summaries: bool) -> str | None:
+    """Why rows cannot go there. So a table that was made for something else, such as orders, gets none."""
+    needed = _COLUMNS if is_for_summaries else _OF_SAMPLES
+    if lacking := [column for column in needed if column not in table.columns and column not in _OPTIONAL]:
+        kind = "summaries" if is_for_summaries else "samples"
+        return f"{table.fullname} has no column {lacking[0]}; give the {kind} a table of their own"
+    return None
+
+
+def record_of(row: Row) -> Record:
+    value = row.value
+    record: Record = {"time": _moment(row.time), "tag": _without_nul(row.tag), "quality": row.quality}
+    if isinstance(value, str):
+        record["text"] = _without_nul(value)
+    elif value is not None:
+        record["value"] = float(value)
+        if type(value) is int and abs(value) > _EXACT:
+            record["text"] = str(value)
+    record["replayed"], record["key"] = row.replayed, ""  # a part of the primary key cannot be NULL
+    if row.unit:
+        record["unit"] = _without_nul(row.unit)
+    if row.labels:
+        record["labels"] = _without_nul(dict(row.labels))
+    if summary := row.summary:
+        figures = _without_nul(msgspec.structs.asdict(summary))
+        record |= figures | {"start": _moment(summary.start), "key": figures["key"] or ""}
+    return record
+
+
+def key_of(record: Record, table: sa.Table) -> tuple[object, ...]:
+    """A database without time zones gives back UTC, as it was given."""
+    time = record["time"]
+    return (
+        record["tag"],
+        time if time.tzinfo else time.replace(tzinfo=UTC),
+        "key" in table.c and record["key"],
+    )
+
+
+def is_repeat(record: Record, stored: Record) -> bool:
+    return all(record.get(column) == stored[column] for column in ("value", "text", "quality"))
+
+
+def _moment(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)
+
+
+def _without_nul(value: Json) -> Json:
+    """PostgreSQL refuses that character, and SQLite's functions take it for the end of the text."""
+    if isinstance(value, str):
+        return value.replace("\0", "␀")
+    if isinstance(value, dict):
+        return {_without_nul(key): _without_nul(part) for key, part in value.items()}
+    return value
