@@ -51,6 +51,7 @@ bench: $(INSTALLED) node-peers
 		|| { echo "Node-RED 5 needs Node.js 22 or later on PATH."; exit 1; }
 	npm install --prefix benchmarks/node-red --no-audit --no-fund
 	$(BIN)/python benchmarks/side_by_side.py
+	$(BIN)/python benchmarks/historians.py
 
 bench-wide: $(INSTALLED) node-peers
 	for name in latency wide burst agent_overhead console backtest; do $(BIN)/python benchmarks/$$name.py || exit; done

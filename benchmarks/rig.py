@@ -118,6 +118,8 @@ def node_red(folder, flow):
         settings["nodesExcludes"] = [
             js.name for js in (modules / "node-red-contrib-opcua/opcua").glob("*.js")
         ]
+    if not any(node["type"].startswith("influxdb") for node in flow):
+        settings.setdefault("nodesExcludes", []).append("influxdb.js")
     (folder / "settings.js").write_text(f"module.exports = {json.dumps(settings)}")
     command = ["node", modules / "node-red/red.js", "--userDir", folder, "--settings", folder / "settings.js"]
     return Program(command, folder / "node-red.log")

@@ -31,25 +31,25 @@ _ADVICE = {
 
 
 def build(settings: InfluxConnection) -> Connector:
-    return HistorianLink(partial(_open_session, settings, _Pause())).connector()
+    return HistorianLink(partial(open_session, settings, Pause())).connector()
 
 
 @dataclass
-class _Pause:
+class Pause:
     """What the server has asked for with Retry-After. It outlasts the session that was told."""
 
     until: float = 0.0
 
 
 @asynccontextmanager
-async def _open_session(settings: InfluxConnection, pause: _Pause) -> AsyncIterator["InfluxSession"]:
+async def open_session(settings: InfluxConnection, pause: Pause) -> AsyncIterator["InfluxSession"]:
     await asyncio.sleep(pause.until - time.monotonic())
     async with open_client(settings) as client:
         yield InfluxSession(settings, client, pause)
 
 
 class InfluxSession:
-    def __init__(self, settings: InfluxConnection, client: Client, pause: _Pause) -> None:
+    def __init__(self, settings: InfluxConnection, client: Client, pause: Pause) -> None:
         self._settings = settings
         self._client = client
         self._pause = pause

@@ -114,6 +114,9 @@ def _print_status(report: Any, asset: str | None) -> None:
         ([name, c["type"], c["state"], _counts(c["dropped"]), c["error"]] for name, c in connections.items()),
         "No connections outside assets." if report["connections"] else "No connections.",
     )
+    for name, connection in connections.items():
+        if connection["error"] and connection.get("forwardBacklog"):
+            print(printable(f"Forwards waiting for {name}: {connection['forwardBacklog']:,}."))
     print()
     if report["assets"]:
         _print_assets(report)

@@ -79,5 +79,5 @@ class ForwardRows(StreamNode):
         self._rows = RowMaker(settings.table, outlet.keep, host.tag)
 
     def process(self, message: Message, now: Instant) -> Message | None:
-        self._rows.add(message.result)
+        self._rows.add(message, now)
         return message.then(self._name, message.result)

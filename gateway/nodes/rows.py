@@ -9,7 +9,9 @@ import msgspec
 
 from connectors.contract import Json, Quality, Row, Sample, Summary, Tag
 from connectors.values import as_text
+from gateway.core.clock import Instant
 from gateway.core.failure import Failure
+from gateway.core.message import Message
 from gateway.nodes.buffer.readings import DEEPEST_FIELD, MOST_FIELDS, fields_of
 
 SAMPLES, SUMMARIES = "samples", "summaries"
@@ -37,11 +39,6 @@ class _PlainSample(msgspec.Struct):
     labels: dict[str, str] = {}
     replayed: bool = False
 
-    def as_sample(self) -> Sample:
-        tag = Tag(self.tag, self.tag, self.unit, self.labels)
-        time, received = self.time.timestamp(), self.received.timestamp()
-        return Sample(tag, self.value, self.quality, time, received, self.replayed)
-
 
 class _Window(msgspec.Struct):
     """A buffer's output."""
@@ -62,33 +59,44 @@ class RowMaker:
         self._latest: dict[Hashable, tuple[int, Row]] = {}
         """For each series, the time that its latest row came with, and that row."""
 
-    def add(self, result: Json) -> None:
-        """Keep the rows of a message's result. Raises Failure unless it is a sample or a buffer's output."""
+    def add(self, message: Message, now: Instant) -> None:
+        """Keep a message's rows. Raises Failure unless it is a sample or a buffer's output."""
+        result = message.result
         if type(result) is Sample:
-            self.add_sample(result)
+            # A state that is found or repeated has the time of its last change, which may be months
+            # back, and before a row that says it was bad. It is known to hold now.
+            is_restated = (result.initial and not result.replayed) or _is_heartbeat(message)
+            self._add_sample(result, now.wall if is_restated else result.time)
             return
         try:
             if isinstance(result, dict) and "closedBy" in result:
                 self._add_window(msgspec.convert(result, _Window))
             else:
-                self.add_sample(msgspec.convert(result, _PlainSample).as_sample())
+                self._add_plain(msgspec.convert(result, _PlainSample))
         except msgspec.ValidationError as error:
             raise Failure("NOT_A_SAMPLE", f"a historian takes only samples and summaries: {error}") from None
 
-    def add_sample(self, sample: Sample) -> None:
-        tag, value = sample.tag, sample.value
-        if not _EARLIEST < sample.time < _LATEST:
+    def _add_plain(self, plain: _PlainSample) -> None:
+        tag = Tag(plain.tag, plain.tag, plain.unit, plain.labels)
+        time, received = plain.time.timestamp(), plain.received.timestamp()
+        self._add_sample(Sample(tag, plain.value, plain.quality, time, received, plain.replayed), time)
+
+    def _add_sample(self, sample: Sample, seconds: float) -> None:
+        tag, value, table = sample.tag, sample.value, self._samples_table
+        if not _EARLIEST < seconds < _LATEST:
             raise Failure("NOT_A_SAMPLE", f"the time of {tag.name!r:.200} is outside the calendar")
-        time, is_dated = round(sample.time * 1e6), sample.time != sample.received
-        for name, part in ((tag.name, value),) if type(value) is float else _parts(tag.name, value):
-            row = Row(
-                self._samples_table, name, time, part, sample.quality, tag.unit, tag.labels, sample.replayed
-            )
-            self._add(name, row, is_dated, _ROW_BYTES)
+        time, is_dated = round(seconds * 1e6), seconds != sample.received
+        if type(value) is float:
+            row = Row(table, tag.name, time, value, sample.quality, tag.unit, tag.labels, sample.replayed)
+            self._add(tag.name, row, is_dated, _ROW_BYTES + len(tag.name))
+            return
+        for name, part in _parts(tag.name, value):
+            row = Row(table, name, time, part, sample.quality, tag.unit, tag.labels, sample.replayed)
+            self._add(name, row, is_dated, _ROW_BYTES + _text_bytes(row))
 
     def _add_window(self, window: _Window) -> None:
         for sample in window.samples:
-            self.add_sample(sample.as_sample())
+            self._add_plain(sample)
         start, end = _microseconds(window.start), _microseconds(window.end)
         key, batch = (None if each is None else as_text(each) for each in (window.key, window.batch))
         for name, figures in window.tags.items():
@@ -97,7 +105,7 @@ class RowMaker:
             value, labels = _scalar(figures["last"]), known.tag.labels if known else {}
             row = Row(self._summaries_table, name, end, value, figures["quality"], figures["unit"], labels)
             row.summary = summary
-            self._add((name, key), row, True, _SUMMARY_BYTES)
+            self._add((name, key), row, True, _SUMMARY_BYTES + _text_bytes(row))
 
     def _add(self, series: Hashable, row: Row, is_dated: bool, size: int) -> None:
         """Keep a row, a microsecond after the last if they share a time, since it would replace that one.
@@ -111,12 +119,22 @@ class RowMaker:
             if not (is_dated and time == came_with and _is_repeat(row, latest)):
                 row.time += 1
         self._latest[series] = time, row
-        self._keep(row, size + len(row.tag) + (len(row.value) if type(row.value) is str else 0))
+        self._keep(row, size)
 
     def _make_room(self) -> tuple[int, Row]:
         if len(self._latest) >= MOST_TAGS:
             self._latest.clear()
         return _NO_ROW
+
+
+def _is_heartbeat(message: Message) -> bool:
+    while message.previous:
+        message = message.previous
+    return message.metadata is not None and "heartbeat" in message.metadata
+
+
+def _text_bytes(row: Row) -> int:
+    return len(row.tag) + (len(row.value) if type(row.value) is str else 0)
 
 
 def _is_repeat(row: Row, latest: Row) -> bool:

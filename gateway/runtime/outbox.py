@@ -21,7 +21,7 @@ from connectors.contract import Connector, LinkDown, Report, Row
 from connectors.historian import HistorianSettings
 from connectors.settings import ConnectionSettings
 from gateway.core.drops import Drops
-from gateway.runtime.group_commit import GroupCommit, Statement, TelemetryRows
+from gateway.runtime.group_commit import DELIVERY_GRACE, GroupCommit, Statement, TelemetryRows
 from gateway.runtime.refused_rows import RefusedRows
 from gateway.store.database import Database, StoreError
 
@@ -56,6 +56,8 @@ class Outbox(ABC, Generic[T]):
     _key_suffix = ""
     """Keeps stored reports and rows apart, should a connection change its type and keep its name."""
     _gather_seconds = 0.0
+    _is_slow = False
+    """Whether the far end takes longer to answer than a commit would wait for it."""
     _limit: float
 
     def __init__(self, name: str, state: Database, commits: GroupCommit) -> None:
@@ -150,7 +152,7 @@ class Outbox(ABC, Generic[T]):
             return True
         last = self._unstored[-1].position
         while self._chunks and self._chunks[0].position <= last:
-            if self._is_link_down:
+            if self._is_link_down or self._is_slow:
                 return False
             self._progressed.clear()
             await self._progressed.wait()
@@ -287,7 +289,16 @@ class HistorianOutbox(Outbox[Row]):
         self._limit = settings.forward_limit_bytes
 
     async def _hand_over(self, items: list[Row]) -> None:
-        if items and (refusals := await self._historian.append(items)):
+        # Some databases answer only once a second. Acknowledgements must not each wait to find that out.
+        loop = asyncio.get_running_loop()
+        due = loop.time() + DELIVERY_GRACE
+        overdue = loop.call_at(due, setattr, self, "_is_slow", True)
+        try:
+            refusals = await self._historian.append(items) if items else []
+        finally:
+            overdue.cancel()
+        self._is_slow = loop.time() > due
+        if refusals:
             await self._refused.set_aside(refusals)
 
 

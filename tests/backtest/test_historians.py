@@ -29,10 +29,10 @@ def at(second):
 
 @pytest.fixture
 def expect(plantgate, tmp_path):
-    def play(nodes, steps, forwards):
+    def play(nodes, steps, forwards, trigger="type: sample"):
         scenario = {"name": "it", "start": at("00:00"), "steps": [*steps, {"expect": {"forwards": forwards}}]}
         (tmp_path / "one.test.yaml").write_text(json.dumps({"scenarios": [scenario]}))
-        result = plantgate(CONFIG % nodes, "test")
+        result = plantgate(CONFIG.replace("type: sample", trigger) % nodes, "test")
         assert result.exit_code == 0, result.output
 
     return play
@@ -56,6 +56,11 @@ def test_samples_of_one_moment_each_get_a_time_of_their_own(expect):
     steps = [{"set": {"flow": value}} for value in (1, 1, 2)]
     times = ["00:00", "00:00.000001", "00:00.000002"]
     expect(DIRECT, steps, [{"time": at(time)} for time in times])
+
+
+def test_a_heartbeat_gives_a_steady_tag_a_row_each_time(expect):
+    rows = [{"value": 1, "time": at(time)} for time in ("00:00", "01:00", "02:00")]
+    expect(DIRECT, [{"set": {"flow": 1}}, {"wait": "150s"}], rows, "type: onChange, heartbeat: 1m")
 
 
 def test_objects_and_arrays_are_split_unless_they_are_large(expect):

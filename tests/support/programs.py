@@ -9,6 +9,8 @@ import pytest
 
 _HOW_TO_GET = {
     "mosquitto": "apt install mosquitto",
+    "influxd": "apt install influxdb",
+    "victoria-metrics": "apt install victoria-metrics",
     "node": "apt install nodejs npm",
     "chromium": "apt install chromium",
     "firefox-esr": "apt install firefox-esr",
