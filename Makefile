@@ -7,7 +7,7 @@ INSTALLED := .venv/.installed
 # Without bytecode, every command that a test starts would first compile the project.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test interop lint node-peers docs bench bench-wide flash history year soak faults mutation wheels pins
+.PHONY: demo test interop lint node-peers docs bench bench-wide bench-modbus flash history year soak faults mutation wheels pins
 
 demo: $(INSTALLED)
 	$(BIN)/plantgate demo
@@ -44,7 +44,7 @@ docs: $(INSTALLED)
 	$(BIN)/plantgate schema > configs/plantgate.schema.json
 	$(BIN)/plantgate schema --reference > docs/reference.md
 
-bench bench-wide flash history year soak faults: export PYTHONPATH := tests
+bench bench-wide bench-modbus flash history year soak faults: export PYTHONPATH := tests
 
 bench: $(INSTALLED) node-peers
 	@node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' \
@@ -55,6 +55,10 @@ bench: $(INSTALLED) node-peers
 
 bench-wide: $(INSTALLED) node-peers
 	for name in latency wide burst agent_overhead console backtest; do $(BIN)/python benchmarks/$$name.py || exit; done
+
+bench-modbus: $(INSTALLED)
+	npm install --prefix benchmarks/node-red --no-audit --no-fund
+	$(BIN)/python benchmarks/modbus.py
 
 flash: $(INSTALLED)
 	$(BIN)/python benchmarks/flash.py

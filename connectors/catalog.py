@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from connectors.influx.settings import InfluxConnection
+from connectors.modbus.settings import ModbusConnection
 from connectors.mqtt.settings import MqttConnection
 from connectors.opcua.settings import OpcUaConnection
 from connectors.settings import ConnectionSettings
@@ -11,6 +12,7 @@ from connectors.sql.settings import SqlConnection
 CONNECTION_TYPES: Mapping[str, type[ConnectionSettings]] = {
     "mqtt": MqttConnection,
     "opcua": OpcUaConnection,
+    "modbus": ModbusConnection,
     "sql": SqlConnection,
     "influx": InfluxConnection,
 }

@@ -32,12 +32,15 @@ class Codec(ABC):
         """How many bytes at the start a write leaves alone."""
         return 0
 
+    def require_fit(self, held: bytes) -> None:  # noqa: B027
+        """Raise Unsuitable if what the device holds shows that a write would not fit there."""
+
     @abstractmethod
     def decode(self, data: bytes) -> Json: ...
 
     @abstractmethod
     def encode(self, raw: Json) -> bytes:
-        """All `size` bytes, as a later read would give them."""
+        """The bytes, header included, as a later read would give them."""
 
 
 def _reordered(data: bytes, byte_order: str) -> bytes:
@@ -103,7 +106,7 @@ class Bit(Codec):
 
 @dataclass(frozen=True)
 class Text(Codec):
-    """Characters in a field of fixed length, which NULs or spaces fill up."""
+    """UTF-8 in a field of fixed length, which NULs or spaces fill up."""
 
     length: int
     byte_order: str = "ABCD"
@@ -113,11 +116,7 @@ class Text(Codec):
         return self.length
 
     def decode(self, data: bytes) -> Json:
-        characters = _reordered(data, self.byte_order).partition(b"\0")[0].rstrip(b" ")
-        try:
-            return characters.decode()
-        except UnicodeDecodeError:
-            return characters.decode("latin-1")
+        return _reordered(data, self.byte_order).partition(b"\0")[0].rstrip(b" ").decode(errors="replace")
 
     def encode(self, raw: Json) -> bytes:
         # Nothing says which character set the device has, and they agree only on ASCII.

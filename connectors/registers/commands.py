@@ -52,7 +52,9 @@ async def resolve_target(endpoint: str, poller: Poller, settings: PolledTag) -> 
     span = settings.span
     if cause := poller.silent.get(span.area.unit):
         raise LinkDown(cause)
+    await poller.device.require_running()
     [reply] = await poller.device.read([span])
     if isinstance(reply, Refused):
         raise Unsuitable(str(reply))
+    settings.codec.require_fit(reply)
     return MemoryTarget(endpoint, poller, settings)

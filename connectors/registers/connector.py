@@ -64,8 +64,9 @@ class PolledSource:
         return await read_once(self.poller.device, list(map(self._new_point, tags)), self.poller.silent)
 
     def locate(self, tag: str) -> Location | None:
-        settings = self._entries.get(tag)
-        return settings and Location(self._settings.endpoint, self._server, *settings.place(tag, tag))
+        if (settings := self._entries.get(tag)) is None:
+            return None
+        return Location(self._settings.endpoint, self._server, *settings.place(tag, tag))
 
     def _new_point(self, name: str) -> Point:
         return Point(self._tags[name], self._entries[name])

@@ -1,6 +1,6 @@
 """What polling and writing ask of a protocol: reading and writing bytes of a device's memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, NoReturn, Protocol, TypeAlias
 
@@ -56,6 +56,13 @@ class Device(Protocol):
     @property
     def server(self) -> str:
         """The IP address and port that it reached, or the real path of its serial port."""
+
+    @property
+    def warnings(self) -> Mapping[str, str | None]:
+        """What people should know of it, by subject. None is one that no longer stands."""
+
+    async def require_running(self) -> None:
+        """Asked before each round of reads and before a write. Raises Unavailable or LinkDown."""
 
     def reach(self, area: Area) -> Reach: ...
 

@@ -32,7 +32,8 @@ class MemoryInspector:
             point.code, point.convert = f"{point.span.size}s", None
         async with self._dial() as device:
             samples = await read_once(device, points, {})
-        findings = [Finding(self._endpoint, True, "connected")]
+            warnings = filter(None, device.warnings.values())
+        findings = [Finding(self._endpoint, True, ", but ".join(["connected", *warnings]))]
         for (name, settings), sample in zip(self._tags.items(), samples, strict=True):
             if sample.cause:
                 findings.append(Finding(name, False, sample.cause))

@@ -31,12 +31,13 @@ class Poller:
         self._timeout = timeout
         self._sink = sink
         self._problems: set[str] = set()
+        self._turn = asyncio.Lock()
         groups = defaultdict(list)
         for point, period in periods.items():
             groups[point.span.area.unit, period].append(point)
         self._units: defaultdict[int | None, dict[float, Scan]] = defaultdict(dict)
         for (unit, period), points in groups.items():
-            self._units[unit][period] = Scan(device, points)
+            self._units[unit][period] = Scan(device, points, self._turn)
         self._to_replan: set[Scan] = set()
 
     async def run(self) -> NoReturn:
@@ -92,6 +93,8 @@ class Poller:
             await scan.read(refresh)
             self._come_up()
             self._deliver(scan)
+            for warning_subject, text in self.device.warnings.items():
+                self._report(warning_subject, text)
             if scan.holes is not holes:
                 holes = scan.holes
                 self._report_holes(scan)
@@ -106,17 +109,22 @@ class Poller:
         """Many devices hang up on a client that has been quiet for half a minute."""
         while True:
             await asyncio.sleep(REFRESH)
-            with suppress(Unavailable):
+            await self._ask(span)
+
+    async def _ask(self, span: Span) -> None:
+        """Only to see whether its unit answers. Raises Silent."""
+        with suppress(Unavailable):
+            async with self._turn:
                 await self.device.read([span])
 
     async def _wait_for(self, unit: int | None, span: Span) -> None:
         """Return once a silent unit answers."""
         tries, subject = 0, f"unit {unit}"
         while unit in self.silent:
-            await asyncio.sleep(self._timeout * PAUSES[min(tries, len(PAUSES) - 1)])
+            pause = self._timeout * PAUSES[min(tries, len(PAUSES) - 1)]
+            await asyncio.sleep(pause * len(self.silent))  # So that many hold it up no more than one.
             try:
-                with suppress(Unavailable):
-                    await self.device.read([span])
+                await self._ask(span)
                 del self.silent[unit]
             except Silent as error:
                 self._require_a_unit(str(error))
@@ -160,7 +168,7 @@ async def read_once(
     """One sample for each of these new points. Units known to be `silent` are not asked. Raises LinkDown."""
     samples: list[Sample] = []
     for unit in dict.fromkeys(point.span.area.unit for point in points):
-        scan = Scan(device, [point for point in points if point.span.area.unit == unit])
+        scan = Scan(device, [point for point in points if point.span.area.unit == unit], asyncio.Lock())
         try:
             if unit in silent:
                 raise Silent(silent[unit])

@@ -1,5 +1,6 @@
 """Reads some points of one unit, and finds its way round the holes in the unit's memory."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from itertools import islice
@@ -10,8 +11,10 @@ from connectors.registers.device import Device, Refused, Span, Unavailable
 
 
 class Scan:
-    def __init__(self, device: Device, points: Sequence[Point]) -> None:
+    def __init__(self, device: Device, points: Sequence[Point], turn: asyncio.Lock) -> None:
+        """Scans that share a `turn` queue there, so that a write waits behind one request at most."""
         self.points = points
+        self._turn = turn
         self.samples: list[Sample] = []
         """What has been read, for the caller to take away."""
         self._device = device
@@ -28,15 +31,20 @@ class Scan:
 
         Raises Silent or LinkDown.
         """
+        try:
+            await self._device.require_running()
+        except Unavailable as error:
+            self._spoil(self._blocks, error)
+            return
         if refresh and self.holes and await self._has_a_hole_closed():
             self.replan()
         refused: dict[Block, Refused] = {}
         for blocks, spans in self._requests:
             try:
-                replies = await self._device.read(spans)
+                async with self._turn:
+                    replies = await self._device.read(spans)
             except Unavailable as error:
-                for block in blocks:
-                    block.spoil(str(error), time.time(), self.samples)
+                self._spoil(blocks, error)
                 continue
             now = time.time()
             for block, reply in zip(blocks, replies, strict=True):
@@ -53,6 +61,11 @@ class Scan:
         for point in self.points:
             point.spoil(cause, now, self.samples)
         self.replan()
+
+    def _spoil(self, blocks: Sequence[Block], why: Refused | Unavailable) -> None:
+        cause, now = str(why), time.time()
+        for block in blocks:
+            block.spoil(cause, now, self.samples)
 
     def _pack(self, blocks: list[Block]) -> None:
         self._blocks, remaining = blocks, iter(blocks)
@@ -75,7 +88,7 @@ class Scan:
         try:
             parts = await self._split(block, refusal)
         except Unavailable as error:
-            block.spoil(str(error), time.time(), self.samples)
+            self._spoil([block], error)
             return
         readable = [part for part, why in parts if why is None]
         self.holes = self.holes | {part: why for part, why in parts if why is not None}
@@ -84,7 +97,7 @@ class Scan:
     async def _split(self, block: Block, refusal: Refused) -> list[tuple[Block, str | None]]:
         """Its parts in order, each with why it is refused, if it is."""
         if not (halves := block.halves()):
-            block.spoil(str(refusal), time.time(), self.samples)
+            self._spoil([block], refusal)
             return [(block, str(refusal))]
         sides: list[list[tuple[Block, str | None]]] = []
         for half in halves:
@@ -102,5 +115,6 @@ class Scan:
         return sides[0] + sides[1]
 
     async def _read_one(self, block: Block) -> bytes | Refused:
-        [reply] = await self._device.read([block.span])
+        async with self._turn:
+            [reply] = await self._device.read([block.span])
         return reply

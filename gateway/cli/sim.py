@@ -24,6 +24,10 @@ def sim(
     opcua_port: Annotated[
         int, typer.Option(metavar="PORT", min=0, max=65535, help="The PLC's port; 0 is any.")
     ] = 4840,
+    modbus_port: Annotated[
+        int | None,
+        typer.Option(metavar="PORT", min=0, max=65535, help="Serve the PLC over Modbus TCP too; 0 is any."),
+    ] = None,
     mqtt_port: Annotated[
         int, typer.Option(metavar="PORT", min=0, max=65535, help="The broker's port; 0 is any.")
     ] = 1883,
@@ -60,6 +64,7 @@ def sim(
     running = running_plant(
         plant,
         plc_port=opcua_port,
+        modbus_port=modbus_port,
         broker_port=mqtt_port,
         broker_url=broker,
         speed=speed,
@@ -95,7 +100,10 @@ async def _serve(running: "AbstractAsyncContextManager[SimulatedPlant]", faults:
     async with running as plant:
         for name in faults:
             plant.inject(name)
-        print(f"PLC     {plant.plc_url}  (certificate {plant.plc.thumbprint})\nBroker  {plant.broker_url}\n")
+        print(f"PLC     {plant.plc_url}  (certificate {plant.plc.thumbprint})")
+        for face in plant.plc.faces:
+            print(f"{face.protocol:<7} {face.url}")
+        print(f"Broker  {plant.broker_url}\n")
         print("Type a fault's name or `clear`, or publish it to sim/fault. Ctrl+C stops.")
         print(
             "\n".join(f"  {name:<16} {text}" for name, text in FAULTS[plant.program.plant].items()),

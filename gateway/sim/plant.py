@@ -12,6 +12,7 @@ from connectors.contract import ConnectorError
 from gateway.sim.broker import claim_port, running_broker
 from gateway.sim.faults import PlantName
 from gateway.sim.line import Line
+from gateway.sim.modbus import MAPS, ModbusFace
 from gateway.sim.profiles import Profile
 from gateway.sim.program import PlcProgram
 from gateway.sim.server import SimulatedPlc
@@ -115,6 +116,7 @@ async def running_plant(
     name: PlantName = "oven",
     *,
     plc_port: int = 0,
+    modbus_port: int | None = None,
     broker_port: int = 0,
     broker_url: str | None = None,
     speed: float = 1.0,
@@ -134,6 +136,8 @@ async def running_plant(
         await plc.reset(own=f"urn:{name}")
         await program.build()
         await stack.enter_async_context(plc)
+        if modbus_port is not None:
+            await plc.add_face(ModbusFace(plc, claim_port(modbus_port, "Modbus"), MAPS[name]))
         plant = SimulatedPlant(program, broker_url, speed, rate)
         await stack.enter_async_context(plant.running())
         yield plant

@@ -15,6 +15,7 @@ from connectors.contract import ConnectorError
 from connectors.opcua.address import Address
 from connectors.opcua.certificates import self_signed, thumbprint
 from connectors.opcua.operating_mode import OPERATING_MODE, RUN, SIEMENS_NAMESPACE, STOP
+from gateway.sim.face import Face
 from gateway.sim.profiles import Profile
 from gateway.sim.services import NAMESPACE, PlcServices, ReceivedWrite
 
@@ -44,6 +45,8 @@ class SimulatedPlc:
     def __init__(self, port: int, profile: Profile | None = None) -> None:
         self.port = port
         self.calls: list[tuple[str, list[Any]]] = []
+        self.faces: list[Face] = []
+        """Its other protocols, which start and stop with it."""
         self.key_pair = self_signed("plantgate simulator", _APPLICATION)
         self.services = PlcServices()
         self.services.profile = profile or Profile()
@@ -105,13 +108,21 @@ class SimulatedPlc:
         except OSError as error:
             raise ConnectorError(f"the simulated PLC cannot use port {self.port}: {error.strerror}") from None
         self._running = True
+        for face in self.faces:
+            await face.start()
         return self
+
+    async def add_face(self, face: Face) -> None:
+        """Serve another protocol too, from now until a `reset`."""
+        self.faces.append(await face.start())
 
     async def stop(self) -> None:
         """Like a power cut: links and sessions are gone."""
         if not self._running:
             return
         self._running = False
+        for face in self.faces:
+            await face.stop()
         await self.server.stop()
         for task in list(self.services.reverts):
             await task
@@ -155,6 +166,8 @@ class SimulatedPlc:
         for record in (self.writes, self.calls, self.services.clients_seen, self.services.alarms):
             record.clear()
         self._types, self._numbers, self._makers = {}, {}, {}
+        while self.faces:
+            await self.faces.pop().stop()
         self.services.most_sessions, self.services.cpu_runs = 0, True
         if own == NAMESPACE:
             await self.add("Temp", 180.0, writable=False, unit="°C", range=(0, 300))
@@ -311,6 +324,12 @@ class SimulatedPlc:
         await self.services.write_attribute_value(
             node, ua.DataValue(variant, ua.StatusCode(status), when if stamp else None)
         )
+
+    async def receive(self, name: str, value: Any) -> None:
+        """Record and carry out a write that came by one of its `faces`."""
+        kind, namespace = self._types[name].name, self.services.namespace
+        self.writes.append(ReceivedWrite(name, value, kind, namespace, has_timestamp=False, has_status=False))
+        await self.set(name, value)
 
     async def alarm(
         self, condition: str, message: str, severity: int = 500, active: bool = True, source: str = "Oven"

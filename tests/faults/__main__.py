@@ -18,7 +18,7 @@ import uvloop
 from faults import campaign
 from faults.daemon import launching
 from faults.kinds import KINDS
-from faults.layout import JOBS
+from faults.layout import JOBS, SIDES
 from faults.oracle import RULES
 from support.plc import running_plc
 
@@ -104,10 +104,11 @@ def main(options):
     began, findings, kinds = time.monotonic(), campaign.Findings(), options.only or campaign.possible_kinds()
     if "full disk" not in campaign.possible_kinds():
         print("This user may not mount a tmpfs, so NO FULL DISK IS TRIED. Run it as root for that kind.")
-    trials = campaign.plan(options.faults, options.seed, options.longest_outage, kinds)
+    jobs = [job for job in JOBS if job.side in (options.side or SIDES)]
+    trials = campaign.plan(options.faults, options.seed, options.longest_outage, kinds, jobs)
     asyncio.run(build_address_space())
     with tempfile.TemporaryDirectory() as folder:
-        for more in results(Path(folder), campaign.rehearsals(JOBS) + trials, options.sites):
+        for more in results(Path(folder), campaign.rehearsals(jobs) + trials, options.sites):
             findings.add(more)
             done, seconds = len(findings.struck), time.monotonic() - began
             for line in complaints(more):
@@ -125,4 +126,5 @@ parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--sites", type=int, default=14, help="gateways side by side")
 parser.add_argument("--longest-outage", type=float, default=4.0, help="seconds that a server may stay away")
 parser.add_argument("--only", action="append", choices=KINDS, metavar="KIND", help="may be repeated")
+parser.add_argument("--side", action="append", choices=SIDES, help="whose jobs are struck; may be repeated")
 sys.exit(0 if main(parser.parse_args()) else 1)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields, replace
 from random import Random
 
 from faults.kinds import AT_A_STEP, KINDS, Trial, play
-from faults.layout import JOBS, WRITE_MODES
+from faults.layout import JOBS, PLC_SIDES, WRITE_MODES
 from faults.site import running_site
 from support import tmpfs
 
@@ -61,16 +61,18 @@ def steps_of(job):
     return [(name, names[: place + 1].count(name)) for place, name in enumerate(names)]
 
 
-def draw(kind, random, longest_outage=0.0):
-    on_the_plc = [job for job in JOBS if job.side == "ua"]
+def draw(kind, random, longest_outage=0.0, among=JOBS):
+    on_the_plc = [job for job in among if job.side in PLC_SIDES]
     jobs = {
         "PLC restart": on_the_plc,
         "power cut": on_the_plc,
-        "double approval": [job for job in JOBS if job.mode == "approval"],
-        "redelivered message": [job for job in JOBS if not job.trigger],
-        "blips, reloads and restarts": [job for job in JOBS if job.trigger],
+        "double approval": [job for job in among if job.mode == "approval"],
+        "redelivered message": [job for job in among if not job.trigger],
+        "blips, reloads and restarts": [job for job in among if job.trigger],
         "change while away": [job for job in on_the_plc if job.trigger and job.mode == "allow"],
-    }.get(kind, JOBS)
+    }.get(kind, among)
+    if not jobs:  # the kind is not for these sides
+        return draw(kind, random, longest_outage)
     job, step = random.choice(jobs), None
     if kind in AT_A_STEP:
         step = random.choice([s for s in steps_of(job) if kind != "lost reply" or s[0] == "before send"])
@@ -83,15 +85,15 @@ def possible_kinds():
     return [kind for kind in KINDS if kind != "full disk" or tmpfs.may_mount()]
 
 
-def plan(faults, seed, longest_outage, kinds):
+def plan(faults, seed, longest_outage, kinds, jobs=JOBS):
     """Every kind alike, up to the fewest; then a kill at every step of every job; then by weight."""
     random = Random(seed)
-    trials = [draw(kind, random, longest_outage) for kind in (kinds * FEWEST_OF_A_KIND)[:faults]]
-    kills = [Trial("kill -9", job, step, random.getrandbits(32)) for job in JOBS for step in steps_of(job)]
+    trials = [draw(kind, random, longest_outage, jobs) for kind in (kinds * FEWEST_OF_A_KIND)[:faults]]
+    kills = [Trial("kill -9", job, step, random.getrandbits(32)) for job in jobs for step in steps_of(job)]
     trials += kills[: faults - len(trials)]
     weights = [WEIGHTS.get(kind, 0) for kind in kinds]
     while len(trials) < faults:
-        trials.append(draw(random.choices(kinds, weights)[0], random, longest_outage))
+        trials.append(draw(random.choices(kinds, weights)[0], random, longest_outage, jobs))
     random.shuffle(trials)
     return trials
 

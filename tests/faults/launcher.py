@@ -22,6 +22,7 @@ import uvloop
 
 from connectors.mqtt.commands import _TopicTarget
 from connectors.opcua.commands import Variable
+from connectors.registers.commands import MemoryTarget
 from faults.sabotage import SABOTAGE
 from gateway.cli.logs import configure_logging
 from gateway.config.problems import ConfigError
@@ -35,6 +36,7 @@ from gateway.writes.reader import PlantReader
 IMPORTED_ON_FIRST_USE = (
     "anthropic",
     "anyio._backends._asyncio",
+    "connectors.modbus.connector",
     "connectors.mqtt.aiomqtt_link",
     "connectors.mqtt.connector",
     "connectors.mqtt.tuned_link",
@@ -103,7 +105,7 @@ def hook_steps(leash):
         return sending
 
     Journal.commit, PlantReader.watch_for, Gateway.reload = committing, watching, reloading
-    for target in (Variable, _TopicTarget):
+    for target in (Variable, _TopicTarget, MemoryTarget):
         target.write = sending_by(target.write)
 
 

@@ -4,13 +4,15 @@ import itertools
 import json
 from dataclasses import dataclass
 
+from faults.faces import FACES
 from support.model import ACCOUNT, MODEL, account
 
 LOWEST, HIGHEST, LARGEST_STEP = 100, 200, 10
 BRIEF = 0.2
 """Seconds after which a proposal for `ua_brief` expires."""
-SIDES = ("ua", "mq")
-"""The PLC on OPC UA, and the device on MQTT. Each has the same tags, with this before their names."""
+PLC_SIDES = ("ua", *FACES)
+SIDES = (*PLC_SIDES, "mq")
+"""The PLC by each protocol, and the device on MQTT. Each has the same tags, with this before their names."""
 WRITE_MODES = ("deny", "shadow", "approval", "allow")
 ASKS_THE_MODEL = ("patient", "urgent")
 """Alarm pipelines. The first has the default `maxAge`, and the second `URGENT_FOR` seconds."""
@@ -28,11 +30,11 @@ RENUMBERED = {"ua_numbered": 150.0, "ua_belt": 150.0}
 MODELS_TOOLS = [f"{side}_{name}" for side in SIDES for name in ("write", "recipe", "barred")]
 
 
-def values_at_start(side):
+def values_at_start(*sides):
     values = (
         dict.fromkeys(_SETPOINTS, 150.0) | _BITS | {"tick": 0, "alarm": 0.0} | dict.fromkeys(SOURCES, 0.0)
     )
-    return {f"{side}_{name}": value for name, value in values.items()}
+    return {f"{side}_{name}": value for side in sides for name, value in values.items()}
 
 
 @dataclass(frozen=True)
@@ -122,11 +124,14 @@ def _on(tag, **nodes):
     }
 
 
-def config(plc_port, broker_port, protocol, model, numbered_address):
-    functions = _functions("ua") | _functions("mq")
+def config(ports, face_tags, protocol, model, numbered_address):
+    """`ports` and `face_tags` are by side."""
+    functions = {name: function for side in SIDES for name, function in _functions(side).items()}
     tags = {
         name: {"connection": "plc", "address": f"nsu=urn:oven;s={name}"} for name in values_at_start("ua")
     }
+    for side, own in face_tags.items():
+        tags |= {name: {"connection": side, **tag} for name, tag in own.items()}
     for name in values_at_start("mq"):
         state = {"address": "state", "valuePath": name, "maxAge": "10s", "commandTopic": f"set/{name}"}
         tags[name] = {"connection": "broker", **state}
@@ -183,8 +188,9 @@ def config(plc_port, broker_port, protocol, model, numbered_address):
     buffer = {"type": "buffer", "window": "150ms", "emit": "samples", "next": "send"}
     subscribe("buffered", "count/buffered", hold=buffer, send=forward | {"topic": "out/buffered"})
 
-    plc = {"type": "opcua", "url": f"opc.tcp://127.0.0.1:{plc_port}", "security": "none"}
-    broker = {"type": "mqtt", "url": f"mqtt://127.0.0.1:{broker_port}", "protocol": protocol}
+    plc = {"type": "opcua", "url": f"opc.tcp://127.0.0.1:{ports['ua']}", "security": "none"}
+    broker = {"type": "mqtt", "url": f"mqtt://127.0.0.1:{ports['mq']}", "protocol": protocol}
+    polled = {"polling": "100ms", "timeout": "1500ms"}
     channel = {"type": "mqtt", "connection": "broker", "topic": "told", "maxPerMinute": 6000}
     return {
         "dataDir": "disk/data",
@@ -193,6 +199,7 @@ def config(plc_port, broker_port, protocol, model, numbered_address):
         "connections": {
             "plc": plc | {"publishingInterval": "100ms", "timeout": "1500ms"},
             "broker": broker | {"keepalive": "1s", "timeout": "1500ms", "forwardTopics": ["out/#", "told"]},
+            **{side: face.connection(ports[side]) | polled for side, face in FACES.items()},
         },
         "tags": tags,
         "functions": functions,

@@ -11,9 +11,10 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 from faults import layout
 from faults.daemon import Daemon
+from faults.faces import FACES
 from faults.floor import BrokerLink, ControlRoom, Counter, Device
 from faults.incidents import Incidents
-from faults.layout import HIGHEST, LOWEST, PLC_SIRENS, SOURCES, STANDING
+from faults.layout import HIGHEST, LOWEST, PLC_SIDES, PLC_SIRENS, SIDES, SOURCES, STANDING
 from faults.oracle import Oracle
 from gateway.sim.profiles import Profile
 from support import tmpfs
@@ -22,6 +23,7 @@ from support.gateway import write_config
 from support.model import answer, scripted
 from support.mosquitto import Mosquitto
 from support.plc import running_plc
+from support.programs import free_port
 from support.proxy import Proxy
 
 FIRST_POLL, LONGEST_POLL = 0.04, 0.3
@@ -38,7 +40,7 @@ async def running_site(launch, folder, protocol="5", sabotage=None):
             stack.enter_context(tmpfs.mounted(site.disk))
         strict = Profile(refuses_timestamps=True, refuses_status=True, security="none")
         site.plc = await stack.enter_async_context(running_plc(strict))
-        for name, value in (layout.values_at_start("ua") | dict.fromkeys(PLC_SIRENS, 0.0)).items():
+        for name, value in (layout.values_at_start(*PLC_SIDES) | dict.fromkeys(PLC_SIRENS, 0.0)).items():
             await site.plc.add(name, value)
         for name, value in layout.RENUMBERED.items():
             await site.plc.add(name, value, numbered=True)
@@ -53,10 +55,15 @@ async def running_site(launch, folder, protocol="5", sabotage=None):
         site.room = stack.enter_context(ControlRoom(site.broker.port, site.incidents.hear))
         site.model = stack.enter_context(scripted(answer(answer="done")))
         site.links = {"ua": Proxy(site.plc.port), "mq": BrokerLink(site.broker.port)}
+        face_tags = {}
+        for side in FACES:
+            face, face_tags[side] = FACES[side].serve(site.plc, free_port(), layout.values_at_start(side))
+            await site.plc.add_face(face)
+            site.links[side] = Proxy(face.port)
         for link in site.links.values():
             await stack.enter_async_context(link)
-        ports = (link.port for link in site.links.values())
-        site.config = layout.config(*ports, protocol, site.model, site.plc.address("ua_numbered"))
+        ports = {side: link.port for side, link in site.links.items()}
+        site.config = layout.config(ports, face_tags, protocol, site.model, site.plc.address("ua_numbered"))
         config_file = write_config(folder, layout.as_yaml(site.config))
         daemon = Daemon(launch, config_file, site.at_step, sabotage, site.data)
         site.daemon = await stack.enter_async_context(daemon)
@@ -68,7 +75,7 @@ async def running_site(launch, folder, protocol="5", sabotage=None):
 class Site:
     def __init__(self, folder):
         self.patience = 30.0
-        self.oracle = Oracle(layout.values_at_start("ua") | layout.values_at_start("mq") | layout.RENUMBERED)
+        self.oracle = Oracle(layout.values_at_start(*SIDES) | layout.RENUMBERED)
         self.incidents = Incidents()
         self.folder, self.disk, self.data = folder, folder / "disk", folder / "disk/data"
         self.is_counting = False
@@ -203,7 +210,7 @@ class Site:
     async def data_flows(self):
         """Seconds until the gateway shows a value that each machine has only now taken, or None."""
         began = time.monotonic()
-        new = {tag: self._get(tag) + 1 for tag in ("ua_tick", "mq_tick")}
+        new = {tag: self._get(tag) + 1 for tag in (f"{side}_tick" for side in SIDES)}
         for tag, value in new.items():
             await self._set(tag, value)
         shown = {}

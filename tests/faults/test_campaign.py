@@ -25,8 +25,9 @@ async def test_no_kind_of_fault_breaks_a_rule(launch, tmp_path):
         Trial("kill -9", Job("ua", "pulse", "allow"), ("after reply", 1), 4),
         Trial("kill -9", Job("mq", "recipe", "approval"), ("before send", 2), 5),
         Trial("kill -9", Job("ua", "lease", "allow"), ("after commit confirmed", 1), 6),
+        Trial("lost reply", Job("mb", "recipe", "allow"), ("before send", 3), 7),
     ]
-    findings, waiting = campaign.Findings(), iter(trials + campaign.rehearsals(JOBS[::3]))
+    findings, waiting = campaign.Findings(), iter(trials + campaign.rehearsals(JOBS[::5]))
     async with asyncio.TaskGroup() as sites:
         for n, protocol in enumerate(["5", "3.1.1"] * 2):
             sites.create_task(campaign.work(launch, tmp_path / str(n), waiting, protocol, findings.add))

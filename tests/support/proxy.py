@@ -10,7 +10,7 @@ class Proxy:
         self.port = free_port()
         self.silent = False
         self.cut_after = None
-        """Bytes: the next client data to contain them is passed on, and its reply is lost with the link."""
+        """Bytes or a pattern: the next client data with it is passed on, and its reply lost with the link."""
         self._upstream_port = upstream_port
         self._links = set()
 
@@ -27,6 +27,9 @@ class Proxy:
     def cut(self):
         for link in self._links:
             link.cancel()
+
+    def _is_last(self, data):
+        return self.cut_after in data if isinstance(self.cut_after, bytes) else self.cut_after.search(data)
 
     async def _relay(self, client_reader, client_writer):
         self._links.add(asyncio.current_task())
@@ -52,7 +55,7 @@ class Proxy:
                 if self.silent:
                     continue
                 writer.write(data)
-                if upward and self.cut_after and self.cut_after in data:
+                if upward and self.cut_after and self._is_last(data):
                     self.cut_after = None
                     return
                 await writer.drain()

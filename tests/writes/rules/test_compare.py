@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from gateway.writes.rules.compare import differences, distance, overlap, same, time_left
 from support.write_cases import NOW, ago, at, before_a_reboot
@@ -53,3 +54,8 @@ def test_arrays_are_compared_element_by_element():
     assert not same([1, 2], [1, 2, 3]) and not same([True], [1]) and not same([1], 1) and not same("a", ["a"])
     assert not same(["a"], "a")
     assert [*differences([1, 2, 3], [1, 5, 3.5], 0.5)] == [("[1]", 2, 5)]
+
+
+def test_stretches_of_one_memory_overlap_where_they_share_a_bit():
+    own, others = replace(at(), span=(16, 48)), [(0, 16), (0, 24), (47, 48), (48, 49), None]
+    assert [overlap(own, replace(own, span=span)) for span in others] == [False, True, True, False, True]

@@ -438,3 +438,13 @@ def test_an_array_and_its_element_cannot_differ_in_lease_or_scale_or_be_in_one_r
 
 def test_a_command_need_not_have_the_shape_of_the_state_that_its_topic_reports():
     assert code(move(current=[180, 180])) is None
+
+
+def test_one_recipe_cannot_write_the_same_memory_twice():
+    def stretch(tag, *span):
+        return Move(change(tag=tag, place=Place("memory", span=span)), Member(tag, USUAL, None))
+
+    wide = stretch("wide", 0, 32)
+    assert code(wide, stretch("next", 32, 48)) is code(stretch("a", 3, 4), stretch("b", 4, 5)) is None
+    assert code(wide, stretch("half", 16, 48)) == code(wide, stretch("bit", 31, 32)) == "UNSUITABLE"
+    assert code(move(tag="a"), Move(change(tag="b", address="a"), Member("b", USUAL, None))) is None

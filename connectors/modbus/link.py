@@ -1,0 +1,218 @@
+"""One socket or serial port, which carries one request at a time and never sends one twice.
+
+pymodbus builds the requests, frames them and drives the serial port. Its client is not used: that reports a
+garbled reply as a refusal, connects again by itself, and takes a late RTU reply for the next request's.
+"""
+
+import asyncio
+import errno
+import logging
+import os
+import socket
+import struct
+import termios
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import NoReturn, cast
+from urllib.parse import urlsplit
+
+from pymodbus.framer.base import FramerRTU, FramerSocket
+from pymodbus.pdu import DefinePDU, ModbusPdu
+from pymodbus.transport.serialtransport import create_serial_connection
+
+from connectors.contract import LinkDown, NoReply, NotSent
+from connectors.modbus.owed import OwedReplies
+from connectors.modbus.settings import ModbusConnection
+from connectors.registers.device import Silent
+
+LONGEST_WAIT_TO_WRITE = 0.5
+"""For the request before it. A write was checked a moment ago, and may not leave much later."""
+SHORTEST_DIAL = 3.0
+_LAST_LOOK = 0.01
+_LONGEST_FRAME = 256
+_ANY_UNIT = (0, 255)
+"""Over TCP these mean the device itself, which may answer under its own number."""
+
+
+def read_request(unit: int, function: int, first: int, count: int) -> ModbusPdu:
+    return DefinePDU.pdu_table[function](True, unit, address=first, count=count)  # type: ignore[call-arg]
+
+
+class Link(asyncio.Protocol):
+    """A reply is the unit, the function and its data."""
+
+    def __init__(self, settings: ModbusConnection, owed: OwedReplies) -> None:
+        self.server = settings.url
+        self._settings = settings
+        self._owed = None if settings.url.startswith("tcp:") else owed
+        self._framer = FramerRTU(False, None) if self._owed else FramerSocket(False, None)
+        self._character = 11 / settings.baud_rate if settings.url.startswith("serial:") else 0.0
+        """The seconds that a byte takes."""
+        self._loop = asyncio.get_running_loop()
+        self._transport: asyncio.Transport | None = None
+        self._lost = asyncio.Event()
+        self._why_lost = f"{settings.url} is not connected"
+        self._turn = asyncio.Lock()
+        """Held until a request is answered or overdue, even if nobody waits for it any more."""
+        self._awaited: tuple[ModbusPdu, asyncio.Future[bytes]] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._transaction = 0
+        self._buffer = b""
+
+    async def open(self) -> None:
+        settings, url = self._settings, urlsplit(self._settings.url)
+        if url.scheme == "serial":
+            transport, _ = await create_serial_connection(
+                self._loop,
+                lambda: self,
+                url.path,
+                baudrate=settings.baud_rate,
+                parity=settings.parity[0].upper(),
+                stopbits=settings.stop_bits,
+            )
+            self._transport, self.server = transport, str(Path(url.path).resolve())
+            await asyncio.sleep(
+                0
+            )  # It starts to listen on the next turn of the loop, even if closed by then.
+        else:
+            transport, _ = await self._loop.create_connection(lambda: self, url.hostname or "", url.port or 0)
+            if self._lost.is_set() or not (peer := transport.get_extra_info("peername")):
+                transport.abort()
+                raise ConnectionResetError("it hung up at once; it may have no room for another client")
+            self._transport, self.server = transport, f"{peer[0]}:{peer[1]}"
+            # Or the kernel would go on trying to deliver a write after the link had been given up.
+            linger = struct.pack("ii", 1, 0)
+            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+
+    def close(self, why: str) -> None:
+        transport, self._transport = self._transport, None
+        if not self._lost.is_set():
+            self._why_lost = why
+            self._lost.set()
+        if transport:
+            transport.abort()
+        self._finish(LinkDown(why))
+
+    async def watch(self) -> NoReturn:
+        await self._lost.wait()
+        raise LinkDown(self._why_lost)
+
+    async def read(self, request: ModbusPdu) -> bytes:
+        """Raises Silent or LinkDown."""
+        while True:
+            await self._turn.acquire()
+            if (function := self._to_ask_first(request)) is None:
+                return await self._send(request)
+            await self._send(read_request(request.dev_id, function, 0, 1))
+
+    async def write(self, request: ModbusPdu) -> bytes:
+        """Raises NotSent or NoReply."""
+        try:
+            async with asyncio.timeout(LONGEST_WAIT_TO_WRITE):
+                await self._turn.acquire()
+        except TimeoutError:
+            raise NotSent(f"{self._settings.url} was still waiting for another reply") from None
+        if self._to_ask_first(request):
+            self._turn.release()
+            raise NotSent(f"unit {request.dev_id} has not answered the last write")
+        try:
+            reply = self._send(request)
+        except LinkDown as error:
+            raise NotSent(str(error)) from None
+        try:
+            return await reply
+        except LinkDown as error:
+            raise NoReply(str(error)) from None
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        while self._buffer:
+            used, unit, transaction, reply = self._framer.intern_decode(self._buffer)
+            self._buffer = self._buffer[used:]
+            if not reply:
+                self._buffer = self._buffer[-2 * _LONGEST_FRAME :]
+                return
+            function = reply[1] & 0x7F
+            if self._owed:
+                self._owed.answered(unit, function)
+            if self._awaited:
+                request = self._awaited[0]
+                is_its_unit = unit == request.dev_id or (request.dev_id in _ANY_UNIT and not self._owed)
+                if is_its_unit and (transaction, function) == (request.transaction_id, request.function_code):
+                    self._finish(reply)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._transport = None
+        self.close(f"{self._settings.url} closed the connection" + (f": {_cause(exc)}" if exc else ""))
+
+    def _to_ask_first(self, request: ModbusPdu) -> int | None:
+        owed = self._owed
+        return owed.to_ask_first(request.dev_id, request.function_code, time.monotonic()) if owed else None
+
+    def _send(self, request: ModbusPdu) -> asyncio.Future[bytes]:
+        """Called with the turn, which it gives up in the end. If it raises LinkDown, nothing has left."""
+        if self._transport is None or self._transport.is_closing():
+            self._turn.release()
+            raise LinkDown(self._why_lost)
+        if self._owed:
+            if request.dev_id == 0:
+                self._turn.release()
+                raise Silent("on a serial line unit 0 is a broadcast, which none answers; check `unitId`")
+            self._buffer = b""
+            self._owed.sent(request.dev_id, request.function_code, time.monotonic())
+        request.transaction_id = self._transaction = self._framer.next_transaction_id(self._transaction)
+        frame, reply = self._framer.buildFrame(request), self._loop.create_future()
+        self._awaited = request, reply
+        on_the_wire = self._character * (len(frame) + _LONGEST_FRAME)
+        self._timer = self._loop.call_later(self._settings.timeout + on_the_wire, self._look_again, request)
+        self._transport.write(frame)
+        return cast(asyncio.Future[bytes], reply)
+
+    def _look_again(self, request: ModbusPdu) -> None:
+        """If it was this process that stalled, the reply is there and has not been read yet."""
+        silence = Silent(f"unit {request.dev_id} did not answer within {self._settings.timeout:g} s")
+        self._timer = self._loop.call_later(_LAST_LOOK, self._finish, silence)
+
+    def _finish(self, outcome: bytes | LinkDown) -> None:
+        if self._awaited is None or self._timer is None:
+            return
+        (_, reply), self._awaited = self._awaited, None
+        self._timer.cancel()
+        if reply.cancelled():
+            pass
+        elif isinstance(outcome, bytes):
+            reply.set_result(outcome)
+        else:
+            reply.set_exception(outcome)
+        if self._character:  # Frames are set apart by three and a half characters, and at least 1.75 ms.
+            self._loop.call_later(max(3.5 * self._character, 0.00175) + 0.001, self._turn.release)
+        else:
+            self._turn.release()
+
+
+@asynccontextmanager
+async def open_link(settings: ModbusConnection, owed: OwedReplies) -> AsyncIterator[Link]:
+    logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # It logs each byte of line noise as an error.
+    link, patience = Link(settings, owed), max(settings.timeout, SHORTEST_DIAL)
+    try:
+        try:
+            async with asyncio.timeout(patience):
+                await link.open()
+        except TimeoutError:
+            raise LinkDown(f"cannot reach {settings.url}: no answer within {patience:g} s") from None
+        except (OSError, ValueError, termios.error) as error:
+            raise LinkDown(f"cannot open {settings.url}: {_cause(error)}") from None
+        yield link
+    finally:
+        link.close(f"the link to {settings.url} has been closed")
+
+
+def _cause(error: Exception) -> str:
+    match getattr(error, "errno", None):
+        case errno.EAGAIN:
+            return "another connection or program has this port open"
+        case int(number) if number > 0:
+            return os.strerror(number)
+    return str(error)

@@ -1,0 +1,43 @@
+"""The PLC's further protocols. Each is a side of the campaign, with variables and a link of its own."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gateway.sim.modbus import Mapped, ModbusFace
+
+
+class FaceSide(NamedTuple):
+    serve: Callable
+    """Given the PLC, a port and the side's values by name: the `Face`, and each name's tag settings."""
+    connection: Callable
+    """Given a port: the connection's settings."""
+    write_request: re.Pattern
+    """Matches the bytes of a write on the link, and of nothing else."""
+
+
+def _modbus(plc, port, values):
+    """Numbers take several registers. `strobe` shares its word with an interlock's bit."""
+    variables, tags, registers = [], {}, 1
+    for place, (name, value) in enumerate(values.items()):
+        if name.endswith(("_strobe", "_auto")):
+            variables.append(mapped := Mapped(name, "holding", 0, bit=place))
+            more = {"bit": place}
+        elif isinstance(value, bool):
+            variables.append(mapped := Mapped(name, "coil", place))
+            more = {}
+        else:
+            code, encoding = ("d", "float64") if isinstance(value, float) else ("i", "int32")
+            variables.append(mapped := Mapped(name, "holding", registers, code))
+            more, registers = {"encoding": encoding}, mapped.numbers.stop
+        tags[name] = {"address": f"{mapped.table}:{mapped.first}", **more}
+    return ModbusFace(plc, port, variables), tags
+
+
+FACES = {
+    "mb": FaceSide(
+        _modbus,
+        lambda port: {"type": "modbus", "url": f"tcp://127.0.0.1:{port}"},
+        re.compile(rb"\A.{7}[\x05\x06\x0f\x10\x16]", re.DOTALL),
+    ),
+}
