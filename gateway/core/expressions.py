@@ -70,8 +70,31 @@ def _reads_time(node: nodes.Node) -> bool:
     return _is_name(node, "$now")
 
 
+def _tested_by(node: nodes.Node) -> list[nodes.Node]:
+    """The parts of a node that it compares, or takes for true or false."""
+    match node:
+        case nodes.And() | nodes.Or() | nodes.Not():
+            return list(node.iter_child_nodes())
+        case nodes.If() | nodes.CondExpr():
+            return [node.test]
+        case nodes.Compare():
+            return [node.expr, *(each.expr for each in node.ops if each.op not in ("in", "notin"))]
+        case nodes.Test() if node.name not in ("defined", "undefined"):
+            return [node.node]
+    return []
+
+
+def _refuse_tests_of_samples(tree: nodes.Template) -> None:
+    """A sample is always true and equals no value, so an interlock that tested one would always pass."""
+    for node in tree.find_all(nodes.Node):
+        for part in _tested_by(node):
+            if isinstance(part, nodes.Getattr | nodes.Getitem) and _is_name(part.node, "$tags"):
+                raise ValueError('$tags["NAME"] is a whole sample, which cannot be tested; add .value')
+
+
 def _refuse_slips(tree: nodes.Template) -> None:
     """Raise ValueError for what could never be evaluated, whatever the data."""
+    _refuse_tests_of_samples(tree)
     for node in tree.find_all((nodes.Stmt, nodes.Call, nodes.Filter)):
         match node:
             case nodes.Include() | nodes.Import() | nodes.FromImport() | nodes.Extends():

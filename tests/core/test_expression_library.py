@@ -10,7 +10,7 @@ import pytest
 from connectors.contract import Sample, Tag
 from gateway.core import number_filters, time_filters
 from gateway.core.clock import Instant
-from gateway.core.expressions import Expression
+from gateway.core.expressions import Expression, Template
 from gateway.core.failure import Failure
 from gateway.core.message import Message
 
@@ -47,7 +47,7 @@ def test_the_page_has_an_example_of_every_filter_of_ours():
         ("0 ** -1", "division by zero"),
         ("job.none + 1", "+ cannot combine null and a number; the value of a bad sample is null"),
         ('$tags["oven.temp"] * 2', "* cannot combine a whole sample and a number; add .value"),
-        ('$tags["oven.temp"] > 2', "cannot compare a whole sample with a number; add .value"),
+        ("trigger > 2", "cannot compare a whole sample with a number; add .value"),
         ('$tags["oven.temp"] | sqrt', "a whole sample is not a number; add .value"),
         ("$now - trigger.time", "- cannot combine text and text; read text as a number with | float, sub"),
         ("$now - 60", "move a time with | plus or | minus"),
@@ -127,6 +127,29 @@ def test_an_error_is_in_the_terms_of_the_expression(source, cause):
 def test_a_slip_is_refused_when_the_config_is_read(source, cause):
     with pytest.raises(ValueError, match=cause):
         Expression(source)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        '$tags["running"] and $value < 4',
+        "$value < 4 or $tags.running",
+        "not $tags[trigger.tag]",
+        '$tags["mode"] != "MANUAL"',
+        "false != $tags.running",
+        "$tags.mode not in [1, 2]",
+        "$tags.running is not false",
+        "1 if $tags.running else 0",
+        "{% if $tags.running %}on{% endif %}",
+    ],
+)
+def test_a_tag_that_is_tested_without_its_value_is_refused(source):
+    with pytest.raises(ValueError, match=r"add \.value"):
+        (Template if source.startswith("{%") else Expression)(source)
+
+
+def test_a_whole_sample_can_be_passed_on_and_asked_after():
+    assert evaluate('$tags["oven.temp"] if $tags["oven.temp"] is defined else none')["value"] == 181.5
 
 
 def test_a_sample_has_its_age_after_a_run_has_stored_it_and_data_keeps_its_own():
