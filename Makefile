@@ -7,7 +7,7 @@ INSTALLED := .venv/.installed
 # Without bytecode, every command that a test starts would first compile the project.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test interop lint node-peers docs bench bench-wide bench-modbus flash history year soak faults mutation wheels pins
+.PHONY: demo test interop lint node-peers snap7-peer docs bench bench-wide bench-modbus bench-s7 flash history year soak faults mutation wheels pins
 
 demo: $(INSTALLED)
 	$(BIN)/plantgate demo
@@ -40,11 +40,16 @@ lint: $(INSTALLED)
 node-peers:
 	npm install --prefix tests/node --no-audit --no-fund
 
+# The C Snap7 library, whose server and client the S7 tests talk to. Later releases replace it with Python.
+snap7-peer:
+	test -x .peers/snap7/bin/pip || $(PYTHON) -m venv .peers/snap7
+	.peers/snap7/bin/pip install --quiet --only-binary :all: python-snap7==2.0.2
+
 docs: $(INSTALLED)
 	$(BIN)/plantgate schema > configs/plantgate.schema.json
 	$(BIN)/plantgate schema --reference > docs/reference.md
 
-bench bench-wide bench-modbus flash history year soak faults: export PYTHONPATH := tests
+bench bench-wide bench-modbus bench-s7 flash history year soak faults: export PYTHONPATH := tests
 
 bench: $(INSTALLED) node-peers
 	@node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' \
@@ -59,6 +64,10 @@ bench-wide: $(INSTALLED) node-peers
 bench-modbus: $(INSTALLED)
 	npm install --prefix benchmarks/node-red --no-audit --no-fund
 	$(BIN)/python benchmarks/modbus.py
+
+bench-s7: $(INSTALLED) snap7-peer
+	npm install --prefix benchmarks/node-red --no-audit --no-fund
+	$(BIN)/python benchmarks/s7.py
 
 flash: $(INSTALLED)
 	$(BIN)/python benchmarks/flash.py

@@ -6,6 +6,7 @@ from connectors.influx.settings import InfluxConnection
 from connectors.modbus.settings import ModbusConnection
 from connectors.mqtt.settings import MqttConnection
 from connectors.opcua.settings import OpcUaConnection
+from connectors.s7.settings import S7Connection
 from connectors.settings import ConnectionSettings
 from connectors.sql.settings import SqlConnection
 
@@ -13,6 +14,7 @@ CONNECTION_TYPES: Mapping[str, type[ConnectionSettings]] = {
     "mqtt": MqttConnection,
     "opcua": OpcUaConnection,
     "modbus": ModbusConnection,
+    "s7": S7Connection,
     "sql": SqlConnection,
     "influx": InfluxConnection,
 }

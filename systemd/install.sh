@@ -48,7 +48,7 @@ chmod 755 "$release"
 trap 'rm -rf "$release"' EXIT
 trap 'exit 1' HUP INT TERM
 
-extras='[demo,mcp,modbus,notify,sql]'
+extras='[demo,mcp,modbus,notify,s7,sql]'
 if [ -n "$wheels" ]; then
     set -- "$wheels"/pip-*.whl
     [ -f "$1" ] || fail "$wheels was not made by 'make wheels'"

@@ -23,7 +23,7 @@ for minor in $(seq 17 28); do
 done
 pip wheel --no-deps --wheel-dir "$work/out" "$source"
 pip download --dest "$work/out" --only-binary :all: --python-version "$python_version" "$@" \
-    --constraint "$source/constraints.txt" pip "$(echo "$work"/out/plantgate-*.whl)[demo,mcp,modbus,notify,sql]"
+    --constraint "$source/constraints.txt" pip "$(echo "$work"/out/plantgate-*.whl)[demo,mcp,modbus,notify,s7,sql]"
 
 cp "$source/systemd/install.sh" "$source"/systemd/plantgate.* "$work/out"
 (cd "$work/out" && sha256sum -- * >"$work/SHA256SUMS" && mv "$work/SHA256SUMS" .)

@@ -10,6 +10,7 @@ from asyncua import ua
 from asyncua.ua.ua_binary import variant_to_binary
 
 from connectors.contract import Json, LinkDown, Unsuitable
+from connectors.cpu_mode import standstill
 from connectors.opcua import operating_mode
 from connectors.opcua.address import Address
 from connectors.opcua.certificates import Keystore
@@ -98,7 +99,7 @@ class ServerModel:
 
     def _take_mode(self, mode: Json) -> None:
         self._has_shown_mode |= mode not in (None, operating_mode.NOT_SUPPORTED)
-        self.standstill = operating_mode.standstill(mode) if self._has_shown_mode else None
+        self.standstill = standstill(mode) if self._has_shown_mode else None
         self.warnings["operating mode"] = self.standstill if self._has_shown_mode else operating_mode.HIDDEN
 
     def is_frozen(self, tag: OpcUaTag, node: ua.NodeId) -> bool:

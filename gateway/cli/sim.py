@@ -28,6 +28,10 @@ def sim(
         int | None,
         typer.Option(metavar="PORT", min=0, max=65535, help="Serve the PLC over Modbus TCP too; 0 is any."),
     ] = None,
+    s7_port: Annotated[
+        int | None,
+        typer.Option(metavar="PORT", min=0, max=65535, help="Serve the PLC as an S7 too; 0 is any."),
+    ] = None,
     mqtt_port: Annotated[
         int, typer.Option(metavar="PORT", min=0, max=65535, help="The broker's port; 0 is any.")
     ] = 1883,
@@ -65,6 +69,7 @@ def sim(
         plant,
         plc_port=opcua_port,
         modbus_port=modbus_port,
+        s7_port=s7_port,
         broker_port=mqtt_port,
         broker_url=broker,
         speed=speed,

@@ -15,6 +15,7 @@ from gateway.sim.line import Line
 from gateway.sim.modbus import MAPS, ModbusFace
 from gateway.sim.profiles import Profile
 from gateway.sim.program import PlcProgram
+from gateway.sim.s7 import BLOCKS, S7Face
 from gateway.sim.server import SimulatedPlc
 from gateway.sim.skid import Skid
 
@@ -117,6 +118,7 @@ async def running_plant(
     *,
     plc_port: int = 0,
     modbus_port: int | None = None,
+    s7_port: int | None = None,
     broker_port: int = 0,
     broker_url: str | None = None,
     speed: float = 1.0,
@@ -138,6 +140,8 @@ async def running_plant(
         await stack.enter_async_context(plc)
         if modbus_port is not None:
             await plc.add_face(ModbusFace(plc, claim_port(modbus_port, "Modbus"), MAPS[name]))
+        if s7_port is not None:
+            await plc.add_face(S7Face(plc, claim_port(s7_port, "S7"), BLOCKS[name]))
         plant = SimulatedPlant(program, broker_url, speed, rate)
         await stack.enter_async_context(plant.running())
         yield plant

@@ -12,9 +12,10 @@ from asyncua import Node, Server, ua
 from asyncua.common.event_objects import BaseEvent
 
 from connectors.contract import ConnectorError
+from connectors.cpu_mode import RUN, STOP
 from connectors.opcua.address import Address
 from connectors.opcua.certificates import self_signed, thumbprint
-from connectors.opcua.operating_mode import OPERATING_MODE, RUN, SIEMENS_NAMESPACE, STOP
+from connectors.opcua.operating_mode import OPERATING_MODE, SIEMENS_NAMESPACE
 from gateway.sim.face import Face
 from gateway.sim.profiles import Profile
 from gateway.sim.services import NAMESPACE, PlcServices, ReceivedWrite

@@ -1,10 +1,14 @@
 """The PLC's further protocols. Each is a side of the campaign, with variables and a link of its own."""
 
+import itertools
 import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 from gateway.sim.modbus import Mapped, ModbusFace
+from gateway.sim.s7 import Declared, S7Face
+
+_NUMBERS = {float: ("d", "float64"), int: ("i", "int32")}
 
 
 class FaceSide(NamedTuple):
@@ -27,11 +31,25 @@ def _modbus(plc, port, values):
             variables.append(mapped := Mapped(name, "coil", place))
             more = {}
         else:
-            code, encoding = ("d", "float64") if isinstance(value, float) else ("i", "int32")
+            code, encoding = _NUMBERS[type(value)]
             variables.append(mapped := Mapped(name, "holding", registers, code))
             more, registers = {"encoding": encoding}, mapped.numbers.stop
         tags[name] = {"address": f"{mapped.table}:{mapped.first}", **more}
     return ModbusFace(plc, port, variables), tags
+
+
+def _s7(plc, port, values):
+    """All the bits share one byte, the interlocks' among them."""
+    variables, tags, bits, byte = [], {}, itertools.count(), 2
+    for name, value in values.items():
+        if isinstance(value, bool):
+            variables.append(declared := Declared(name, 0, bit=next(bits)))
+            tags[name] = {"address": f"DB1.DBX0.{declared.bit}"}
+        else:
+            code, encoding = _NUMBERS[type(value)]
+            variables.append(declared := Declared(name, byte, code))
+            tags[name], byte = {"address": f"P#DB1.DBX{byte}.0", "encoding": encoding}, declared.stop
+    return S7Face(plc, port, variables), tags
 
 
 FACES = {
@@ -39,5 +57,10 @@ FACES = {
         _modbus,
         lambda port: {"type": "modbus", "url": f"tcp://127.0.0.1:{port}"},
         re.compile(rb"\A.{7}[\x05\x06\x0f\x10\x16]", re.DOTALL),
+    ),
+    "s7": FaceSide(
+        _s7,
+        lambda port: {"type": "s7", "url": f"s7://127.0.0.1:{port}"},
+        re.compile(rb"\A.{7}\x32\x01.{8}\x05", re.DOTALL),
     ),
 }

@@ -41,6 +41,7 @@ IMPORTED_ON_FIRST_USE = (
     "connectors.mqtt.connector",
     "connectors.mqtt.tuned_link",
     "connectors.opcua.connector",
+    "connectors.s7.cpu",
     "gateway.agent.messages_api",
     "httpcore2",
     "jsonschema",

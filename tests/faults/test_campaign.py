@@ -26,6 +26,7 @@ async def test_no_kind_of_fault_breaks_a_rule(launch, tmp_path):
         Trial("kill -9", Job("mq", "recipe", "approval"), ("before send", 2), 5),
         Trial("kill -9", Job("ua", "lease", "allow"), ("after commit confirmed", 1), 6),
         Trial("lost reply", Job("mb", "recipe", "allow"), ("before send", 3), 7),
+        Trial("lost reply", Job("s7", "pulse", "allow"), ("before send", 1), 8),
     ]
     findings, waiting = campaign.Findings(), iter(trials + campaign.rehearsals(JOBS[::5]))
     async with asyncio.TaskGroup() as sites:

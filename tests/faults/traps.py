@@ -94,9 +94,8 @@ async def download(scene):
 
 async def cpu_in_stop(scene):
     await scene.site.plc.stop_cpu()
-    scene.trial.has_struck = await is_refused(
-        scene, scene.random.choice([WRITE, Job("ua", "pulse", "allow")])
-    )
+    jobs = [Job(side, scene.random.choice(["write", "pulse"]), "allow") for side in ("ua", "s7")]
+    scene.trial.has_struck = all([await is_refused(scene, job) for job in jobs])
     await scene.site.plc.run_cpu()
 
 

@@ -1,14 +1,9 @@
-import asyncio
-from contextlib import asynccontextmanager
-from types import SimpleNamespace
-
 import pytest
 
 from connectors.contract import ConnectorError
 from connectors.opcua.settings import OpcUaConnection, OpcUaTag
+from support.connector import running_connector
 from support.plc import NodePlc, plc  # noqa: F401
-from support.sink import RecordingSink
-from support.waiting import eventually
 
 
 class Gateway:
@@ -33,30 +28,7 @@ class Gateway:
         connection = OpcUaConnection.model_validate({"type": "opcua", "url": url} | defaults | settings)
         return connection.open("plc", tags, self.data_dir)
 
-    @asynccontextmanager
-    async def running(self, connector):
-        sink = RecordingSink()
-        task = asyncio.create_task(connector.source.run(sink))
-
-        async def until(check):
-            return await eventually(lambda: check() or (task.done() and task.result()))
-
-        async def latest(tag, value):
-            await until(lambda: sink.values(tag)[-1:] == [value])
-            return [sample for sample in sink.samples if sample.tag.name == tag][-1]
-
-        async def write(tag, value):
-            await (await connector.commands.target(tag)).write(value)
-
-        try:
-            await until(lambda: sink.subscriptions)
-            yield SimpleNamespace(
-                **vars(connector), sink=sink, task=task, until=until, latest=latest, write=write
-            )
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
-            assert task.cancelled() or isinstance(task.exception(), ConnectorError), task.result()
+    running = staticmethod(running_connector)
 
     def connected(self, *arguments, **settings):
         return self.running(self.open(*arguments, **settings))

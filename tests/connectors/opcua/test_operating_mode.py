@@ -3,7 +3,8 @@
 import pytest
 
 from connectors.contract import LinkDown, NotSent
-from connectors.opcua.operating_mode import OPERATING_MODE, SIEMENS_NAMESPACE, standstill
+from connectors.cpu_mode import standstill
+from connectors.opcua.operating_mode import OPERATING_MODE, SIEMENS_NAMESPACE
 
 BOTH_MODES = pytest.mark.parametrize("mode", [{}, {"polling": "20ms"}], ids=["subscribed", "polled"])
 MODE = f"nsu={SIEMENS_NAMESPACE};s={OPERATING_MODE}"

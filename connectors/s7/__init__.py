@@ -1,0 +1,1 @@
+"""Siemens S7 CPUs, by the PUT/GET protocol on port 102."""
