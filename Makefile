@@ -56,7 +56,8 @@ bench: $(INSTALLED) node-peers
 		|| { echo "Node-RED 5 needs Node.js 22 or later on PATH."; exit 1; }
 	npm install --prefix benchmarks/node-red --no-audit --no-fund
 	$(BIN)/python benchmarks/side_by_side.py
-	$(BIN)/python benchmarks/historians.py
+	$(BIN)/python benchmarks/historians.py victoria
+	$(BIN)/python benchmarks/historians.py postgresql --rate 0 --alone
 
 bench-wide: $(INSTALLED) node-peers
 	for name in latency wide burst agent_overhead console backtest; do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -13,6 +13,7 @@ from collections import defaultdict
 from rig import Plantgate, machine, node_red, scratch, wait_until
 from traffic import Wire, packet, readings
 
+from support.databases import Postgres
 from support.historians import VictoriaMetrics
 from support.mosquitto import Mosquitto
 
@@ -52,7 +53,28 @@ class Victoria(VictoriaMetrics):
         ]
 
 
-HISTORIANS = {"victoria": ("VictoriaMetrics", Victoria)}
+class PostgreSql(Postgres):
+    """On its default settings, so each commit waits for the disk. The gateway makes the table."""
+
+    def __init__(self, folder):
+        super().__init__(is_durable=True)
+
+    @property
+    def connection(self):
+        return {"type": "sql", "url": f"postgresql://admin@127.0.0.1:{self.port}/postgres"}
+
+    def node_red_tail(self):
+        return None
+
+    def count(self):
+        [(is_made,)] = self.run("SELECT to_regclass('samples')")
+        return self.run("SELECT count(*) FROM samples")[0][0] if is_made else 0
+
+    def rows(self):
+        return self.run("SELECT tag, CAST(extract(epoch FROM time) * 1000 AS bigint), value FROM samples")
+
+
+HISTORIANS = {"victoria": ("VictoriaMetrics", Victoria), "postgresql": ("PostgreSQL", PostgreSql)}
 
 
 def logger(who, folder, broker, historian):

@@ -20,7 +20,8 @@ _EXACT = 2**53
 _TIME = sa.DateTime(timezone=True).with_variant(mysql.DATETIME(fsp=6), "mysql", "mariadb")
 _NAME = (
     sa.Unicode(255)
-    .with_variant(sa.Text(), "postgresql", "sqlite")
+    .with_variant(sa.Text(), "sqlite")
+    .with_variant(sa.Text(collation="C"), "postgresql")  # a language's rules would slow the key down
     .with_variant(mysql.VARCHAR(255, collation="utf8mb4_bin"), "mysql", "mariadb")  # else Temp is temp
 )
 _JSON = sa.JSON(none_as_null=True).with_variant(postgresql.JSONB(none_as_null=True), "postgresql")

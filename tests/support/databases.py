@@ -10,7 +10,7 @@ import sqlite3
 import subprocess
 import tempfile
 import time
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, contextmanager
 from pathlib import Path
 
 import psycopg
@@ -101,6 +101,12 @@ class PostgresDatabase:
     def rows(self, query):
         return self.server.run(query, self.name)
 
+    @contextmanager
+    def locked(self, table):
+        with self.server.client(self.name) as client, client.transaction():
+            client.execute(f"LOCK TABLE {table} IN EXCLUSIVE MODE")
+            yield
+
 
 class SqliteDatabase:
     def __init__(self, file):
@@ -114,6 +120,12 @@ class SqliteDatabase:
     def rows(self, query):
         with closing(sqlite3.connect(self.file)) as client:
             return client.execute(query).fetchall()
+
+    @contextmanager
+    def locked(self, table):
+        with closing(sqlite3.connect(self.file)) as client:
+            client.execute("BEGIN IMMEDIATE")
+            yield
 
 
 class MySql:

@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import tracemalloc
 
 import pytest
 
@@ -106,6 +107,16 @@ async def test_an_answer_past_a_limit_is_cut_off_and_says_so(database, ask):
     assert await ask(database, endless, max_rows=2) == Rows([{"i": 1}, {"i": 2}], is_cut_off=True)
     assert await ask(database, endless, max_bytes=15) == Rows([{"i": 1}, {"i": 2}], is_cut_off=True)
     assert await ask(database, "select * from orders", max_bytes=5) == Rows([], is_cut_off=True)
+
+
+async def test_postgresql_sends_no_huge_value(postgres, ask):
+    await ask(postgres, "select 1")
+    tracemalloc.start()
+    try:
+        assert await ask(postgres, "select repeat('x', 10000000)") == Rows([], is_cut_off=True)
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
 
 
 async def test_sqlite_makes_no_huge_value(sqlite, ask):

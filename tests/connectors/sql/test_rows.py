@@ -20,7 +20,7 @@ def row(value, after=0, tag="oven.temp", table="samples", quality="good", **more
 
 @pytest.fixture
 def linked(connect):
-    return lambda url: databases.linked(connect(url))
+    return lambda url, **more: databases.linked(connect(url, **more))
 
 
 async def test_the_table_is_made_and_each_kind_of_value_has_its_column(database, linked):
@@ -83,6 +83,18 @@ async def test_a_commit_whose_reply_is_lost_is_not_doubled(postgres, linked, ser
     async with linked(postgres.url) as historian:
         assert await historian.append([row(2.0, 1), row(3.0, 2)]) == []
     assert postgres.rows("select value from samples") == [(1,), (2,), (3,)]
+
+
+async def test_rows_that_meet_a_lock_are_given_up_in_time_and_go_in_later(database, linked):
+    async with linked(database.url) as historian:
+        await historian.append([row(1.0)])
+    with database.locked("samples"):
+        async with linked(database.url, timeout="1s") as historian:
+            with pytest.raises(LinkDown, match=r"did not answer|locked|timeout"):
+                await historian.append([row(2.0, 1)])
+    async with linked(database.url) as historian:
+        assert await historian.append([row(2.0, 1)]) == []
+    assert database.rows("select value from samples") == [(1,), (2,)]
 
 
 async def test_a_refused_row_is_named_and_the_rest_go_in_order(database, linked):
