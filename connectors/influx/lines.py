@@ -5,7 +5,7 @@ numbers and booleans go in the float `value`, and text in `text`.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -50,11 +50,23 @@ def _series(table: str, tag: str, unit: str | None, *labels: tuple[str, str]) ->
     return table + _tags({**own, "tag": tag, "unit": unit})
 
 
-def line_of(row: Row, stores_text: bool = True) -> str:
+def lines_of(rows: Sequence[Row], stores_text: bool) -> bytes:
     """For a server that stores only numbers, text becomes the label `text` of a field that is 1."""
-    value, series = row.value, _series(row.table, row.tag, row.unit, *row.labels.items())
-    if type(value) is float and row.quality == "good" and not (row.replayed or row.summary):
-        return f"{series} value={value!r} {row.time}000\n"
+    lines = []
+    for row in rows:
+        if row.labels:
+            series = _series(row.table, row.tag, row.unit, *row.labels.items())
+        else:
+            series = _series(row.table, row.tag, row.unit)
+        if type(row.value) is float and row.quality == "good" and not (row.replayed or row.summary):
+            lines.append(f"{series} value={row.value!r} {row.time}000\n")
+        else:
+            lines.append(_any_line(series, row, stores_text))
+    return "".join(lines).encode()
+
+
+def _any_line(series: str, row: Row, stores_text: bool) -> str:
+    value = row.value
     if isinstance(value, str):
         fields, text = "", value
     elif value is None:

@@ -12,13 +12,13 @@ from operator import attrgetter
 from connectors.contract import Connector, Finding, LinkDown, Refusal, Rejected, Row
 from connectors.historian_link import HistorianLink, append_by_halves
 from connectors.influx.client import Client, Reply, open_client
-from connectors.influx.lines import line_of
+from connectors.influx.lines import lines_of
 from connectors.influx.settings import InfluxConnection
 from connectors.influx.victoria import VictoriaLimits, is_victoria, label_objection
 
 LONGEST_PAUSE = 300.0
 """However long a server asks to be left alone."""
-_SPAN = -9.2e15, 9.2e15
+_SPAN = -92 * 10**14, 92 * 10**14
 """The epoch microseconds that fit a 64-bit count of nanoseconds."""
 _OF_THE_ROWS = (400, 413, 422)
 _NOTHING_TO_WRITE = re.compile("requires points|write was empty|no data", re.IGNORECASE)
@@ -85,8 +85,9 @@ class InfluxSession:
         """Part the rows to send from those that the server would misread, or drop without a word."""
         victoria, sound, refusals = self._victoria, [], []
         earliest, latest = victoria.span if victoria else _SPAN
+        latest = min(latest, _SPAN[1])
         for row in rows:
-            if not (earliest <= row.time <= latest and row.time < _SPAN[1]):
+            if not earliest <= row.time <= latest:
                 age = "older than the server keeps" if row.time < earliest else "too far in the future"
                 refusals.append(Refusal(row, f"its time is {age}; check the device's clock"))
             elif victoria and (row.labels or type(row.value) is str) and (why := label_objection(row)):
@@ -97,8 +98,7 @@ class InfluxSession:
 
     async def _append_all(self, rows: Sequence[Row]) -> list[Refusal]:
         """Returns all of them or none. Raises Rejected if the server does not say which it refused."""
-        stores_text = self._victoria is None
-        reply = await self._client.write("".join([line_of(row, stores_text) for row in rows]).encode())
+        reply = await self._client.write(lines_of(rows, stores_text=self._victoria is None))
         if reply.status == 204:  # a 200 is some other server's page, such as a proxy's login form
             if self._victoria:
                 self._victoria.set_clock(reply)

@@ -1,6 +1,5 @@
 """What VictoriaMetrics throws away while answering that all is well, so that those rows can be named."""
 
-import math
 import re
 import time
 from contextlib import suppress
@@ -14,6 +13,7 @@ LONGEST_LABEL = 4096
 MOST_LABELS = 25
 """It keeps 30 of a series, and five may be the gateway's own."""
 _DAY = 86_400
+_NO_LIMIT = 1e12
 _SECONDS = {"h": 3600, "d": _DAY, "w": 7 * _DAY, "M": 31 * _DAY, "": 31 * _DAY, "y": 365 * _DAY}
 
 
@@ -25,9 +25,11 @@ def is_victoria(reply: Reply) -> bool:
 class VictoriaLimits:
     def __init__(self, metrics: Reply) -> None:
         """`metrics` is its /metrics page, which lists its flags. A proxy or a cluster may not show them."""
-        self._retention = _flag_seconds(metrics.text, "retentionPeriod") or math.inf
-        future = 2 * _DAY if self._retention < math.inf else math.inf
-        self._future = _flag_seconds(metrics.text, "futureRetention") or future
+        retention = _flag_seconds(metrics.text, "retentionPeriod")
+        self._retention = retention or _NO_LIMIT
+        self._future = _flag_seconds(metrics.text, "futureRetention") or (
+            2 * _DAY if retention else _NO_LIMIT
+        )
         self._server_time = time.time()
         self.set_clock(metrics)
 
@@ -37,9 +39,10 @@ class VictoriaLimits:
             self._server_time = parsedate_to_datetime(reply.headers.get("Date", "")).timestamp()
 
     @property
-    def span(self) -> tuple[float, float]:
+    def span(self) -> tuple[int, int]:
         """The times that it stores, in epoch microseconds. It takes the epoch itself for the present."""
-        return max(self._server_time - self._retention, 1) * 1e6, (self._server_time + self._future) * 1e6
+        earliest, latest = max(self._server_time - self._retention, 1), self._server_time + self._future
+        return round(earliest * 1e6), round(latest * 1e6)
 
 
 def label_objection(row: Row) -> str | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from datetime import UTC, datetime, timedelta
 from itertools import islice
+from math import floor
 from typing import TypeAlias
 
 import msgspec
@@ -65,7 +66,9 @@ class RowMaker:
         if type(result) is Sample:
             # A state that is found or repeated has the time of its last change, which may be months
             # back, and before a row that says it was bad. It is known to hold now.
-            is_restated = (result.initial and not result.replayed) or _is_heartbeat(message)
+            is_restated = result.initial and not result.replayed
+            if message.metadata or message.previous:
+                is_restated |= _is_heartbeat(message)
             self._add_sample(result, now.wall if is_restated else result.time)
             return
         try:
@@ -85,7 +88,7 @@ class RowMaker:
         tag, value, table = sample.tag, sample.value, self._samples_table
         if not _EARLIEST < seconds < _LATEST:
             raise Failure("NOT_A_SAMPLE", f"the time of {tag.name!r:.200} is outside the calendar")
-        time, is_dated = round(seconds * 1e6), seconds != sample.received
+        time, is_dated = floor(seconds * 1e6 + 0.5), seconds != sample.received
         if type(value) is float:
             row = Row(table, tag.name, time, value, sample.quality, tag.unit, tag.labels, sample.replayed)
             self._add(tag.name, row, is_dated, _ROW_BYTES + len(tag.name))

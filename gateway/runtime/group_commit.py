@@ -58,6 +58,9 @@ class Keepable(Protocol):
 
 
 class Deliverable(Keepable, Protocol):
+    gather_seconds: float
+    """How long it lets forwards gather. A commit that comes sooner makes it send a smaller batch."""
+
     @property
     def is_sending_burst(self) -> bool:
         """Whether much is on its way out, which a commit now would have to store."""
@@ -107,7 +110,9 @@ class GroupCommit:
         """Call back once everything so far is kept."""
         self._waiting.append(callback)
         self._is_urgent |= within == 0
-        self._commit_within(within if self._must_store or self._stored_last else min(within, WITHOUT_DISK))
+        if not (self._must_store or self._stored_last):
+            within = min(within, max([WITHOUT_DISK, *(box.gather_seconds for box in self.outboxes.values())]))
+        self._commit_within(within)
 
     def hold_forwards(self) -> None:
         """Let no forward leave before what has happened so far is on disk."""

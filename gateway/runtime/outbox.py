@@ -55,7 +55,7 @@ class Outbox(ABC, Generic[T]):
     _chunk_items: int
     _key_suffix = ""
     """Keeps stored reports and rows apart, should a connection change its type and keep its name."""
-    _gather_seconds = 0.0
+    gather_seconds = 0.0
     _is_slow = False
     """Whether the far end takes longer to answer than a commit would wait for it."""
     _limit: float
@@ -136,14 +136,14 @@ class Outbox(ABC, Generic[T]):
                 self._is_link_down = True
                 self._progressed.set()
                 await asyncio.sleep(RETRY_AFTER)
-            if self._gather_seconds and not self._chunks:
+            if self.gather_seconds and not self._chunks:
                 await self._gather()
 
     async def _gather(self) -> None:
         """Let items gather, until they fill a chunk or an acknowledgement waits for them."""
         self._has_sealed.clear()
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._gather_seconds):
+            async with asyncio.timeout(self.gather_seconds):
                 await self._has_sealed.wait()
 
     async def delivered(self) -> bool:
@@ -285,7 +285,7 @@ class HistorianOutbox(Outbox[Row]):
     def attach(self, settings: ConnectionSettings, connector: Connector) -> None:
         assert isinstance(settings, HistorianSettings) and connector.historian
         self._historian = connector.historian
-        self._gather_seconds = connector.historian.gather_seconds
+        self.gather_seconds = connector.historian.gather_seconds
         self._limit = settings.forward_limit_bytes
 
     async def _hand_over(self, items: list[Row]) -> None:
