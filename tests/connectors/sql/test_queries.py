@@ -53,6 +53,12 @@ async def test_a_list_goes_with_in(database, ask, written):
     assert len((await ask(database, text.replace(" in ", " not in "), lines=[])).rows) == 3
 
 
+async def test_an_optional_input_is_cast_on_postgresql(postgres, ask):
+    postgres.run(ORDERS)
+    text = "select id from orders where :line::text is null or line = :line"
+    assert [len((await ask(postgres, text, line=line)).rows) for line in (None, "one")] == [3, 1]
+
+
 async def test_postgresql_values_become_json(postgres, ask):
     text = """select 1.10::numeric as decimal, 'NaN'::float as nan, 1e400 as vast, 1e-400 as tiny,
         9007199254740993 as id, '\\x00ff'::bytea as bytes, array[1, null] as list, :tree::jsonb as tree,
