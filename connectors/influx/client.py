@@ -84,7 +84,7 @@ class Client:
         except TimeoutError:
             raise LinkDown(f"{endpoint} did not answer within {timeout:g} s") from None
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.InvalidURL) as error:
-            raise LinkDown(f"cannot connect to {endpoint}: {str(error) or 'timed out'}") from None
+            raise LinkDown(f"cannot connect to {endpoint}: {_first_cause(error)}") from None
         except httpx2.TransportError as error:
             raise LinkDown(f"no answer from {endpoint}: {self._hide(str(error)) or 'it hung up'}") from None
         return Reply(response.status_code, response.headers, self._hide(_message(body)))
@@ -93,6 +93,16 @@ class Client:
         for secret in self._secrets:
             text = text.replace(secret, "[secret]")
         return text
+
+
+def _first_cause(error: BaseException) -> str:
+    """httpx says only that all attempts failed. What the first of them met lies beneath."""
+    if isinstance(error, BaseExceptionGroup):
+        return _first_cause(error.exceptions[0])
+    if isinstance(error, httpx2.ConnectTimeout):
+        return "timed out"
+    beneath = error.__cause__ or error.__context__
+    return _first_cause(beneath) if beneath and not getattr(error, "errno", None) else str(error)
 
 
 class _Error(msgspec.Struct):

@@ -84,7 +84,7 @@ async def test_rows_keep_their_times_through_an_outage_a_restart_and_a_lost_repl
         await send(plant, range(5))
         await eventually(lambda: trends(gateway)["forwardBacklog"] == 5)
         assert "Forwards waiting for trends: 5." in (await Command(gateway.config.path)("status")).out
-        assert trends(gateway)["state"] == "down" and "cannot connect to" in trends(gateway)["error"]
+        assert trends(gateway)["state"] == "down" and "Errno 111" in trends(gateway)["error"]
     proxy.cut_after = b"value=4.0"
     async with proxy, logging(tmp_path, text) as gateway:
         await send(plant, range(5, 10))
