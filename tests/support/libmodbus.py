@@ -1,5 +1,6 @@
 """A Modbus device that we did not write: libmodbus, over TCP, RTU over TCP, or a pair of serial ports."""
 
+import socket
 import subprocess
 import tempfile
 import time
@@ -22,12 +23,19 @@ def _binary():
         return program.read_bytes()
 
 
+def _spare_ports(count):
+    """`free_port` has too few for a plant of devices."""
+    with ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
+
+
 class LibmodbusServer:
     """`libmodbus_server.c` lists what `tell` can say. With several `ports` it stands for as many devices."""
 
     def __init__(self, scheme="tcp", ports=1):
         self.scheme = scheme
-        self.ports = [free_port() for _ in range(ports)]
+        self.ports = [free_port(), *_spare_ports(ports - 1)]
         self.url = f"{scheme}://127.0.0.1:{self.ports[0]}"
         self._told = 0
 
