@@ -69,9 +69,10 @@ async def send(plant, values):
         await plant.publish("plant/a", {"v": value, "t": NOW + value})
 
 
-async def told(gateway, kind):
+async def told(gateway, kind, at_least=1):
     gateway.faults.look()
-    return [notice for notice in reversed(await gateway.notifier.feed(OWNER)) if notice.kind == kind]
+    notices = [notice for notice in reversed(await gateway.notifier.feed(OWNER)) if notice.kind == kind]
+    return len(notices) >= at_least and notices
 
 
 async def test_rows_keep_their_times_through_an_outage_a_restart_and_a_lost_reply(
@@ -82,7 +83,7 @@ async def test_rows_keep_their_times_through_an_outage_a_restart_and_a_lost_repl
     async with logging(tmp_path, text) as gateway:
         await gateway.writes.stop(OWNER)
         await send(plant, range(5))
-        await eventually(lambda: trends(gateway)["forwardBacklog"] == 5)
+        await eventually(lambda: trends(gateway)["forwardBacklog"] == 5 and trends(gateway)["error"])
         assert "Forwards waiting for trends: 5." in (await Command(gateway.config.path)("status")).out
         assert trends(gateway)["state"] == "down" and "Errno 111" in trends(gateway)["error"]
     proxy.cut_after = b"value=4.0"
@@ -243,8 +244,7 @@ async def test_no_fault_of_the_server_loses_a_row_and_people_hear_of_the_outage_
     async with front.serving() as url, running(tmp_path, config(broker, url, login)) as gateway:
         await send(plant, range(3))
         await eventually(lambda: sum(len(s["values"]) for s in victoria.series("samples_value")) >= 3)
-        await eventually(lambda: trends(gateway)["state"] == "subscribed")
-        down, up = await told(gateway, "connection")
+        down, up = await eventually(lambda: told(gateway, "connection", at_least=2))
     [series] = victoria.series("samples_value")
     assert (series["values"], series["timestamps"]) == ([0, 1, 2], [NOW, NOW + 1, NOW + 2])
     assert not front.replies and front.times[2] - front.times[1] >= 1
