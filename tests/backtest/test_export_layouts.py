@@ -301,3 +301,17 @@ def test_a_heading_or_an_option_may_name_the_zone(backtest, machine_zone):
     machine_zone("America/Chicago")
     assert backtest(f"Time (UTC),co2\n{T0},1\n").found["start"] == f"{D}T06:00:00Z"
     assert backtest(f"t,co2\n{T0},1\n", "--timezone", "UTC").found["start"] == f"{D}T06:00:00Z"
+
+
+def values_of(result):
+    return [value for *_, value in read(result)]
+
+
+@pytest.mark.parametrize(
+    ("healthy", "failed"), [("OK", "Sensor fault"), ("Valid", "Invalid"), ("{ok}", "{down}")]
+)
+def test_a_status_that_says_all_is_well_is_not_passed_over(backtest, healthy, failed):
+    text = f"t,co2,Status\n{T0},1,{healthy}\n{T1},999,{failed}\n"
+    assert "Status may hold qualities" in backtest(text).stderr
+    assert values_of(backtest(text, "--quality-column", "Status", "--good-quality", healthy)) == [1, None]
+    assert values_of(backtest(text, "--ignore-column", "Status")) == [1, 999]

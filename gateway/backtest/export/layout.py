@@ -22,6 +22,7 @@ _TIME = r".*(time|zeit|date|datum|stamp|epoch).*|ts?"
 _VALUE = rf"_?(var|tag)? ?(value|val|wert|reading)({UNIT.pattern})?"
 _QUALITY = r"(opc)? ?(quality|qualität|qual|sts) ?(code)?[._ ]?\d*|valid(ity)?"
 _STATUS = r"status ?(code)?"
+_ALL_IS_WELL = re.compile(r"(?i)\W*(ok|valid)\W*")
 _VALUE_OF = re.compile(r"(?i)[ _./:-]+(value\w?|wert)(?= *[(\[]|$)")
 _QUALITY_OF = re.compile(r"(?i)(.+?)[ _./:(\[-]+(?:quality|qualität|status|q)[)\]]?")
 _FIELD = re.compile(r"\{([^{}]+)\}")
@@ -208,7 +209,8 @@ class Layout:
             if (of := _QUALITY_OF.fullmatch(self.titles[place])) and of[1] in stems.keys() - {of[0]}:
                 own[stems[of[1]]] = place
         headed = self._claim(sorted(set(headed) - set(self._claim(list(own.values())))))
-        if doubt := self.listed(filter(self._holds_quality, self.spare), ", "):
+        healthy = [p for p in self._headed(_STATUS, self.spare) if self.mostly(p, _ALL_IS_WELL.fullmatch)]
+        if doubt := self.listed([*filter(self._holds_quality, self.spare), *healthy], ", "):
             raise ValueError(f"{doubt} may hold qualities; give --quality-column or --ignore-column")
         # One quality before or after all the tags is the whole row's.
         of_row = bare[0] if len(bare) == 1 and headed and not headed[0] < bare[0] < headed[-1] else None
