@@ -315,3 +315,11 @@ def test_a_status_that_says_all_is_well_is_not_passed_over(backtest, healthy, fa
     assert "Status may hold qualities" in backtest(text).stderr
     assert values_of(backtest(text, "--quality-column", "Status", "--good-quality", healthy)) == [1, None]
     assert values_of(backtest(text, "--ignore-column", "Status")) == [1, 999]
+
+
+def test_qualities_in_unknown_words_do_not_make_every_sample_bad(backtest):
+    text = f"t,n,value,quality\n{T0},co2,1,Gut\n{T1},co2,9,Schlecht\n"
+    result = backtest(text)
+    assert (result.exit_code, "(Gut, Schlecht); give --good-quality" in result.stderr) == (2, True)
+    assert values_of(backtest(text, "--good-quality", "Gut")) == [1, None]
+    assert values_of(backtest(f"t,n,value,quality\n{T0},co2,1,Bad\n{T1},co2,9,Comm Fail\n")) == [None, None]

@@ -66,6 +66,11 @@ class Qualities(dict[str, Quality]):
         # 0 is good in OPC UA and bad in OPC Classic, which a 192 gives away.
         self._is_opc_classic = cache(lambda: any(cell in ("192", "192.0") for cell in ahead))
 
+    def refuse_unknown_words(self) -> None:
+        """Raises Unreadable if every quality so far was bad only for want of knowing the word."""
+        if not self.good and {*self.values()} == {"bad"} and not any(map(NO_VALUE.match, self)):
+            raise Unreadable(f"no quality is known as good ({', '.join(self):.99}); give --good-quality CODE")
+
     def __missing__(self, cell: str) -> Quality:
         text = cell.strip().lower()
         quality = quality_of(text or "good")

@@ -83,6 +83,7 @@ class Export:
             yield from streams[0]
         for time, alike in groupby(heapq.merge(*streams, key=itemgetter(0)), key=itemgetter(0)):
             yield time, [sample for _, samples in alike for sample in samples]
+        self.qualities.refuse_unknown_words()
         fed = {cells.tag for each in self.by_name.values() for cells in each}
         for name in self.unused:
             for tag in set(self._names.declared(UNIT.sub("", name.strip()))) - fed:
