@@ -323,3 +323,11 @@ def test_qualities_in_unknown_words_do_not_make_every_sample_bad(backtest):
     assert (result.exit_code, "(Gut, Schlecht); give --good-quality" in result.stderr) == (2, True)
     assert values_of(backtest(text, "--good-quality", "Gut")) == [1, None]
     assert values_of(backtest(f"t,n,value,quality\n{T0},co2,1,Bad\n{T1},co2,9,Comm Fail\n")) == [None, None]
+
+
+@pytest.mark.parametrize(("unit", "step"), [("s", 10), ("ms", 10_000)])
+def test_a_count_in_the_unit_that_its_heading_names_is_not_taken_for_days(backtest, unit, step):
+    found = backtest(f"Time ({unit}),co2\n40000,1\n{40000 + step},2\n").found
+    assert (
+        datetime.fromisoformat(found["end"]) - datetime.fromisoformat(found["start"])
+    ).total_seconds() == 10

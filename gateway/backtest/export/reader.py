@@ -6,6 +6,7 @@ import re
 import sqlite3
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC
 from itertools import groupby, islice, pairwise
 from operator import itemgetter
@@ -60,6 +61,8 @@ class Export:
         self.zone = options.timezone or (UTC if _SAYS_UTC.search(heading) else None)
         if not self.zone and _SAYS_ZONE.search(heading):
             raise Unreadable(f"{heading} names a time zone; give it as --timezone", table.header_line)
+        if not layout.times[0][1:] and (unit := re.search(r"[(\[]([mun]?s)[)\]]$", heading)):
+            options = replace(options, time_format=options.time_format or unit[1])
         self.times = {at: Times(options, self.zone, map(stamp_of(at), table.body())) for at in layout.times}
         # Columns that no tag wants show the decimal mark as well as any.
         values = layout.values or [column.place for column in layout.columns] + layout.spare
