@@ -331,3 +331,8 @@ def test_a_count_in_the_unit_that_its_heading_names_is_not_taken_for_days(backte
     assert (
         datetime.fromisoformat(found["end"]) - datetime.fromisoformat(found["start"])
     ).total_seconds() == 10
+
+
+def test_ticks_since_the_year_1_are_not_taken_for_nanoseconds(backtest):
+    result = backtest("t,co2\n638833176000000000,1\n638833176100000000,2\n")
+    assert (result.exit_code, "cannot read '638833176000000000'" in result.stderr) == (2, True)

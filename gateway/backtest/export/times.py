@@ -126,8 +126,8 @@ class Times:
             raise ValueError(f"the time {text} has been rounded by a spreadsheet; export the file again")
         if self._format in ("excel", None) and 25_569 <= number < 80_000:
             return _EXCEL_EPOCH + timedelta(milliseconds=round(number * 86_400_000))
-        for unit, per_second in _PER_SECOND.items():  # by its size, between 1979 and 2191
-            if self._format in (unit, None) and (0 if self._format else 3e8) <= number / per_second < 7e9:
+        for unit, per_second in _PER_SECOND.items():  # by its size, from 1992 (past .NET's ticks) to 2191
+            if self._format in (unit, None) and (0 if self._format else 7e8) <= number / per_second < 7e9:
                 return _EPOCH + timedelta(seconds=number / per_second)
         return None
 
