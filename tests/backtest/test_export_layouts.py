@@ -336,3 +336,14 @@ def test_a_count_in_the_unit_that_its_heading_names_is_not_taken_for_days(backte
 def test_ticks_since_the_year_1_are_not_taken_for_nanoseconds(backtest):
     result = backtest("t,co2\n638833176000000000,1\n638833176100000000,2\n")
     assert (result.exit_code, "cannot read '638833176000000000'" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("heading", "cell"), [("Time_ms", "4579725000{second}"), ("vValue", "{value}")])
+def test_a_column_that_repeats_the_time_or_the_value_parts_no_series(backtest, heading, cell):
+    samples = [(second, tag, second % 3) for second in range(6) for tag in ("co2", "Dryer", "Damper")]
+    rows = [
+        f"{tag},{D} 06:00:0{s},{value},{cell.format(second=s, value=value)}\n" for s, tag, value in samples
+    ]
+    assert values_of(backtest(f"Name,Time,Value,{heading}\n{''.join(rows)}")) == [
+        value for *_, value in samples
+    ]

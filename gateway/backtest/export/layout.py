@@ -78,6 +78,13 @@ class Layout:
         cells = list(islice(filter(None, (row[place] for row in self.sample)), 30))
         return 2 * sum(bool(test(cell)) for cell in cells) >= len(cells) > 0
 
+    def restates(self, place: int) -> bool:
+        """Whether a column of numbers gives each row's value again, or its time in another form."""
+        if any(all(row[place] == row[value] for row in self.sample) for value in self.values):
+            return True
+        timed = {(row[place], row[self.times[0][0]]) for row in self.sample}
+        return bool(self._headed(_TIME, [place])) and len(dict(timed)) == len(timed)
+
     def spelled(self, pattern: str) -> str:
         """A tag's pattern as --tag-column takes it."""
         return pattern.format(*(t if _FIELD.fullmatch(pattern) else f"{{{t}}}" for t in self.titles))

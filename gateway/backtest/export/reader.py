@@ -165,6 +165,7 @@ class Export:
         kinds = [place for place in layout.spare if not FOR_PEOPLE.fullmatch(layout.titles[place])]
         # Numbers that seldom repeat are measurements, or they count the rows.
         varied = {p for p in kinds if len({row[p] for row in layout.sample}) > max(2, len(layout.sample) / 2)}
+        varied |= {place for place in kinds if layout.restates(place)}
         numeric = [place for place in kinds if layout.mostly(place, is_number)]
         kinds = [p for p in kinds if p not in numeric] + [p for p in numeric if p not in varied]
         while chunk := list(islice(rows, self.table.rows_a_sample)):
