@@ -4,8 +4,8 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import tzinfo
+from contextlib import contextmanager, suppress
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -174,10 +174,15 @@ def _canned(path: Path | None, config: "Config") -> dict[str, object]:
 def _zone(name: str | None) -> tzinfo | None:
     from zoneinfo import ZoneInfo
 
+    with suppress(ValueError):
+        return datetime.strptime((name or "").removeprefix("UTC").removeprefix("GMT"), "%z").tzinfo
     try:
         return ZoneInfo(name) if name else None
     except (KeyError, ValueError, OSError):
-        fail(f"--timezone takes a name such as Europe/Berlin or America/Chicago, not {name}", WRONG_USAGE)
+        fail(
+            f"--timezone takes a name such as Europe/Berlin or an offset such as +01:00, not {name}",
+            WRONG_USAGE,
+        )
 
 
 def _encoding(name: str) -> str:

@@ -347,3 +347,11 @@ def test_a_column_that_repeats_the_time_or_the_value_parts_no_series(backtest, h
     assert values_of(backtest(f"Name,Time,Value,{heading}\n{''.join(rows)}")) == [
         value for *_, value in samples
     ]
+
+
+@pytest.mark.parametrize("heading", ["GMT+01:00", "UTC-03:30"])
+def test_the_offset_that_a_heading_names_can_be_given_as_the_zone(backtest, heading):
+    text = f"Time {heading},co2\n{T0},1\n"
+    assert "give it as --timezone" in backtest(text).stderr
+    for zone in (heading, heading[3:]):
+        assert backtest(text, "--timezone", zone).found["start"] == f"{D}T06:00:00{heading[3:]}"

@@ -18,7 +18,7 @@ _MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES.split(), 1) 
 _ZONE_HOURS = {"z": 0.0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2, "eest": 3}
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?(?:e\+?\d+)?")
 _STAMP = re.compile(
-    r"""(?P<date> (?:\d{1,4}|[^\W\d_]{3,9}) [-/.,\s]+ (?:\d{1,2}|[^\W\d_]{3,9}) [-/.,\s]+ \d{1,4}
+    r"""(?P<date> (?:\d{1,4}|[^\W\d_]{3,9}) [-/.,\s]+ (?!utc|gmt)(?:\d{1,2}|[^\W\d_]{3,9}) [-/.,\s]+ \d{1,4}
         | (?:19|20)\d{6} | [3-6]\d{4}) \.?
     (?: (?:t|[,\s_-]+(?:at\s)?) (?P<hour>\d{1,2}) [:.] (?P<minute>\d\d) (?:[:.](?P<second>\d\d(?:[.,]\d+)?))?
         \s* (?:(?P<half>[ap])\.?m\.?)? \s* (?P<zone>[a-z]{1,4})?
