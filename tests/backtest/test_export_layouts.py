@@ -17,6 +17,8 @@ tags:
   hall.rh: {connection: broker, address: c}
   cellar.rh: {connection: broker, address: d}
   co2: {connection: broker, address: e, unit: ppm}
+  air: {connection: broker, address: f, unit: °C}
+  flow: {connection: broker, address: g, unit: m³/h}
 pipelines:
   all:
     trigger: {type: sample, tags: ["*"]}
@@ -355,3 +357,9 @@ def test_the_offset_that_a_heading_names_can_be_given_as_the_zone(backtest, head
     assert "give it as --timezone" in backtest(text).stderr
     for zone in (heading, heading[3:]):
         assert backtest(text, "--timezone", zone).found["start"] == f"{D}T06:00:00{heading[3:]}"
+
+
+@pytest.mark.parametrize("top", ["t,air [degC],flow (m3/h)", "t,air,flow\n,Deg C,m3/h"])
+def test_units_may_be_spelled_in_plain_letters(backtest, top):
+    assert values_of(backtest(f"{top}\n{T0},1,2\n")) == [1, 2]
+    assert backtest(f"{top.replace('C', 'F')}\n{T0},1,2\n").exit_code == 2

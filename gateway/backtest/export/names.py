@@ -1,6 +1,7 @@
 """Finds the tags that a heading or a cell of an export names."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from functools import lru_cache
 
@@ -11,14 +12,17 @@ UNIT = re.compile(r"\s*[(\[](?!\d+[)\]])([^()\[\]]*)[)\]]$")
 """`Temp [°C]` has one, and `Zone[3]` has none."""
 
 
+def _plain(unit: str) -> str:
+    """One spelling for `degC` and `°C`, or `m3/h` and `m³/h`."""
+    return re.sub("(?i)deg ?", "°", unicodedata.normalize("NFKC", unit))
+
+
 def unit_fault(tags: list[Tag], cell: str) -> str:
     """What is wrong if a cell of a row or a column of units is a short word, and not these tags' unit."""
-    if word := re.fullmatch(r"[(\[]?([^\s\d(\[-][^\s)\]]{0,3})[)\]]?", cell):
+    if word := re.fullmatch(r"[(\[]?([^\s\d(\[-][^\s)\]]{0,3})[)\]]?", _plain(cell)):
         for tag in tags:
-            if tag.unit and word[1].lower().replace("deg", "°") != tag.unit.lower():
-                return (
-                    f"{tag.name} is in {tag.unit}, not {word[1]}; convert its values, or leave the units out"
-                )
+            if tag.unit and word[1].lower() != _plain(tag.unit).lower():
+                return f"{tag.name} is in {tag.unit}, not {word[1]}; convert it, or leave the units out"
     return ""
 
 
@@ -58,6 +62,6 @@ class TagNames:
         for tags, unit in found:
             # Bits of one word share a column. Different parts of one payload cannot.
             parts = {self.maker.index.entries[tag.entry].place(tag.entry, tag.name).part for tag in tags}
-            if len(parts) == 1 and all(tag.unit in (None, unit or tag.unit) for tag in tags):
+            if len(parts) == 1 and all(_plain(tag.unit) == _plain(unit) for tag in tags if tag.unit and unit):
                 return tags
         return []
