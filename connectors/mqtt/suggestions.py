@@ -19,8 +19,8 @@ _MAX_FIELDS = 100
 _MAX_ITEMS = 1000
 _VALUES = ("value", "val", "v")
 _TIMES = ("ts", "time", "timestamp", "t", "sourcetimestamp")
-_QUALITIES = ("quality", "q")
-_VALID_FLAGS = ("valid", "isvalid")
+_QUALITIES = ("quality", "qualitycode", "q", "qc")
+_VALID_FLAGS = ("valid", "isvalid", "success")
 _LABELS = ("tags", "labels")
 _ERRORS = ("error", "err", "errorcode")
 _DEVICE_IDS = (
@@ -235,7 +235,7 @@ def _roles(objects: Objects) -> dict[str, Json]:
     others = set(keys) - {*roles.values(), *_called(objects, (*_ITEM_NAMES, *_ERRORS))}
     if roles.get("valuePath") in ("v", "V") and not all(_is_word(_column(objects, k)[0]) for k in others):
         del roles["valuePath"]  # on a meter, `v` is volts
-    if "valuePath" not in roles and roles.get("qualityPath") in ("q", "Q"):
+    if "valuePath" not in roles and roles.get("qualityPath") in _called(objects, ("q", "qc")):
         del roles["qualityPath"]  # and `q` is reactive power
     for key in _called(objects, _ERRORS)[:1] if "valuePath" in roles else ():
         if float not in map(type, _column(objects, key)):  # a controller's error is a reading

@@ -99,6 +99,11 @@ SHAPES = {
         [{"value": 4, "valid": True}, {"value": 0, "valid": False}],
         {"t": [4, None]},
     ),
+    "a flag of success": ([{"value": 4, "success": True}, {"value": 0, "success": False}], {"t": [4, None]}),
+    "a quality code": (
+        [[{"id": "a", "val": 4, "qc": 192}, {"id": "b", "val": 0, "qc": 0}]],
+        {"t.a": [4], "t.b": [None]},
+    ),
     "a sentence": (["Motor speed=5"], {"t": ["Motor speed=5"]}),
 }
 
