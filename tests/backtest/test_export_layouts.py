@@ -363,3 +363,12 @@ def test_the_offset_that_a_heading_names_can_be_given_as_the_zone(backtest, head
 def test_units_may_be_spelled_in_plain_letters(backtest, top):
     assert values_of(backtest(f"{top}\n{T0},1,2\n")) == [1, 2]
     assert backtest(f"{top.replace('C', 'F')}\n{T0},1,2\n").exit_code == 2
+
+
+def test_a_unit_that_is_written_out_is_not_cut_short(backtest):
+    assert values_of(backtest(f"t,air\n,degree\n{T0},1\n")) == [1]
+
+
+def test_a_flag_that_starts_as_zero_beside_zeros_is_no_copy_of_the_value(backtest):
+    text = "t,n,value,flag\n" + f"{T0},co2,0,0\n" * 5000 + f"{T1},co2,9,1\n"
+    assert "rows of co2 differ in flag" in backtest(text).stderr

@@ -81,7 +81,7 @@ class Layout:
     def restates(self, place: int) -> bool:
         """Whether a column of numbers gives each row's value again, or its time in another form."""
         if any(all(row[place] == row[value] for row in self.sample) for value in self.values):
-            return True
+            return len({row[place] for row in self.sample}) > 1  # two constants may agree by chance
         timed = {(row[place], row[self.times[0][0]]) for row in self.sample}
         return bool(self._headed(_TIME, [place])) and len(dict(timed)) == len(timed)
 

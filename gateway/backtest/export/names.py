@@ -14,7 +14,7 @@ UNIT = re.compile(r"\s*[(\[](?!\d+[)\]])([^()\[\]]*)[)\]]$")
 
 def _plain(unit: str) -> str:
     """One spelling for `degC` and `°C`, or `m3/h` and `m³/h`."""
-    return re.sub("(?i)deg ?", "°", unicodedata.normalize("NFKC", unit))
+    return re.sub("(?i)deg(?!re) ?", "°", unicodedata.normalize("NFKC", unit))
 
 
 def unit_fault(tags: list[Tag], cell: str) -> str:
