@@ -1,6 +1,7 @@
 """Reads and writes of a table as Modbus requests, and what each reply means."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NoReturn
 
 from pymodbus.pdu import ModbusPdu, unpack_bitstring
@@ -63,19 +64,18 @@ class ModbusDevice:
 
     async def read(self, spans: Sequence[Span]) -> list[bytes | Refused]:
         [span] = spans
-        (table, unit), cells = span.area, cells_of(span)
-        reply = await self._link.read(read_request(unit or 0, _READS[table], cells.start, len(cells)))
+        (table, unit), (request, size) = span.area, _read_of(span)
+        reply = await self._link.read(request)
         if (code := _exception_in(reply)) is not None:
             if code in _OUT_OF_REACH:
                 raise Silent(f"the gateway cannot reach unit {unit}: {_describe(code)}")
             if code in _BUSY:
                 raise Unavailable(f"unit {unit} answered {_describe(code)}")
             return [Refused(f"{spell(span)} cannot be read: {_describe(code)}")]
-        data, is_bits = reply[3:], table in BIT_TABLES
-        size = -(-len(cells) // 8) if is_bits else span.size
+        data = reply[3:]
         if len(data) != size or reply[2] != size:
             return [Refused(f"{spell(span)} cannot be read: the reply has {len(data)} bytes, not {size}")]
-        return [bytes(unpack_bitstring(data)[: len(cells)]) if is_bits else data]
+        return [bytes(unpack_bitstring(data)[: span.size]) if table in BIT_TABLES else data]
 
     async def write(self, span: Span, data: bytes) -> None:
         registers = [int.from_bytes(data[at : at + 2]) for at in range(0, len(data), 2)]
@@ -96,7 +96,7 @@ class ModbusDevice:
 
     async def _command(self, request: ModbusPdu) -> None:
         sent, function, unit = request.to_bytes(), request.function_code, request.dev_id
-        reply = await self._link.write(request)
+        reply = await self._link.write(sent)
         if (code := _exception_in(reply)) in _NOT_CARRIED_OUT:
             advice = _WRITE_ADVICE.get(function, "") if code == 1 else ""
             raise Rejected(f"unit {unit} refused function {function} with {_describe(code)}{advice}")
@@ -105,6 +105,14 @@ class ModbusDevice:
         # The reply repeats the request, less the values if there may be several.
         if reply[1:] != sent[1 : 6 if function in (15, 16) else None]:
             raise NoReply(f"unit {unit} answered {reply[1:].hex(' ')}, which is not what it was sent")
+
+
+@lru_cache(maxsize=4096)
+def _read_of(span: Span) -> tuple[bytes, int]:
+    """The request that reads a span, and how many bytes of data its reply has."""
+    (table, unit), cells = span.area, cells_of(span)
+    size = (span.size + 7) // 8 if table in BIT_TABLES else span.size
+    return read_request(unit or 0, _READS[table], cells.start, len(cells)), size
 
 
 def _exception_in(reply: bytes) -> int | None:

@@ -15,11 +15,11 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import NoReturn, cast
+from typing import NoReturn
 from urllib.parse import urlsplit
 
 from pymodbus.framer.base import FramerRTU, FramerSocket
-from pymodbus.pdu import DefinePDU, ModbusPdu
+from pymodbus.pdu import DefinePDU
 from pymodbus.transport.serialtransport import create_serial_connection
 
 from connectors.contract import LinkDown, NoReply, NotSent
@@ -36,12 +36,13 @@ _ANY_UNIT = (0, 255)
 """Over TCP these mean the device itself, which may answer under its own number."""
 
 
-def read_request(unit: int, function: int, first: int, count: int) -> ModbusPdu:
-    return DefinePDU.pdu_table[function](True, unit, address=first, count=count)  # type: ignore[call-arg]
+def read_request(unit: int, function: int, first: int, count: int) -> bytes:
+    request = DefinePDU.pdu_table[function](True, unit, address=first, count=count)  # type: ignore[call-arg]
+    return request.to_bytes()
 
 
 class Link(asyncio.Protocol):
-    """A reply is the unit, the function and its data."""
+    """A request or a reply is the unit, the function and its data."""
 
     def __init__(self, settings: ModbusConnection, owed: OwedReplies) -> None:
         self.server = settings.url
@@ -56,7 +57,7 @@ class Link(asyncio.Protocol):
         self._why_lost = f"{settings.url} is not connected"
         self._turn = asyncio.Lock()
         """Held until a request is answered or overdue, even if nobody waits for it any more."""
-        self._awaited: tuple[ModbusPdu, asyncio.Future[bytes]] | None = None
+        self._awaited: tuple[bytes, asyncio.Future[bytes]] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._transaction = 0
         self._buffer = b""
@@ -99,15 +100,15 @@ class Link(asyncio.Protocol):
         await self._lost.wait()
         raise LinkDown(self._why_lost)
 
-    async def read(self, request: ModbusPdu) -> bytes:
+    async def read(self, request: bytes) -> bytes:
         """Raises Silent or LinkDown."""
         while True:
             await self._turn.acquire()
             if (function := self._to_ask_first(request)) is None:
                 return await self._send(request)
-            await self._send(read_request(request.dev_id, function, 0, 1))
+            await self._send(read_request(request[0], function, 0, 1))
 
-    async def write(self, request: ModbusPdu) -> bytes:
+    async def write(self, request: bytes) -> bytes:
         """Raises NotSent or NoReply."""
         try:
             async with asyncio.timeout(LONGEST_WAIT_TO_WRITE):
@@ -116,7 +117,7 @@ class Link(asyncio.Protocol):
             raise NotSent(f"{self._settings.url} was still waiting for another reply") from None
         if self._to_ask_first(request):
             self._turn.release()
-            raise NotSent(f"unit {request.dev_id} has not answered the last write")
+            raise NotSent(f"unit {request[0]} has not answered the last write")
         try:
             reply = self._send(request)
         except LinkDown as error:
@@ -137,42 +138,42 @@ class Link(asyncio.Protocol):
             function = reply[1] & 0x7F
             if self._owed:
                 self._owed.answered(unit, function)
-            if self._awaited:
+            if self._awaited and transaction == self._transaction:
                 request = self._awaited[0]
-                is_its_unit = unit == request.dev_id or (request.dev_id in _ANY_UNIT and not self._owed)
-                if is_its_unit and (transaction, function) == (request.transaction_id, request.function_code):
+                is_its_unit = unit == request[0] or (request[0] in _ANY_UNIT and not self._owed)
+                if is_its_unit and function == request[1]:
                     self._finish(reply)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport = None
         self.close(f"{self._settings.url} closed the connection" + (f": {_cause(exc)}" if exc else ""))
 
-    def _to_ask_first(self, request: ModbusPdu) -> int | None:
-        owed = self._owed
-        return owed.to_ask_first(request.dev_id, request.function_code, time.monotonic()) if owed else None
+    def _to_ask_first(self, request: bytes) -> int | None:
+        return self._owed.to_ask_first(request[0], request[1], time.monotonic()) if self._owed else None
 
-    def _send(self, request: ModbusPdu) -> asyncio.Future[bytes]:
+    def _send(self, request: bytes) -> asyncio.Future[bytes]:
         """Called with the turn, which it gives up in the end. If it raises LinkDown, nothing has left."""
         if self._transport is None or self._transport.is_closing():
             self._turn.release()
             raise LinkDown(self._why_lost)
         if self._owed:
-            if request.dev_id == 0:
+            if request[0] == 0:
                 self._turn.release()
                 raise Silent("on a serial line unit 0 is a broadcast, which none answers; check `unitId`")
             self._buffer = b""
-            self._owed.sent(request.dev_id, request.function_code, time.monotonic())
-        request.transaction_id = self._transaction = self._framer.next_transaction_id(self._transaction)
-        frame, reply = self._framer.buildFrame(request), self._loop.create_future()
+            self._owed.sent(request[0], request[1], time.monotonic())
+        self._transaction = self._framer.next_transaction_id(self._transaction)
+        frame = self._framer.intern_encode(request, self._transaction)
+        reply: asyncio.Future[bytes] = self._loop.create_future()
         self._awaited = request, reply
-        on_the_wire = self._character * (len(frame) + _LONGEST_FRAME)
-        self._timer = self._loop.call_later(self._settings.timeout + on_the_wire, self._look_again, request)
+        patience = self._settings.timeout + self._character * (len(frame) + _LONGEST_FRAME)
+        self._timer = self._loop.call_later(patience, self._look_again, request[0])
         self._transport.write(frame)
-        return cast(asyncio.Future[bytes], reply)
+        return reply
 
-    def _look_again(self, request: ModbusPdu) -> None:
+    def _look_again(self, unit: int) -> None:
         """If it was this process that stalled, the reply is there and has not been read yet."""
-        silence = Silent(f"unit {request.dev_id} did not answer within {self._settings.timeout:g} s")
+        silence = Silent(f"unit {unit} did not answer within {self._settings.timeout:g} s")
         self._timer = self._loop.call_later(_LAST_LOOK, self._finish, silence)
 
     def _finish(self, outcome: bytes | LinkDown) -> None:

@@ -80,6 +80,7 @@ class Poller:
     async def _cycle(self, unit: int | None, period: float, scan: Scan) -> NoReturn:
         """Read on a fixed beat. The beats that pass during a read are skipped."""
         due = time.monotonic()
+        due -= due % min(period, 1.0)  # Devices that share a beat share one waking of the process.
         refresh_at, late = due + REFRESH, 0
         holes: Mapping[Any, str] = {}
         subject = f"polling{'' if unit is None else f' of unit {unit}'} every {period:g} s"

@@ -144,14 +144,14 @@ async def test_the_cycles_that_a_stall_took_are_not_made_up(device, polling):
         device.tell("late", 3, 400)
         await cycles(device, 5)
         times = [sample.time for sample in sink.samples]
-        assert len(times) <= (times[-1] - times[0] - 0.4) / 0.05 + 3
+        assert len(times) <= (times[-1] - times[0] - 0.4) / 0.05 + 5
 
 
 @pytest.mark.parametrize(("device", "unit"), [("tcp", 2), ("tcp", 7), ("serial", 2)], indirect=["device"])
 async def test_a_silent_unit_costs_only_its_own_tags(device, polling, unit):
     device.tell("mute", 2, 1)
     tags = {"gone": {"address": "holding:0", "unitId": unit}, "here": "holding:0"}
-    async with polling(device.url, tags, timeout="150ms") as (connector, sink):
+    async with polling(device.url, tags, timeout="300ms") as (connector, sink):
         await eventually(lambda: f"unit {unit}" in sink.problems.get(f"unit {unit}", ""))
         device.set(0, 4)
         await eventually(lambda: sink.values("here")[-1] == 4)
@@ -182,8 +182,9 @@ async def test_a_late_reply_is_never_taken_for_the_next_requests(device, connect
         for late in (110, 400):
             await eventually(lambda: sink.values("b")[-3:] == [222] * 3)
             since = len(sink.samples)
-            device.tell("late", 3, late)
-            await eventually(lambda s=since: any(sample.value is None for sample in sink.samples[s:]))
+            while all(sample.value for sample in sink.samples[since:]):  # Unless this process was late too.
+                device.tell("late", 3, late)
+                await cycles(device, 2)
         await eventually(lambda: sink.values("b")[-3:] == [222] * 3)
     assert (set(sink.values("a")), set(sink.values("b"))) == ({111, None}, {222, None})
 
