@@ -43,6 +43,11 @@ def reads(device, since=0):
     return [struct.unpack(">xBHH", request) for request in device.requests[since:]]
 
 
+async def value_of(connector, tag):
+    [sample] = await connector.reader.read([tag])
+    return sample.value
+
+
 async def cycles(device, count=3, request=None):
     """Returns the reads that were made meanwhile."""
     since = len(device.requests)
@@ -165,28 +170,28 @@ async def test_a_silent_unit_costs_only_its_own_tags(device, polling, unit):
 
 
 @EVERY_LINK
-async def test_a_late_reply_is_never_taken_for_the_next_requests(device, connector_for):
-    """The two reads have replies of one shape, and the late one outlasts several tries and a new link."""
+async def test_a_late_reply_is_never_taken_for_the_next_requests(device, polling):
+    """The two reads have replies of one shape, and the first comes while the second is awaited."""
     device.set(0, 111)
     device.set(500, 222)
-    connector = connector_for(device.url, {"a": "holding:0", "b": "holding:500"}, timeout="60ms")
-    connector.expect_repeats({"a", "b"})
-    sink = RecordingSink()
+    tags = {"a": "holding:0", "b": "holding:500"}
+    async with polling(device.url, tags, timeout="300ms", polling="1h") as (connector, _):
+        device.tell("late", 3, 450)
+        await connector.reader.read(["a"])
+        assert await eventually(lambda: value_of(connector, "b")) == 222
 
-    async def reconnect():
-        while True:
-            with pytest.raises(LinkDown):
-                await connector.source.run(sink)
 
-    async with in_background(reconnect()):
-        for late in (110, 400):
-            await eventually(lambda: sink.values("b")[-3:] == [222] * 3)
-            since = len(sink.samples)
-            while all(sample.value for sample in sink.samples[since:]):  # Unless this process was late too.
-                device.tell("late", 3, late)
-                await cycles(device, 2)
-        await eventually(lambda: sink.values("b")[-3:] == [222] * 3)
-    assert (set(sink.values("a")), set(sink.values("b"))) == ({111, None}, {222, None})
+@pytest.mark.parametrize("device", ["serial"], indirect=True)
+async def test_nor_is_it_taken_by_the_next_link(device, polling):
+    device.set(0, 111)
+    device.set(500, 222)
+    async with polling(device.url, {"a": "holding:0", "b": "holding:500"}, polling="1h") as (connector, _):
+        device.tell("late", 3, 200)
+        async with in_background(connector.reader.read(["b"])):
+            await eventually(lambda: len(device.requests) == 3)
+    async with in_background(connector.source.run(sink := RecordingSink())):
+        await eventually(lambda: sink.samples)
+    assert [sample.value for sample in sink.samples] == [111, 222]
 
 
 @pytest.mark.parametrize("device", ["rtu+tcp"], indirect=True)

@@ -126,11 +126,11 @@ async def test_a_write_does_not_wait_long_for_its_turn(device, polling, monkeypa
 
 async def test_what_was_read_before_a_write_is_delivered_before_it_returns(device, polling):
     """Delivered after the read-back, the old value would look like an operator's move."""
-    async with polling(device.url, {"a": AT, "slow": "input:0"}) as (connector, sink):
+    async with polling(device.url, {"a": AT, "slow": "input:0", "last": "input:500"}) as (connector, sink):
         connector.expect_repeats({"a"})
         target = await connector.commands.target("a")
         device.tell("late", 4, 150)
-        await eventually(lambda: device.requests[-1][1] == 4)
+        await eventually(lambda: device.requests[-1][1:4] == b"\x04\0\0")
         await target.write(99)
         since = len(sink.values("a"))
         assert set(await eventually(lambda: sink.values("a")[since:])) == {99}
