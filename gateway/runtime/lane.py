@@ -108,6 +108,8 @@ class Lane:
         self._timers = timers
         self._observe = observe
         self._watched: frozenset[str] = frozenset()
+        self._joined: frozenset[str] = frozenset()
+        """The devices' tags that an expression reads along with another."""
         self._routes: dict[Tag, _Route] = {}
         self._audiences: dict[frozenset[Pipeline], _Audience] = {}
         self._by_name: dict[str, list[Pipeline]] = {}
@@ -126,6 +128,8 @@ class Lane:
         self.tally()
         self._downtime.follow({pipeline.name: pipeline.connections for pipeline in pipelines}, now)
         self._watched = frozenset(watched)
+        judged = [name for pipeline in pipelines for name in pipeline.joined_tags()]
+        self._joined = self._calculator.joined.union(sources_of(judged, self._tags.settings))
         self._order = {pipeline: place for place, pipeline in enumerate(pipelines)}
         self._by_glob = GlobIndex((pipeline.selection, pipeline) for pipeline in pipelines)
         self._by_name = defaultdict(list)
@@ -169,8 +173,7 @@ class Lane:
 
     def deliver_scanned(self, batch: Batch, now: Instant) -> None:
         """Deliver a reply from a device that is read, in which tags that changed together come one by one."""
-        joined = self._calculator.joined
-        self.deliver(in_scans(batch, joined) if joined else batch, now)
+        self.deliver(in_scans(batch, self._joined) if self._joined else batch, now)
 
     def link_down(self, connection: str, why: str, now: Instant) -> None:
         """Make a connection's tags bad, or if they are already, give them this cause."""

@@ -10,6 +10,7 @@ from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message
 from gateway.core.selection import Selection
 from gateway.nodes.base import SlowNode
+from gateway.nodes.buffer.settings import BufferSettings
 from gateway.nodes.services import Services
 from gateway.runtime.buffer_feeds import BufferFeeds
 from gateway.runtime.running_step import SAVE_TRIGGER_WITHIN, RunningStep, StepWiring
@@ -64,6 +65,13 @@ class Pipeline:
             node = self.settings.nodes[name].build(self.steps[name], services)
             assert isinstance(node, SlowNode)
             self.slow_nodes[name] = node
+
+    def joined_tags(self) -> set[str]:
+        """The tags that its trigger or a batch judges along with another."""
+        nodes = self.settings.nodes.values()
+        batches = [node.batch for node in nodes if isinstance(node, BufferSettings) and node.batch]
+        read = [each.keys_of("$tags") for each in (*self.settings.trigger.expressions(), *batches)]
+        return {name for names in read if len(names) > 1 for name in names}
 
     def receiver(self, tag: Tag) -> Receiver:
         key = (tag.entry, tag.name)

@@ -9,6 +9,7 @@ import msgspec
 from connectors.contract import Json, Sample, Tag
 from connectors.settings import Settings, TagSettings, ValueSettings
 from gateway.core.clock import Instant
+from gateway.core.expressions import Expression
 from gateway.core.steps import Step, StepHost
 
 Receiver: TypeAlias = Callable[[Sample, Instant], None]
@@ -85,6 +86,10 @@ class TriggerSettings(Settings):
     def selectors(self) -> Sequence[str]:
         """The tag names, globs and families whose samples it wants."""
         return ()
+
+    def expressions(self) -> list[Expression]:
+        """Those that it judges as samples come."""
+        return []
 
     @property
     def passes_samples(self) -> bool:
