@@ -196,6 +196,33 @@ def test_a_backlog_counts_by_the_devices_times_however_wrong_its_clock(skew, out
     assert some(host.summary(), "mean", "covered") == [22, 1]
 
 
+@pytest.mark.parametrize("crash", [False, True])
+def test_batches_end_and_begin_in_a_backlog_by_its_own_times(crash):
+    host = FedBuffer(batch="$tags.t.value", units={"t": "l/s"})
+    host.feed("t", [1.0] * 2, every=10, age=0.5)
+    host.restart(80)
+    for age, value in [(80, 1.0), (70, 2.0), (50, 0.0), (20, 3.0), (10, 3.0)]:
+        host.send("t", value, age=age + 0.5, replayed=True)
+        if crash and not value:
+            host.restart(0, crash=True)
+    host.feed("t", [3.0, 0.0], every=10, age=0.5)
+    assert [
+        (r["start"][14:19], r["end"][14:19], *some(r["tags"]["t"], "integral", "covered"))
+        for r in host.take()
+    ] == [("00:00", "00:30", 30, 1), ("00:30", "00:50", 40, 1), ("01:20", "01:50", 90, 1)]
+
+
+@pytest.mark.parametrize("more", [{}, {"slideCount": 1}])
+def test_a_count_window_ends_in_a_backlog_by_its_own_times(more):
+    host = FedBuffer(maxCount=3, units={"t": "l/s"}, **more)
+    host.feed("t", [10.0], every=600, age=0.5)
+    for number, value in enumerate([10.0, 100.0, 1.0, 1.0, 4.0], start=1):
+        host.send("t", value, age=600.5 - 10 * number, replayed=True)
+    first, *_, last = host.take()
+    assert [first["end"][14:19], *some(first["tags"]["t"], "mean", "integral")] == ["00:20", 40, 200]
+    assert [last["start"][14:19], *some(last["tags"]["t"], "mean", "covered")] == ["00:30", 2, 1]
+
+
 def test_a_backlog_with_no_times_leaves_the_outage_uncovered():
     host = FedBuffer(window="100s")
     host.feed("t", [10.0, None], every=40)

@@ -73,13 +73,14 @@ class BatchBuffer(Buffer):
         if running and (running.id == finding.batch or finding.is_retained):
             return True  # a retained message may be older than what was heard, so it proves no end
         if running:
-            self._end(name, running, is_seen, now)
+            self._end(name, running, is_seen, self._moment_of(name, message, now), now)
         if finding.batch is None:
             return True
         if not self._has_room(name, message, now):
             return False
         self._begin(name, key, now)
-        pane = NextPane(now, self._host.downtime(now), None, batch=Batch(finding.batch, is_seen))
+        opened = self._moment_of(name, message, now)
+        pane = NextPane(opened, self._host.downtime(now), None, batch=Batch(finding.batch, is_seen))
         self._kept.apply(name, pane, now)
         return True
 
@@ -119,13 +120,13 @@ class BatchBuffer(Buffer):
             raise Failure("KEY_TOO_LONG", f"`batch` gave over {LONGEST_KEY} characters; give a short id")
         return _Finding(batch or None, is_retained, is_replayed) if is_good else None
 
-    def _end(self, name: str, batch: Batch, is_seen: bool, now: Instant) -> None:
+    def _end(self, name: str, batch: Batch, is_seen: bool, end: Instant, now: Instant) -> None:
         """An end that came about while nobody was listening is old news."""
         batch.is_whole &= is_seen
-        output = self._output(self._windows[name], "batch", now, now)
+        output = self._output(self._windows[name], "batch", end, now)
         if not is_seen:
             output.origin = msgspec.structs.replace(output.origin, replayed=True)
-        self._close(name, now)
+        self._close(name, end, now)
         self._host.emit(output, now)
 
     def explain(self, now: Instant) -> str:

@@ -127,14 +127,24 @@ class Buffer(StreamNode):
             if window is None:
                 return None
         if self._slide_count:
-            self._slide_if_full(name, window, self._slide_count, now)
+            self._slide_if_full(name, message, self._slide_count, now)
         grown = self._kept.add(name, window, message, now)
         if self._max_count is not None and window.count >= self._max_count and self._is_full(window):
+            end = self._moment_of(name, message, now)
             if not self._slide_count:
-                return self._close_early(name, "maxCount", now)
+                return self._close_early(name, "maxCount", end, now)
             if self._events(window, -1) == self._slide_count and window.size < self._most_bytes:
-                return self._output(window, "maxCount", now, now)
+                return self._output(window, "maxCount", end, now)
         return self._close_if_too_large(name, now) if grown else None
+
+    def _moment_of(self, name: str, message: Message, now: Instant) -> Instant:
+        """When a message opens or closes a window: one of a backlog by its own time, so far as it can."""
+        late = self._following.lateness(message, now)
+        if not late:
+            return now
+        window = self._windows[name]
+        earliest = window.panes[-1].start.steady if window.panes else window.closed
+        return now.after(-(late if earliest is None else min(late, now.steady - earliest)))
 
     def _events(self, window: Window, pane: int) -> int:
         """Towards a run only events count, or a link that dropped twice could bring a decision on."""
@@ -143,18 +153,19 @@ class Buffer(StreamNode):
     def _is_full(self, window: Window) -> bool:
         return sum(self._events(window, pane) for pane in range(len(window.panes))) >= (self._max_count or 0)
 
-    def _slide_if_full(self, name: str, window: Window, slide: int, now: Instant) -> None:
+    def _slide_if_full(self, name: str, message: Message, slide: int, now: Instant) -> None:
         """A pane opens with its first message, so that a dropped message has no part in the window."""
-        if self._events(window, -1) >= slide:
+        if self._events(window := self._windows[name], -1) >= slide:
+            opened = self._moment_of(name, message, now)
             kept = min(len(window.panes), (self._max_count or 0) // slide - 1)
-            self._kept.apply(name, NextPane(now, self._host.downtime(now), None, kept), now)
+            self._kept.apply(name, NextPane(opened, self._host.downtime(now), None, kept), now)
 
     def _close_if_too_large(self, name: str, now: Instant) -> Message | None:
         if self._windows[name].size >= self._most_bytes:
-            return self._close_early(name, "maxBytes", now)
+            return self._close_early(name, "maxBytes", now, now)
         if self._kept.size > MOST_BYTES_IN_ALL:
             oldest = next(name for name, window in self._windows.items() if window.count)
-            return self._close_early(oldest, "maxBytes", now)
+            return self._close_early(oldest, "maxBytes", now, now)
         return None
 
     def _current(self, name: str, key: Json, message: Message, now: Instant) -> Window | None:
@@ -237,7 +248,7 @@ class Buffer(StreamNode):
             self._kept.apply(name, pane, now)
             self._set_due(name, pane.due)
         if not stays_open and not (settings.slide and window.count):
-            self._close(name, now)
+            self._close(name, now, now)
         if output:
             self._host.emit(output, now)
 
@@ -254,20 +265,20 @@ class Buffer(StreamNode):
                 planned = self._boundaries.opened.wall
         return Instant(planned, end.steady, end.boot) if abs(planned - end.wall) < CLOCK_DRIFT else end
 
-    def _close_early(self, name: str, reason: str, now: Instant) -> Message:
+    def _close_early(self, name: str, reason: str, end: Instant, now: Instant) -> Message:
         window = self._windows[name]
-        output = self._output(window, reason, now, now)
+        output = self._output(window, reason, end, now)
         if self._boundaries or self._sends_empty or window.batch:
             batch = window.batch and msgspec.structs.replace(window.batch, is_whole=False)
-            self._kept.apply(name, NextPane(now, self._host.downtime(now), window.due, batch=batch), now)
+            self._kept.apply(name, NextPane(end, self._host.downtime(now), window.due, batch=batch), now)
         else:
-            self._close(name, now)
+            self._close(name, end, now)
         return output
 
-    def _close(self, name: str, now: Instant) -> None:
+    def _close(self, name: str, end: Instant, now: Instant) -> None:
         if timer := self._timers.pop(name, None):
             timer.cancel()
-        if not self._kept.apply(name, Close(), now).holds:
+        if not self._kept.apply(name, Close(now.steady - end.steady), now).holds:
             self._kept.remove(name, now)
 
     def _output(self, window: Window, reason: str, end: Instant, now: Instant) -> Message:

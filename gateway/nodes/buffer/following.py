@@ -73,12 +73,17 @@ class Following:
     def release_source_of(self, message: Message, now: Instant) -> None:
         """The tag has a new value, which its group will not be told."""
         source = source_of(message) if self.tags else None
-        if source is None or (source.sample and source.sample.historical):
-            return
+        if source and not (source.sample and source.sample.historical):
+            self.release(source.name, now.steady - self.lateness(message, now), now)
+
+    def lateness(self, message: Message, now: Instant) -> float:
+        """How long ago a message's sample was taken, if it is part of a backlog. Otherwise 0."""
+        source = source_of(message) if self.tags else None
+        if source is None or source.sample is None or source.sample.historical:
+            return 0.0
         window = self._kept.by_group.get(self._groups.get(source.name, _ONLY_GROUP)[2])
         hold = next(window.holds_of(source.name), None) if window else None
-        late = hold.lateness(source.sample, now.steady) if hold and source.sample else 0.0
-        self.release(source.name, now.steady - late, now)
+        return hold.lateness(source.sample, now.steady) if hold else 0.0
 
     def release(self, tag: str, steady: float, now: Instant, is_gone: bool = True) -> None:
         """A tag that `is_gone` is left out of later windows. Any other is listed in them as bad."""

@@ -221,7 +221,8 @@ class Window:
                 self.due, self.batch = change.due, change.batch
             case Close():
                 self._keep([])
-                self.closed = now.steady if self.due is None else min(self.due, now.steady)
+                ended = now.steady - change.ago
+                self.closed = ended if self.due is None else min(self.due, ended)
                 self.due = self.batch = None
             case Begin():
                 self.key, self.follows_tags = change.key, change.follows_tags

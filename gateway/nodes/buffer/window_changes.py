@@ -40,6 +40,9 @@ class NextPane(msgspec.Struct, array_like=True, gc=False, tag=True):
 class Close(msgspec.Struct, array_like=True, gc=False, tag=True):
     """Drops every pane. The held values stay for the next window."""
 
+    ago: float = 0.0
+    """How long before it was told so the window ended, as it does when a backlog closes it."""
+
 
 class Release(msgspec.Struct, array_like=True, gc=False, tag=True):
     """What a tag held is no longer known."""
