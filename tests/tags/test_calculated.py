@@ -158,6 +158,47 @@ async def test_a_backlog_from_before_a_reset_is_not_in_the_new_total(site, how):
     assert site.tag().value == 200 + 60
 
 
+async def ramp_with_a_backlog(site, config, name, marked):
+    """A rise of 1 a second, of which seconds 20 to 39 come at once. The first `marked` are old news."""
+    await site.start(config)
+    for second in range(20):
+        await site.send(name, second, age=0.5 * (name == "dated"))
+        await site.wait(1)
+    await site.send(name, None)
+    await site.wait(20)
+    for second in range(20, 40):
+        await site.send(name, second, age=(40.5 - second) * (name == "dated"), replayed=second < 20 + marked)
+    for second in range(40, 50):
+        await site.wait(second > 40)
+        await site.send(name, second, age=0.5 * (name == "dated"))
+
+
+@pytest.mark.parametrize(("name", "marked"), [("dated", 20), ("dated", 0), ("m", 20)])
+@calculating
+async def test_a_backlog_is_no_fast_change(site, name, marked):
+    await ramp_with_a_backlog(site, tags(c=(f"@{name}", "rate: 30s")), name, marked)
+    assert max(filter(None, site.values())) == pytest.approx(1, abs=0.12)
+    assert site.tag().value == pytest.approx(1, abs=0.12)
+
+
+@calculating
+async def test_the_first_change_after_a_gap_is_in_a_rate(site):
+    timed = '@a + (60 if ($now | local("UTC")).minute >= 1 else 0)'
+    await site.start(tags(c=("@b", "rate: 2m"), c2=(timed, "rate: 2m")))
+    await site.send("a", 0, initial=True)
+    await site.send("b", 0, age=3600, initial=True)
+    await site.wait(60)
+    await site.send("b", 60)
+    assert (site.tag().value, site.tag("c2").value) == (1, 1)
+
+
+@pytest.mark.parametrize("marked", [20, 5])
+@calculating
+async def test_a_total_takes_the_end_of_a_backlog_that_is_too_recent_to_be_old_news(site, marked):
+    await ramp_with_a_backlog(site, tags(c=("@dated", "integral: 1s")), "dated", marked)
+    assert site.tag().value == sum(range(49)) - 39  # nothing says that the backlog's last value lasted
+
+
 @calculating
 async def test_a_total_does_not_step_back_as_a_backlog_drains(site):
     await site.start(tags(c=("@dated", "integral: 1s")))

@@ -178,7 +178,10 @@ class Total(Accumulator):
         """Each value of a backlog counts until the next, as far as that was in the outage."""
         super().note_arrival(time, is_replayed)
         outage, since, self._backlog_at = self._outage, self._backlog_at, None
-        if time is None or not (outage and is_replayed and self._offset is not None):
+        if time is None or outage is None or self._offset is None:
+            return
+        # A backlog's last values may be too recent to be marked as old news.
+        if not (is_replayed or (since and since < time + self._offset < outage.until)):
             return
         self._backlog_at = time + self._offset
         if since is not None and self.held is not None:
@@ -188,8 +191,9 @@ class Total(Accumulator):
                 self._amend(self.held * (until - since))
 
     def note_live(self, time: float) -> None:
-        """Give the device's time of a usable value that is no old news. Any backlog is then over."""
-        self._offset, self._outage = self._at.wall - time, None
+        """Give the device's time of a usable value that is no old news. It ends any earlier backlog."""
+        if self._backlog_at is None:
+            self._offset, self._outage = self._at.wall - time, None
 
     def note_condition(self, is_resetting: bool) -> None:
         """Take the value of the reset's `if`. It is saved, so a restart does not see it turn true."""

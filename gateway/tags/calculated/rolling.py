@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from gateway.core.clock import Instant
-from gateway.tags.calculated.over_time import Accumulator, Newness, rounded
+from gateway.tags.calculated.over_time import BACKLOG_PAUSE, Accumulator, Newness, rounded
 
 Statistic: TypeAlias = Literal["mean", "min", "max", "rate"]
 
@@ -16,6 +16,8 @@ SLICES = 100
 """Changes closer than the span over this share a slice. Any two slices are longer, so 200 are the most."""
 LEAST_FOR_A_RATE = 0.1
 """The share of the span that must be known. Over less, noise would pass for a steep slope."""
+AT_ONCE = 0.02
+"""Old news that follows within this many seconds is a backlog, even if it has no times."""
 SAVE_EVERY = 3600.0
 """For a span that is longer. A shorter one is saved only at a stop, to spare the flash."""
 
@@ -55,6 +57,18 @@ class Rolling(Accumulator):
         """When it first had a value."""
         self._save_at = -math.inf
         self._known = 0.0
+        self._is_catching_up = False
+        """Whether the values since a gap have all been a backlog, whose changes came about in the gap."""
+        self._heard: tuple[float, float | None] = (now.steady, None)
+        """The steady time and the device's, of the last value."""
+
+    def note_arrival(self, time: float | None, is_replayed: bool) -> None:
+        super().note_arrival(time, is_replayed)
+        (steady, before), self._heard = self._heard, (self._at.steady, time)
+        pause = self._at.steady - steady
+        is_ahead = bool(time and before and time - before > 2 * pause)
+        is_hurried = (is_ahead and pause < BACKLOG_PAUSE) or (is_replayed and pause < AT_ONCE)
+        self._is_catching_up = self.held is None or (self._is_catching_up and is_hurried)
 
     def publish(self) -> tuple[float | None, Newness]:
         """While it is mostly gap, it may cross a limit only because it knows so little."""
@@ -120,9 +134,10 @@ class Rolling(Accumulator):
     def _change_to(self, value: float | None, newness: Newness) -> None:
         if value is None:
             return
-        if self.held is not None:  # a jump across a gap is left out, with the time that it took
-            self._slices[-1].rise += value - self.held
         now = self._at.steady
+        is_from_gap = self._is_catching_up and self._heard[0] == now
+        if self.held is not None and not is_from_gap:  # a change in a gap is left out, as is its time
+            self._slices[-1].rise += value - self.held
         if now >= self._save_at:
             self._began, self.should_save = min(self._began, now), True
             self._save_at = now + SAVE_EVERY if self.span > SAVE_EVERY else math.inf
