@@ -15,6 +15,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedEscapeFormatt
 from jinja2.visitor import NodeTransformer
 from markupsafe import Markup
 
+from connectors.values import quoted_number
 from gateway.core import costs
 from gateway.core.costs import SMALL, UNTIMED_TURNS, Budget, require_bits, size_of
 
@@ -39,10 +40,20 @@ def _multiply(context: BoundedContext, left: Any, right: Any) -> Any:
     if type(left) is not float and type(right) is not float:
         if isinstance(left, int) and isinstance(right, int):
             require_bits(left.bit_length() + right.bit_length(), "*")
-        elif isinstance(right, int):
-            context.spend(size_of(left) * right, "*")
-        elif isinstance(left, int):
-            context.spend(size_of(right) * left, "*")
+        else:
+            for side in (left, right):
+                if type(side) is str and quoted_number(side) is not None:  # or "12" * 2 would be 1212
+                    raise ValueError(f"{side!r:.60} is not a number; read it with | float")
+            return _repeat(context, left, right)
+    return left * right
+
+
+@pass_context
+def _repeat(context: BoundedContext, left: Any, right: Any) -> Any:
+    if isinstance(right, int):
+        context.spend(size_of(left) * right, "*")
+    elif isinstance(left, int):
+        context.spend(size_of(right) * left, "*")
     return left * right
 
 
@@ -160,6 +171,8 @@ class _Checks(NodeTransformer):
         match node := super().generic_visit(node):
             case nodes.Mul(left=nodes.Const(value=float())) | nodes.Mul(right=nodes.Const(value=float())):
                 pass
+            case nodes.Mul(left=nodes.Const(value=str())) | nodes.Mul(right=nodes.Const(value=str())):
+                return _applied("* text", node.left, node.right)
             case nodes.Mod() if _is_fixed_format(node.left):
                 pass
             case nodes.Mul() | nodes.Pow() | nodes.Mod():
@@ -198,7 +211,7 @@ class BoundedSandbox(ImmutableSandboxedEnvironment):
         for name in (*costs.FILTERS, *costs.FILTERS_OF_ITEMS):
             self.filters[_UNCHECKED + name] = self.filters[name]
             self.filters[name] = pass_context(partial(_checked_filter, name))
-        self.filters.update({"*": _multiply, "**": _power, "%": _modulo, "for": _loop})
+        self.filters.update({"*": _multiply, "* text": _repeat, "**": _power, "%": _modulo, "for": _loop})
         tests: dict[str, Any] = self.tests
         for name in ("odd", "even", "divisibleby"):
             tests[name] = partial(_of_numbers, tests[name])

@@ -60,7 +60,9 @@ _WORDINGS: Mapping[str, str] = {
     r"int.* too large|cannot convert float|.*out of range'\)|Exceeds the limit": "a number is too large",
     r"Range too big": "a range has at most 100,000 items",
     r"maximum recursion depth": "it is nested too deeply",
-    r"unexpected (char '[&^]'|'[<>]')": "for bits use | bit, | bitand or | shiftright; for a power, **",
+    r"unexpected (char '[&^]'|'[<>]')": (
+        "for bits use | bit, | bitand or | shiftright; for a power, **; and write `and` in place of &&"
+    ),
     r"unexpected char '!'": "write `not` in place of !",
     r"unexpected 'end of (print statement|template)'": "it ends too soon",
 }

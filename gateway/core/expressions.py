@@ -101,7 +101,8 @@ def _refuse_slips(tree: nodes.Template) -> None:
                 raise ValueError("a template cannot load another")
             case nodes.Call(node=nodes.Name(name=name)) if not any(tree.find_all(nodes.Macro)):
                 if name in SANDBOX.filters:
-                    raise ValueError(f"{name} is a filter; write it after its value, as in (x + 1) | {name}")
+                    value = "[a, b]" if name in ("min", "max", "sum", "mean") else "(x + 1)"
+                    raise ValueError(f"{name} is a filter; write it after its value, as in {value} | {name}")
                 if name.removeprefix(DOLLAR) == "now":
                     raise ValueError("the time is $now, without brackets")
             case nodes.Filter(name=name, args=args) if name in ZONE_ARGUMENTS:

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from jinja2 import Undefined
+from jinja2 import Environment, Undefined, pass_environment
+from jinja2.filters import make_attrgetter
 
 from connectors.contract import Json, Sample
 from connectors.values import as_text
@@ -86,12 +87,22 @@ def _signed(word: Any, width: Any = 16) -> int:
     return (_whole(word) + size // 2) % size - size // 2
 
 
-def _numbers(items: Any) -> list[float]:
+def _listed(items: Any) -> list[Any]:
     if isinstance(items, str | Mapping) or not isinstance(items, Iterable):
         raise ValueError(f"{shown(items)} is not a list of numbers")
-    if numbers := [number(item) for item in items]:
-        return numbers
+    if listed := list(items):
+        return listed
     raise ValueError("the list is empty")
+
+
+def _numbers(items: Any) -> list[float]:
+    return [number(item) for item in _listed(items)]
+
+
+def _extreme(pick: Callable[..., Any], environment: Environment, items: Any, *, attribute: Any = None) -> Any:
+    """Jinja's own would sort text, and find "9" above "10"."""
+    part_of = make_attrgetter(environment, attribute)
+    return pick(_listed(items), key=lambda item: number(part_of(item)))
 
 
 def _rms(items: Any) -> float:
@@ -134,6 +145,8 @@ FILTERS: Mapping[str, Callable[..., Json]] = {
     "shiftleft": _shift_left,
     "shiftright": lambda word, places: _whole(word) >> _place(places),
     "signed": _signed,
+    "min": pass_environment(partial(_extreme, min)),
+    "max": pass_environment(partial(_extreme, max)),
     "mean": lambda items: statistics.fmean(_numbers(items)),
     "median": lambda items: _percentile(items, 50),
     "percentile": _percentile,
