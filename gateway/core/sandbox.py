@@ -25,6 +25,7 @@ _TAGS = f"{DOLLAR}tags"
 _AGE_FIELD = "field age"
 """The filter that `.age` is compiled to. With its space, it cannot be written after a `|`."""
 _CLOCK_SLACK = 1.0
+_MAPPING_METHODS = ("get", "items", "keys", "values")
 
 TagLookup: TypeAlias = Callable[[str], Sample | None]
 
@@ -127,7 +128,7 @@ def _finalize(scope: Scope, value: Any) -> str:
 
 class _Sandbox(BoundedSandbox):
     def getattr(self, obj: Any, attribute: Any) -> Any:
-        """Keys come before methods, so that `order.items` is the field."""
+        """A mapping has only its keys, so that `order.items` is the field even if that is missing."""
         kind = type(obj)
         if kind is Sample:
             if attribute == "value":
@@ -138,15 +139,12 @@ class _Sandbox(BoundedSandbox):
                 return getattr(obj, attribute)
             return self._no_field(attribute, SAMPLE_FIELDS)
         if kind is dict:
-            if attribute in obj:
-                return obj[attribute]
-            if attribute not in ("get", "items", "keys", "values"):
-                return self._no_field(attribute, obj)
-        elif kind is _Lookup:
+            return obj[attribute] if attribute in obj else self._no_field(attribute, obj)
+        if kind is _Lookup:
             return obj.find(attribute) or self.undefined(f"there is no {obj.kind} {attribute!r}")
-        elif kind is Message:
+        if kind is Message:
             return obj.result if attribute == "result" else self.getattr(obj.output(), attribute)
-        elif kind is StrictUndefined:
+        if kind is StrictUndefined:
             return obj  # so that `| default` can stand at the end of a path
         return super().getattr(obj, attribute)
 
@@ -197,6 +195,23 @@ def owner_of_age(node: nodes.Node) -> nodes.Node | None:
     return None
 
 
+def _method(obj: Any, name: str) -> Any:
+    fields = obj.output() if type(obj) is Message else obj
+    is_method = type(fields) is dict and name in _MAPPING_METHODS  # `map` can give it any name
+    return getattr(fields, name) if is_method else SANDBOX.getattr(obj, name)
+
+
+class _Methods(NodeTransformer):
+    """Turns the methods of a mapping, where they are called, into a filter that finds them."""
+
+    def visit_Call(self, node: nodes.Call) -> nodes.Node:  # noqa: N802
+        self.generic_visit(node)
+        match node.node:
+            case nodes.Getattr(node=owner, attr=name) if name in _MAPPING_METHODS:
+                node.node = nodes.Filter(owner, "its method", [nodes.Const(name)], [], None, None, lineno=1)
+        return node
+
+
 def _is_equal(left: Any, right: Any) -> Any:
     """A number equals the text that spells it. Otherwise `"0" != 0` would pass an interlock."""
     if type(left) is str and type(right) in (int, float):
@@ -228,6 +243,7 @@ class _Equalities(NodeTransformer):
 def prepared(tree: nodes.Template) -> nodes.Template:
     """The tree to compile in SANDBOX. The given one is changed."""
     _Ages().visit(tree)
+    _Methods().visit(tree)
     _Equalities().visit(with_checks(tree))
     return tree
 
@@ -276,6 +292,7 @@ SANDBOX = _Sandbox(
         "age": _age,
         _AGE_FIELD: _age_field,
         "fromjson": _from_json,
+        "its method": _method,
         "is equal": _is_equal,
         "is among": _is_among,
     },

@@ -216,3 +216,23 @@ def test_statistics_agree_with_the_standard_library():
 )
 def test_a_number_equals_the_text_that_spells_it(source, gives):
     assert evaluate(source) is gives
+
+
+@pytest.mark.parametrize(
+    ("source", "gives"),
+    [
+        ("job.values | default(7)", 7),
+        ('job["items"] is defined', False),
+        ("job.keys[0] | default(7)", 7),
+        ('{"values": 1, "b": 2}.values', 1),
+        ('{"values": 1, "b": 2}.values() | sum', 3),
+        ('job.get("absent", 7)', 7),
+    ],
+)
+def test_a_missing_field_is_not_taken_for_a_method(source, gives):
+    assert evaluate(source) == gives
+
+
+def test_no_other_method_of_a_mapping_is_reached_by_naming_the_filter():
+    with pytest.raises(Failure, match="there is no field 'clear'"):
+        evaluate('([{"a": 1}] | map("its method", "clear") | first)()')
