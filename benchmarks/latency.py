@@ -68,7 +68,8 @@ def approval_to_plc(gateway, plc, turn):
     gateway.api.post("/api/pipelines/propose/start", {"variables": {"to": 170 + turn % 2}})
     [pending] = wait_until(lambda: gateway.api.get("/api/approvals"), every=0.01)
     began = time.time()
-    assert gateway.api.post(f"/api/approvals/{pending['id']}/approve")["state"] == "confirmed"
+    write = gateway.api.post(f"/api/approvals/{pending['id']}/approve")
+    assert write["state"] == "confirmed", write
     return plc.writes[-1].arrived - began
 
 

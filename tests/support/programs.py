@@ -46,11 +46,11 @@ def _ports_of(pid):
 
 
 def free_port():
-    for port in _ports_of(os.getpid()):
+    for port in itertools.islice(_ports_of(os.getpid()), 200):
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))
             except OSError:
                 continue
             return port
-    raise AssertionError("unreachable")
+    raise AssertionError("all 200 ports of this process are in use")
