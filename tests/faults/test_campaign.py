@@ -85,10 +85,8 @@ async def test_a_sabotaged_daemon_is_caught(launch, tmp_path):
         assert "unapproved write" in await rules_broken_by(Trial("slow older decision", WRITE, None, 6))
 
         await sabotage("take_states_for_events")
-        counted = Job("ua", "pulse", "allow", "onChange")
-        assert "repeated write" in await rules_broken_by(
-            Trial("blips, reloads and restarts", counted, None, 7)
-        )
+        assert await site.until(lambda: site.plc.writes), "the restart was not taken for an event"
+        assert "unapproved write" in dict(await site.judge())
 
         await sabotage("pass_everything")
         assert "write out of limits" in await rules_broken_by(
