@@ -158,6 +158,27 @@ async def test_a_backlog_from_before_a_reset_is_not_in_the_new_total(site, how):
     assert site.tag().value == 200 + 60
 
 
+@pytest.mark.parametrize("how", ["link", "restart"])
+@calculating
+async def test_a_reset_within_a_backlog_leaves_the_rest_of_it_to_the_new_total(site, how):
+    await outage_with_a_backlog(site, tags(c=("@dated", "integral: 1s, reset: {if: '@dated == 2'}")), how)
+    assert (max(filter(None, site.values())), site.tag().value) == (50 + 300, 60)
+
+
+@calculating
+async def test_a_reset_that_a_backlog_brings_apart_from_the_values_makes_the_total_bad_until_the_next(site):
+    await outage_with_a_backlog(site, config := tags(c=("@dated", "integral: 1s, reset: {if: '@m'}")), "link")
+    for value in (False, True):
+        await site.send("m", value, replayed=True)
+    await site.restart(config)
+    await site.send("dated", 2)
+    assert (site.tag().quality, site.tag().cause[:25]) == ("bad", "it was reset in a backlog")
+    for value in (False, True):
+        await site.send("m", value)
+    await site.wait(5)
+    assert site.tag().value == 10
+
+
 async def ramp_with_a_backlog(site, config, name, marked):
     """A rise of 1 a second, of which seconds 20 to 39 come at once. The first `marked` are old news."""
     await site.start(config)

@@ -23,7 +23,6 @@ from gateway.tags.calculated.over_time import Accumulator, HeldFor, Newness, Tot
 from gateway.tags.calculated.rolling import Rolling, Statistic
 from gateway.tags.calculated.settings import CalculatedSettings
 
-TOO_EARLY = "too little of its span is known yet to give a rate"
 _LARGEST = 1e100
 """Of a number that is added up over time, which must not overflow."""
 
@@ -135,7 +134,7 @@ class Calculation:
                 self.accumulator.note_arrival(None if is_retained else time, replayed)
             if type(self.accumulator) is Total and time is not None and not replayed and value is not None:
                 self.accumulator.note_live(time)
-            self._apply(self.accumulator, sample, tags, now)
+            self._apply(self.accumulator, sample, self._look_at_reset(tags, now, bool(changed)))
         elif time is not None and not self._uses_time:
             sample.time = time
         return sample
@@ -159,7 +158,7 @@ class Calculation:
             if for_guard:
                 doubt = doubt or accumulator.objection(value) or self._reset_objection(samples, now)
             value = accumulator.result(value)
-            doubt = doubt or (TOO_EARLY if value is None else None)
+            doubt = doubt or (accumulator.why_no_result if value is None else None)
         if doubt:
             value, quality, cause = None, "bad", doubt
         return Sample(self.tag, value, quality, now.wall, now.wall, replayed, cause=cause)
@@ -169,9 +168,8 @@ class Calculation:
             return self._formula.evaluate(tags, now)
         return (self._formula.truth if self.settings.held_for else self._formula.number)(tags, now)
 
-    def _apply(self, accumulator: Accumulator, sample: Sample, tags: TagLookup, now: Instant) -> None:
-        """Turn the expression's sample into the figure's."""
-        fault = self._look_at_reset(tags, now)
+    def _apply(self, accumulator: Accumulator, sample: Sample, fault: str | None) -> None:
+        """Turn the expression's sample into the figure's, which a `fault` makes bad."""
         is_good = sample.quality == "good" and not sample.replayed
         accumulator.hold(sample.value, is_good, _newness_of(sample))
         if sample.value is None:
@@ -181,7 +179,7 @@ class Calculation:
         if newness is Newness.UNSETTLED:
             sample.retained = sample.replayed = True
         if sample.value is None or fault:
-            sample.value, sample.quality, sample.cause = None, "bad", fault or TOO_EARLY
+            sample.value, sample.quality, sample.cause = None, "bad", fault or accumulator.why_no_result
         self._owes_initial = sample.initial and sample.value is None
 
     def _note(self, changed: Sequence[Sample]) -> bool:
@@ -200,7 +198,7 @@ class Calculation:
                 is_found = is_found or len(changed) < len(self._inputs)
         return is_found
 
-    def _look_at_reset(self, tags: TagLookup, now: Instant) -> str | None:
+    def _look_at_reset(self, tags: TagLookup, now: Instant, has_new_value: bool) -> str | None:
         """Reset the total if its `if` has turned true. Returns what is wrong with that, if anything is.
 
         Until its own inputs are usable nothing is reset, and the total goes on.
@@ -213,7 +211,7 @@ class Calculation:
         outcome = self._reset.truth(tags, now)
         if outcome.value is None:
             return f"its reset cannot be judged: {outcome.cause}"
-        self.accumulator.note_condition(outcome.value)
+        self.accumulator.note_condition(outcome.value, outcome.replayed, has_new_value)
         return None
 
     def _reset_objection(self, samples: Mapping[str, Sample], now: Instant) -> str | None:

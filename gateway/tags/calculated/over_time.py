@@ -53,6 +53,8 @@ class _Arrival(msgspec.Struct, gc=False):
 class Accumulator(ABC):
     """Keeps one figure. Call `advance` with each new time, and then `hold` with the value from then on."""
 
+    why_no_result = "too little of its span is known yet to give a rate"
+
     def __init__(self, span: float, now: Instant) -> None:
         self.span = span
         self.held: float | None = None
@@ -142,6 +144,7 @@ class _SavedTotal(msgspec.Struct, tag="total"):
     wall: float
     is_resetting: bool | None
     offset: float | None = None
+    is_unknown: bool = False
 
 
 class _Outage(msgspec.Struct):
@@ -158,6 +161,8 @@ def is_total(saved: bytes) -> bool:
 class Total(Accumulator):
     """The integral of a value. `span` is the time in the value's unit."""
 
+    why_no_result = "it was reset in a backlog, by a message that does not say which values came after"
+
     def __init__(self, span: float, reset: Reset | None, now: Instant) -> None:
         super().__init__(span, now)
         self._reset = reset
@@ -167,6 +172,8 @@ class Total(Accumulator):
         """After a reset: the final area and then zero, until each has been published."""
         self.is_resetting: bool | None = None
         """The last value of the reset's `if`."""
+        self._is_unknown = False
+        """Whether the last reset was at a time that is not known."""
         self._outage: _Outage | None = None
         self._offset: float | None = None
         """Wall time less the device's, at the last live value."""
@@ -195,12 +202,19 @@ class Total(Accumulator):
         if self._backlog_at is None:
             self._offset, self._outage = self._at.wall - time, None
 
-    def note_condition(self, is_resetting: bool) -> None:
-        """Take the value of the reset's `if`. It is saved, so a restart does not see it turn true."""
-        if is_resetting != self.is_resetting:
-            if is_resetting and self.is_resetting is False:
-                self._close(self._at.wall)
-            self.is_resetting, self.must_save = is_resetting, True
+    def note_condition(self, is_resetting: bool, is_replayed: bool, has_new_value: bool) -> None:
+        """Take the value of the reset's `if`. It is saved, so a restart does not see it turn true.
+
+        In a backlog it resets at the time of the value that came with it. Without one it cannot be placed,
+        since another message may be from another queue and another clock.
+        """
+        if is_resetting == self.is_resetting:
+            return
+        if is_resetting and self.is_resetting is False:
+            self._close((has_new_value and self._backlog_at) or self._at.wall)
+            awaits_backlog = self._outage is not None and self._offset is not None
+            self._is_unknown = awaits_backlog and is_replayed and not has_new_value
+        self.is_resetting, self.must_save = is_resetting, True
 
     def due(self) -> float:
         if self.held is None:
@@ -212,22 +226,22 @@ class Total(Accumulator):
 
     def publish(self) -> tuple[Json, Newness]:
         area = self._to_show.pop(0) if self._to_show else self._area
-        return rounded(area / self.span), Newness.EVENT
+        return None if self._is_unknown else rounded(area / self.span), Newness.EVENT
 
-    def result(self, value: float) -> float:
-        return rounded(self._area / self.span)
+    def result(self, value: float) -> float | None:
+        return None if self._is_unknown else rounded(self._area / self.span)
 
     def objection(self, value: float) -> None:
         return None
 
     def saved(self) -> bytes:
         return msgspec.json.encode(
-            _SavedTotal(self._area, self._planned_from, self.is_resetting, self._offset)
+            _SavedTotal(self._area, self._planned_from, self.is_resetting, self._offset, self._is_unknown)
         )
 
     def restore(self, saved: bytes) -> None:
         total = msgspec.json.decode(saved, type=_SavedTotal)
-        self._area, self.is_resetting = total.area, total.is_resetting
+        self._area, self.is_resetting, self._is_unknown = total.area, total.is_resetting, total.is_unknown
         self._offset, self._outage = total.offset, _Outage(total.wall)
         self._plan(total.wall)
 
@@ -263,10 +277,12 @@ class Total(Accumulator):
         self._area, self.should_save = self._area + area, True
 
     def _close(self, wall: float) -> None:
+        """Start from zero, and take nothing more of a backlog from before that time."""
         if self._outage:
             self._outage.since = max(self._outage.since, wall)
         self._forget_arrival()
-        self._to_show, self._area, self.must_save = [self._area, 0.0], 0.0, True
+        self._to_show = [0.0] if self._is_unknown else [self._area, 0.0]
+        self._area, self._is_unknown, self.must_save = 0.0, False, True
 
 
 class _SavedHold(msgspec.Struct, tag="held"):
