@@ -202,6 +202,40 @@ async def test_a_backlog_is_no_fast_change(site, name, marked):
     assert site.tag().value == pytest.approx(1, abs=0.12)
 
 
+@pytest.mark.parametrize("how", ["link", "restart"])
+@pytest.mark.parametrize(("source", "expected"), [("@dated", 1), ("@c_total", 10)])
+@calculating
+async def test_a_backlog_that_drains_in_bursts_is_no_fast_change(site, source, expected, how):
+    config = tags(c=(source, "rate: 5m"), c_total=("10 + 0 * @dated", "integral: 1s"))
+    await site.start(config)
+    for second in range(100):
+        await site.wait(second > 0)
+        await site.send("dated", second, age=7200)
+    await (site.send("dated", None) if how == "link" else site.restart(config, after=0))
+    await site.wait(100.5)
+    now = 199.5
+    for second in range(100, 230):
+        pause = max(second - now, 1.5 if second in (120, 150, 180) else 0)
+        await site.wait(pause)
+        now += pause
+        await site.send("dated", second, age=7200 + now - second, replayed=now > second)
+    assert max(filter(None, site.values())) == pytest.approx(expected, rel=0.02)
+    assert site.tag().value == pytest.approx(expected, rel=0.02)
+
+
+@pytest.mark.parametrize("reset", ["cron: '* * * * *'", "if: '@b'"])
+@calculating
+async def test_a_reset_is_no_fall_in_the_rate_of_a_total(site, reset):
+    total = ("@a", f"integral: 1m, reset: {{{reset}}}")
+    await site.start(tags(c=("@c_twice / 2", "rate: 20s, per: 1m"), c_twice="@c_total * 2", c_total=total))
+    for is_resetting in (False, True, False, True):
+        await site.set(a=10, b=is_resetting)
+        await site.wait(40)
+    rates = [rate for rate in site.values() if rate is not None]
+    assert min(site.values("c_total")[-60:]) == 0
+    assert (min(rates), max(rates)) == pytest.approx((10, 10), rel=0.001)
+
+
 @calculating
 async def test_the_first_change_after_a_gap_is_in_a_rate(site):
     timed = '@a + (60 if ($now | local("UTC")).minute >= 1 else 0)'

@@ -11,6 +11,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, get_args
 
+import msgspec
+
 from connectors.contract import Json, Quality, Sample, Tag, Unsuitable
 from connectors.values import as_boolean, quoted_number
 from gateway.core.clock import Instant
@@ -77,6 +79,17 @@ class _Formula:
             return self._unfit(outcome, "a number")
         return outcome._replace(value=number)
 
+    def jump(self, jumps: Mapping[str, float], tags: TagLookup, now: Instant) -> float:
+        """How much of its value is down to these jumps in its inputs. NaN if that cannot be told."""
+
+        def without_jump(name: str) -> Sample | None:
+            if (sample := tags(name)) is None or name not in jumps or isinstance(sample.value, str | None):
+                return sample
+            return msgspec.structs.replace(sample, value=sample.value - jumps[name])
+
+        value, without = self.number(tags, now).value, self.number(without_jump, now).value
+        return 0.0 if value is None else math.nan if without is None else float(value - without)
+
     def truth(self, tags: TagLookup, now: Instant) -> _Evaluated:
         outcome = self.evaluate(tags, now)
         try:
@@ -107,6 +120,8 @@ class Calculation:
         self.tag = tag
         self.settings = settings
         self.accumulator = _accumulator_of(settings, now)
+        self.jump = 0.0
+        """How much of its last change came of a total's reset or backlog, which a rate must leave out."""
         self._formula = _Formula(settings.expr)
         self._reset = _Formula(settings.reset_condition) if settings.reset_condition else None
         self._uses_time = self._formula.uses_time or bool(self._reset and self._reset.uses_time)
@@ -115,7 +130,14 @@ class Calculation:
         """The inputs that have no usable value."""
         self._is_retained = self._owes_initial = False
 
-    def update(self, changed: Sequence[Sample], tags: TagLookup, now: Instant, is_found: bool) -> Sample:
+    def update(
+        self,
+        changed: Sequence[Sample],
+        jumps: Mapping[str, float],
+        tags: TagLookup,
+        now: Instant,
+        is_found: bool,
+    ) -> Sample:
         """Its sample, now that these inputs have changed. With none, only time has passed."""
         if self._reset:
             changed = [sample for sample in changed if sample.tag.name in self._inputs]
@@ -128,8 +150,10 @@ class Calculation:
         # Inputs that come apart may be dated by different clocks.
         is_dated = changed and len(changed) == len(self._inputs)
         time = max([each.time for each in changed]) if is_dated else None
+        self.jump = self._formula.jump(jumps, tags, now) if jumps and self._inputs & jumps.keys() else 0.0
         if self.accumulator:
             self.accumulator.advance(now)
+            self.accumulator.note_jump(self.jump)
             if changed:
                 self.accumulator.note_arrival(None if is_retained else time, replayed)
             if type(self.accumulator) is Total and time is not None and not replayed and value is not None:
@@ -175,6 +199,7 @@ class Calculation:
         if sample.value is None:
             return
         sample.value, newness = accumulator.publish()
+        self.jump = accumulator.jump
         sample.initial = sample.initial or self._owes_initial or newness is Newness.FOUND
         if newness is Newness.UNSETTLED:
             sample.retained = sample.replayed = True

@@ -129,11 +129,12 @@ class Calculator(Step):
         self, changed: dict[int, list[Sample]], now: Instant, found: Container[Calculation] = ()
     ) -> list[Sample]:
         news, waiting, tags = [], sorted(changed), self._table.get
+        jumps: dict[str, float] = {}
         while waiting:
             place = heapq.heappop(waiting)
             calculation, state = self._order[place]
             before, inputs = state.sample, changed[place]
-            sample = calculation.update(inputs, tags, now, calculation in found)
+            sample = calculation.update(inputs, jumps, tags, now, calculation in found)
             self._follow_up(place, calculation, now)
             if sample.quality == before.quality == "bad":
                 # Only a new error is news. An input that stays bad, or another that turns bad, is not.
@@ -141,6 +142,8 @@ class Calculator(Step):
                 state.sample = msgspec.structs.replace(before, cause=sample.cause)
             else:
                 is_news = bool(inputs and not sample.retained) or not _is_repeat(sample, before)
+            if calculation.jump and sample.value is not None:
+                jumps[sample.tag.name], is_news = calculation.jump, True
             if is_news:
                 state.sample = sample
                 news.append(sample)

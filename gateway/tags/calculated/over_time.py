@@ -63,6 +63,8 @@ class Accumulator(ABC):
         """The steady time since which every value has been good and live."""
         self.must_save = self.should_save = False
         """Whether `saved` has changed in a way that a crash must not lose, or had better not."""
+        self.jump = 0.0
+        """How much of the last published change was a reset or a backlog, and took no time."""
         self._at = now
         self._arrival = _Arrival(now.steady, None, 0.0, None)
         self._tick = min(max(span // 60, 1.0), LONGEST_TICK)
@@ -87,6 +89,9 @@ class Accumulator(ABC):
             seconds = min(max(time - last.time, 0.0), last.room)
             last.room, last.time = last.room - seconds, time
             self._amend((self.held - last.before) * seconds)
+
+    def note_jump(self, jump: float) -> None:  # noqa: B027
+        """Give the `jump` in the value to come. NaN if there is one of unknown size."""
 
     def hold(self, value: float | None, is_good: bool, newness: Newness) -> None:
         self._change_to(value, newness)
@@ -170,6 +175,8 @@ class Total(Accumulator):
         """In value × seconds, so that it stays right if `span` is edited."""
         self._to_show: list[float] = []
         """After a reset: the final area and then zero, until each has been published."""
+        self._unshown_jump = 0.0
+        """The `jump` from what was last published to the present area."""
         self.is_resetting: bool | None = None
         """The last value of the reset's `if`."""
         self._is_unknown = False
@@ -195,7 +202,8 @@ class Total(Accumulator):
             since, until = max(since, outage.since), min(self._backlog_at, outage.until)
             if until > since:
                 outage.since = until
-                self._amend(self.held * (until - since))
+                self._amend(area := self.held * (until - since))
+                self._unshown_jump += area
 
     def note_live(self, time: float) -> None:
         """Give the device's time of a usable value that is no old news. It ends any earlier backlog."""
@@ -226,6 +234,8 @@ class Total(Accumulator):
 
     def publish(self) -> tuple[Json, Newness]:
         area = self._to_show.pop(0) if self._to_show else self._area
+        behind = self._area - area
+        self.jump, self._unshown_jump = (self._unshown_jump - behind) / self.span, behind
         return None if self._is_unknown else rounded(area / self.span), Newness.EVENT
 
     def result(self, value: float) -> float | None:
@@ -281,6 +291,7 @@ class Total(Accumulator):
         if self._outage:
             self._outage.since = max(self._outage.since, wall)
         self._forget_arrival()
+        self._unshown_jump -= self._area
         self._to_show = [0.0] if self._is_unknown else [self._area, 0.0]
         self._area, self._is_unknown, self.must_save = 0.0, False, True
 

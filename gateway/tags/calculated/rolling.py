@@ -41,6 +41,7 @@ class _SavedSlices(msgspec.Struct, tag="rolling"):
     began: float
     at: Instant
     slices: list[_Slice]
+    dated: tuple[float, float] | None = None
 
 
 class Rolling(Accumulator):
@@ -61,6 +62,11 @@ class Rolling(Accumulator):
         """Whether the values since a gap have all been a backlog, whose changes came about in the gap."""
         self._heard: tuple[float, float | None] = (now.steady, None)
         """The steady time and the device's, of the last value."""
+        self._dated: tuple[float, float] | None = None
+        """The wall time and the device's, of the last value that was not from a gap."""
+        self._gap = (0.0, 0.0)
+        """When the last gap began and ended, by the device's clock. Its backlog may come in bursts."""
+        self._jump = 0.0
 
     def note_arrival(self, time: float | None, is_replayed: bool) -> None:
         super().note_arrival(time, is_replayed)
@@ -68,7 +74,17 @@ class Rolling(Accumulator):
         pause = self._at.steady - steady
         is_ahead = bool(time and before and time - before > 2 * pause)
         is_hurried = (is_ahead and pause < BACKLOG_PAUSE) or (is_replayed and pause < AT_ONCE)
-        self._is_catching_up = self.held is None or (self._is_catching_up and is_hurried)
+        if self.held is None and self._dated:
+            wall, last = self._dated
+            self._gap = (last, last + self._at.wall - wall)
+        began, ended = self._gap
+        is_in_gap = time is not None and began < time < ended
+        if time and before and began < before < ended <= time and time - before > AT_ONCE:
+            is_hurried = False  # the rest came about while the backlog drained, which is time that counts
+        self._is_catching_up = self.held is None or is_in_gap or (self._is_catching_up and is_hurried)
+
+    def note_jump(self, jump: float) -> None:
+        self._jump = jump
 
     def publish(self) -> tuple[float | None, Newness]:
         """While it is mostly gap, it may cross a limit only because it knows so little."""
@@ -94,7 +110,9 @@ class Rolling(Accumulator):
 
     def saved(self) -> bytes:
         began = min(self._began, self._at.steady)
-        return msgspec.json.encode(_SavedSlices(self._source, began, self._at, list(self._slices)))
+        return msgspec.json.encode(
+            _SavedSlices(self._source, began, self._at, list(self._slices), self._dated)
+        )
 
     def restore(self, saved: bytes) -> None:
         earlier = msgspec.json.decode(saved, type=_SavedSlices)
@@ -105,7 +123,7 @@ class Rolling(Accumulator):
         unseen = max(unseen, 0.0)
         for each in earlier.slices:
             each.start, each.end = each.start - unseen, each.end - unseen
-        self._began, self._slices = earlier.began - unseen, deque(earlier.slices)
+        self._began, self._slices, self._dated = earlier.began - unseen, deque(earlier.slices), earlier.dated
 
     def _count(self, start: Instant, end: Instant) -> None:
         slices = self._slices
@@ -137,7 +155,9 @@ class Rolling(Accumulator):
         now = self._at.steady
         is_from_gap = self._is_catching_up and self._heard[0] == now
         if self.held is not None and not is_from_gap:  # a change in a gap is left out, as is its time
-            self._slices[-1].rise += value - self.held
+            self._slices[-1].rise += 0.0 if math.isnan(self._jump) else value - self.held - self._jump
+            if self._heard[0] == now and (time := self._heard[1]):
+                self._dated = (self._at.wall, time)
         if now >= self._save_at:
             self._began, self.should_save = min(self._began, now), True
             self._save_at = now + SAVE_EVERY if self.span > SAVE_EVERY else math.inf
