@@ -73,7 +73,7 @@ def backtest(
     ] = None,
     date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="Settles 01/02/03.")] = None,
     time_format: Annotated[
-        str | None, typer.Option(metavar="FORMAT", help="s, ms, us, ns, excel, or a pattern with %.")
+        str | None, typer.Option(metavar="FORMAT", help="s, ms, us, ns, excel, labview, or a pattern with %.")
     ] = None,
     time_column: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Its heading or number, or DATE+TIME for two.")

@@ -239,6 +239,13 @@ T0, T1 = f"{D} 06:00:00", f"{D} 06:00:01"
         ),
         (f"day,t,half,co2\n{D},11:00:00,AM,1\n{D},01:00:00,PM,2\n", None, [], [1, 2]),
         (f"Time (UTC+01:00),co2\n{T0},1\n", "--timezone", ["--timezone", "Etc/GMT-1"], [1]),
+        (f"Time zone: UTC+01:00\nTime,co2\n{T0},1\n", "--timezone", ["--timezone", "+01:00"], [1]),
+        (f"All times in UTC\nTime,co2\n{T0},1\n", "--timezone", ["--timezone", "UTC"], [1]),
+        (f"Time,Zone,co2\n{T0},+01:00,1\n", "--timezone", ["--timezone", "+01:00"], [1]),
+        (f"Time,Site,co2\n{T0},Asia/Tokyo,1\n", "--timezone", ["--ignore-column", "Site"], [1]),
+        (f"Time,TimeZone,co2\n{T0},60,1\n", "--timezone", ["--timezone", "+01:00"], [1]),
+        ("Time,co2\n3793183200.5,1\n", "1904", ["--time-format", "labview"], [1]),
+        ("Time (s),co2\n3793183200,1\n", "1904", ["--time-format", "labview"], [1]),
         (f"Time [CET],co2\n{T0},1\n", "--timezone", ["--timezone", "Europe/Berlin"], [1]),
         (f"t,co2\n,%\n{T0},1\n", "data.csv:2: co2 is in ppm", None, None),
         (f"t,co2,Dryer\n,[PPM],°F\n{T0},1,2\n", None, [], [1, 2]),
@@ -349,6 +356,16 @@ def test_a_column_that_repeats_the_time_or_the_value_parts_no_series(backtest, h
     assert values_of(backtest(f"Name,Time,Value,{heading}\n{''.join(rows)}")) == [
         value for *_, value in samples
     ]
+
+
+def test_a_zone_needs_no_option_if_it_is_an_ovens_or_the_times_have_their_own(backtest):
+    assert backtest(f"Zone 2 get-up\nTime,Zone,co2\n{T0},2,1\n").exit_code == 0
+    assert backtest(f"Time zone: UTC+01:00\nTime,co2\n{T0}+01:00,1\n").exit_code == 0
+
+
+def test_labview_counts_seconds_from_1904(backtest):
+    found = backtest("Time,co2\n3793183200,1\n", "--time-format", "labview", "--timezone", "UTC").found
+    assert found["start"] == "2024-03-13T14:00:00Z"
 
 
 @pytest.mark.parametrize("heading", ["GMT+01:00", "UTC-03:30"])

@@ -60,9 +60,8 @@ class Qualities(dict[str, Quality]):
 
     def __init__(self, heading: str, good: Sequence[str], ahead: Iterable[str]) -> None:
         self._heading = heading.lower()
-        self.good = [code.lower() for code in good] or (
-            ["1", "true"] if re.search(r"\bvalid", self._heading) else []
-        )
+        is_flag = re.search(r"\bvalid", self._heading)
+        self.good = [code.lower() for code in good] or (["1", "true"] if is_flag else [])
         # 0 is good in OPC UA and bad in OPC Classic, which a 192 gives away.
         self._is_opc_classic = cache(lambda: any(cell in ("192", "192.0") for cell in ahead))
 

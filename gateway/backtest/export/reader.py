@@ -35,7 +35,8 @@ TimedRow: TypeAlias = tuple[float, int, list[str]]
 
 MOST_TAGS = 200_000
 _SAYS_UTC = re.compile(r"(?i)(?<![a-z])(utc|gmt)(?![a-z]| ?[-+]0*[1-9])")
-_SAYS_ZONE = re.compile(r"(UTC|GMT) ?[-+]0*[1-9]|[(\[][A-Z]{1,3}(T|EZ|SZ)[)\]]")
+_ZONE = r"UTC|GMT|\b([CE]ES?T|[MWO]ES?Z|[ECMP][SD]T)\b|\b(Africa|America|Asia|Australia|Europe|Pacific)/"
+_SAYS_ZONE = re.compile(rf"(?i:(time.?|zeit)zone)|{_ZONE}|\B[-+]\d\d:\d\d|[(\[][A-Z]{{1,3}}T[)\]]")
 _HEALTHY = re.compile(r"(?i)false|falsch|no|normal|ok|[0.,]*")
 _IF_MIXED = (
     "If it tells series apart, make it a part of the tag's name, as in --tag-column '{room}.{field}'. "
@@ -58,12 +59,12 @@ class Export:
         except ValueError as error:
             raise Unreadable(str(error), table.header_line) from None
         heading = layout.listed(layout.times[0])
-        self.zone = options.timezone or (UTC if _SAYS_UTC.search(heading) else None)
-        if not self.zone and _SAYS_ZONE.search(heading):
-            raise Unreadable(f"{heading} names a time zone; give it as --timezone", table.header_line)
+        self.zone = zone = options.timezone or (UTC if _SAYS_UTC.search(heading) else None)
+        spare = [f"{layout.titles[p]}: {row[p]}" for row in layout.sample[:1] for p in layout.spare]
+        said = next(filter(_SAYS_ZONE.search, [heading, *table.title_lines, *spare]), "")
         if not layout.times[0][1:] and (unit := re.search(r"[(\[]([mun]?s)[)\]]$", heading)):
             options = replace(options, time_format=options.time_format or unit[1])
-        self.times = {at: Times(options, self.zone, map(stamp_of(at), table.body())) for at in layout.times}
+        self.times = {at: Times(options, zone, map(stamp_of(at), table.body()), said) for at in layout.times}
         # Columns that no tag wants show the decimal mark as well as any.
         values = layout.values or [column.place for column in layout.columns] + layout.spare
         self.numbers = Numbers(options.decimal, table.delimiter, (r[p] for r in table.body() for p in values))

@@ -28,12 +28,12 @@ class ExportTable:
         fits = (max((*_fit(rows, test), mark) for mark, rows in splits.items()) for test in tests)
         count, _, at, self.delimiter = next((fit for fit in fits if fit[0]), (0, 0, 0, ""))
         if not count:
-            raise Unreadable(
-                "has no rows of times and values, between commas, semicolons or tabs; see --time-format", 1
-            )
+            problem = "has no rows of times and values, between commas, semicolons or tabs"
+            raise Unreadable(f"{problem}; see --time-format", 1)
         rows = splits[self.delimiter]
         timed = [n for n, row in enumerate(rows) if row[at:] and any(test(row[at]) for test in tests)]
         self.header_line, self.headings = _header(rows, timed, at, names)
+        self.title_lines = [line.strip() for line in top[: self.header_line][:-1]]
         self.rows_a_sample = max(20, 20_000 // len(self.headings))
 
     @contextmanager

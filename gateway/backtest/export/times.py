@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
 from operator import itemgetter
 from typing import Literal, get_args
 
 from gateway.backtest.export.options import DateOrder, ReadingOptions
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EXCEL_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001
-_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9, "labview": 1.0}
 _JITTER = 600.0  # rows may be this many seconds out of order without the clock having been put back
 _MONTH_NAMES = "jan,jän feb mar,mär,mrz apr may,mai jun jul aug sep oct,okt nov dec,dez"
 _MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES.split(), 1) for name in names.split(",")}
@@ -84,23 +84,22 @@ def _readings(text: str) -> dict[DateOrder, date]:
 class Times:
     """Reads one column of times. Those that name no zone are in `zone`: if None the machine's, as live."""
 
-    def __init__(self, options: ReadingOptions, zone: tzinfo | None, ahead: Iterator[str]) -> None:
+    def __init__(
+        self, options: ReadingOptions, zone: tzinfo | None, ahead: Iterator[str], said: str = ""
+    ) -> None:
         """`ahead` is a second pass over the column, for when one row cannot settle the order of a date."""
         self.order, self.has_used_zone = options.date_order, False
         self._zone, self._format, self._ahead = zone, options.time_format, ahead
-        self._date = ("", date.min)
-        self._minute, self._minute_starts = "", 0.0
+        self._said = said  # where the file names a zone in a way that only its user can read
+        self._day = lru_cache(maxsize=1)(self._read_day)
+        self._minute, self._minute_starts = "none yet", 0.0
         self._previous, self._is_descending = 0.0, False
 
     def read(self, cell: str) -> float:
         """A cell's time in epoch seconds. Raises ValueError, with the fix."""
-        minute, _, seconds = cell.rpartition(":")
-        if minute == self._minute and minute:
-            try:
-                if 0 <= (passed := float(seconds.removesuffix("Z"))) < 60:
-                    return self._minute_starts + passed
-            except ValueError:
-                pass
+        minute, _, rest = cell.removesuffix("Z").rpartition(":")
+        if minute == self._minute and rest.replace(".", "", 1).isdecimal() and (seconds := float(rest)) < 60:
+            return self._minute_starts + seconds
         moment = self._moment(cell.strip())
         if moment is None or not 1970 <= moment.year < 2191:
             raise ValueError(f"cannot read {cell!r:.60} as a date and time; give {_FIX}")
@@ -126,14 +125,15 @@ class Times:
             raise ValueError(f"the time {text} has been rounded by a spreadsheet; export the file again")
         if self._format in ("excel", None) and 25_569 <= number < 80_000:
             return _EXCEL_EPOCH + timedelta(milliseconds=round(number * 86_400_000))
+        if self._format in ("s", None) and 2.7e9 <= number < 7e9:
+            raise ValueError(f"{text} s is past 2055; if it counts from 1904, give --time-format labview")
+        number -= 2_082_844_800 if self._format == "labview" else 0  # from 1904 to 1970
         for unit, per_second in _PER_SECOND.items():  # by its size, from 1992 (past .NET's ticks) to 2191
             if self._format in (unit, None) and (0 if self._format else 7e8) <= number / per_second < 7e9:
-                return _EPOCH + timedelta(seconds=number / per_second)
+                return datetime.fromtimestamp(number / per_second, UTC)
         return None
 
     def _spelled(self, match: re.Match[str]) -> datetime | None:
-        if match["date"] != self._date[0]:
-            self._date = (match["date"], self._day(match["date"]))
         hour, minute, half = int(match["hour"] or 0), int(match["minute"] or 0), match["half"]
         second = float((match["second"] or "0").replace(",", "."))
         if (hour, minute, second) > (24, 0, 0) or minute > 59 or second >= 61 or (half and hour > 12):
@@ -141,13 +141,12 @@ class Times:
         hour, ahead = hour % 12 + 12 * (half == "p") if half else hour, _ZONE_HOURS.get(match["zone"])
         if match["sign"]:
             ahead = int(f"{match['sign']}1") * (int(match["hours"]) + int(match["minutes"] or 0) / 60)
-        elif match["zone"] and ahead is None and self._zone is None:
-            raise ValueError(f"{match['zone'].upper()} could be several time zones; name one with --timezone")
+        self._said = match["zone"].upper() if match["zone"] and ahead is None else self._said
         zone = None if ahead is None else timezone(timedelta(hours=ahead))
-        midnight = datetime.combine(self._date[1], datetime.min.time(), zone)
+        midnight = datetime.combine(self._day(match["date"]), datetime.min.time(), zone)
         return midnight + timedelta(0, hour * 3600 + minute * 60 + second)
 
-    def _day(self, text: str) -> date:
+    def _read_day(self, text: str) -> date:
         if not (readings := _readings(text)):
             raise ValueError(f"{text} is not a date")
         is_open = re.fullmatch(r"\d\d?\W+\d\d?\W+\d+", text) and (self.order or len(readings) == 1)
@@ -171,6 +170,8 @@ class Times:
 
     def _place(self, moment: datetime) -> float:
         """A time without a zone. In the hour that comes twice, the rows around it say which is meant."""
+        if self._said and self._zone is None:
+            raise ValueError(f"{self._said!r:.80} names a time zone; give it as --timezone")
         first, second = (moment.replace(tzinfo=self._zone, fold=fold).timestamp() for fold in (0, 1))
         previous, self.has_used_zone = self._previous, True
         if first > second:
