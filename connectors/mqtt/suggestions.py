@@ -34,6 +34,9 @@ _DEVICE_IDS = (
     "datasetwriterid",
     "id",
 )
+_NESTED_IDS = ("deviceid", "deveui", "sensorid", "devicename", "device", "mac")
+"""Deeper in a message, a bare `id`, `name` or `serial` is as likely to be an order's or a part's."""
+_DEVICES = re.compile(r"(?i)(device|sensor|sender|source|node)[\W_]?(info)?")
 _NAMES = ("nodeid", "node", "tagname", "tag", "name", "key", "channel", "address", "addr")
 _ITEM_NAMES = (*_DEVICE_IDS, *_NAMES, "ch", "port", "slot", "register", "index")
 _ENVELOPE = ("messageid", "messagetype", "publisherid", "sequencenumber", "metadataversion")
@@ -116,22 +119,23 @@ def _label_paths(objects: Objects) -> list[str]:
 def _of_json(topic: str, documents: Sequence[Json]) -> Iterator[tuple[Steps, Entry, Json]]:
     """An entry for each collection of readings, and one for the rest."""
     objects = [each for each in documents if isinstance(each, dict)]
-    device, time = _device_key(topic, objects), _roles(objects).get("timePath")
     collections = list(_collections(documents, ()))
+    taken = [place for steps, _, _ in collections for place in (steps, (*steps[:-1], "errors"))]
+    ids = dict(_device_ids(topic, objects, (), taken))
+    device, time = max(ids, key=ids.__getitem__, default=()), _roles(objects).get("timePath")
     for steps, items, key in collections:
-        entry = _reading(items, key, is_item=True) if items else {}
+        entry = _reading(items, (key,), is_item=True) if items else {}
         keys = [_from_root(device)] if device else []
         keys += [] if key is None else [KEY if key is _NAME else format_path((key,))]
         keys += _label_paths(items)
-        timed = {"timePath": _from_root(time)} if time else {}
+        timed = {"timePath": _from_root((time,))} if time else {}
         entry = {"each": format_path(steps) or "$", **_keyed_by(keys), **timed, **entry}
         yield steps or ("items",), entry, next(node for each in documents for node in select(each, steps))
-    taken = [place for steps, _, _ in collections for place in (steps, (*steps[:-1], "errors"))]
     if objects and () not in taken:
         entry = _reading(objects, device, taken)
         if entry.keys() & {"valuePath", "fields"}:
             example = _column(objects, _roles(objects)["valuePath"]) if "valuePath" in entry else objects
-            keys = [format_path((device,))] if device else []
+            keys = [format_path(device)] if device else []
             yield (), _keyed_by(keys + _label_paths(objects)) | entry, example[0]
 
 
@@ -139,8 +143,8 @@ def _keyed_by(paths: list[str]) -> Entry:
     return {"keyPath": paths[0] if len(paths) == 1 else paths} if paths else {}
 
 
-def _from_root(key: str) -> str:
-    return ROOT + format_path(("_", key)).removeprefix("_")
+def _from_root(steps: Steps) -> str:
+    return ROOT + format_path(("_", *steps)).removeprefix("_")
 
 
 def _collections(nodes: Sequence[Json], steps: Steps) -> Iterator[tuple[Steps, Objects, Json]]:
@@ -190,9 +194,24 @@ def _could_name(objects: Objects, key: Json) -> bool:
     return 2 * len(names) > len(objects) and all(type(name) in (str, int) for name in names)
 
 
-def _device_key(topic: str, objects: Objects) -> Json:
-    """The key that says which of several devices sent a message, if one does."""
-    for key in _called(objects, _DEVICE_IDS + _NAMES):
+def _device_ids(
+    topic: str, objects: Objects, steps: Steps, taken: Sequence[Steps]
+) -> Iterator[tuple[Steps, bool]]:
+    """The places that may say which device sent a message, and whether each was seen to differ."""
+    is_of_device = not steps or _DEVICES.fullmatch(str(steps[-1]))
+    if key := _device_key(topic, objects, _DEVICE_IDS + _NAMES if is_of_device else _NESTED_IDS):
+        yield (*steps, key), len(set(_column(objects, key))) > 1
+    labels = _called(objects, _LABELS) if _label_paths(objects) else []
+    for name in _keys(objects)[:_MAX_FIELDS]:
+        inner = [each for each in _column(objects, name) if isinstance(each, dict)]
+        is_read_otherwise = steps in taken or (*steps, name) in taken or (not steps and name in labels)
+        if 2 * len(inner) > len(objects) and not is_read_otherwise:
+            yield from _device_ids(topic, inner, (*steps, name), taken)
+
+
+def _device_key(topic: str, objects: Objects, names: Sequence[str]) -> Json:
+    """The key with one of these names that says which of several devices sent a message, if one does."""
+    for key in _called(objects, names):
         if not _could_name(objects, key):
             continue
         ids = [str(each) for each in _column(objects, key)]
@@ -245,7 +264,7 @@ def _roles(objects: Objects) -> dict[str, Json]:
     return roles
 
 
-def _reading(objects: Objects, key: Json, taken: Sequence[Steps] = (), is_item: bool = False) -> Entry:
+def _reading(objects: Objects, key: Steps, taken: Sequence[Steps] = (), is_item: bool = False) -> Entry:
     """The paths that read these objects, less their key and the collections that are `taken`."""
     roles = _roles(objects)
     if any(steps[:1] == (roles.get("valuePath"),) for steps in taken):
@@ -256,7 +275,7 @@ def _reading(objects: Objects, key: Json, taken: Sequence[Steps] = (), is_item: 
         if units and isinstance(units[0], str) and all(unit == units[0] for unit in units):
             entry["unit"] = units[0]
         return entry | _typed(_column(objects, roles["valuePath"]))
-    skipped = [*taken, *((name,) for name in [key, *roles.values(), *_called(objects, _ENVELOPE)])]
+    skipped = [*taken, key, *((name,) for name in [*roles.values(), *_called(objects, _ENVELOPE)])]
     if _label_paths(objects):
         skipped += [(name,) for name in _called(objects, _LABELS)]
     if taken:  # beside a collection, text only names the sender or the kind of message
@@ -269,7 +288,7 @@ def _reading(objects: Objects, key: Json, taken: Sequence[Steps] = (), is_item: 
 
 def _fields(nodes: Sequence[Json], steps: Steps, skipped: Sequence[Steps]) -> Iterator[tuple[Steps, Entry]]:
     """What each field is named after, and its settings."""
-    if steps in skipped:
+    if steps and steps in skipped:
         return
     objects = [node for node in nodes if isinstance(node, dict)]
     lists = [node for node in nodes if isinstance(node, list)]

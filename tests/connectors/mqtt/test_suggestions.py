@@ -55,6 +55,22 @@ SHAPES = {
     "items that only their position tells apart": ([{"n": 1, "d": [{"x": 1}, {"x": 2}]}], {"t.n": [1]}),
     "a list of numbers": ([{"u": [230, 231]}], {"t.u_0": [230], "t.u_1": [231]}),
     "devices on one topic": ([{"id": 5, "rh": 1}, {"id": 9, "rh": 2}], {"t.5.rh": [1], "t.9.rh": [2]}),
+    "devices whose id is nested": (
+        [{"deviceInfo": {"devEui": eui}, "object": {"rh": rh}} for eui, rh in (("a1", 1), ("b2", 2))],
+        {"t.a1.object_rh": [1], "t.b2.object_rh": [2]},
+    ),
+    "a nested id beside a list": (
+        [{"meta": {"device": {"id": n}}, "d": [{"name": "a", "value": n}]} for n in (5, 9)],
+        {"t.5.a": [5], "t.9.a": [9]},
+    ),
+    "a nested id that differs, and a plain one that does not": (
+        [{"id": "gw", "src": {"mac": mac}, "value": n} for n, mac in enumerate("ab")],
+        {"t.a": [0], "t.b": [1]},
+    ),
+    "the id and the name of something that is no device": (
+        [{"order": {"id": n, "name": f"o{n}", "serial": n}, "value": n} for n in (1, 2)],
+        {"t": [1, 2]},
+    ),
     "numbered messages": ([{"id": n, "value": n} for n in range(4)], {"t": [0, 1, 2, 3]}),
     "an object keyed by id": (
         [{"s": {"28-0a": {"c": 1}, "28-0b": {"c": 2}}}],
