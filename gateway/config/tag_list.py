@@ -53,7 +53,8 @@ def read_tag_list(text: str, file: Path, options: Mapping[str, str], problems: l
     sheet = _split(text, options)
     columns = _read_header(sheet.header, options, file, problems)
     tags, name_prefix = Table(), options.get("namePrefix", "")
-    for name, settings, place in named_rows(sheet, columns, "name", "tags", file, problems, name_prefix):
+    rows = named_rows(sheet, columns, "name", "tags", file, problems, name_prefix, "prefix" not in options)
+    for name, settings, place in rows:
         if "connection" in options and "expr" not in settings:
             settings.setdefault("connection", options["connection"])
         if "prefix" in options:
