@@ -1,5 +1,6 @@
 """SQLite, through Python's own driver."""
 
+import os
 import shutil
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -28,17 +29,24 @@ _ROWS_IN_A_STATEMENT = 1000
 
 
 class Sqlite(Database):
+    _opened: os.stat_result | None = None
+    """The file that rows go to. SQLite writes on to it when another, or none, has taken its name."""
+
     @property
     def _file(self) -> Path:
         assert self.settings.file
         return self.settings.file
 
     def engine(self, is_read_only: bool, **options: Any) -> sa.Engine:
-        return sa.create_engine("sqlite://", creator=partial(self._connect, is_read_only), **options)
+        engine = sa.create_engine("sqlite://", creator=partial(self._connect, is_read_only), **options)
+        sa.event.listen(engine, "close", self._complete_moved_file)
+        return engine
 
     def _connect(self, is_read_only: bool) -> sqlite3.Connection:
         if is_among_files_of(self.data_dir, self._file):
             raise LinkDown(f"{self._file} is one of the gateway's own files")
+        if not self._file.parent.is_dir():
+            raise LinkDown(f"there is no folder {self._file.parent}")
         is_new = not self._file.exists()
         driver = sqlite3.connect(
             f"{self._file.absolute().as_uri()}?mode={'ro' if is_read_only else 'rwc'}",
@@ -51,9 +59,27 @@ class Sqlite(Database):
         driver.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # which also stops VACUUM INTO
         if is_read_only:
             driver.execute("PRAGMA query_only = ON")  # `mode=ro` leaves temporary tables open
-        elif is_new:
+            return driver
+        if is_new:
             driver.execute("PRAGMA journal_mode = WAL")  # so that its readers hold up no rows
+        self._opened = self._file.stat()
         return driver
+
+    def _has_moved(self) -> bool:
+        try:
+            return self._opened is not None and not os.path.samestat(self._opened, self._file.stat())
+        except OSError:
+            return True
+
+    def begin(self, connection: sa.Connection) -> None:
+        if self._has_moved():
+            raise LinkDown(f"{self._file} was moved, replaced or deleted; it will be opened afresh")
+
+    def _complete_moved_file(self, driver: sqlite3.Connection, _: object) -> None:
+        """Its latest rows are in the -wal file, which SQLite would leave to the next file of that name."""
+        if self._has_moved():
+            with suppress(sqlite3.Error):
+                driver.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @contextmanager
     def ended_by(self, abandoned: Abandoned, driver: Any) -> Iterator[None]:

@@ -148,6 +148,32 @@ async def test_a_missing_file_is_a_fault_unless_a_forward_will_make_it(sqlite, c
     assert not sqlite.file.exists()
 
 
+@pytest.mark.parametrize("fate", ["moved", "deleted", "replaced"])
+async def test_no_row_goes_to_a_file_that_has_been_taken_away(sqlite, linked, tmp_path, fate):
+    archive = databases.SqliteDatabase(tmp_path / "archive.db")
+    async with linked(sqlite.url) as historian:
+        await historian.append([row(1.0)])
+        if fate == "moved":
+            sqlite.file.rename(archive.file)
+        elif fate == "deleted":
+            sqlite.file.unlink()
+        else:
+            archive.run("CREATE TABLE notes (text)")
+            archive.file.replace(sqlite.file)
+        with pytest.raises(LinkDown, match="moved, replaced or deleted"):
+            await historian.append([row(2.0, 1)])
+    async with linked(sqlite.url) as historian:
+        assert await historian.append([row(2.0, 1)]) == []
+    assert sqlite.rows("select value from samples") == [(2,)]
+    if fate == "moved":
+        assert archive.rows("select value from samples") == [(1,)]
+
+
+async def test_a_missing_folder_is_named(connect, tmp_path):
+    with pytest.raises(LinkDown, match=r"there is no folder .*absent$"):
+        await connect(f"sqlite:///{tmp_path}/absent/log.db").inspector.probe(["samples"])
+
+
 async def test_a_file_does_not_fill_the_journals_disk(sqlite, linked, monkeypatch):
     usage = sqlite_module.shutil.disk_usage(sqlite.file.parent)
     monkeypatch.setattr(sqlite_module.shutil, "disk_usage", lambda _: usage._replace(free=1_000_000))
