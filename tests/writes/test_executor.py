@@ -186,7 +186,7 @@ async def test_a_mismatch_locks_the_target_until_a_person_settles_it(tmp_path):
         assert (await rig.call("set", value=190)).code == "LOCKED"
         with pytest.raises(Failure, match="lacks the permission"):
             await rig.writes.settle(clamped.id, Identity("guest"))
-        with pytest.raises(Failure, match="only an unknown"):
+        with pytest.raises(Failure, match="is mismatch; settle it with no outcome"):
             await rig.writes.settle(clamped.id, OWNER, "confirmed")
         await rig.writes.settle(clamped.id, person("a"), note="the PLC caps it")
         assert (await rig.call("set", value=190)).state == "confirmed"

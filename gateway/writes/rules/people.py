@@ -46,8 +46,10 @@ def to_settling(write: Write, person: Identity, outcome: str | None) -> Iterator
     yield from _audience(write, person)
     if not write.is_unsettled:
         yield Objection("CONFLICT", f"write {write.id} is {write.state}, and needs no settling")
-    if outcome is not None and not (write.state == "unknown" and outcome in ("confirmed", "failed")):
-        yield Objection("INVALID_INPUT", "only an unknown write takes an outcome: confirmed or failed")
+    if outcome is not None and write.state != "unknown":
+        yield Objection("INVALID_INPUT", f"write {write.id} is {write.state}; settle it with no outcome")
+    elif outcome not in (None, "confirmed", "failed"):
+        yield Objection("INVALID_INPUT", "the outcome of an unknown write is confirmed or failed")
 
 
 def _audience(write: Write, person: Identity) -> Iterator[Objection]:
