@@ -23,7 +23,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from connectors.contract import BitSpan, Connector, ConnectorError, Tag, spans_meet
+from connectors.contract import BitSpan, Connector, ConnectorError, Json, Tag, spans_meet
 
 
 class Settings(BaseModel):
@@ -324,6 +324,10 @@ class TagSettings(ValueSettings):
         """Why this tag cannot be written, if it cannot."""
         if self.bit is not None:
             return "one bit of a word cannot be written without overwriting the others"
+        return None
+
+    def as_held(self, value: Json) -> Json:
+        """What a read gives after this value is written; None if only the device knows. Raises Unsuitable."""
         return None
 
 

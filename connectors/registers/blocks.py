@@ -7,17 +7,9 @@ from operator import ne
 from typing import Any
 
 from connectors.contract import Json, Sample, Tag, Unsuitable
-from connectors.registers.codecs import Bit
 from connectors.registers.device import Area, Reach, Span
 from connectors.registers.settings import PolledTag
 from connectors.values import to_engineering
-
-
-def decoder_of(settings: PolledTag) -> Callable[[bytes], Json]:
-    """From a tag's bytes to its engineering value. It raises Unsuitable."""
-    codec = settings.codec
-    decode, convert = codec.decode, None if isinstance(codec, Bit) else to_engineering(settings)
-    return (lambda data: convert(decode(data))) if convert else decode
 
 
 class Point:
@@ -31,7 +23,7 @@ class Point:
         code = settings.codec.struct_code
         self.code = code or f"{self.span.size}s"
         """What `struct` takes out of a reply for it, for `convert` to finish."""
-        self.convert = to_engineering(settings) if code else decoder_of(settings)
+        self.convert = to_engineering(settings) if code else settings.decoder()
         self.repeats = False
         """Whether every reading is a sample, changed or not."""
         self.value: Json = None

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 from connectors.contract import Json, LinkDown, NotSent, Unsuitable
-from connectors.registers.blocks import decoder_of
 from connectors.registers.codecs import Bit
 from connectors.registers.device import Refused, Span
 from connectors.registers.polling import Poller
 from connectors.registers.settings import PolledTag
-from connectors.values import to_raw
 
 
 @dataclass(frozen=True)
@@ -22,12 +20,11 @@ class MemoryTarget:
         return self.settings.spelling
 
     def convert(self, value: Json) -> Json:
-        """There and back through the bytes, so it is what a later read gives."""
-        return decoder_of(self.settings)(self._encode(value))
+        return self.settings.as_held(value)
 
     async def write(self, value: Json) -> None:
         try:
-            data = self._encode(value)
+            data = self.settings.encode(value)
         except Unsuitable as error:
             raise NotSent(str(error)) from None
         (area, start, stop), codec, device = self.settings.span, self.settings.codec, self.poller.device
@@ -39,10 +36,6 @@ class MemoryTarget:
                 await device.write(Span(area, start + codec.header, stop), data[codec.header :])
         finally:
             self.poller.flush()
-
-    def _encode(self, value: Json) -> bytes:
-        raw = to_raw(self.settings, value)
-        return self.settings.codec.encode(int(raw) if self.settings.data_type == "boolean" else raw)
 
 
 async def resolve_target(endpoint: str, poller: Poller, settings: PolledTag) -> MemoryTarget:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import get_args
 
 from connectors.contract import ConnectorError, Finding, Found, Tag, Unsuitable
-from connectors.registers.blocks import Point, decoder_of
+from connectors.registers.blocks import Point
 from connectors.registers.codecs import Bit, Codec, Number, Text
 from connectors.registers.device import Dial
 from connectors.registers.numbers import ByteOrder, byte_positions
@@ -44,7 +44,7 @@ class MemoryInspector:
 
 def _finding(name: str, settings: PolledTag, data: bytes, is_written: bool) -> Finding:
     try:
-        ok, value = True, f"is {as_text(decoder_of(settings)(data))} {settings.unit or ''}".rstrip()
+        ok, value = True, f"is {as_text(settings.decoder()(data))} {settings.unit or ''}".rstrip()
     except Unsuitable as error:
         ok, value = False, f"has no value: {error}"
     parts = [f"{settings.spelling} {value}"]

@@ -1,15 +1,18 @@
 """The settings that the connections and tags of all polled protocols have."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import lru_cache
 from typing import ClassVar, Literal, NamedTuple, Self
 
 from pydantic import PositiveInt, model_validator
 
+from connectors.contract import Json
 from connectors.registers.codecs import Bit, Codec, Number, Text
 from connectors.registers.device import Area, Span
 from connectors.registers.numbers import Bits, ByteOrder, NumberType, check_number
 from connectors.settings import ConnectionSettings, Period, Place, TagSettings
+from connectors.values import to_engineering, to_raw
 
 
 class Address(NamedTuple):
@@ -66,6 +69,20 @@ class PolledTag(TagSettings):
     def span(self) -> Span:
         address = self.parsed
         return Span(address.area, address.start, address.start + self.codec.size)
+
+    def encode(self, value: Json) -> bytes:
+        """From an engineering value to the tag's bytes. Raises Unsuitable."""
+        raw = to_raw(self, value)
+        return self.codec.encode(int(raw) if self.data_type == "boolean" else raw)
+
+    def decoder(self) -> Callable[[bytes], Json]:
+        """From the tag's bytes to its engineering value. It raises Unsuitable."""
+        codec = self.codec
+        decode, convert = codec.decode, None if isinstance(codec, Bit) else to_engineering(self)
+        return (lambda data: convert(decode(data))) if convert else decode
+
+    def as_held(self, value: Json) -> Json:
+        return self.decoder()(self.encode(value))
 
     def place(self, entry: str, name: str) -> Place:
         (area, start, stop), codec = self.span, self.codec

@@ -235,7 +235,9 @@ class _StandInTarget:
     address: str
 
     def convert(self, value: Json) -> Json:
-        """Convert to the tag's `dataType`, or its present value's type: there is no device to ask."""
+        """With no device to ask, go by the tag's `encoding`, its `dataType` or its present value."""
+        if (own := self.plant.settings_of(self.tag)) and (held := own.as_held(value)) is not None:
+            return held
         sample = self.plant.sample(self.tag)
         settings = self.plant.maker.value_settings(sample.tag)
         if not settings.scale and settings.data_type in CONVERSIONS:
