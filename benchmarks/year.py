@@ -46,7 +46,7 @@ MONTH = 365 * DAY // 12
 TICK = 300
 SENSORS = 100
 PARTS_A_TICK = 2
-FAMILY_LIMIT = 10_000
+FAMILY_LIMIT = 1000
 AUDIT_DAYS = 120
 """The default of five years could not show the journal's clean-up."""
 TOLERANCE = 1.03
