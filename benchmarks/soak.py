@@ -24,7 +24,8 @@ from support.mosquitto import Mosquitto
 
 PARTS_A_SECOND = 200
 ROWS = 20
-FAMILY_LIMIT, MOST_QUEUED, MOST_MB, HISTORY_MB = 20_000, 1000, 100, 20
+FAMILY_LIMIT, MOST_QUEUED, MOST_MB, HISTORY_MB = 20_000, 1000, 100, 50
+"""History needs room for the 10 MB that the parts hold, twice over while it seals them."""
 BOUNDS = f"""Bounds, scaled so that each is reached within five minutes:
   maxTagsPerFamily: {FAMILY_LIMIT:,} (default 200,000), at {PARTS_A_SECOND} new parts a second
   maxQueued: {MOST_QUEUED:,} (default 25,000), for the agent
