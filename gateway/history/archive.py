@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from gateway.history.records import Array, Records, keys_of
 from gateway.history.unwritten import Stretch, Unwritten
 from gateway.store.history_file import transaction
 from gateway.store.parts import Parts
+
+T = TypeVar("T")
 
 WINDOW_BYTES = 1_000_000
 """A window takes in no further block once it has this much."""
@@ -49,6 +51,13 @@ class Archive:
         self.names = Names(connection)
         self.unwritten = Unwritten(connection, self.names, handover)
         self.lock = threading.RLock()
+        self.blobs_opened = 0
+
+    def change_connection(self, connection: sqlite3.Connection) -> None:
+        """Go on with a new connection to the same file. Call it with the lock, outside any transaction."""
+        self.connection.close()
+        self.connection = self.names.connection = connection
+        self.blobs_opened = 0
 
     @contextmanager
     def access(self) -> Iterator[None]:
@@ -93,8 +102,9 @@ class Archive:
         )
         return min([logged or np.inf, *(placed.earliest for placed in self.unwritten.placed)])
 
-    def parts(self, table: str, row: int, choose: Callable[[Parts], list[bytes]]) -> list[bytes]:
+    def parts(self, table: str, row: int, choose: Callable[[Parts], T]) -> T:
         """Read some parts of a row's data, and no others."""
+        self.blobs_opened += 1
         with self.connection.blobopen(table, "data", row, readonly=True) as blob:
             return choose(Parts(blob))
 

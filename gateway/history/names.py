@@ -19,7 +19,7 @@ _DETAIL = msgspec.msgpack.Decoder(
 
 class Names:
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+        self.connection = connection
         self._unsaved: dict[str, tuple[int, bytes]] = {}
         self.lags: dict[int, int] = {}
         """By number, the lags of devices' clocks that have changed since they were saved."""
@@ -31,7 +31,7 @@ class Names:
         return (number, _stored(name, detail)) if number else None
 
     def all(self) -> list[StoredTag]:
-        details = dict(self._connection.execute("SELECT name, detail FROM tags ORDER BY name"))
+        details = dict(self.connection.execute("SELECT name, detail FROM tags ORDER BY name"))
         details |= {name: detail for name, (_, detail) in self._unsaved.items()}
         return [_stored(name, details[name]) for name in sorted(details)]
 
@@ -52,7 +52,7 @@ class Names:
 
     def save(self, mark: int) -> None:
         """Within a transaction. Call `saved` once that has been committed."""
-        self._connection.executemany(
+        self.connection.executemany(
             "INSERT INTO tags VALUES (?1, ?2, ?3, ?4, 0) ON CONFLICT DO UPDATE SET mark = ?3, detail = ?4",
             ((number, name, mark + LEASE, detail) for name, (number, detail) in self._unsaved.items()),
         )
@@ -61,24 +61,22 @@ class Names:
         self._unsaved = {}
 
     def lag(self, number: int) -> int:
-        saved = self._connection.execute("SELECT lag FROM tags WHERE number = ?", (number,)).fetchone()
+        saved = self.connection.execute("SELECT lag FROM tags WHERE number = ?", (number,)).fetchone()
         return self.lags.get(number, saved[0] if saved else 0)
 
     def save_lags(self) -> None:
-        self._connection.executemany("UPDATE tags SET lag = ?2 WHERE number = ?1", self.lags.items())
+        self.connection.executemany("UPDATE tags SET lag = ?2 WHERE number = ?1", self.lags.items())
         self.lags = {}
 
     def set_marks(self, numbers: Iterable[int], mark: int) -> None:
-        self._connection.executemany(
-            "UPDATE tags SET mark = ? WHERE number = ?", ((mark, n) for n in numbers)
-        )
+        self.connection.executemany("UPDATE tags SET mark = ? WHERE number = ?", ((mark, n) for n in numbers))
 
     def _row(self, name: str) -> tuple[int, bytes, int]:
         if name in self._unsaved:
             return *self._unsaved[name], 0
         query = "SELECT number, detail, mark FROM tags WHERE name = ?"
         whole = name.encode(errors="replace").decode()  # SQLite refuses half of a surrogate pair
-        return self._connection.execute(query, (whole,)).fetchone() or (0, b"", 0)
+        return self.connection.execute(query, (whole,)).fetchone() or (0, b"", 0)
 
 
 def _conversion(settings: TagSettings, name: str) -> tuple[tuple[float, float] | None, int | None]:

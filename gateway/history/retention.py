@@ -1,5 +1,6 @@
 """Keeps history.db within `keep`, within `maxMb`, and out of the room that the other databases need."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,7 +46,6 @@ class Retention:
         self.has_lost_rollups = False
         """Some have gone before `keep` was up."""
         self._archive = archive
-        self._execute = archive.connection.execute
         self._path = path
 
     def step(self, settings: HistorySettings, disk: Disk) -> bool:
@@ -79,6 +79,9 @@ class Retention:
         [(newest,)] = self._execute("SELECT ifnull(max(id), 0) FROM stretches")
         needed = min([*oldest_block, unsealed_stretch(self._archive) or newest])
         self._execute("DELETE FROM stretches WHERE mark < ? AND id < ?", (before, needed))
+
+    def _execute(self, statement: str, values: tuple[int, ...] = ()) -> sqlite3.Cursor:
+        return self._archive.connection.execute(statement, values)
 
     def _expire(self, settings: HistorySettings) -> bool:
         before = self.oldest_mark(settings)

@@ -12,7 +12,7 @@ from gateway.history import codec, flags, holding, rollups
 from gateway.history.archive import Archive, Progress
 from gateway.history.placing import MOST_DELAY
 from gateway.history.records import Records, run_starts
-from gateway.store.parts import Parts, join_parts
+from gateway.store.parts import join_parts
 
 STEP_BYTES = 1_000_000
 _SHARD_BYTES = 10_000
@@ -48,8 +48,7 @@ class Sealing:
         ]
         shards: set[int] = set()
         for row in self._rows:
-            with archive.connection.blobopen("log", "data", row, readonly=True) as blob:
-                shards.update(Parts(blob).numbers)
+            shards.update(archive.parts("log", row, lambda parts: parts.numbers))
         if is_thorough:
             shards.update(
                 shard for (shard,) in execute("SELECT shard FROM shards WHERE stretch = ?", (stretch,))

@@ -25,6 +25,8 @@ SEAL_AT = 4_000_000
 """The bytes of memory that one shard's samples in the log may take."""
 SEAL_AT_STOP = 2.0
 """Seconds. What is not done by then is done at the next start."""
+MOST_BLOBS = 10_000
+"""Python's sqlite3 keeps a reference for each blob that was ever opened, until the connection closes."""
 _SAVE_LAGS_EVERY = 3_600_000
 """The lag of a clock that is stuck changes all the time."""
 _LARGE_ROW = 16_000
@@ -42,7 +44,7 @@ class Writer:
             raise
         self.retention = Retention(self.archive, path)
         self._path, self._inode = path, path.stat().st_ino
-        self._handover = handover
+        self._handover, self._durable = handover, durable
         self._sealing: Sealing | None = None
         self._logged: Counter[int] = Counter()
         """By shard, as memory, since the last pass began."""
@@ -66,6 +68,8 @@ class Writer:
         """Do what is most pressing, and return whether there may be more. `append` holds until it is done."""
         self._append_due |= append
         with self.archive.lock:
+            if self.archive.blobs_opened > MOST_BLOBS and not self.is_displaced:
+                self.archive.change_connection(open_for_writing(self._path, self._durable))
             disk = Disk.holding(self._path)
             if self.retention.step(settings, disk):
                 return True

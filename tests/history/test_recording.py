@@ -1,5 +1,9 @@
 """What the running gateway records, and where it leaves gaps."""
 
+import gc
+import weakref
+
+from gateway.history import writer
 from gateway.history.queries import open_history
 from support.virtual_gateway import PLANT, on_virtual_time, pipeline
 from support.virtual_host import MIDNIGHT
@@ -73,3 +77,19 @@ async def test_with_every_tag_excluded_there_is_no_file(site):
     await site.send("plain", 1)
     await site.wait(100)
     assert not site.gateway.history.path.exists()
+
+
+async def test_answering_for_years_leaves_nothing_behind(rig, monkeypatch):
+    monkeypatch.setattr(writer, "MOST_BLOBS", 100)
+    start = rig.now
+
+    async def dead_references_after(questions):
+        for _ in range(questions):
+            await rig.history.figures("flow", start, rig.now)
+        rig.send("flow", 2.0)
+        await rig.wait(60)
+        return sum(type(each) is weakref.ref and each() is None for each in gc.get_objects())
+
+    before = await dead_references_after(0)
+    assert await dead_references_after(300) < before + 100
+    assert (await rig.history.figures("flow", start, rig.now)).count == 2
