@@ -447,4 +447,5 @@ def test_one_recipe_cannot_write_the_same_memory_twice():
     wide = stretch("wide", 0, 32)
     assert code(wide, stretch("next", 32, 48)) is code(stretch("a", 3, 4), stretch("b", 4, 5)) is None
     assert code(wide, stretch("half", 16, 48)) == code(wide, stretch("bit", 31, 32)) == "UNSUITABLE"
+    assert code(wide, stretch("half", 16, 48), stretch("apart", 64, 80)) == "UNSUITABLE"
     assert code(move(tag="a"), Move(change(tag="b", address="a"), Member("b", USUAL, None))) is None
