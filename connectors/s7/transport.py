@@ -32,15 +32,16 @@ class Transport(AsyncISOTCPConnection):
         except (S7Error, TimeoutError) as error:
             raise LinkDown(f"cannot connect to {self._settings.url}: {self._explain(error)}") from None
         assert self._writer
+        # Set now, since uvloop gives no socket once the peer has reset it.
+        if link := self._writer.get_extra_info("socket"):
+            with suppress(OSError):
+                link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         return "{}:{}".format(*self._writer.get_extra_info("peername") or (self.host, self.port))
 
     def reset(self) -> None:
         """After an orderly close the kernel would go on sending, and deliver a write minutes late."""
         self.connected = False
         if self._writer:
-            with suppress(OSError, ValueError):
-                link = self._writer.get_extra_info("socket")
-                link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             self._writer.transport.abort()
 
     def _explain(self, error: Exception) -> str:

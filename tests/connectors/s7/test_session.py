@@ -1,0 +1,37 @@
+"""The session on uvloop, as the daemon runs it. Unlike asyncio, it forgets a socket that has been reset."""
+
+import asyncio
+import socket
+import struct
+
+import pytest
+import uvloop
+
+from connectors.contract import NoReply
+from connectors.registers.device import Area, Span
+from connectors.s7.cpu import open_cpu
+from connectors.s7.settings import S7Connection
+from gateway.sim.s7_cpu import S7Cpu
+from support.programs import free_port
+
+
+class ResettingCpu(S7Cpu):
+    async def serve(self, reader, writer):
+        self.writer = writer
+        await super().serve(reader, writer)
+
+    async def store(self, item, data):
+        link = self.writer.get_extra_info("socket")
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.writer.transport.abort()
+        raise ConnectionResetError
+
+
+def test_a_write_ends_when_the_link_is_reset_under_it():
+    async def write():
+        async with ResettingCpu(free_port()) as plc, open_cpu(S7Connection(type="s7", url=plc.url)) as cpu:
+            async with asyncio.timeout(8):
+                await cpu.write_bit(Span(Area("M"), 0, 1), 0, False)
+
+    with pytest.raises(NoReply, match="closed the connection"):
+        uvloop.run(write())
