@@ -226,6 +226,62 @@ def test_batches_end_and_begin_in_a_backlog_by_its_own_times(crash):
     ] == [("00:00", "00:30", 30, 1), ("00:30", "00:50", 40, 1), ("01:20", "01:50", 90, 1)]
 
 
+OUTAGES = {
+    "restart": lambda host: host.restart(60),
+    "crash": lambda host: host.restart(60, crash=True),
+    "power cut": lambda host: host.restart(60, power_cut=True),
+    "restart of a family": lambda host: (host.tags.pop("t"), host.restart(60)),
+    "link": lambda host: host.feed("t", [None], every=60),
+    "link, then restart": lambda host: (host.feed("t", [None], every=20), host.restart(40)),
+}
+
+
+def through_an_outage(host, outage, value, ages, **flags):
+    """A value every 10 s for 100 s. The outage begins 3 s after the third, and its backlog has these ages."""
+    host.send("batch", 1)
+    host.feed("t", [value(6.0)] * 2, every=10, age=0.5)
+    host.feed("t", [value(12.0)], every=3, age=0.5)
+    OUTAGES[outage](host)
+    for age in ages:
+        host.send("t", value(6.0), age=age + 0.5, **flags)
+    host.advance(7)
+    host.feed("t", [value(6.0)], every=10, age=0.5)
+    host.send("batch", 0)
+    tags = {name: figures for result in host.take() for name, figures in result["tags"].items()}
+    return some(tags.get("t.flow") or tags["t"], "integral", "covered")
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+@pytest.mark.parametrize("value", [float, lambda flow: {"flow": flow}], ids=["number", "object"])
+@pytest.mark.parametrize(
+    "shape", [{"batch": '$tags["batch"].value'}, {"window": "100s"}, {"window": "100s", "by": "trigger.tag"}]
+)
+def test_the_value_before_an_outage_holds_until_the_first_of_its_backlog(shape, value, outage):
+    host = FedBuffer(units={"t": "l/s"}, **shape)
+    assert through_an_outage(host, outage, value, range(53, 0, -10), replayed=True) == [660, 1]
+
+
+@pytest.mark.parametrize("outage", ["restart", "link"])
+@pytest.mark.parametrize(
+    ("ages", "flags", "figures"),
+    [(range(43, 0, -10), {"replayed": True}, [516, 0.83]), ([53], {"retained": True}, [258, 0.4])],
+    ids=["one is missing", "retained"],
+)
+def test_it_ends_with_the_link_if_the_backlog_may_not_have_all_that_followed(ages, flags, figures, outage):
+    host = FedBuffer(units={"t": "l/s"}, window="100s")
+    assert through_an_outage(host, outage, float, ages, **flags) == figures
+
+
+def test_a_backlog_does_not_revive_a_value_whose_successor_was_held_back():
+    host = FedBuffer(window="100s")
+    host.feed("t", [1.0], every=10, age=0.5)
+    host.feed("t", [1.0], every=2, age=0.5)
+    host.send("t", 9.0, age=0.5, withheld=True)
+    host.restart(60)
+    host.feed("t", [1.0], every=28, age=52.5, replayed=True)
+    assert host.summary()["covered"] == 0.92
+
+
 @pytest.mark.parametrize("more", [{}, {"slideCount": 1}])
 def test_a_count_window_ends_in_a_backlog_by_its_own_times(more):
     host = FedBuffer(maxCount=3, units={"t": "l/s"}, **more)

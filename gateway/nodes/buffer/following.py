@@ -108,7 +108,7 @@ class TagFollower:
             for tag in window.sources():
                 is_gone = not self._is_followed(tag) or name in kept.outdated
                 if is_gone or now.least_since(ran) > LONGEST_RELOAD or self._is_bad(tag):
-                    window.apply(Release(tag, ran.steady, is_gone), now)
+                    window.apply(Release(tag, ran.steady, is_gone, is_by_outage=True), now)
                 if self._by and not is_gone:
                     self._groups[tag] = None, window.key, name
         for name in [name for name, window in kept.by_group.items() if not (window.panes or window.holds)]:

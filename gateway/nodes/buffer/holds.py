@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import msgspec
 
 from connectors.contract import Json, Quality, Sample
+from gateway.tags.calculated.over_time import OVERDUE
 
 ON_TIME = 0.1
 """A sample that took no more than this longer to arrive than the one before holds from its arrival."""
@@ -39,6 +40,10 @@ class Hold:
     """A good, live value that is not the tag's first and has no fields: the next can go the short way."""
     time: float = 0.0
     """The device's time of the last usable sample."""
+    pace: float = 0.0
+    """The seconds from the sample before to that one. 0 if no backlog may carry the value on."""
+    lapsed: Json = None
+    """The value that was ended by a bad sample which no device sent, such as that of a lost link."""
     offset: float | None = None
     """Steady time less the device's, at the last sample that came on time. Neither clock need be right."""
     late: float = 0.0
@@ -68,6 +73,16 @@ class Hold:
         is_draining = sample.replayed or late < self.late or steady - self.gain[0] < LONGEST_FALTER
         return late if is_draining else 0.0
 
+    def resume(self, sample: Sample) -> None:
+        """Let a value that an outage ended hold on, if its backlog begins with the sample that was due.
+
+        A longer wait for that sample may mean that the broker has lost some.
+        """
+        is_of_backlog = sample.replayed and not (sample.retained or sample.historical)
+        is_next = sample.time != sample.received and 0.0 < sample.time - self.time < OVERDUE * self.pace
+        if is_of_backlog and is_next:
+            self.value, self.until = self.lapsed if self.value is None else self.value, None
+
     def place(self, sample: Sample, steady: float) -> tuple[float, bool]:
         """The steady time at which a sample was taken, and whether it replaces the value that is held."""
         time = sample.time
@@ -75,9 +90,11 @@ class Hold:
         if sample.historical:
             return steady - max(late, 0.0), False
         if sample.quality == "bad":
+            self.lapsed = self.value if time == sample.received and not sample.replayed else None
             return steady - self.lateness(sample, steady), True
         is_found = sample.initial or sample.retained  # current, however old its time
         is_overtaken = time < self.time and time != sample.received and self.is_known and not is_found
+        self.pace = time - self.time if self.time and self.is_known and not is_found else 0.0
         was_late, self.late, self.time = self.late, self.lateness(sample, steady), time
         if self.late and not (was_late and self.late > self.gain[1] - ON_TIME):
             self.gain = steady, self.late

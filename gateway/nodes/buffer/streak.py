@@ -62,7 +62,8 @@ class Streak:
             if hold.offset is None or time < hold.time or steady - time - hold.offset > ON_TIME:
                 return False
             hold.offset = steady - time
-        hold.time, self._last, self._now = time, message, now
+        hold.time, hold.pace = time, time - hold.time
+        self._last, self._now = message, now
         waiting += (value, steady)
         if len(waiting) == 2 * MOST_WAITING:
             self.settle()

@@ -112,7 +112,7 @@ class Window:
             summary.before, summary.weighted = hold.held_until(taken), TimeWeighted()
         else:
             weighted.add(hold.value, taken - hold.since)
-        hold.value, hold.since, hold.time = value, since, time
+        hold.value, hold.since, hold.time, hold.pace = value, since, time, time - hold.time
         return grown + summary.add(value, "good", taken, now.wall)
 
     def can_take_streak(self, name: str) -> bool:
@@ -180,6 +180,7 @@ class Window:
             hold = self.holds[name] = Hold(since=steady, until=steady, is_gone=True)
         taken, is_latest, pane = steady, True, self.panes[-1] if self.panes else None
         if sample := source.sample:
+            hold.resume(sample)
             gained = hold.lead_gained(sample, steady, pane.opened.steady - pane.reach if pane else steady)
             if gained and pane and summary and summary.weighted:
                 summary.weighted.add(hold.value, gained)
@@ -210,7 +211,7 @@ class Window:
             self._prune_if_closed(names)
             return
         absent, is_bad = [name for name in known if name not in names], source.quality == "bad"
-        self._release(absent, now.steady, is_gone=not is_bad)
+        self._release(absent, now.steady, is_gone=not is_bad, is_by_outage=is_bad)
         names += [name for name in absent if is_bad and name in self.holds]
         if names and names != [source.name]:
             self.fields[source.name] = names
@@ -231,9 +232,10 @@ class Window:
         named = {*chain.from_iterable(self.fields.values()), *self.fields}
         return [*self.fields, *(n for n, hold in self.holds.items() if n not in named and not hold.is_gone)]
 
-    def _release(self, names: list[str], steady: float, is_gone: bool) -> None:
+    def _release(self, names: list[str], steady: float, is_gone: bool, is_by_outage: bool) -> None:
         for name in names:
             if hold := self.holds.get(name):
+                hold.pace = hold.pace if is_by_outage else 0.0
                 hold.until = steady if hold.until is None else hold.until
                 hold.is_gone, hold.is_usual = hold.is_gone or is_gone, False
         self._prune_if_closed(names)
@@ -260,7 +262,8 @@ class Window:
             case Begin():
                 self.key, self.follows_tags = change.key, change.follows_tags
             case Release():
-                self._release(self.names_of(change.source), change.steady, change.is_gone)
+                names = self.names_of(change.source)
+                self._release(names, change.steady, change.is_gone, change.is_by_outage)
                 if change.is_gone:
                     self.fields.pop(change.source, None)
 
