@@ -1,4 +1,4 @@
-"""The one test against the Claude API. It is opt-in: see docs/accounts.md."""
+"""The one test against the Claude API. It is opt-in: see docs/agents.md."""
 
 from types import SimpleNamespace
 
