@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple, Protocol
 
-from connectors.contract import Sample
+from connectors.contract import Sample, Tag
 from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.core.message import Message
@@ -47,6 +47,9 @@ class StepHost(Protocol):
 
     def tag_settings(self, name: str, /) -> TagSettings | None:
         """The entry that a tag comes from."""
+
+    def is_member(self, tag: Tag, /) -> bool:
+        """Whether its entry is a family that can give it, even if it has sent nothing yet."""
 
     def emit(self, message: Message, now: Instant) -> None:
         """Send a message on from here."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
-from connectors.contract import Json
+from connectors.contract import Json, Tag
 from gateway.config.model import PipelineSettings
 from gateway.core.calls import Caller
 from gateway.core.failure import Failure
@@ -73,12 +73,17 @@ class LivePipelines(Mapping[str, Pipeline]):
             defaults,
             self._tags.get,
             self._tags.settings_of,
+            self._is_member,
             partial(self._downtime.of, pipeline),
             lambda tags, now: self[pipeline].buffers.forget(tags, now),
             self._timers,
             self._commits,
             self._report,
         )
+
+    def _is_member(self, tag: Tag) -> bool:
+        entry = self._tags.settings.get(tag.entry)
+        return entry is not None and entry.may_give(tag.entry, tag.name)
 
     def is_outdated(self, caller: Caller) -> bool:
         """Whether the alarm that set a run off has since cleared, or come back."""

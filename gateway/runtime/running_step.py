@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import msgspec
 
-from connectors.contract import Json, Sample
+from connectors.contract import Json, Sample, Tag
 from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.core.drops import Drops
@@ -39,6 +39,7 @@ class StepWiring:
     """Of its variables."""
     tag: Callable[[str], Sample | None]
     tag_settings: Callable[[str], TagSettings | None]
+    is_member: Callable[[Tag], bool]
     downtime: Callable[[Instant], float]
     paused: Callable[[Collection[str], Instant], None]
     timers: Timers
@@ -78,6 +79,7 @@ class RunningStep:
         self.kind = kind
         self.tag = wiring.tag
         self.tag_settings = wiring.tag_settings
+        self.is_member = wiring.is_member
         self.downtime = wiring.downtime
         self.paused = wiring.paused
         self.routes: dict[str | None, Sequence[RunningStep]] = {}

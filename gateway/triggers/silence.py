@@ -53,11 +53,24 @@ class _Saved(msgspec.Struct):
 class _SilenceTimer:
     """Times the silence of one tag, or of a glob or family of which no tag has spoken."""
 
-    __slots__ = ("frozen", "heard", "name", "owner", "raised_for", "replayed", "since", "timer", "value")
+    __slots__ = (
+        "family",
+        "frozen",
+        "heard",
+        "name",
+        "owner",
+        "raised_for",
+        "replayed",
+        "since",
+        "timer",
+        "value",
+    )
 
     def __init__(self, owner: "Silence", name: str) -> None:
         self.owner = owner
         self.name = name
+        self.family: str | None = None
+        """Saved for a member, since after a restart nothing else says that it should be speaking."""
         self.frozen = owner.settings.frozen
         self.value: Json = None
         self.since = self.heard = Instant(0.0, 0.0)
@@ -72,6 +85,8 @@ class _SilenceTimer:
             if earlier:
                 self.since, self.heard = earlier.since, earlier.heard
                 self.value, self.replayed = earlier.value, earlier.replayed
+            if self.family:
+                self.owner.host.changed_lazily(self.name, now)
             self._check(now)
 
     def receive(self, sample: Sample, now: Instant) -> None:
@@ -141,6 +156,7 @@ class Silence(TagTrigger):
         self.settings = settings
         self._watches: dict[str, _SilenceTimer] = {}
         self._restored: dict[str, _Saved] = {}
+        self._restored_members: list[Tag] = []
         self._unmatched = set(settings.tags)
         """Selectors that no tag has matched. Each is watched in its tags' stead."""
         self._globs = {name: Selection([name]) for name in settings.tags if is_glob(name)}
@@ -155,16 +171,20 @@ class Silence(TagTrigger):
         self._started = now.steady
         for name in sorted(self._unmatched):
             self._watch_of(name)
+        for tag in self._restored_members:
+            if tag in self._selection and self.host.is_member(tag):
+                self._watch_of(tag.name).family = tag.entry
         for watch in self._watches.values():
             self._take_up(watch)
             watch.begin(now, self._earlier.get(watch.name))
-        self._earlier = {}
+        self._earlier, self._restored_members = {}, []
 
     def watch(self, tag: Tag) -> Receiver:
         matched = {tag.name, tag.entry, *(name for name, glob in self._globs.items() if tag in glob)}
         stand_ins = [self._watches.get(name) for name in sorted(matched & self._unmatched - {tag.name})]
         self._unmatched -= matched
         watch = self._watch_of(tag.name)
+        watch.family = tag.entry if self.host.is_member(tag) else None
         self._take_up(watch)
         raised = [stand_in for stand_in in stand_ins if stand_in and not self._retire(stand_in)]
         if not raised:
@@ -196,7 +216,11 @@ class Silence(TagTrigger):
                     watch.begin(now)
 
     def unheard(self) -> list[str]:
-        return sorted(self._restored, key=lambda name: self._restored[name].since.wall)
+        raised = sorted(self._restored, key=lambda name: self._restored[name].since.wall)
+        members = (
+            name for name, watch in self._watches.items() if watch.family and name not in self._unmatched
+        )
+        return [*raised, *(name for name in members if self.host.tag(name) is None)]
 
     def _watch_of(self, name: str) -> _SilenceTimer:
         if name not in self._watches:
@@ -243,12 +267,16 @@ class Silence(TagTrigger):
         if key in self._restored:
             return msgspec.json.encode(self._restored[key])
         watch = self._watches.get(key)
-        if watch is None or watch.raised_for is None:
-            return None
-        return msgspec.json.encode(_Saved(watch.since, watch.value, watch.raised_for))
+        if watch and watch.raised_for:
+            return msgspec.json.encode(_Saved(watch.since, watch.value, watch.raised_for))
+        return msgspec.json.encode(watch.family) if watch and watch.family else None
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
-        self._restored[key] = msgspec.json.decode(saved, type=_Saved)
+        match msgspec.json.decode(saved, type=_Saved | str):
+            case str(family):
+                self._restored_members.append(Tag(key, family))
+            case alarm:
+                self._restored[key] = alarm
 
     def explain(self, now: Instant) -> str | None:
         if raised := [name for name, watch in self._watches.items() if watch.raised_for]:

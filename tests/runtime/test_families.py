@@ -160,3 +160,28 @@ async def test_over_mqtt_each_of_many_more_parts_than_fit_raises_its_alarm(tmp_p
         locate = site.gateway.connections.links["broker"].connector.locator.locate
         await eventually(lambda: len(site.gateway.tags) == LIMIT)
         assert (locate("m/0"), locate("m/99").address) == (None, "m/99")
+
+
+QUIET = pipeline("{type: silence, tags: [field], for: 30s}")
+EDITED = SMALL.replace("maxAge: 30d", "maxAge: 20d")
+
+
+@pytest.mark.parametrize(
+    ("watching", "plant", "silent"),
+    [
+        (QUIET, EDITED, ["field/dead"]),
+        (QUIET.replace("30s", "29s"), EDITED, ["field/dead"]),
+        (QUIET.replace("[field]", "['field/a*']"), EDITED, []),
+        (QUIET, EDITED.replace("field/#", "field/alive/#"), []),
+    ],
+)
+@on_virtual_time
+async def test_a_silent_member_is_missed_after_a_reload_if_it_is_still_watched(site, watching, plant, silent):
+    await begin(site, QUIET)
+    await site.send("field/dead", 1)
+    await site.send("field/alive", 1)
+    await site.reload(watching, plant)
+    for _ in range(4):
+        await site.wait(10)
+        await site.send("field/alive", 1)
+    assert [result["tag"] for result in site.results()] == silent

@@ -45,6 +45,9 @@ class VirtualHost:
     def tag_settings(self, name, /):
         return self.declared.get(name)
 
+    def is_member(self, tag, /):
+        return tag.name != tag.entry
+
     def emit(self, message, now):
         self.messages.append(message)
         self.runs_started += self.leads_to_run and not message.origin.retained

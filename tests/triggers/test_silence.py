@@ -70,6 +70,17 @@ def test_a_restart_does_not_raise_again():
     assert not host.disk
 
 
+def test_a_member_that_never_speaks_after_a_restart_is_missed():
+    dead, alive = Tag("plant/dead", "field"), Tag("plant/alive", "field")
+    host = triggered(QUIET | {"tags": "field"})
+    host.send(dead, 1)
+    for _ in range(2):
+        host = triggered(QUIET | {"tags": "field"}, after=host)
+    host.feed(alive, [1, 1, 1], every=5)
+    host.send(dead, 1)
+    assert story(host) == [(10, "plant/dead", "raised"), (15, "plant/dead", "cleared")]
+
+
 def test_a_step_of_the_wall_clock_changes_nothing():
     host = triggered(QUIET, ["t"])
     host.set_clock(-86_400)
