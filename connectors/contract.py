@@ -7,7 +7,7 @@ Only the write executor is ever handed `Commands`.
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Literal, Protocol, TypeAlias
 
 import msgspec
 
@@ -245,6 +245,14 @@ class Locator(Protocol):
         """Where a tag, or a member of a family, was last found. None if it has not been found yet."""
 
 
+LastCheck: TypeAlias = Callable[[], None]
+"""Raises NotSent if a command may no longer leave. Its sender calls it after any wait, as the bytes go."""
+
+
+def unchecked() -> None:
+    """The `LastCheck` of what no rule may hold back: a request that only reads, or a button's release."""
+
+
 class Target(Protocol):
     """A writable tag, resolved on one session and of no use on any other."""
 
@@ -259,20 +267,8 @@ class Target(Protocol):
     def convert(self, value: Json) -> Json:
         """The value as the device would hold it, in engineering units. Raises Unsuitable."""
 
-    async def write(self, value: Json) -> None:
+    async def write(self, value: Json, last_check: LastCheck) -> None:
         """Send once, now or never. Raises NotSent, Rejected, Misapplied or NoReply."""
-
-
-LastCheck: TypeAlias = Callable[[], None]
-"""Raises NotSent if a write may no longer leave."""
-
-
-@runtime_checkable
-class QueuedTarget(Protocol):
-    """A `Target` on a link that carries one request at a time, so that its write may have to wait."""
-
-    async def write_if(self, value: Json, last_check: LastCheck) -> None:
-        """As `Target.write`. It calls `last_check` once the link is free, and then sends without a pause."""
 
 
 class Request(Protocol):
@@ -284,16 +280,8 @@ class Request(Protocol):
     @property
     def address(self) -> str: ...
 
-    async def send(self) -> Json:
+    async def send(self, last_check: LastCheck) -> Json:
         """Send once, now or never, and return any outputs. Raises NotSent, Rejected or NoReply."""
-
-
-@runtime_checkable
-class QueuedRequest(Protocol):
-    """A `Request` that has to wait for its link, such as one that first connects."""
-
-    async def send_if(self, last_check: LastCheck) -> Json:
-        """As `Request.send`. It calls `last_check` once the link is ready, and then sends without a pause."""
 
 
 class Commands(Protocol):

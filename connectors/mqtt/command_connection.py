@@ -4,7 +4,7 @@ import asyncio
 import math
 from dataclasses import dataclass
 
-from connectors.contract import ConnectorError, LinkDown, NoReply, NotSent, Rejected, Report
+from connectors.contract import ConnectorError, LastCheck, LinkDown, NoReply, NotSent, Rejected, Report
 from connectors.mqtt.dialling import dial
 from connectors.mqtt.link import FAILURE, BrokerLink, ConnectOptions, reason
 from connectors.mqtt.settings import MqttConnection
@@ -20,11 +20,12 @@ class CommandSender:
     settings: MqttConnection
     link: BrokerLink
 
-    async def send(self, topic: str, payload: bytes, qos: int = 1) -> None:
+    async def send(self, topic: str, payload: bytes, last_check: LastCheck, qos: int = 1) -> None:
         """Return once the broker has taken the command. Raises NotSent, Rejected or NoReply.
 
         "No matching subscribers" is no failure: a broker's rule or bridge may have acted on the message.
         """
+        last_check()
         link, report = self.link, Report(topic, payload)
         if objection := link.lost or link.objection(report, qos):
             raise NotSent(objection)

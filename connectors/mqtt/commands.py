@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from connectors.contract import (
     Json,
+    LastCheck,
     NotSent,
     Request,
     Target,
@@ -26,8 +27,8 @@ class _Publish:
     address: str
     payload: bytes
 
-    async def send(self) -> None:
-        await self.sender.send(self.address, self.payload)
+    async def send(self, last_check: LastCheck) -> None:
+        await self.sender.send(self.address, self.payload, last_check)
 
 
 def _filled(shape: Json, value: Json) -> Json:
@@ -64,13 +65,13 @@ class TopicTarget:
         convert = to_engineering(self.tag)
         return convert(self._raw(value)) if convert else self._raw(value)
 
-    async def write(self, value: Json) -> None:
+    async def write(self, value: Json, last_check: LastCheck) -> None:
         try:
             payload = _filled(self.tag.command_payload or VALUE_PLACEHOLDER, self._raw(value))
             data = _encoded(payload)
         except Unsuitable as error:
             raise NotSent(str(error)) from None
-        await self.sender.send(self.topic, data)
+        await self.sender.send(self.topic, data, last_check)
 
 
 def _encoded(payload: Json) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from asyncua import ua
 from asyncua.ua.ua_binary import variant_to_binary
 
-from connectors.contract import Json, LinkDown, Misapplied, NoReply, NotSent, Rejected, Unsuitable
+from connectors.contract import Json, LastCheck, LinkDown, Misapplied, NoReply, NotSent, Rejected, Unsuitable
 from connectors.opcua.causes import cause_of, explain, status_name
 from connectors.opcua.decoding import DataType, Kind
 from connectors.opcua.elements import index_range, require_index_range, shape_of
@@ -67,8 +67,9 @@ def _failure(status: ua.StatusCode) -> Rejected | NoReply:
     return NoReply(f"the server answered {name}, which leaves open whether it acted")
 
 
-async def _send_once(model: ServerModel, request: Any, kind: type[Result]) -> Result:
+async def _send_once(model: ServerModel, request: Any, kind: type[Result], last_check: LastCheck) -> Result:
     """Asks the server nothing first, so that a command leaves now or never."""
+    last_check()
     session = model.session
     if model.standstill:
         raise NotSent(model.standstill)
@@ -132,13 +133,13 @@ class Variable(_Resolved):
         # Siemens and Kepware refuse a write that carries a timestamp or a status.
         return ua.WriteValue(self.node, _Attribute.Value, Value=ua.DataValue(variant, StatusCode=None))
 
-    async def write(self, value: Json) -> None:
+    async def write(self, value: Json, last_check: LastCheck) -> None:
         try:
             item = self._item(self._variant(value))
         except Unsuitable as error:
             raise NotSent(str(error)) from None
         request = ua.WriteRequest(Parameters=ua.WriteParameters([item]))
-        status = await _send_once(self.model, request, ua.StatusCode)
+        status = await _send_once(self.model, request, ua.StatusCode, last_check)
         if not status.is_good():
             raise _failure(status)
 
@@ -165,9 +166,9 @@ class Element(Variable):
         item.IndexRange = index_range(self.indexes)
         return item
 
-    async def write(self, value: Json) -> None:
+    async def write(self, value: Json, last_check: LastCheck) -> None:
         try:
-            await super().write(value)
+            await super().write(value, last_check)
         except Rejected as error:
             raise Rejected(
                 f"{error} to write one element; its whole array is never written in place"
@@ -189,10 +190,10 @@ class MethodCall(_Resolved):
     owner: ua.NodeId
     arguments: list[ua.Variant]
 
-    async def send(self) -> Json:
+    async def send(self, last_check: LastCheck) -> Json:
         request = ua.CallRequest()
         request.Parameters.MethodsToCall = [ua.CallMethodRequest(self.owner, self.node, self.arguments)]
-        result = await _send_once(self.model, request, ua.CallMethodResult)
+        result = await _send_once(self.model, request, ua.CallMethodResult, last_check)
         if not result.StatusCode.is_good():
             raise _failure(result.StatusCode)
         try:

@@ -11,7 +11,7 @@ from connectors.registers.settings import PolledTag
 
 @dataclass(frozen=True)
 class MemoryTarget:
-    """The `QueuedTarget` for a value or a bit in a polled device's memory."""
+    """The `Target` for a value or a bit in a polled device's memory."""
 
     endpoint: str
     poller: Poller
@@ -24,10 +24,7 @@ class MemoryTarget:
     def convert(self, value: Json) -> Json:
         return self.settings.as_held(value)
 
-    async def write(self, value: Json) -> None:
-        await self.write_if(value, lambda: None)
-
-    async def write_if(self, value: Json, last_check: LastCheck) -> None:
+    async def write(self, value: Json, last_check: LastCheck) -> None:
         try:
             data = self.settings.encode(value)
         except Unsuitable as error:

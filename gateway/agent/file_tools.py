@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from connectors.contract import Json, NotSent, Request, Unsuitable
+from connectors.contract import Json, LastCheck, NotSent, Request, Unsuitable
 from gateway.agent.builtin import inputs, reading_tool, text_input
 from gateway.agent.folder import MOST_FILE_BYTES, MOST_FILES, Folder
 from gateway.agent.searching import PATTERN
@@ -47,7 +47,8 @@ class _FileWrite:
     def address(self) -> str:
         return str(self.path)
 
-    async def send(self) -> Json:
+    async def send(self, last_check: LastCheck) -> Json:
+        last_check()
         return {"path": self.name, "characters": await asyncio.to_thread(self._replace)}
 
     def _replace(self) -> int:

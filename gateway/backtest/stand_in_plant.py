@@ -11,6 +11,7 @@ from connectors.contract import (
     Connector,
     Inspector,
     Json,
+    LastCheck,
     LinkDown,
     Location,
     NoReply,
@@ -266,7 +267,8 @@ class _StandInTarget:
         }
         return by_kind.get(type(sample.value), lambda same: same)(value)
 
-    async def write(self, value: Json) -> None:
+    async def write(self, value: Json, last_check: LastCheck) -> None:
+        last_check()
         self.plant.write(self.tag, value)
 
 
@@ -282,7 +284,8 @@ class StandInRequest:
     as_real: Callable[[Json], Json] = lambda result: result
     """Makes of a canned result what the function would make of a real one."""
 
-    async def send(self) -> Json:
+    async def send(self, last_check: LastCheck) -> Json:
+        last_check()
         if self.record is not None:
             self.plant.command(self.record)
         elif self.address not in self.plant.results:

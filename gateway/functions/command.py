@@ -14,7 +14,7 @@ from typing import Literal
 import msgspec
 from pydantic import Field
 
-from connectors.contract import Json, NoReply, NotSent, Request
+from connectors.contract import Json, LastCheck, NoReply, NotSent, Request
 from connectors.settings import ConfigPath, Period, Secret
 from connectors.values import without_secrets
 from gateway.functions.base import Wiring
@@ -107,13 +107,14 @@ class _Invocation:
     def address(self) -> str:
         return shlex.join(self.settings.argv)
 
-    async def send(self) -> Json:
+    async def send(self, last_check: LastCheck) -> Json:
         settings, program = self.settings, self.settings.argv[0]
         try:
             # A file, since a pipe breaks under a program that exits without reading it.
             with tempfile.TemporaryFile() as stdin:
                 stdin.write(self.stdin)
                 stdin.seek(0)
+                last_check()
                 process, output = await asyncio.get_running_loop().subprocess_exec(
                     lambda: _Output(settings.max_output_bytes),
                     *settings.argv,

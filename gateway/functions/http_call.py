@@ -78,10 +78,7 @@ class HttpCall:
     def address(self) -> str:
         return f"{self.request.method} {self.request.url.raw_path.decode()}"
 
-    async def send(self) -> Json:
-        return await self.send_if(lambda: None)
-
-    async def send_if(self, last_check: LastCheck) -> Json:
+    async def send(self, last_check: LastCheck) -> Json:
         status, content = await self._exchange(last_check)
         too_long = f"the response is over {self.settings.max_response_bytes:,} bytes"
         if content is None and not self.settings.changes_world:

@@ -6,7 +6,7 @@ from typing import Annotated, Self, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
-from connectors.contract import Json, Request
+from connectors.contract import Json, Request, unchecked
 from connectors.settings import Duration
 from gateway.core.calls import Function
 from gateway.core.expressions import Sees, Template
@@ -115,7 +115,7 @@ class RequestSettings(GuardedSettings):
         async def fetch(arguments: Mapping[str, Json]) -> Json:
             request = await self.request(self._accept(arguments) | self.locked, wiring)
             assert not isinstance(request, Command), "a command always changes the world"
-            return await request.send()
+            return await request.send(unchecked)
 
         description = self.description or name
         if self.changes_world:

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from connectors.contract import Json, Queries, Query, QueryResult, Request
+from connectors.contract import Json, LastCheck, Queries, Query, QueryResult, Request
 from connectors.settings import Duration, Period
 from gateway.core.names import ConnectionName
 from gateway.functions.base import Wiring
@@ -89,5 +89,5 @@ class _LookUp:
     endpoint: str
     address = "query"
 
-    async def send(self) -> Json:
+    async def send(self, last_check: LastCheck) -> Json:
         return _result(await self.database.ask(self.query))

@@ -6,7 +6,7 @@ from functools import partial
 
 import msgspec
 
-from connectors.contract import Json, NoReply, NotSent, Request, Unsuitable
+from connectors.contract import Json, LastCheck, NoReply, NotSent, Request, Unsuitable
 from gateway.core.calls import Answer, Caller, Function
 from gateway.core.failure import Failure
 from gateway.core.identity import Identity
@@ -29,7 +29,7 @@ class _StartRequest:
     """The start of a pipeline, in the form of a request that the executor can approve and send."""
 
     address: str
-    send: Callable[[], Coroutine[None, None, Json]]
+    send: Callable[[LastCheck], Coroutine[None, None, Json]]
     endpoint = "pipeline"
 
 
@@ -104,7 +104,10 @@ class Workflows:
         variables = without_reason(arguments, self.starts[pipeline].input_schema)
         return _StartRequest(pipeline, partial(self._start, pipeline, variables, caller))
 
-    async def _start(self, pipeline: str, variables: Mapping[str, Json], caller: Caller) -> Json:
+    async def _start(
+        self, pipeline: str, variables: Mapping[str, Json], caller: Caller, last_check: LastCheck
+    ) -> Json:
+        last_check()
         parent = caller.origin
         origin = Origin(
             self._executor.clock.now(),

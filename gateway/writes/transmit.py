@@ -17,12 +17,11 @@ from connectors.contract import (
     Misapplied,
     NoReply,
     NotSent,
-    QueuedRequest,
-    QueuedTarget,
     Rejected,
     Request,
     Target,
     Unsuitable,
+    unchecked,
 )
 from gateway.core.clock import Instant
 from gateway.core.failure import Failure
@@ -127,7 +126,7 @@ class Transmitter:
 
     async def release(self, pressed: Change) -> None:
         """Clear a pushbutton, only at the address that was pressed. No rule stands in the way of that."""
-        await (await self._pressed(pressed)).write(False)
+        await (await self._pressed(pressed)).write(False, unchecked)
 
     async def require_address(self, pressed: Change) -> None:
         """Raise Readdressed unless a pushbutton's tag still means the address that was pressed."""
@@ -137,13 +136,19 @@ class Transmitter:
         """Send a heartbeat's next value, if its rules allow. Raises ConnectorError."""
         target = await self._target(tag)
         not_live = await self.plant.not_live([self.plant.connection_of(tag)])
-        own, guarded = self.plant.written_at(tag), self._facts.guarded(tag, is_starting)
-        is_stopped = self._journal.memory.stop is not None
-        verdict = verdict_on(
-            heartbeat.objections(own, guarded, not_live, is_stopped=is_stopped), is_pending=False
-        )
-        if verdict.action == "proceed":
-            await target.write(target.convert(next(values)))
+
+        def judge() -> Verdict:
+            own, guarded = self.plant.written_at(tag), self._facts.guarded(tag, is_starting)
+            is_stopped = self._journal.memory.stop is not None
+            objections = heartbeat.objections(own, guarded, not_live, is_stopped=is_stopped)
+            return verdict_on(objections, is_pending=False)
+
+        def last_check() -> None:
+            if (latest := judge()).action != "proceed":
+                raise NotSent(latest.message)
+
+        if (verdict := judge()).action == "proceed":
+            await target.write(target.convert(next(values)), last_check)
         return verdict
 
     async def _target(self, tag: str) -> Target:
@@ -243,15 +248,10 @@ class Transmitter:
 
         left = self.plant.clock.now()
         try:
-            last_check()
-            if isinstance(attempt.request, QueuedRequest):
-                return Outcome("accepted", left=left, result=await attempt.request.send_if(last_check))
+            last_check()  # here too, so that the rule does not rest on a connector alone
             if attempt.request:
-                return Outcome("accepted", left=left, result=await attempt.request.send())
-            if isinstance(target := attempt.targets[change.name], QueuedTarget):
-                await target.write_if(change.value, last_check)
-            else:
-                await target.write(change.value)
+                return Outcome("accepted", left=left, result=await attempt.request.send(last_check))
+            await attempt.targets[change.name].write(change.value, last_check)
         except RejectedWith as error:
             return Outcome("failed", str(error), result=error.result)
         except (NotSent, Rejected) as error:

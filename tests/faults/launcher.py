@@ -106,7 +106,7 @@ def hook_steps(leash):
 
     Journal.commit, PlantReader.watch_for, Gateway.reload = committing, watching, reloading
     Variable.write, TopicTarget.write = sending_by(Variable.write), sending_by(TopicTarget.write)
-    MemoryTarget.write_if = sending_by(MemoryTarget.write_if)
+    MemoryTarget.write = sending_by(MemoryTarget.write)
 
 
 def hook_clocks(leash, boot_file, booted):

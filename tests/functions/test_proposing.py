@@ -18,7 +18,8 @@ class Append:
     async def prepare(self, arguments, caller):
         return Append(self.lines, (arguments["text"], caller.run))
 
-    async def send(self):
+    async def send(self, last_check):
+        last_check()
         self.lines.append(self.line)
 
 

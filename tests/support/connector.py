@@ -2,7 +2,7 @@ import asyncio
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
-from connectors.contract import ConnectorError
+from connectors.contract import ConnectorError, unchecked
 from support.sink import RecordingSink
 from support.waiting import eventually
 
@@ -21,7 +21,7 @@ async def running_connector(connector):
         return [sample for sample in sink.samples if sample.tag.name == tag][-1]
 
     async def write(tag, value):
-        await (await connector.commands.target(tag)).write(value)
+        await (await connector.commands.target(tag)).write(value, unchecked)
 
     try:
         await until(lambda: sink.subscriptions)

@@ -82,7 +82,8 @@ class _Target:
     def convert(self, value):
         return as_boolean(value) if self.address in ("auto", "start") else float(as_number(value))
 
-    async def write(self, value):
+    async def write(self, value, last_check):
+        last_check()
         self.device.need_link(NotSent)
         self.device.writes.append((self.address, value))
         if instead := self.device.on_write.get(self.address):

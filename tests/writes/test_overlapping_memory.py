@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from connectors.registers.turn import RequestTurn
 from gateway.config.load import load
 from gateway.config.problems import ConfigError
 from gateway.config.repeats import tags_needing_repeats
@@ -127,4 +128,24 @@ async def test_a_write_that_waits_for_the_line_is_not_sent_after_a_stop(tmp_path
     async with running(tmp_path, config_for(drive.url)) as gateway, asyncio.TaskGroup() as tasks:
         gateway.writes.on_change.append(take_the_line)
         assert await outcome(gateway, "speed", value=12.5) == "failed"
+    assert drive.writes == []
+
+
+async def test_a_heartbeat_that_waits_for_the_line_is_not_sent_after_a_stop(tmp_path, drive, monkeypatch):
+    async def stop_while_it_waits(turn, *arguments):
+        await (await started).writes.stop(OWNER)
+        try:
+            await acquire(turn, *arguments)
+        finally:
+            has_waited.set()
+
+    acquire, has_waited, started = RequestTurn.acquire_to_write, asyncio.Event(), asyncio.Future()
+    monkeypatch.setattr(RequestTurn, "acquire_to_write", stop_while_it_waits)
+    tags = config_for(drive.url).partition("functions:")[0]
+    async with running(
+        tmp_path, tags + "functions: {alive: {type: heartbeat, tag: beat, every: 1s, countTo: 9}}"
+    ) as gateway:
+        started.set_result(gateway)
+        await has_waited.wait()
+        await gateway.connections.links["drive"].connector.reader.read(["beat"])  # it queues behind any write
     assert drive.writes == []

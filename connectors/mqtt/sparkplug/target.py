@@ -2,7 +2,7 @@
 
 import time
 
-from connectors.contract import Json, LinkDown, NotSent, Unsuitable
+from connectors.contract import Json, LastCheck, LinkDown, NotSent, Unsuitable
 from connectors.mqtt.command_connection import CommandSender
 from connectors.mqtt.sparkplug import codec
 from connectors.mqtt.sparkplug.tracker import NodeTracker
@@ -34,7 +34,7 @@ class MetricTarget:
         convert = to_engineering(self._tag)
         return convert(self._raw(value)) if convert else self._raw(value)
 
-    async def write(self, value: Json) -> None:
+    async def write(self, value: Json, last_check: LastCheck) -> None:
         if self._tracker.birth(self._owner) is not self._birth:
             raise NotSent(f"{self._owner} has gone offline or restarted since it was checked")
         metric = self._metric
@@ -44,4 +44,5 @@ class MetricTarget:
             )
         except (Unsuitable, ValueError) as error:
             raise NotSent(str(error)) from None
-        await self._sender.send(self._owner.command_topic, payload, qos=0)  # as the specification demands
+        # The specification demands QoS 0.
+        await self._sender.send(self._owner.command_topic, payload, last_check, qos=0)

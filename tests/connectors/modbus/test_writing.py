@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from connectors.contract import NoReply, NotSent, Rejected, Unsuitable
+from connectors.contract import NoReply, NotSent, Rejected, Unsuitable, unchecked
 from connectors.modbus import link
 from support.proxy import Proxy
 from support.waiting import eventually
@@ -33,7 +33,7 @@ async def test_each_value_goes_in_one_request_and_reads_back(device, polling):
         for name, (_, value, _) in zip(tags, WRITES, strict=True):
             target = await connector.commands.target(name)
             assert target.convert(value) == value
-            await target.write(value)
+            await target.write(value, unchecked)
             assert [sample.value for sample in await connector.reader.read([name])] == [value]
     assert device.writes == [request for _, _, request in WRITES]
 
@@ -42,7 +42,7 @@ async def test_a_bit_leaves_what_the_device_did_to_its_word_meanwhile(device, po
     async with polling(device.url, {"bit": AT | {"bit": 0}, "word": AT}) as (connector, sink):
         target = await connector.commands.target("bit")
         device.set(16, 0x8000)
-        await target.write(True)
+        await target.write(True, unchecked)
         await eventually(lambda: sink.values("word")[-1] == 0x8001)
         assert target.address == "unit 1 holding:16 bit 0"
 
@@ -50,7 +50,7 @@ async def test_a_bit_leaves_what_the_device_did_to_its_word_meanwhile(device, po
 async def test_a_device_without_single_writes_is_served(device, polling):
     async with polling(device.url, {"a": AT, "b": "coil:3"}, alwaysWriteMultiple=True) as (connector, _):
         for name, value in {"a": 7, "b": True}.items():
-            await (await connector.commands.target(name)).write(value)
+            await (await connector.commands.target(name)).write(value, unchecked)
     assert device.writes == ["10 00 10 00 01 02 00 07", "0f 00 03 00 01 01 01"]
 
 
@@ -71,7 +71,7 @@ async def test_what_does_not_fit_is_never_sent(device, polling):
                 with pytest.raises(Unsuitable):
                     target.convert(value)
                 with pytest.raises(NotSent):
-                    await target.write(value)
+                    await target.write(value, unchecked)
         for name in fixed:
             with pytest.raises(Unsuitable):
                 await connector.commands.target(name)
@@ -84,7 +84,7 @@ async def test_only_an_exception_that_says_nothing_was_done_is_a_refusal(device,
         for code, outcome in outcomes.items():
             device.tell("refuse", 6, code)
             with pytest.raises(outcome, match=f"exception {code},"):
-                await (await connector.commands.target("a")).write(code)
+                await (await connector.commands.target("a")).write(code, unchecked)
     assert len(device.writes) == len(outcomes)
 
 
@@ -94,12 +94,12 @@ async def test_a_write_without_a_reply_is_not_sent_again(device, polling):
         target = await connector.commands.target("a")
         device.tell("lose", 6)
         with pytest.raises(NoReply, match="did not answer"):
-            await target.write(5)
+            await target.write(5, unchecked)
         if device.scheme != "tcp":  # The reply to the first would pass for the reply to the second.
             with pytest.raises(NotSent):
-                await target.write(5)
+                await target.write(5, unchecked)
         assert [sample.value for sample in await connector.reader.read(["a"])] == [5]
-        await target.write(6)
+        await target.write(6, unchecked)
     assert device.writes == ["06 00 10 00 05", "06 00 10 00 06"]
 
 
@@ -107,7 +107,7 @@ async def test_a_target_dies_with_its_link(device, polling):
     async with polling(device.url, {"a": AT}) as (connector, _):
         target = await connector.commands.target("a")
     with pytest.raises(NotSent):
-        await target.write(5)
+        await target.write(5, unchecked)
     assert device.writes == []
 
 
@@ -120,7 +120,7 @@ async def test_a_write_does_not_wait_long_for_its_turn(device, polling, monkeypa
             await asyncio.wait_for(connector.reader.read(["a"]), 0.01)
         proxy.silent = False
         with pytest.raises(NotSent, match="still busy"):
-            await target.write(5)
+            await target.write(5, unchecked)
     assert device.writes == []
 
 
@@ -131,7 +131,7 @@ async def test_what_was_read_before_a_write_is_delivered_before_it_returns(devic
         target = await connector.commands.target("a")
         device.tell("late", 4, 150)
         await eventually(lambda: device.requests[-1][1:4] == b"\x04\0\0")
-        await target.write(99)
+        await target.write(99, unchecked)
         since = len(sink.values("a"))
         assert set(await eventually(lambda: sink.values("a")[since:])) == {99}
 
@@ -150,5 +150,5 @@ async def test_a_reply_that_is_not_the_echo_leaves_the_write_in_doubt(polling, r
         url = f"tcp://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         async with polling(url, {"a": AT}) as (connector, _):
             with pytest.raises(NoReply):
-                await (await connector.commands.target("a")).write(5)
+                await (await connector.commands.target("a")).write(5, unchecked)
         await gone.wait()

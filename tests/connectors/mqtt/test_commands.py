@@ -1,6 +1,6 @@
 import pytest
 
-from connectors.contract import LinkDown, NoReply, NotSent, Rejected, Unsuitable
+from connectors.contract import LinkDown, NoReply, NotSent, Rejected, Unsuitable, unchecked
 from support.proxy import Proxy
 
 SETPOINT = {"address": "oven/sp", "commandTopic": "oven/set"}
@@ -12,8 +12,8 @@ async def test_a_write_is_sent_once_at_qos_1_and_not_retained(broker, gateway, d
     target = await gate.commands.target("sp")
     assert (target.endpoint, target.address) == (broker.url, "oven/set")
     for value in (180.5, True, "auto"):
-        await target.write(target.convert(value))
-    await (await gate.commands.request("oven/set", "reset")).send()
+        await target.write(target.convert(value), unchecked)
+    await (await gate.commands.request("oven/set", "reset")).send(unchecked)
     assert await oven.payloads(4) == [b"180.5", b"true", b"auto", b"reset"]
     first = (await oven.heard())[0]
     assert first.qos == 1
@@ -37,8 +37,8 @@ async def test_values_are_scaled_shaped_and_checked(broker, gateway, device):
             target.convert(value)
     with pytest.raises(Unsuitable):
         await gate.commands.request("oven/#", "1")
-    await setpoint.write(185.3)
-    await twin.write('", "fan": true')
+    await setpoint.write(185.3, unchecked)
+    await twin.write('", "fan": true', unchecked)
     assert await oven.payloads(2) == [
         b'{"set":{"sp":1853},"by":"gateway"}',
         b'{"set":{"sp":"\\", \\"fan\\": true"}}',
@@ -50,16 +50,16 @@ async def test_mqtt_5_reports_a_denied_write_and_3_1_1_cannot(mosquitto, gateway
     oven = await device(broker, "oven/set")
     five = await gateway(broker, {"sp": SETPOINT}).start()
     with pytest.raises(Rejected, match="not authorized"):
-        await (await five.commands.target("sp")).write(1)
+        await (await five.commands.target("sp")).write(1, unchecked)
     old = await gateway(broker, {"sp": SETPOINT}, folder="old", protocol="3.1.1").start()
-    await (await old.commands.target("sp")).write(1)
+    await (await old.commands.target("sp")).write(1, unchecked)
     assert await oven.heard() == []
 
 
 async def test_no_matching_subscribers_does_not_fail_a_write(broker, gateway):
     """Mosquitto answers so here, and EMQX does even when a rule or a bridge has acted on the command."""
     gate = await gateway(broker, {"sp": SETPOINT}).start()
-    assert await (await gate.commands.target("sp")).write(1) is None
+    assert await (await gate.commands.target("sp")).write(1, unchecked) is None
 
 
 @pytest.mark.parametrize("fault", ["reply lost", "silence"])
@@ -70,11 +70,11 @@ async def test_an_unanswered_write_is_never_sent_again(broker, gateway, device, 
     target = await gate.commands.target("sp")
     proxy.cut_after, proxy.silent = b"first", fault == "silence"
     with pytest.raises(NoReply):
-        await target.write("first")
+        await target.write("first", unchecked)
     proxy.silent = False
     with pytest.raises(NotSent):
-        await target.write("second")
-    await (await gate.commands.target("sp")).write("third")
+        await target.write("second", unchecked)
+    await (await gate.commands.target("sp")).write("third", unchecked)
     expected = [b"third"] if fault == "silence" else [b"first", b"third"]
     assert await oven.payloads(len(expected)) == expected
 
@@ -91,6 +91,6 @@ async def test_nothing_waits_for_a_stopped_broker(broker, gateway, device, proto
     oven = await device(broker, "oven/set")
     await gate.start()
     with pytest.raises(NotSent):
-        await target.write(1)
-    await (await gate.commands.target("sp")).write(2)
+        await target.write(1, unchecked)
+    await (await gate.commands.target("sp")).write(2, unchecked)
     assert await oven.payloads(1) == [b"2"]

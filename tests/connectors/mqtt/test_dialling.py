@@ -9,7 +9,7 @@ import aiomqtt
 import mqtt5
 import pytest
 
-from connectors.contract import ConnectorError, LinkDown, Report
+from connectors.contract import ConnectorError, LinkDown, Report, unchecked
 from support.certificates import Authority
 from support.programs import free_port, need
 from support.waiting import eventually
@@ -113,7 +113,7 @@ async def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1(gateway, device, st
     assert await loops_back(gate)
     assert not any(sample.replayed for sample in gate.sink.samples)
     valve = await device(broker, "x/set", protocol=aiomqtt.ProtocolVersion.V311)
-    await (await gate.commands.target("x")).write(5)
+    await (await gate.commands.target("x")).write(5, unchecked)
     assert await valve.payloads(1) == [b"5"]
 
 

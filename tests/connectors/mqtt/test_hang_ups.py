@@ -7,7 +7,7 @@ from itertools import count
 import aiomqtt
 import pytest
 
-from connectors.contract import LinkDown, NoReply, Report
+from connectors.contract import LinkDown, NoReply, Report, unchecked
 from connectors.mqtt import denials, source
 from connectors.mqtt.session import BrokerSession
 from support.guarded_brokers import LOGIN, Aedes
@@ -261,8 +261,8 @@ async def test_a_denied_command_is_unknown_and_costs_nothing_else(guarded, plant
     tags = {name: {"address": name, "commandTopic": f"out/{name}"} for name in ("readonly", "fan")}
     gate = await guarded(tags).start()
     with pytest.raises(NoReply, match=r"out/readonly.*a topic that they deny"):
-        await (await gate.commands.target("readonly")).write(1)
-    await (await gate.commands.target("fan")).write(2)
+        await (await gate.commands.target("readonly")).write(1, unchecked)
+    await (await gate.commands.target("fan")).write(2, unchecked)
     assert await plant.payloads(1) == [b"2"]
     assert not gate.task.done()
 

@@ -7,7 +7,7 @@ import zlib
 
 import pytest
 
-from connectors.contract import LinkDown, NotSent, Unsuitable
+from connectors.contract import LinkDown, NotSent, Unsuitable, unchecked
 from connectors.mqtt.sparkplug import codec
 from connectors.mqtt.sparkplug.schema import Payload
 from support.sparkplug import Tahu, TahuNode
@@ -194,10 +194,10 @@ async def test_a_death_turns_tags_bad_and_blocks_writes(broker, gateway, edge, k
     await gate.values("end", 1)
     assert readings(gate, "temp")[-1] == ((1, "good") if alive else (None, "bad"))
     if alive:
-        await target.write(2)
+        await target.write(2, unchecked)
     else:
         with pytest.raises(NotSent):
-            await target.write(2)
+            await target.write(2, unchecked)
         with pytest.raises(LinkDown, match="offline"):
             await gate.commands.target("temp")
     assert len(await node.commands(alive)) == alive
@@ -231,7 +231,7 @@ async def test_writes_are_read_by_tahu_as_meant(broker, gateway, edge):
     await gate.values("String", 1)
     targets = {kind: await gate.commands.target(kind) for kind in writes}
     for kind, value in writes.items():
-        await targets[kind].write(targets[kind].convert(value))
+        await targets[kind].write(targets[kind].convert(value), unchecked)
     assert {each["name"]: each["value"] for each in await node.commands(6)} == writes | {"Int64": "-5"}
     for kind, value in ("Int16", 40_000), ("Int16", 1.5), ("UInt32", -1), ("Float", 1e39), ("Boolean", 2):
         with pytest.raises(Unsuitable):
@@ -239,7 +239,7 @@ async def test_writes_are_read_by_tahu_as_meant(broker, gateway, edge):
     await node.send("DBIRTH", *declared)
     await gate.values("String", 2)
     with pytest.raises(NotSent, match="restarted"):
-        await targets["Int16"].write(1)
+        await targets["Int16"].write(1, unchecked)
 
 
 async def test_a_node_metric_is_written_by_ncmd(broker, gateway, edge):
@@ -247,7 +247,7 @@ async def test_a_node_metric_is_written_by_ncmd(broker, gateway, edge):
     gate, node = await gateway(broker, tags, sparkplug={"rebirth": False}).start(), await edge()
     await node.send("NBIRTH", metric("Rate", 15, alias=0))
     assert await gate.values("rate", 1) == [1.5]
-    await (await gate.commands.target("rate")).write(2.5)
+    await (await gate.commands.target("rate")).write(2.5, unchecked)
     [command] = await node.commands(1)
     assert (command["alias"], command["value"], "name" in command) == ("0", 25, False)
     assert [(message.qos, message.retain) for message in await node.client.heard()] == [(0, False)]
@@ -332,7 +332,7 @@ async def test_a_node_on_tahus_client_is_read_written_and_missed(broker, gateway
         gate = await gateway(broker, tags).start()
         await gate.values("Mode", 1)
         for name, value in ("Setpoint", -5), ("Mode", "cool"):
-            await (await gate.commands.target(name)).write(value)
+            await (await gate.commands.target(name)).write(value, unchecked)
         assert await gate.values("Mode", 2) == ["bake", "cool"]
     assert node.commands == [{"alias": 1, "value": -5}, {"name": "Mode", "value": "cool"}]
     assert await gate.values("Setpoint", 3) == [180, -5, None]
@@ -377,8 +377,8 @@ async def test_a_member_is_written_inside_its_templates_with_no_other_member(bro
         gate = await gateway(broker, tags).start()
         await gate.values("Tuning/reset", 1)
         targets = [await gate.commands.target(name) for name in ("rpm", "Tuning/gain")]
-        await targets[0].write(-5)
-        await targets[1].write(0.25)
+        await targets[0].write(-5, unchecked)
+        await targets[1].write(0.25, unchecked)
         assert await gate.values("Tuning/gain", 2) == [0.5, 0.25]
         assert (gate.sink.values("rpm"), gate.sink.values("Tuning/reset")) == ([900, -5], [30])
 

@@ -1,6 +1,6 @@
 import pytest
 
-from connectors.contract import LinkDown, NoReply, NotSent, Rejected, Unsuitable
+from connectors.contract import LinkDown, NoReply, NotSent, Rejected, Unsuitable, unchecked
 from gateway.sim.profiles import PROFILES, Profile
 from support.proxy import Proxy
 from support.waiting import eventually
@@ -41,7 +41,7 @@ async def test_a_value_that_does_not_fit_never_leaves(gateway, plc, kind, initia
             with pytest.raises(Unsuitable):
                 target.convert(value)
             with pytest.raises(NotSent):
-                await target.write(value)
+                await target.write(value, unchecked)
     assert plc.writes == []
 
 
@@ -56,7 +56,7 @@ async def test_a_scaled_register_is_written_raw(gateway, plc):
     await plc.add("X", 0, "Int16")
     async with gateway.connected(plc.url, {"X": {"scale": {"factor": 0.1, "offset": -40}}}) as link:
         target = await link.commands.target("X")
-        await target.write(185.3)
+        await target.write(185.3, unchecked)
         assert target.convert(185.3) == (await link.reader.read(["X"]))[0].value == 185.3
         with pytest.raises(Unsuitable, match="whole number"):
             target.convert(185.35)
@@ -98,11 +98,11 @@ async def test_a_write_whose_reply_is_lost_is_never_repeated(gateway, plc):
             target = await link.commands.target("Note")
             proxy.cut_after = b"just once"
             with pytest.raises(NoReply):
-                await target.write("just once")
+                await target.write("just once", unchecked)
         async with gateway.running(connector) as link:
             await link.latest("Note", "just once")
             with pytest.raises(NotSent):
-                await target.write("on another session")
+                await target.write("on another session", unchecked)
     assert plc.written("Note") == ["just once"]
 
 
@@ -114,7 +114,7 @@ async def test_a_write_into_silence_has_no_reply_and_ends_the_link(gateway, plc)
         target = await link.commands.target("Setpoint")
         proxy.silent = True
         with pytest.raises(NoReply, match="no answer"):
-            await target.write(185)
+            await target.write(185, unchecked)
         await eventually(link.task.done)
 
 

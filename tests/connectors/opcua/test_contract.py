@@ -4,7 +4,7 @@ import pytest
 from asyncua import ua
 from asyncua.common.structures104 import new_enum
 
-from connectors.contract import LinkDown, Unsuitable
+from connectors.contract import LinkDown, Unsuitable, unchecked
 from connectors.opcua.certificates import Keystore
 from gateway.sim.profiles import Profile
 from support.plc import NodePlc, running_plc
@@ -57,7 +57,7 @@ async def test_what_is_written_reads_back_as_convert_said(gateway, server, tag, 
         target = await link.commands.target(tag)
         assert (target.endpoint, target.address) == (server.url, f"nsu=urn:oven;s={tag}")
         assert repr(target.convert(proposed)) == repr(held)
-        await target.write(held)
+        await target.write(held, unchecked)
         assert (await link.reader.read([tag]))[0].value == held
         await link.latest(tag, held)
         assert len(server.written(tag)) == before + 1
@@ -76,7 +76,7 @@ async def test_unwritable_targets_are_unsuitable(gateway, server):
 async def test_a_method_gets_its_declared_types(gateway, server):
     async with gateway.connected(server.url, []) as link:
         request = await link.commands.request("nsu=urn:oven;s=Add", ["2", 0.5])
-        assert await request.send() == [2.5]
+        assert await request.send(unchecked) == [2.5]
         for arguments, complaint in (([40000, 1], "Int16"), ([1], "2 argument"), ({"a": 1}, "a list")):
             with pytest.raises(Unsuitable, match=complaint):
                 await link.commands.request("nsu=urn:oven;s=Add", arguments)
@@ -131,7 +131,7 @@ async def test_probe_says_what_to_fix_and_writes_nothing(gateway, server):
 async def test_an_alarm_is_a_sample(gateway, server):
     async with gateway.connected(server.url, {"alarms": {"address": "i=2253", "events": True}}) as link:
         if isinstance(server, NodePlc):
-            await (await link.commands.request("nsu=urn:oven;s=OpenDoor", [])).send()
+            await (await link.commands.request("nsu=urn:oven;s=OpenDoor", [])).send(unchecked)
         else:
             await server.alarm("DoorOpen", "Door open", 700, source="Server")
         [event] = await link.until(
@@ -159,7 +159,7 @@ async def test_a_queue_that_overflows_is_counted(gateway, node_plc):
     async with gateway.connected(node_plc.url, ["T1199", "Int"], **settings) as link:
         target = await link.commands.target("Int")
         for value in range(1, 20_000):
-            await target.write(value)
+            await target.write(value, unchecked)
             if link.sink.drops:
                 break
         assert link.sink.drops.keys() == {"server-overflow"}
@@ -169,7 +169,7 @@ async def test_a_queue_that_overflows_is_counted(gateway, node_plc):
 async def call(gateway, server, method):
     """On a session of its own, as someone else in the plant would."""
     async with gateway.connected(server.url, []) as link:
-        await (await link.commands.request(f"nsu=urn:oven;s={method}", [])).send()
+        await (await link.commands.request(f"nsu=urn:oven;s={method}", [])).send(unchecked)
 
 
 async def test_alarms_are_caught_up_on_once(gateway, server):
@@ -204,7 +204,7 @@ async def test_setpoints_of_one_name_and_type_that_exchange_their_ids_are_told_a
     connector = gateway.open(node_plc.url, tags)
     async with gateway.running(connector) as link:
         assert (await link.commands.target("by_path")).address == "nsu=urn:oven;i=7001"
-        await (await link.commands.request("nsu=urn:oven;s=Download", [])).send()
+        await (await link.commands.request("nsu=urn:oven;s=Download", [])).send(unchecked)
         with pytest.raises(LinkDown, match="not the same as on connecting"):
             await link.write("by_id", 185)
     async with gateway.running(connector) as link:

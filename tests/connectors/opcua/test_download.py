@@ -3,7 +3,7 @@
 import pytest
 from asyncua import ua
 
-from connectors.contract import LinkDown, NotSent, Unsuitable
+from connectors.contract import LinkDown, NotSent, Unsuitable, unchecked
 from connectors.opcua.certificates import Keystore
 from connectors.opcua.node_memory import NodeMemory
 from connectors.opcua.resolver import can_be_renumbered, find_changes
@@ -67,7 +67,7 @@ async def test_a_download_under_a_live_session_is_caught_at_once(gateway, plc, t
         with pytest.raises(LinkDown, match="not the same as on connecting"):
             await (link.write(tag, 185) if use == "write" else link.reader.read([tag]))
         with pytest.raises(NotSent):
-            await held.write(185)
+            await held.write(185, unchecked)
         await eventually(link.task.done)
     assert (plc.writes, plc.sessions) == ([], 0)
 
@@ -142,7 +142,7 @@ async def test_a_method_is_known_before_its_first_call(gateway, plc):
             await link.commands.request(purge, [])
         await link.until(lambda: f"method {purge}" in link.sink.problems)
         request = await link.commands.request("/Oven/Purge", [])
-        await request.send()
+        await request.send(unchecked)
         assert request.address == plc.address("Purge")
         findings = await link.inspector.probe([])
         assert [(each.subject, each.ok) for each in findings[-2:]] == [(purge, False), ("/Oven/Purge", True)]

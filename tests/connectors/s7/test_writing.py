@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from connectors.contract import LinkDown, NoReply, NotSent, Rejected, Unsuitable
+from connectors.contract import LinkDown, NoReply, NotSent, Rejected, Unsuitable, unchecked
 from support.gateway import finished, running, start
 from support.s7 import WRITE, frame
 from support.waiting import eventually
@@ -37,8 +37,8 @@ async def test_a_bit_is_written_as_a_bit(server, relay, link):
     start, ninth = await link.commands.target("start"), await link.commands.target("ninth")
     server.put("DB1", 10, bytes([0b1000_0010, 0xFF]))
     relay.requests.clear()
-    await start.write(True)
-    await ninth.write(False)
+    await start.write(True, unchecked)
+    await ninth.write(False, unchecked)
     assert server.get("DB1", 10, 2) == bytes([0b1000_1000, 0xFF])
     # The unit is a bit, and there is one of it: DB1, from bit 83 and from bit 81.
     assert [request[15:].hex() for request in relay.requests] == [
@@ -76,7 +76,7 @@ async def test_nothing_is_sent_to_a_cpu_that_has_stopped_since_it_was_resolved(s
     server.tell("set_mode", 4)
     await link.reader.read(["count"])
     with pytest.raises(NotSent, match="STOP"):
-        await target.write(1)
+        await target.write(1, unchecked)
     assert relay.sent(WRITE) == []
 
 
@@ -84,9 +84,9 @@ async def test_a_lost_reply_is_unknown_and_nothing_is_sent_again(server, relay, 
     target = await link.commands.target("force")
     relay.cut_after = bytes.fromhex("42f6e979")
     with pytest.raises(NoReply):
-        await target.write(123.456)
+        await target.write(123.456, unchecked)
     with pytest.raises(NotSent):
-        await target.write(1)
+        await target.write(1, unchecked)
     assert len(relay.sent(WRITE)) == 1
 
 
@@ -95,7 +95,7 @@ async def test_a_silent_cpu_ends_the_link(relay, connected):
         target = await link.commands.target("force")
         relay.silent = True
         with pytest.raises(NoReply, match="no answer in time"):
-            await target.write(1)
+            await target.write(1, unchecked)
         with pytest.raises(LinkDown, match="no answer in time"):
             await link.task
 
@@ -115,7 +115,7 @@ async def test_the_reply_to_an_abandoned_read_is_not_taken_for_the_next(server, 
     await has_come.wait()
     abandoned.cancel()
     with pytest.raises(NotSent, match="busy"):
-        await target.write(1)
+        await target.write(1, unchecked)
     following = asyncio.create_task(link.reader.read(["count"]))
     may_pass.set()
     assert [sample.value for sample in await following] == [7]
@@ -124,7 +124,7 @@ async def test_the_reply_to_an_abandoned_read_is_not_taken_for_the_next(server, 
 
 async def test_a_repeated_acknowledgement_does_not_answer_the_next_write(relay, link):
     target = await link.commands.target("count")
-    await target.write(1)
+    await target.write(1, unchecked)
     first = relay.replies[-1]
 
     async def repeat_and_refuse(reply):
@@ -132,7 +132,7 @@ async def test_a_repeated_acknowledgement_does_not_answer_the_next_write(relay, 
 
     relay.on_reply = repeat_and_refuse
     with pytest.raises(Rejected):
-        await target.write(2)
+        await target.write(2, unchecked)
 
 
 async def test_a_reply_may_come_in_fragments(relay, link):
@@ -165,7 +165,7 @@ async def test_only_a_plain_refusal_says_that_nothing_was_written(relay, link, c
     target = await link.commands.target("count")
     relay.on_reply = changed
     with pytest.raises(outcome):
-        await target.write(1)
+        await target.write(1, unchecked)
 
 
 async def test_a_write_through_the_gateway(tmp_path, server):
