@@ -26,6 +26,9 @@ from gateway.runtime.gateway import Gateway
 from gateway.runtime.liveness_gate import Deliver
 from gateway.writes.record import Write
 
+_CLOCK_LAG = 5.0
+"""History goes by a device's clock that is up to this slow, so a write can show before it was sent."""
+
 
 @dataclass(frozen=True)
 class SpendCap:
@@ -80,8 +83,7 @@ class Backtest:
                         for name in config.pipelines:
                             taps.enter_context(gateway.live.tap(name, TRIGGER, partial(record.fired, name)))
                     gateway.writes.on_change.append(record.proposed)
-                    if any(each.trigger.pauses_for_writes for each in config.pipelines.values()):
-                        _replay_writes(source.writes(), gateway, loop.origin)
+                    _replay_writes(source.writes(), gateway, loop.origin)
                     _end_at_unknown_answers(gateway, config, spending.is_estimate, self.results)
                     end, count = await _feed(moments, progress.new_tags, loop, gateway, trends)
                 return Tally(
@@ -151,7 +153,9 @@ async def _feed(
 def _replay_writes(writes: Iterable[Write], gateway: Gateway, origin: float) -> None:
     for write in writes:
         assert write.sent
-        gateway.timers.at(write.sent.wall - origin, partial(gateway.own_writes.replay, write))
+        sent = write.sent.wall - origin
+        gateway.timers.at(sent - _CLOCK_LAG, partial(gateway.writes.replay, write))
+        gateway.timers.at(sent, partial(gateway.own_writes.replay, write))
 
 
 def _end_at_unknown_answers(

@@ -170,6 +170,10 @@ class Executor:
             self._memory_updater.note_value(tag, sample.value, now, is_report=True)
         self._follow_up.tag_changed(tag, now, has_moved=watches.get(tag) is not known)
 
+    def replay(self, write: Write, now: Instant) -> None:
+        """Keep a backtest from taking a write that was really made for an operator's move. Sends nothing."""
+        self._memory_updater.note_replayed(write, now)
+
     async def read(self, tags: Iterable[str]) -> Iterable[Sample]:
         return await self._plant.samples(list(tags))
 

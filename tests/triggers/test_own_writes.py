@@ -124,3 +124,41 @@ def test_a_backtest_of_history_knows_of_the_writes_that_were_made(tmp_path):
     assert firings() == 0
     (kept / "journal.db").unlink()
     assert firings() == 1
+
+
+DOSING = """
+functions: {dose: {type: write, tag: word, limits: {min: 0, max: 100}, readBack: {tag: SHOWN}}}
+roles: {Line: {execute: [dose]}}
+pipelines:
+  order:
+    runAs: Line
+    trigger: {type: sample, tags: [plain]}
+    nodes: {set: {type: tool, function: dose, writeMode: allow, inputs: {value: "{{ trigger.value }}"}}}
+"""
+
+
+@pytest.mark.parametrize("shown", ["word", "actual"])
+def test_a_backtest_tells_the_writes_that_were_made_from_an_operators_moves(tmp_path, shown):
+    site, kept, live = VirtualGateway(tmp_path), tmp_path / "kept", {}
+
+    async def record():
+        actual = '  actual: {connection: plc, address: "nsu=urn:line;s=Actual"}\n'
+        await site.start(actual + DOSING.replace("SHOWN", shown))
+        site.gateway.writes.on_change.append(lambda write: live.update({write.id: write.state}))
+        site.plant.set({"word": 1, "actual": 1})
+        for order in 2, 3, 4:
+            await site.wait(20)
+            if order == 4:
+                site.plant.set({shown: 50})
+                await site.wait(20)
+            await site.send("plain", order)
+        await site.wait(1)
+        await site.gateway.history.work(append=True)
+        shutil.copytree(site.gateway.config.data_dir, kept)
+        await site.stop()
+
+    site.loop.run(record())
+    source = HistorySource(kept, Span(MIDNIGHT - 1, MIDNIGHT + 81))
+    result = Backtest(source).run(load(tmp_path / "plantgate.yaml"))
+    assert [*live.values()] == ["confirmed", "confirmed", "refused"]
+    assert result.summary.writes == {"shadow": 2, "refused": 1}

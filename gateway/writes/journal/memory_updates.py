@@ -7,12 +7,13 @@ from msgspec.structs import replace
 from connectors.contract import Json
 from gateway.core.clock import Instant
 from gateway.writes.journal.memory import GuardMemory, Lease, TargetPast, decision_keys, past_keys
-from gateway.writes.operation import Operation, Setup
+from gateway.writes.operation import Member, Operation, Setup
 from gateway.writes.reader import PlantReader
 from gateway.writes.record import Change, Write
 from gateway.writes.rules.compare import distance, overlap, time_left
 from gateway.writes.rules.guard import Case
 from gateway.writes.rules.operators import Echo, SetpointWatch, moved_since
+from gateway.writes.rules.states import SUCCEEDED
 
 _ECHO_SLACK = 5.0
 """For a subscription to show what a read already has."""
@@ -90,6 +91,18 @@ class MemoryUpdater:
 
         return correct
 
+    def note_replayed(self, write: Write, now: Instant) -> None:
+        """Note a finished write whose values a backtest is about to play."""
+        members = [member for operation in self.setup.operations.values() for member in operation.members]
+        for change in (change for change in write.changes if change.state in SUCCEEDED):
+            self._tell_nested(change)
+            for tag, watch in self._watches_on(change.name).items():
+                self._put(tag, watch.writing(change.value))
+            for member in members:
+                if member.tag == change.tag and member.shown_by != member.tag:
+                    echo = Echo(change.value, member.tolerance, now, _echo_window(member), chain=())
+                    self._memory.echoes.put(member.shown_by, echo)
+
     def _watches_on(self, written: str) -> dict[str, SetpointWatch]:
         """The watches of the written tags that show the same value as this one, its own included."""
         own = self._plant.location(written)
@@ -116,13 +129,16 @@ class MemoryUpdater:
         write, operation, now, echoes = case.write, case.operation, case.standing.now, self._memory.echoes
         chain = tuple(sorted(write.claim.own.union(case.set_off_by)))
         for member, change in zip(operation.members, write.changes, strict=False):
-            window = _ECHO_SLACK + (member.read_back.within if member.read_back else 0.0)
             for tag in (member.tag, member.shown_by):
-                echoes.put(tag, Echo(change.value, member.tolerance, now, window, chain))
+                echoes.put(tag, Echo(change.value, member.tolerance, now, _echo_window(member), chain))
         if button := operation.button:
             echoes.put(button.tag, Echo(False, 0.0, now, _ECHO_SLACK + button.length + button.within, chain))
         for tag in operation.heard_as(write.changes[0].address):
             echoes.put(tag, Echo(write.value, 0.0, now, _ECHO_SLACK, chain))
+
+
+def _echo_window(member: Member) -> float:
+    return _ECHO_SLACK + (member.read_back.within if member.read_back else 0.0)
 
 
 def _lease_after(case: Case, lease: Lease | None) -> Lease | None:
