@@ -125,7 +125,7 @@ class Routing:
             wanting,
             affected,
             self._connections_of(tag.entry),
-            settings.is_dated,
+            settings.is_dated and tag.name not in self._tags.calculations,  # its inputs are checked
             settings.max_age,
             has_name and tag.name in self._watched,
             bool(calculations),

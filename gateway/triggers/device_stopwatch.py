@@ -18,6 +18,14 @@ class Dating(NamedTuple):
     comes_in_batches: bool
 
 
+class _Start(NamedTuple):
+    """A sample's own time, the steady time at which it came, and whether it was old news."""
+
+    time: float
+    came: float
+    is_replayed: bool
+
+
 class DeviceStopwatch:
     """Says when a wait is over by the devices' clocks, though not yet by the gateway's.
 
@@ -30,26 +38,30 @@ class DeviceStopwatch:
     def __init__(self, ends: float) -> None:
         """`ends` is the steady time at which the wait is over anyway."""
         self._ends = ends
-        self._first: dict[str, tuple[float, float]] = {}
-        """By tag, its first sample in the wait: the device's time, and the steady time at which it came."""
+        self._first: dict[str, _Start] = {}
+        """By tag, its first sample in the wait."""
 
-    def note(self, sample: Sample, now: Instant) -> None:
-        if _is_timed(sample):
-            self._first.setdefault(sample.tag.name, (sample.time, now.steady))
+    def note(self, sample: Sample, now: Instant, dating: Dating) -> None:
+        if sample.tag.name not in self._first and _is_timed(sample, dating):
+            self._first[sample.tag.name] = _Start(sample.time, now.steady, sample.replayed)
 
     def is_over_by(self, sample: Sample, now: Instant, dating: Dating) -> bool:
         first = self._first.get(sample.tag.name)
+        # A calculated figure that has caught up with its backlog is dated by its arrival again.
+        has_caught_up = first and first.is_replayed and dating.comes_in_batches and sample.value is not None
         if first is None and sample.replayed:
             first = next(iter(self._first.values()), None)
-        if first is None or not _is_timed(sample):
+        if first is None or not (_is_timed(sample, dating) or (has_caught_up and not sample.retained)):
             return False
-        by_device, by_gateway = sample.time - first[0], now.steady - first[1]
-        if first[1] + by_device < self._ends or by_device > _LONGEST_BACKLOG:
+        by_device, by_gateway = sample.time - first.time, now.steady - first.came
+        if first.came + by_device < self._ends or by_device > _LONGEST_BACKLOG:
             return False
         # A bridge's backlog has no mark. It catches up with the present, which a clock that is set passes.
         is_catching_up = by_device - by_gateway > _COARSEST_STAMP > sample.time - sample.received
         return dating.comes_in_batches or sample.replayed or (dating.is_dated and is_catching_up)
 
 
-def _is_timed(sample: Sample) -> bool:
-    return sample.time != sample.received and not (sample.retained or sample.initial)
+def _is_timed(sample: Sample, dating: Dating) -> bool:
+    """A state that a server tells on connecting may be of any age. A figure that is found has its time."""
+    is_of_any_age = sample.retained or (sample.initial and not dating.comes_in_batches)
+    return sample.time != sample.received and not is_of_any_age

@@ -167,7 +167,7 @@ class Gate:
                 self._state.settles = now.steady
                 self._review(now)
             else:
-                self._stopwatch.note(sample, now)
+                self._stopwatch.note(sample, now, dating)
 
     def await_answer(self, now: Instant) -> None:
         """A watched tag is back while in doubt. The gate's own may be next, so shut for it, once a doubt."""

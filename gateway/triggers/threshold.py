@@ -205,7 +205,7 @@ class _Alarm:
                 self._switch(now)
             receive(sample, now)
             if self.delay and self.stopwatch:
-                self.stopwatch.note(sample, now)
+                self.stopwatch.note(sample, now, dating)
 
         return receive_timed
 

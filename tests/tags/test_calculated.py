@@ -6,9 +6,11 @@ from itertools import pairwise
 import msgspec
 import pytest
 
-from connectors.contract import Sample
+from connectors.contract import Sample, Tag
 from gateway.core.clock import Instant
-from gateway.tags.calculated.rolling import SLICES, RollingStatistic
+from gateway.tags.calculated.feed import Feed, Result
+from gateway.tags.calculated.over_time import HeldFor, Total
+from gateway.tags.calculated.rolling import SLICES, Extreme, Mean, Rate
 from support.calculating import calculating, tags
 from support.commits import record_commits
 from support.virtual_gateway import pipeline
@@ -56,7 +58,7 @@ async def test_an_expression_of_values_alone_gives_what_any_other_would(site, so
         for name in ("c", "c2")
     )
     assert len(short) > 30
-    assert repr(short) == repr(long)
+    assert [*map(repr, short)] == [*map(repr, long)]
 
 
 @calculating
@@ -140,7 +142,7 @@ async def test_bad_time_and_downtime_are_left_out(site):
 @calculating
 async def test_values_that_come_in_one_message_count_by_their_own_times(site):
     await site.start(tags(c=("@dated", "integral: 1s"), c2=("@dated", "mean: 100s")))
-    await site.send("dated", 0)
+    await site.send("dated", 0, age=7200)
     for _ in range(20):
         await site.wait(10)
         for age, value in ((8, 100), (5, 40), (0, 0)):
@@ -304,14 +306,14 @@ async def test_a_total_lacks_only_the_bad_seconds_of_a_backlog(site, how, source
     assert site.tag().value == pytest.approx(39 - len(nulls), abs=0.001)
 
 
-@pytest.mark.parametrize(("lost", "unseen"), [(range(4, 10), 6.7), (range(10, 17), 7.65)])
+@pytest.mark.parametrize(("lost", "unseen"), [(range(4, 10), 6.7), (range(10, 17), 8)])
 @calculating
 async def test_a_total_does_not_guess_at_the_ends_of_a_backlog_that_was_cut_short(site, lost, unseen):
     await steady_through_an_outage(site, tags(c=("@dated", "integral: 1s")), "link", lambda _: 1, lost)
     assert site.tag().value == pytest.approx(39 - unseen, abs=0.001)
 
 
-@pytest.mark.parametrize(("is_garbled", "total"), [(True, 80), (False, 110)], ids=["garbled", "link lost"])
+@pytest.mark.parametrize(("is_garbled", "total"), [(True, 80), (False, 120)], ids=["garbled", "link lost"])
 @calculating
 async def test_a_backlog_goes_on_after_a_bad_sample_that_has_no_time(site, is_garbled, total):
     await site.start(tags(c=("@dated", "integral: 1s")))
@@ -330,7 +332,7 @@ async def test_a_backlog_goes_on_after_a_bad_sample_that_has_no_time(site, is_ga
 @calculating
 async def test_a_null_among_the_values_of_one_message_leaves_out_only_its_own_time(site):
     await site.start(tags(c=("@dated", "integral: 1s"), c2=("@dated", "mean: 1000s")))
-    await site.send("dated", 10)
+    await site.send("dated", 10, age=7200)
     for _ in range(5):
         await site.wait(10)
         for age, value in ((8, 100), (5, None), (3, 40), (0, 10)):
@@ -403,12 +405,12 @@ async def test_a_figure_of_something_that_is_no_number_is_bad(site):
 @pytest.mark.parametrize("pace", [0.05, 3, 40])
 def test_a_rolling_figure_agrees_with_one_that_keeps_every_sample(pace):
     chance, now, kept = random.Random(pace), 0.0, []
-    figures = {kind: RollingStatistic(kind, 100, 1, "", Instant(0, 0)) for kind in ("mean", "min", "max")}
+    figures = {"mean": Mean(100, ""), "min": Extreme(100, "", False), "max": Extreme(100, "", True)}
     for step in range(3000):
         value = None if chance.random() < 0.1 else chance.uniform(-50, 50) + (1e18 if step == 5 else 0)
         for figure in figures.values():
             figure.advance(Instant(now, now))
-            figure.hold(value, True, "event")
+            figure.hold(value, "event")
         if step % 100 == 99 and value is not None and now > 110:
             held = [(v, end - max(start, now - 100)) for v, start, end in kept if end > now - 100]
             exact, near = (
@@ -421,15 +423,22 @@ def test_a_rolling_figure_agrees_with_one_that_keeps_every_sample(pace):
             assert min(exact) >= figures["min"].result(value) >= min(near)
         start, now = now, now + min(chance.expovariate(1 / pace), 29)
         kept += [] if value is None else [(value, start, now)]
-        assert len(msgspec.json.decode(figures["mean"].saved())["slices"]) <= 2 * SLICES + 2
+        assert len(figures["mean"].snapshot().slices) <= 2 * SLICES + 2
+
+
+def fed(feed, value, now):
+    """What a figure shows for a live value that has no time of its own."""
+    result = Result(Sample(Tag("c", "c"), value, "good", now.wall, now.wall))
+    feed.take(result, now)
+    return feed.show(result).sample
 
 
 def test_time_in_which_the_process_was_frozen_is_a_gap():
-    figure = RollingStatistic("mean", 1000, 1, "", Instant(0, 0))
+    feed = Feed(Mean(1000, ""), "", list, Instant(0, 0))
     for second, value in ((0, 10), (10, 90), (500, 30), (510, 30)):
-        figure.advance(Instant(second, second))
-        figure.hold(value, True, "event")
-    assert (figure.result(30), figure.good_since) == (20, 500)
+        shown = fed(feed, value, now := Instant(second, second))
+    assert shown.value == 20
+    assert "only 10 s of" in feed.objection(30, now)
 
 
 @calculating
@@ -540,13 +549,33 @@ async def test_a_tag_that_a_reload_turns_into_another_kind_starts_afresh(site):
 
 @pytest.mark.parametrize(("off", "source", "highest"), [(30, "x", 90), (200, "x", 1), (30, "edited", 1)])
 def test_a_saved_span_ages_while_the_power_is_off(off, source, highest):
-    before = RollingStatistic("max", 100, 1, "x", Instant(0, 0))
-    before.hold(90, True, "event")
-    before.advance(Instant(10, 10))
-    after = RollingStatistic("max", 100, 1, source, booted := Instant(10 + off, 11, boot=1))
-    after.restore(before.saved())
-    after.advance(booted)
-    assert after.result(1) == highest
+    before = Feed(Extreme(100, "x", True), "x", list, Instant(0, 0))
+    for second in (0, 10):
+        fed(before, 90, Instant(second, second))
+    after = Feed(Extreme(100, source, True), source, list, booted := Instant(10 + off, 11, boot=1))
+    after.restore(before.saved(), booted)
+    assert fed(after, 1, booted).value == highest
+
+
+ROLLING = '"type":"rolling","source":"x","began":0,"at":[60,60,0],"dated":[60,60],"pace":30'
+SLICED = '"slices":[[0,30,30,300,10,10,30,true],[30,60,30,1200,40,40,0,true]]'
+TOTAL = '"type":"total","area":500,"wall":60,"is_resetting":null,"offset":0.1,"is_unknown":false'
+
+
+@pytest.mark.parametrize(
+    ("figure", "stored", "expected"),
+    [
+        (Mean(100, "x"), f"{ROLLING},{SLICED}", (25, False)),
+        (Rate(100, "x", 1), f"{ROLLING},{SLICED}", (0.5, False)),
+        (Total(1, None), f'{TOTAL},"last_live":[1,59],"pace":1', (500, False)),
+        (HeldFor(100), '"type":"held","was_true":true', (False, True)),
+    ],
+)
+def test_a_figure_that_was_stored_without_its_timeline_goes_on(figure, stored, expected):
+    feed = Feed(figure, "x", list, now := Instant(70, 70))
+    feed.restore(f"{{{stored}}}".encode(), now)
+    shown = fed(feed, 1, now)
+    assert (shown.value, shown.retained) == expected
 
 
 @calculating

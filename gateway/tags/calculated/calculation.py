@@ -8,12 +8,12 @@ Its sample is an event in the plant only if what changed it was one:
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import get_args
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import msgspec
 
 from connectors.contract import Json, Sample, Tag, Unsuitable
+from connectors.settings import TagSettings
 from connectors.values import LARGEST_SUMMED, as_boolean, quoted_number
 from gateway.core.clock import Instant
 from gateway.core.conditions import why_not_good
@@ -21,9 +21,11 @@ from gateway.core.expressions import LOOK_EVERY, Expression
 from gateway.core.failure import Failure
 from gateway.core.number_filters import shown
 from gateway.core.sandbox import TagLookup
-from gateway.tags.calculated.over_time import Accumulator, HeldFor, Newness, Total
-from gateway.tags.calculated.rolling import RollingStatistic, Statistic
+from gateway.tags.calculated.feed import Feed, Result, spoiled
+from gateway.tags.calculated.over_time import Figure, HeldFor, Total
+from gateway.tags.calculated.rolling import Extreme, Mean, Rate
 from gateway.tags.calculated.settings import CalculatedSettings
+from gateway.tags.calculated.timeline import Stamp
 
 _LEAST_SUMMED = -LARGEST_SUMMED
 _NUMBER: tuple[type, ...] = (float, int)
@@ -53,20 +55,20 @@ class _Formula:
             if sample.quality != "good":
                 result.quality, result.cause = sample.quality, f"its input {name} is {sample.quality}"
                 if sample.quality == "bad":
-                    result.replayed = False
+                    result.replayed = sample.replayed and not sample.retained
                     return result
             if sample.replayed:
                 result.replayed = True
         if not heard and self.inputs:
-            return _spoiled(result, f"its input {self.inputs[0]} has not spoken")
+            return spoiled(result, f"its input {self.inputs[0]} has not spoken")
         try:
             result.value = self._expression.value(None, tags, None, now if self.uses_time else None)
         except Failure as failure:
-            return _spoiled(result, failure.message)
+            return spoiled(result, failure.message)
         return self._unfit(result, "a value") if result.value is None else result
 
     def _unfit(self, result: Sample, wanted: str) -> Sample:
-        return _spoiled(result, f"{self._expression.source:.120} gives {shown(result.value)}, not {wanted}")
+        return spoiled(result, f"{self._expression.source:.120} gives {shown(result.value)}, not {wanted}")
 
     def number(self, tags: TagLookup, now: Instant) -> Sample:
         result = self.evaluate(tags, now)
@@ -101,12 +103,6 @@ class _Formula:
         return result
 
 
-def _spoiled(sample: Sample, cause: str) -> Sample:
-    """The same sample, made bad."""
-    sample.value, sample.quality, sample.cause = None, "bad", cause
-    return sample
-
-
 def _live_values(names: Sequence[str], tags: TagLookup) -> list[Json] | None:
     """The values of these tags, if each is good and no old news."""
     values = []
@@ -118,25 +114,35 @@ def _live_values(names: Sequence[str], tags: TagLookup) -> list[Json] | None:
     return values
 
 
-def _accumulator_of(settings: CalculatedSettings, now: Instant) -> Accumulator | None:
-    for statistic in get_args(Statistic):
-        if span := getattr(settings, statistic):
-            return RollingStatistic(statistic, span, settings.per or 1.0, settings.expr.source, now)
+def _figure_of(settings: CalculatedSettings) -> Figure | None:
+    source = settings.expr.source
+    if settings.mean:
+        return Mean(settings.mean, source)
+    if span := settings.min or settings.max:
+        return Extreme(span, source, is_highest=settings.max is not None)
+    if settings.rate:
+        return Rate(settings.rate, source, settings.per or 1.0)
     if settings.integral:
-        return Total(settings.integral, settings.reset, now)
-    return HeldFor(settings.held_for, now) if settings.held_for else None
+        return Total(settings.integral, settings.reset)
+    return HeldFor(settings.held_for) if settings.held_for else None
 
 
-def _newness_of(sample: Sample) -> Newness:
-    if sample.retained:
-        return "unsettled"
-    return "found" if sample.initial or sample.replayed else "event"
+def _stamp_of(changed: Sequence[Sample], made: Mapping[str, Result]) -> Stamp | None:
+    """When these inputs changed, if a device says. What is found on connecting may be of any age."""
+    name = changed[0].tag.name
+    if name in made:
+        return made[name].stamp
+    if any(each.time == each.received or each.retained or each.initial for each in changed):
+        return None
+    return name, max(each.time for each in changed)
 
 
-def _note_bad_arrival(accumulator: Accumulator, changed: Sequence[Sample], time: float | None) -> None:
-    """A null has its place in a backlog. A lost link or a garbled message has only the gateway's time."""
-    is_dated = not any(each.retained or each.time == each.received for each in changed)
-    accumulator.note_arrival(time if is_dated else None, any(each.replayed for each in changed))
+def _is_assumed(sample: Sample, made: Mapping[str, Result]) -> bool:
+    """Neither a lost link nor a retained message says what has happened since the last sample."""
+    if sample.tag.name in made:
+        return made[sample.tag.name].is_assumed
+    is_lost = sample.quality == "bad" and sample.time == sample.received and not sample.replayed
+    return is_lost or sample.retained
 
 
 class Calculation:
@@ -149,37 +155,50 @@ class Calculation:
         "_kinds",
         "_of_values",
         "_operands",
-        "_owes_initial",
         "_reset",
         "_unknown",
         "_uses_time",
-        "accumulator",
+        "can_go_back",
+        "feed",
         "follows_time",
-        "jump",
+        "moves",
         "settings",
         "tag",
     )
 
-    def __init__(self, tag: Tag, settings: CalculatedSettings, now: Instant) -> None:
+    def __init__(
+        self,
+        tag: Tag,
+        settings: CalculatedSettings,
+        upstream: Sequence["Calculation"],
+        sources: Callable[[], Iterable[TagSettings]],
+        now: Instant,
+    ) -> None:
+        """`upstream` has its calculated inputs, and `sources` gives the devices' tags that it rests on."""
         self.tag = tag
         self.settings = settings
-        self.accumulator = _accumulator_of(settings, now)
-        self.jump = 0.0
-        """How much of its last change came of a total's reset or backlog, which a rate must leave out."""
+        figure = _figure_of(settings)
+        self.feed = Feed(figure, settings.expr.source, sources, now) if figure else None
         self._formula = _Formula(settings.expr, tag)
         of_time = _Formula.truth if settings.held_for else _Formula.number
-        self._evaluate = of_time if self.accumulator else _Formula.evaluate
+        self._evaluate = of_time if figure else _Formula.evaluate
         self._reset = _Formula(settings.reset_condition, tag) if settings.reset_condition else None
         self._uses_time = self._formula.uses_time or bool(self._reset and self._reset.uses_time)
-        self.follows_time = bool(self.accumulator) or self._uses_time
+        self.follows_time = bool(figure) or self._uses_time
         """Whether it can change though no input has."""
+        moving = [each for each in upstream if each.moves]
+        self.moves: bool = self.follows_time or bool(moving)
+        """Whether it can change though no device's tag has."""
+        is_in_chain = len(settings.inputs) == 1 and all(each.can_go_back for each in moving)
+        self.can_go_back: bool = not self._formula.uses_time and (is_in_chain or not moving)
+        """Whether a backlog would bring again all the changes that time alone has made in its expression."""
         self._unknown = frozenset(self._formula.inputs)
         """The inputs that have no usable value."""
-        self._is_retained = self._owes_initial = False
+        self._is_retained = False
         self._of_values = None if self._reset else settings.expr.of_tag_values
         self._operands = self._formula.inputs if len(self._formula.inputs) > 1 else None
         """None if it has only the one."""
-        self._kinds = _TRUTH if settings.held_for else _NUMBER if self.accumulator else _NUMBER_OR_TRUTH
+        self._kinds = _TRUTH if settings.held_for else _NUMBER if figure else _NUMBER_OR_TRUTH
         """The types of result that it can take as they are."""
 
     def usual(self, changed: Sample, tags: TagLookup, now: Instant) -> Sample | None:
@@ -206,37 +225,24 @@ class Calculation:
     def update(
         self,
         changed: Sequence[Sample],
-        jumps: Mapping[str, float],
+        made: Mapping[str, Result],
         tags: TagLookup,
         now: Instant,
-        is_found: bool,
-    ) -> Sample:
-        """Its sample, now that these inputs have changed. With none, only time has passed."""
-        formula, evaluate = self._formula, self._evaluate
+        is_found: bool = False,
+    ) -> list[Result]:
+        """Its samples, now that these inputs have changed. With none, only time has passed.
+
+        `made` has those of the inputs that are calculated. There is one sample, but for a figure in a
+        backlog: that first gives what it has been since the last, and nothing for a redelivery.
+        """
         if self._reset:
-            changed = self._own(changed)
-        if len(changed) == 1 and not is_found and (sample := self.usual(changed[0], tags, now)):
-            time, sample.time = None if self._operands else sample.time, now.wall
-        else:
-            sample = evaluate(formula, tags, now)
-            sample.initial = is_found
-            time = self._note(changed, sample, tags) if changed else None
-            if sample.replayed and self._is_retained and (changed or not self._uses_time):
-                sample.retained = True
-        self.jump = formula.jump(jumps, tags, now) if jumps and jumps.keys() & formula.inputs else 0.0
-        if accumulator := self.accumulator:
-            accumulator.advance(now)
-            accumulator.note_jump(self.jump)
-            if changed and sample.value is None:
-                _note_bad_arrival(accumulator, changed, time)
-            elif changed:
-                accumulator.note_arrival(None if sample.retained else time, sample.replayed)
-                if type(accumulator) is Total and time is not None and not sample.replayed:
-                    accumulator.note_live(time)
-            self._apply(accumulator, sample, self._look_at_reset(tags, now, bool(changed)))
-        elif time is not None and not self._uses_time:
-            sample.time = time
-        return sample
+            changed = [sample for sample in changed if sample.tag.name in self._formula.inputs]
+        result = self._result(changed, made, tags, now, is_found)
+        if (feed := self.feed) is None:
+            return [result]
+        if (earlier := feed.take(result, now)) is None:
+            return []
+        return [*earlier, feed.show(result, self._look_at_reset(feed, tags, now, bool(changed)))]
 
     @property
     def lacks_an_input(self) -> bool:
@@ -244,40 +250,58 @@ class Calculation:
 
     def due(self, now: Instant) -> float:
         """The steady time at which it needs an `update` though no input has changed."""
-        due = self.accumulator.due() if self.accumulator else math.inf
+        due = self.feed.due(now) if self.feed else math.inf
         return min(due, (now.steady // LOOK_EVERY + 1) * LOOK_EVERY) if self._uses_time else due
+
+    def skips_tick(self, now: Instant) -> bool:
+        """Call when it is `due`. True if samples have kept it up to date."""
+        return self.feed is not None and self.feed.skips_tick(now) and not self._uses_time
 
     def afresh(self, samples: Mapping[str, Sample], now: Instant, for_guard: bool) -> Sample:
         """Its sample on inputs that have just been read. For a guard it is bad unless it is sure."""
         sample = self._evaluate(self._formula, samples.get, now)
         doubts = (why_not_good(name, samples.get(name)) for name in self.settings.inputs)
         doubt = next(filter(None, doubts), None) if for_guard else None
-        if sample.value is not None and (accumulator := self.accumulator):
-            accumulator.advance(now)
+        if sample.value is not None and (feed := self.feed):
+            feed.count_until(now)
             if for_guard:
-                doubt = doubt or accumulator.objection(sample.value) or self._reset_objection(samples, now)
-            sample.value = accumulator.result(sample.value)
-            doubt = doubt or (accumulator.why_no_result if sample.value is None else None)
-        return _spoiled(sample, doubt) if doubt else sample
+                doubt = (
+                    doubt or feed.objection(sample.value, now) or self._reset_objection(feed, samples, now)
+                )
+            sample.value = feed.figure.result(sample.value)
+            doubt = doubt or (feed.figure.why_no_result if sample.value is None else None)
+        return spoiled(sample, doubt) if doubt else sample
 
-    def _own(self, changed: Sequence[Sample]) -> list[Sample]:
-        """Those that its expression reads, and not only its reset."""
-        return [sample for sample in changed if sample.tag.name in self._formula.inputs]
-
-    def _apply(self, accumulator: Accumulator, sample: Sample, fault: str | None) -> None:
-        """Turn the expression's sample into the figure's, which a `fault` makes bad."""
-        is_good = sample.quality == "good" and not sample.replayed
-        accumulator.hold(sample.value, is_good, _newness_of(sample))
-        if sample.value is None:
-            return
-        sample.value, newness = accumulator.publish()
-        self.jump = accumulator.jump
-        sample.initial = sample.initial or self._owes_initial or newness == "found"
-        if newness == "unsettled":
-            sample.retained = sample.replayed = True
-        if sample.value is None or fault:
-            _spoiled(sample, fault or accumulator.why_no_result)
-        self._owes_initial = sample.initial and sample.value is None
+    def _result(
+        self,
+        changed: Sequence[Sample],
+        made: Mapping[str, Result],
+        tags: TagLookup,
+        now: Instant,
+        is_found: bool,
+    ) -> Result:
+        """Of its expression alone."""
+        formula = self._formula
+        if len(changed) == 1 and not is_found and (sample := self.usual(changed[0], tags, now)):
+            time, sample.time = None if self._operands else sample.time, now.wall
+        else:
+            sample = self._evaluate(formula, tags, now)
+            sample.initial = is_found
+            time = self._note(changed, sample, tags) if changed else None
+            if sample.replayed and self._is_retained and (changed or not self._uses_time):
+                sample.retained = True
+        if time is not None and not self.follows_time:
+            sample.time = time
+        result = Result(sample, is_assumed=all(_is_assumed(each, made) for each in changed))
+        if not self.can_go_back and sample.value is not None and (changed or formula.uses_time):
+            result.is_assumed = False
+        if changed and not (is_found or formula.uses_time):
+            result.stamp = _stamp_of(changed, made)
+        if upstream := [made[name] for name in formula.inputs if name in made]:
+            result.is_hidden = upstream[0].is_hidden
+            if jumps := {each.sample.tag.name: each.jump for each in upstream if each.jump}:
+                result.jump = formula.jump(jumps, tags, now)
+        return result
 
     def _note(self, changed: Sequence[Sample], result: Sample, tags: TagLookup) -> float | None:
         """Note what has changed, and mark the result if that is a state that was found, and so no event.
@@ -304,12 +328,12 @@ class Calculation:
         unspoken = [*map(tags, self._unknown)].count(None)
         return time if len(changed) + unspoken == len(self._formula.inputs) else None
 
-    def _look_at_reset(self, tags: TagLookup, now: Instant, has_new_value: bool) -> str | None:
+    def _look_at_reset(self, feed: Feed, tags: TagLookup, now: Instant, has_new_value: bool) -> str | None:
         """Reset the total if its `if` has turned true. Returns what is wrong with that, if anything is.
 
         Until its own inputs are usable nothing is reset, and the total goes on.
         """
-        if self._reset is None or not isinstance(self.accumulator, Total):
+        if self._reset is None or not isinstance(feed.figure, Total):
             return None
         samples = map(tags, self._reset.inputs)
         if any(sample is None or sample.quality == "bad" or sample.retained for sample in samples):
@@ -317,13 +341,15 @@ class Calculation:
         outcome = self._reset.truth(tags, now)
         if outcome.value is None:
             return f"its reset cannot be judged: {outcome.cause}"
-        self.accumulator.note_condition(outcome.value, outcome.replayed, has_new_value)
+        # Another message of a backlog may be from another queue, and dated by another clock.
+        is_placed = has_new_value or not (outcome.replayed and feed.is_in_backlog())
+        feed.figure.note_condition(outcome.value, is_placed)
         return None
 
-    def _reset_objection(self, samples: Mapping[str, Sample], now: Instant) -> str | None:
-        if self._reset is None or not isinstance(self.accumulator, Total):
+    def _reset_objection(self, feed: Feed, samples: Mapping[str, Sample], now: Instant) -> str | None:
+        if self._reset is None or not isinstance(feed.figure, Total):
             return None
         is_resetting = self._reset.truth(samples.get, now).value
         if is_resetting is None:
             return "its reset cannot be judged"
-        return "it is just being reset" if is_resetting and not self.accumulator.is_resetting else None
+        return "it is just being reset" if is_resetting and not feed.figure.is_resetting else None

@@ -7,7 +7,7 @@ a mix of old and new. It is a `Step`, so its totals are saved and restored as a 
 import math
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from operator import attrgetter
@@ -15,10 +15,13 @@ from operator import attrgetter
 import msgspec
 
 from connectors.contract import Sample
+from connectors.settings import TagSettings
 from gateway.core.clock import Instant
+from gateway.core.expressions import Expression
 from gateway.core.steps import Step, StepHost
 from gateway.tags.calculated.calculation import Calculation
-from gateway.tags.calculated.over_time import Accumulator, is_total
+from gateway.tags.calculated.feed import Feed, Result
+from gateway.tags.calculated.over_time import is_total
 from gateway.tags.calculated.settings import CalculatedSettings, sources_of, with_inputs
 from gateway.tags.table import TagState, TagTable
 
@@ -36,6 +39,10 @@ class _Placed:
         """Those that read its tag directly, which all come later."""
         self.due = math.inf
         """The steady time of its next tick."""
+
+    @property
+    def has_one_input(self) -> bool:
+        return len(self.calculation.settings.inputs) == 1
 
 
 _place = attrgetter("place")
@@ -62,7 +69,7 @@ class Calculator(Step):
         self._readers: Mapping[str, Sequence[_Placed]] = {}
         """Those that read a tag directly, in order."""
         self._sole_readers: Mapping[str, Calculation] = {}
-        """By the name of a tag whose samples change just one other, and that by its expression alone."""
+        """By the name of a tag whose samples change just one other, which may then go the short way."""
         self._new: set[Calculation] = set()
         self._ticks: dict[float, list[_Placed]] = {}
         """Those that each timer is to update."""
@@ -94,14 +101,14 @@ class Calculator(Step):
         self._sole_readers = {
             name: first.calculation
             for name, (first, *others) in self._readers.items()
-            if not (others or first.readers or first.calculation.follows_time)
+            if not (others or first.readers or first.calculation.settings.expr.uses_time)
         }
         for name in self._left_behind.keys() & table.calculations.keys():
             self.restore(name, self._left_behind.pop(name), now)
         for name, calculation in earlier.items():
-            if calculation.accumulator and table.calculations.get(name) is not calculation:
-                calculation.accumulator.advance(now)
-                self.restore(name, calculation.accumulator.saved(), now)
+            if calculation.feed and table.calculations.get(name) is not calculation:
+                calculation.feed.stop(now)
+                self.restore(name, calculation.feed.saved(), now)
                 self._host.changed(name)
 
     def start(self, now: Instant) -> None:
@@ -115,8 +122,8 @@ class Calculator(Step):
     def stop(self, now: Instant) -> None:
         """Count up to now, and have all of it saved."""
         for calculation in self._table.calculations.values():
-            if calculation.accumulator:
-                calculation.accumulator.advance(now)
+            if calculation.feed:
+                calculation.feed.stop(now)
                 self._host.changed(calculation.tag.name)
 
     def receive(self, sample: Sample, now: Instant) -> None:
@@ -125,6 +132,8 @@ class Calculator(Step):
             return
         deliver, sole = self._deliver, self._sole_readers.get(sample.tag.name)
         result = sole and sole.usual(sample, self._current, now)
+        if sole and result and sole.feed:
+            result = sole.feed.usual(result, sample, now)
         deliver((result,) if result else self.take((sample,), now), now)
 
     def take(self, samples: Sequence[Sample], now: Instant) -> list[Sample]:
@@ -139,63 +148,84 @@ class Calculator(Step):
         return self._update(changed, now)
 
     def save(self, key: str) -> bytes | None:
-        accumulator = self._accumulator(key)
-        return accumulator.saved() if accumulator else self._left_behind.get(key)
+        feed = self._feed(key)
+        return feed.saved() if feed else self._left_behind.get(key)
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
-        if accumulator := self._accumulator(key):
+        if feed := self._feed(key):
             with suppress(msgspec.ValidationError):  # it has been edited into another kind
-                accumulator.restore(saved)
+                feed.restore(saved, now)
         elif is_total(saved):
             self._left_behind[key] = saved
             if len(self._left_behind) > MOST_LEFT_BEHIND:
                 del self._left_behind[oldest := next(iter(self._left_behind))]
                 self._host.changed(oldest)
 
-    def _accumulator(self, name: str) -> Accumulator | None:
+    def _feed(self, name: str) -> Feed | None:
         calculation = self._table.calculations.get(name)
-        return calculation.accumulator if calculation else None
+        return calculation.feed if calculation else None
 
     def _carried_on(
         self, name: str, settings: CalculatedSettings, earlier: Calculation | None, now: Instant
     ) -> Calculation:
-        has_new_input = not self._new.isdisjoint(map(self._table.calculations.get, settings.inputs))
-        if earlier and earlier.settings == settings and not has_new_input:
+        upstream = list(filter(None, map(self._table.calculations.get, settings.inputs)))
+        if earlier and earlier.settings == settings and self._new.isdisjoint(upstream):
             return earlier
         current = self._table.get(name)
         assert current
-        self._new.add(calculation := Calculation(current.tag, settings, now))
+        sources = partial(self._sources_of, settings.expr)
+        self._new.add(calculation := Calculation(current.tag, settings, upstream, sources, now))
         return calculation
+
+    def _sources_of(self, expression: Expression) -> Iterator[TagSettings]:
+        names = sources_of(expression.keys_of("$tags"), self._table.settings)
+        return filter(None, map(self._table.settings_of, names))
 
     def _update(
         self, changed: dict[_Placed, list[Sample]], now: Instant, found: Container[Calculation] = ()
     ) -> list[Sample]:
-        news, waiting = [], [*changed]
+        news: list[Sample] = []
+        waiting = [*changed]
         if len(waiting) > 1:
             waiting.sort(key=_place)
-        jumps: dict[str, float] = {}
+        made: dict[str, Result] = {}
         for placed in waiting:  # it grows, but only after this place
-            calculation, state, inputs = placed.calculation, placed.state, changed[placed]
-            before = state.sample
-            sample = calculation.update(inputs, jumps, self._current, now, calculation in found)
+            calculation, inputs = placed.calculation, changed[placed]
+            results = calculation.update(inputs, made, self._current, now, calculation in found)
             if calculation.follows_time:
                 self._follow_up(placed, now)
-            if sample.quality == "bad" and before.quality == "bad":
-                # Only a new error is news. An input that stays bad, or another that turns bad, is not.
-                is_news = bool(inputs) and sample.cause != before.cause and not calculation.lacks_an_input
-                state.sample = msgspec.structs.replace(before, cause=sample.cause)
-            else:
-                is_news = True if inputs and not sample.retained else not _is_repeat(sample, before)
-            if calculation.jump and sample.value is not None:
-                jumps[sample.tag.name], is_news = calculation.jump, True
-            if is_news:
-                state.sample = sample
-                news.append(sample)
+            if not results:
+                continue
+            result = results.pop()
+            for earlier in results:
+                self._pass_down(placed, earlier, news, now)
+                if earlier.jump and not all(each.has_one_input for each in placed.readers):
+                    result.jump = math.nan
+            if not result.is_hidden and _note_news(placed, result, bool(inputs)):
+                news.append(result.sample)
+                made[calculation.tag.name] = result
                 for reader in placed.readers:
                     if reader not in changed:
                         insort(waiting, reader, key=_place)
-                    changed.setdefault(reader, []).append(sample)
+                    changed.setdefault(reader, []).append(result.sample)
+            elif result.stamp and not result.is_assumed:
+                result.is_hidden = True
+                self._pass_down(placed, result, news, now)
         return news
+
+    def _pass_down(self, placed: _Placed, result: Result, news: list[Sample], now: Instant) -> None:
+        """Give a sample from within a backlog to its readers, but for those with inputs of another time."""
+        state, sample = placed.state, result.sample
+        before, state.sample = state.sample, sample
+        is_news = not result.is_hidden and not sample.quality == before.quality == "bad"
+        if is_news:
+            news.append(sample)
+        for reader in (each for each in placed.readers if each.has_one_input):
+            for each in reader.calculation.update([sample], {sample.tag.name: result}, self._current, now):
+                self._pass_down(reader, each, news, now)
+            self._follow_up(reader, now)
+        if not is_news:
+            state.sample = before
 
     def _follow_up(self, placed: _Placed, now: Instant) -> None:
         """Arrange its next tick, and the saving of its figure."""
@@ -205,20 +235,39 @@ class Calculator(Step):
             if due not in self._ticks:
                 self._host.at(due, partial(self._tick, due))
             self._ticks.setdefault(due, []).append(placed)
-        if accumulator := calculation.accumulator:
-            if accumulator.must_save:
+        if figure := calculation.feed and calculation.feed.figure:
+            if figure.must_save:
                 self._host.changed(calculation.tag.name)
-            elif accumulator.should_save:
+            elif figure.should_save:
                 self._host.changed_lazily(calculation.tag.name, now)
-            accumulator.must_save = accumulator.should_save = False
+            figure.must_save = figure.should_save = False
 
     def _tick(self, due: float, now: Instant) -> None:
-        changed: dict[_Placed, list[Sample]] = {
-            each: [] for each in self._ticks.pop(due, ()) if each.due == due
-        }
-        for placed in changed:
-            placed.due = math.inf
+        changed: dict[_Placed, list[Sample]] = {}
+        for placed in self._ticks.pop(due, ()):
+            if placed.due == due:
+                placed.due = math.inf
+                if placed.calculation.skips_tick(now):
+                    self._follow_up(placed, now)
+                else:
+                    changed[placed] = []
         self._deliver(self._update(changed, now), now)
+
+
+def _note_news(placed: _Placed, result: Result, has_new_input: bool) -> bool:
+    """Make a result the tag's current sample, if it is news."""
+    sample, before = result.sample, placed.state.sample
+    if sample.quality == "bad" and before.quality == "bad":
+        # Only a new error is news. An input that stays bad, or another that turns bad, is not.
+        is_news = has_new_input and sample.cause != before.cause and not placed.calculation.lacks_an_input
+        placed.state.sample = msgspec.structs.replace(before, cause=sample.cause)
+    else:
+        is_news = (
+            (has_new_input and not sample.retained) or bool(result.jump) or not _is_repeat(sample, before)
+        )
+    if is_news:
+        placed.state.sample = sample
+    return is_news
 
 
 def _is_repeat(sample: Sample, before: Sample) -> bool:

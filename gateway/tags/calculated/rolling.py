@@ -1,16 +1,16 @@
 """Keeps the mean, an extreme or the rate of a value over the last so many seconds, in bounded memory."""
 
 import math
+from abc import abstractmethod
 from collections import deque
+from copy import copy
 from itertools import islice
-from typing import Literal, TypeAlias
 
 import msgspec
 
+from connectors.contract import Json
 from gateway.core.clock import Instant
-from gateway.tags.calculated.over_time import BACKLOG_PAUSE, OVERDUE, Accumulator, Newness, rounded
-
-Statistic: TypeAlias = Literal["mean", "min", "max", "rate"]
+from gateway.tags.calculated.over_time import LONG_AGO, OVERDUE, Figure, Newness, Snapshot, rounded
 
 SLICES = 100
 """Changes closer than the span over this share a slice. Any two slices are longer, so 200 are the most."""
@@ -18,14 +18,15 @@ LEAST_FOR_A_RATE = 0.1
 """The share of the span that must be known. Over less, noise would pass for a steep slope."""
 PACE_MEMORY = 0.9
 """The share of a rate's pace that outlasts a quicker change, so that uneven arrivals are no stop."""
-AT_ONCE = 0.02
-"""Old news that follows within this many seconds is a backlog, even if it has no times."""
+MOST_WEAR = 20
+"""A running sum keeps the rounding errors of all that has left it, so once that is this many times what
+remains, it is added up afresh."""
 SAVE_EVERY = 3600.0
 """For a span that is longer. A shorter one is saved only at a stop, to spare the flash."""
 
 
 class _Slice(msgspec.Struct, array_like=True, gc=False):
-    """A stretch of steady time, and what the value did in the part of it that is known."""
+    """A stretch of time, and what the value did in the part of it that is known."""
 
     start: float
     end: float
@@ -38,251 +39,289 @@ class _Slice(msgspec.Struct, array_like=True, gc=False):
     """One value held throughout, and any rise came at the end. Such a slice can be cut exactly."""
 
 
-class _SavedSlices(msgspec.Struct, tag="rolling"):
-    """A `RollingStatistic` as it is stored, with the expression that it was kept for."""
+_NO_SLICE = _Slice(-math.inf, -math.inf, 0.0, 0.0, math.inf, -math.inf, is_flat=False)
+
+
+class _Steps(msgspec.Struct, gc=False):
+    """The pace at which a rate's value changes."""
+
+    pace: float = 0.0
+    """The seconds from one change to the next. Zero if changes are too rare to be steps of a ramp."""
+    changed_at: float = LONG_AGO.steady
+    """Or when the last gap ended, while `is_first`."""
+    is_first: bool = True
+    first: tuple[float, float] | None = None
+    """The slice's start and the seconds of the first change after a gap, until a pace can judge it."""
+
+
+class _RollingSnapshot(Snapshot, tag="rolling"):
+    """Of any `Rolling` figure, with the expression that it was kept for."""
 
     source: str
-    began: float
-    at: Instant
+    began: float | None
     slices: list[_Slice]
-    dated: tuple[float, float] | None = None
-    pace: float = 0.0
+    has_rises: bool = True
+    steps: _Steps | None = None
 
 
-class RollingStatistic(Accumulator):
-    """Keeps the last `span` seconds as slices of time, and works out one statistic from them."""
+class Rolling(Figure):
+    """Keeps the last `span` seconds as slices of time, and a running sum of all but the newest."""
 
     __slots__ = (
         "_began",
-        "_changed_at",
-        "_dated",
-        "_first_step",
-        "_gap",
-        "_heard",
-        "_is_catching_up",
-        "_is_first_step",
-        "_jump",
+        "_first",
         "_known",
-        "_middle",
-        "_pace",
-        "_per",
+        "_last",
         "_save_at",
         "_slices",
         "_source",
-        "_statistic",
+        "_sum",
+        "_wear",
+        "_width",
     )
-    why_no_result = "too little of its span is known yet to give a rate"
+    stored_as = _RollingSnapshot
 
-    def __init__(self, statistic: Statistic, span: float, per: float, source: str, now: Instant) -> None:
+    def __init__(self, span: float, source: str) -> None:
         """`source` is the expression, since what was saved of another is of no use."""
-        super().__init__(span, now)
-        self._statistic = statistic
-        self._per = per
+        super().__init__(span)
         self._source = source
+        self._width = span / SLICES
         self._slices: deque[_Slice] = deque()
-        self._middle: _Slice | None = None
-        """The sum of all but the first and the last slice, which alone change from sample to sample."""
-        self._began = math.inf
+        self._first = self._last = _NO_SLICE
+        self._began: float | None = None
         """When it first had a value."""
         self._save_at = -math.inf
-        self._known = 0.0
-        self._is_catching_up = False
-        """Whether the values since a gap have all been a backlog, whose changes came about in the gap."""
-        self._heard: tuple[float, float | None] = (now.steady, None)
-        """The steady time and the device's, of the last value."""
-        self._dated: tuple[float, float] | None = None
-        """The wall time and the device's, of the last value that was not from a gap."""
-        self._gap = (0.0, 0.0)
-        """When the last gap began and ended, by the device's clock. Its backlog may come in bursts."""
-        self._jump = 0.0
-        self._pace = 0.0
-        """The seconds from one change to the next. Zero if changes are too rare to be steps of a ramp."""
-        self._changed_at = now.steady
-        """Or when the last gap ended, while `_is_first_step`."""
-        self._is_first_step = True
-        self._first_step: tuple[_Slice, float] | None = None
-        """The slice and the seconds of the first change after a gap, until there is a pace to judge it by."""
+        self._known = self._sum = self._wear = 0.0
+        self._add_up()
 
-    def note_arrival(self, time: float | None, is_replayed: bool) -> None:
-        super().note_arrival(time, is_replayed)
-        (steady, before), self._heard = self._heard, (self._at.steady, time)
-        pause = self._at.steady - steady
-        is_ahead = bool(time and before and time - before > 2 * pause)
-        is_hurried = (is_ahead and pause < BACKLOG_PAUSE) or (is_replayed and pause < AT_ONCE)
-        if self.held is None and self._dated:
-            wall, last = self._dated
-            self._gap = (last, last + self._at.wall - wall)
-        began, ended = self._gap
-        is_in_gap = time is not None and began < time < ended
-        if time and before and began < before < ended <= time and time - before > AT_ONCE:
-            is_hurried = False  # the rest came about while the backlog drained, which is time that counts
-        self._is_catching_up = self.held is None or is_in_gap or (self._is_catching_up and is_hurried)
+    def advance(self, to: Instant) -> None:
+        start, end, value, last = self.at.steady, to.steady, self.held, self._last
+        self.at = to
+        if value is not None:
+            is_flat = last.is_flat and last.low == value and last.end == start and not last.rise
+            if is_flat or end - last.start <= self._width:
+                last.end, last.is_flat = end, is_flat
+                last.known += end - start
+                last.area += value * (end - start)
+                if value < last.low:
+                    last.low = value
+                elif value > last.high:
+                    last.high = value
+            else:
+                self._open(_Slice(start, end, end - start, value * (end - start), value, value))
+        if self._first.end <= end - self.span:
+            self._drop_until(end - self.span)
 
-    def note_jump(self, jump: float) -> None:
-        self._jump = jump
+    def hold(self, value: float | None, newness: Newness, jump: float = 0.0) -> None:
+        self.held = value
+        if self.at.steady >= self._save_at and value is not None:
+            self._began = self.at.steady if self._began is None else self._began
+            self._save_at = self.at.steady + SAVE_EVERY if self.span > SAVE_EVERY else math.inf
+            self.should_save = True
 
-    def publish(self) -> tuple[float | None, Newness]:
+    def publish(self) -> tuple[Json, Newness]:
         """While it is mostly gap, it may cross a limit only because it knows so little."""
-        assert self.held is not None
-        result = self.result(self.held)
-        twice = 2 * self._known
-        is_thin = twice < self.span and twice < self._at.steady - self._began
-        return result, "found" if is_thin else "event"
+        assert self.held is not None and self._began is not None
+        twice = 2 * (self._known + self._last.known - self._first.known * self._share_gone())
+        is_thin = twice < self.span and twice < self.at.steady - self._began
+        return self.result(self.held), "found" if is_thin else "event"
+
+    def snapshot(self) -> _RollingSnapshot:
+        slices = _apart(self._slices)
+        return _RollingSnapshot(self._source, self._began, slices, False, at=self.at, held=self.held)
+
+    def go_back(self, to: Snapshot) -> None:
+        assert isinstance(to, _RollingSnapshot)
+        super().go_back(to)
+        self._slices = deque(_apart(to.slices))
+        self._first, self._last = (self._slices[0], self._slices[-1]) if to.slices else (_NO_SLICE, _NO_SLICE)
+        self._add_up()
+
+    def restore(self, stored: Snapshot, now: Instant) -> None:
+        assert isinstance(stored, _RollingSnapshot)
+        if stored.source == self._source:
+            self._began = stored.began
+            self.go_back(stored)
+
+    def _share_gone(self) -> float:
+        """How much of the first slice has left the span."""
+        first = self._first
+        gone = self.at.steady - self.span - first.start
+        return gone / (first.end - first.start) if gone > 0 and first.known else 0.0
+
+    def _open(self, new: _Slice) -> None:
+        if self._slices:
+            self._known += self._last.known
+            self._include(self._last)
+        else:
+            self._first = new
+        self._slices.append(new)
+        self._last = new
+
+    def _drop_until(self, start: float) -> None:
+        slices, is_exact = self._slices, True
+        while slices and slices[0].end <= start:
+            self._known -= (gone := slices.popleft()).known
+            is_exact = is_exact and self._exclude(gone)
+        self._first, self._last = (slices[0], slices[-1]) if slices else (_NO_SLICE, _NO_SLICE)
+        if not is_exact or len(slices) < 2:
+            self._add_up()
+
+    def _add_up(self) -> None:
+        self._known = self._sum = self._wear = 0.0
+        for full in islice(self._slices, max(len(self._slices) - 1, 0)):
+            self._known += full.known
+            self._include(full)
+
+    def _subtract(self, amount: float) -> bool:
+        self._sum -= amount
+        self._wear += abs(amount)
+        return self._wear <= MOST_WEAR * abs(self._sum)
+
+    @abstractmethod
+    def _include(self, full: _Slice) -> None:
+        """Add a slice to the running sum."""
+
+    @abstractmethod
+    def _exclude(self, gone: _Slice) -> bool:
+        """Take a slice out of the running sum. False if that must now be added up afresh."""
+
+
+def _apart(slices: deque[_Slice] | list[_Slice]) -> list[_Slice]:
+    """A copy that does not share the last slice, which alone goes on changing."""
+    copied = list(slices)
+    copied[-1:] = map(copy, copied[-1:])
+    return copied
+
+
+class Mean(Rolling):
+    """The mean over the span, weighted by time."""
+
+    __slots__ = ()
+
+    def result(self, value: float) -> float:
+        first, last = self._first, self._last
+        if first is last and last.is_flat:
+            return rounded(last.low) if last.known else value
+        gone = self._share_gone()
+        known = self._known + last.known - first.known * gone
+        return rounded((self._sum + last.area - first.area * gone) / known) if known > 0 else value
+
+    def _include(self, full: _Slice) -> None:
+        self._sum += full.area
+
+    def _exclude(self, gone: _Slice) -> bool:
+        return self._subtract(gone.area)
+
+
+class Extreme(Rolling):
+    """The highest value in the span, or the lowest."""
+
+    __slots__ = ("_high", "_is_highest", "_low")
+
+    def __init__(self, span: float, source: str, is_highest: bool) -> None:
+        self._is_highest = is_highest
+        super().__init__(span, source)
+
+    def result(self, value: float) -> float:
+        if self._is_highest:
+            return max(value, self._high, self._last.high)
+        return min(value, self._low, self._last.low)
+
+    def _add_up(self) -> None:
+        self._low, self._high = math.inf, -math.inf
+        super()._add_up()
+
+    def _include(self, full: _Slice) -> None:
+        if full.low < self._low:
+            self._low = full.low
+        if full.high > self._high:
+            self._high = full.high
+
+    def _exclude(self, gone: _Slice) -> bool:
+        return gone.high < self._high if self._is_highest else gone.low > self._low
+
+
+class Rate(Rolling):
+    """The change over the span. While changes keep their pace, it is measured from one change to another.
+
+    A span with fixed ends would hold now one step more of a steady ramp, and now one less.
+    """
+
+    __slots__ = ("_per", "_steps")
+    why_no_result = "too little of its span is known yet to give a rate"
+
+    def __init__(self, span: float, source: str, per: float) -> None:
+        super().__init__(span, source)
+        self._per = per
+        self._steps = _Steps()
+
+    def hold(self, value: float | None, newness: Newness, jump: float = 0.0) -> None:
+        """A change across a gap is left out, as is its time."""
+        if value is not None and self.held is None:
+            self._note_end_of_gap()
+        rise = 0.0 if value is None or self.held is None else value - self.held - jump
+        if rise and not math.isnan(rise):
+            self._last.rise += rise
+            self._note_step()
+        super().hold(value, newness)
 
     def result(self, value: float) -> float | None:
-        if self._statistic == "rate":
-            return self._rate(value)
-        known = area = 0.0
-        low = high = value
-        for part in self._parts():
-            known, area = known + part.known, area + part.area
-            low, high = part.low if part.low < low else low, part.high if part.high > high else high
-        self._known = known
-        if self._statistic != "mean":
-            return low if self._statistic == "min" else high
-        if not known:
-            return value
-        mean = area / known
-        return rounded(low if mean < low else high if mean > high else mean)
-
-    def saved(self) -> bytes:
-        began = min(self._began, self._at.steady)
-        return msgspec.json.encode(
-            _SavedSlices(self._source, began, self._at, list(self._slices), self._dated, self._pace)
-        )
-
-    def restore(self, saved: bytes) -> None:
-        earlier = msgspec.json.decode(saved, type=_SavedSlices)
-        if earlier.source != self._source:
-            return
-        # Steady time leaves out how long the power was off.
-        unseen = min(self._at.most_since(earlier.at), self.span) - self._at.least_since(earlier.at)
-        unseen = max(unseen, 0.0)
-        for each in earlier.slices:
-            each.start, each.end = each.start - unseen, each.end - unseen
-        self._began, self._slices, self._dated = earlier.began - unseen, deque(earlier.slices), earlier.dated
-        self._pace = earlier.pace
-
-    def _rate(self, value: float) -> float | None:
-        """While changes keep their pace, it is measured from one change to another.
-
-        A span with fixed ends would hold now one step more of a steady ramp, and now one less.
-        """
-        known, rise = 0.0, 0.0 if self.held is None else value - self.held
-        now, patience = self._at.steady, OVERDUE * self._pace
-        still = 0.0 if rise else now - self._changed_at
-        for part in (parts := self._parts()):
-            known, rise = known + part.known, rise + part.rise
-        self._known = known
-        if parts and still < patience:
-            first = self._slices[0]
+        first, last, gone, now = self._first, self._last, self._share_gone(), self.at.steady
+        known = self._known + last.known - first.known * gone
+        rise = 0.0 if self.held is None else value - self.held
+        still, patience = 0.0 if rise else now - self._steps.changed_at, OVERDUE * self._steps.pace
+        rise += self._sum + last.rise - (0.0 if first.is_flat else first.rise * gone)
+        if still < patience:
             if not first.is_flat:
                 known -= still
             elif now - self.span - first.start < patience:
-                known += first.known - parts[0].known - still
+                known += first.known * gone - still
         return rounded(rise / known * self._per) if known >= self.span * LEAST_FOR_A_RATE else None
 
-    def _note_step(self, now: float) -> None:
+    def snapshot(self) -> _RollingSnapshot:
+        snapshot = super().snapshot()
+        snapshot.has_rises, snapshot.steps = True, copy(self._steps)
+        return snapshot
+
+    def go_back(self, to: Snapshot) -> None:
+        assert isinstance(to, _RollingSnapshot)
+        super().go_back(to)
+        self._steps = copy(to.steps) or _Steps()
+
+    def restore(self, stored: Snapshot, now: Instant) -> None:
+        if isinstance(stored, _RollingSnapshot) and stored.has_rises:
+            super().restore(stored, now)
+
+    def _include(self, full: _Slice) -> None:
+        self._sum += full.rise
+
+    def _exclude(self, gone: _Slice) -> bool:
+        return self._subtract(gone.rise)
+
+    def _note_step(self) -> None:
         """Follow the pace of the changes. The first after a gap began in the gap, so it took a whole pace."""
-        seconds, self._changed_at = now - self._changed_at, now
-        pace, is_first = self._pace, self._is_first_step
+        steps, now = self._steps, self.at.steady
+        seconds, steps.changed_at = now - steps.changed_at, now
+        pace, is_first = steps.pace, steps.is_first
         if is_first:
-            self._first_step, self._is_first_step = (self._slices[-1], seconds), False
+            steps.first, steps.is_first = (self._last.start, seconds), False
         if seconds >= self.span / 2:
-            self._pace, self._first_step = 0.0, None
+            steps.pace, steps.first = 0.0, None
         elif seconds and not (is_first and pace):
-            self._pace = seconds if seconds > pace * PACE_MEMORY else pace * PACE_MEMORY
-        if self._first_step and pace:
-            (part, seconds), self._first_step = self._first_step, None
-            self._lengthen(part, max(self._pace - seconds, 0.0))
+            steps.pace = seconds if seconds > pace * PACE_MEMORY else pace * PACE_MEMORY
+        if steps.first and pace:
+            (start, seconds), steps.first = steps.first, None
+            self._lengthen(start, max(steps.pace - seconds, 0.0))
 
-    def _note_end_of_gap(self, now: float) -> None:
+    def _note_end_of_gap(self) -> None:
         """The step that the gap cut short is left out, so its time must be too."""
-        self._changed_at, self._is_first_step = now, True
-        if self._slices and (last := self._slices[-1]).is_flat and not last.rise:
-            self._lengthen(last, -last.known if last.known < OVERDUE * self._pace else 0.0)
+        steps, last = self._steps, self._last
+        steps.changed_at, steps.is_first = self.at.steady, True
+        if last.is_flat and not last.rise and last.known < OVERDUE * steps.pace:
+            self._lengthen(last.start, -last.known)
 
-    def _lengthen(self, part: _Slice, seconds: float) -> None:
-        part.known, part.area, self._middle = part.known + seconds, part.area + part.low * seconds, None
-
-    def _count(self, start: Instant, end: Instant) -> None:
-        slices = self._slices
-        if self.held is not None:
-            self._add(self.held, start.steady, end.steady)
-        while slices and slices[0].end <= end.steady - self.span:
-            slices.popleft()
-            self._middle = None
-
-    def _add(self, value: float, start: float, end: float) -> None:
-        seconds, last = end - start, self._slices[-1] if self._slices else None
-        is_flat = bool(last and last.is_flat and last.end == start and last.low == value and not last.rise)
-        if last and (is_flat or end - last.start <= self.span / SLICES):
-            last.end, last.is_flat = end, is_flat
-            last.known += seconds
-            last.area += value * seconds
-            if value < last.low:
-                last.low = value
-            elif value > last.high:
-                last.high = value
-        else:
-            self._slices.append(_Slice(start, end, seconds, value * seconds, value, value))
-            self._middle = None
-
-    def _amend(self, area: float, seconds: float = 0.0) -> None:
-        if counted := next((each for each in reversed(self._slices) if each.start < self._at.steady), None):
-            counted.area, counted.known, self._middle = counted.area + area, counted.known + seconds, None
-
-    def _change_to(self, value: float | None, newness: Newness) -> None:
-        if value is None:
-            return
-        now = self._at.steady
-        is_from_gap = self._is_catching_up and self._heard[0] == now
-        if self.held is None:
-            if self._statistic == "rate":
-                self._note_end_of_gap(now)
-        elif not is_from_gap:  # a change in a gap is left out, as is its time
-            if (rise := value - self.held - self._jump) and not math.isnan(rise):
-                self._slices[-1].rise += rise
-                if self._statistic == "rate":
-                    self._note_step(now)
-            if self._heard[0] == now and (time := self._heard[1]):
-                self._dated = (self._at.wall, time)
-        if now >= self._save_at:
-            self._began, self.should_save = min(self._began, now), True
-            self._save_at = now + SAVE_EVERY if self.span > SAVE_EVERY else math.inf
-
-    def _parts(self) -> list[_Slice]:
-        """All that is within the span, as up to three slices."""
-        slices = self._slices
-        parts = [_from(self._at.steady - self.span, slices[0])] if slices else []
-        if len(slices) > 2:
-            self._middle = self._middle or _sum(list(islice(slices, 1, len(slices) - 1)), self._statistic)
-            parts.append(self._middle)
-        if len(slices) > 1:
-            parts.append(slices[-1])
-        return parts
-
-
-def _from(start: float, whole: _Slice) -> _Slice:
-    """What is left of a slice from that time on."""
-    if start <= whole.start:
-        return whole
-    share = (whole.end - start) / (whole.end - whole.start)
-    rise = whole.rise if whole.is_flat else whole.rise * share
-    return _Slice(start, whole.end, whole.known * share, whole.area * share, whole.low, whole.high, rise)
-
-
-def _sum(slices: list[_Slice], statistic: Statistic) -> _Slice:
-    """Add up what the statistic needs, afresh: a running sum would keep a spike's rounding error for ever."""
-    total = _Slice(slices[0].start, slices[-1].end, sum([each.known for each in slices]), 0.0, 0.0, 0.0)
-    if statistic == "rate":
-        total.rise = math.fsum([each.rise for each in slices])
-        return total
-    low, high = math.inf, -math.inf
-    for each in slices:
-        if each.low < low:
-            low = each.low
-        if each.high > high:
-            high = each.high
-    total.area, total.low, total.high = sum([each.area for each in slices]), low, high
-    return total
+    def _lengthen(self, start: float, seconds: float) -> None:
+        if part := next((each for each in reversed(self._slices) if each.start == start), None):
+            part.known, part.area = part.known + seconds, part.area + part.low * seconds
+            self._add_up()

@@ -92,6 +92,15 @@ class CalculatedSettings(TagSettings):
         return any(getattr(self, name) for name in _OVER_TIME)
 
     @property
+    def is_dated(self) -> bool:
+        """A figure's samples say when their inputs were taken, by the gateway's clock."""
+        return self.is_over_time
+
+    @property
+    def comes_in_batches(self) -> bool:
+        return self.is_over_time
+
+    @property
     def reset_condition(self) -> Expression | None:
         return self.reset.condition if self.reset else None
 

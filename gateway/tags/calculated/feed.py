@@ -1,0 +1,368 @@
+"""Gives a calculated tag's values to its figure, each at the time that it was taken.
+
+Between samples a figure moves on as if the last value held, or as if it were unknown when the link is lost.
+That is only assumed. When a backlog tells what really happened in that time, the figure goes back to the
+last sample and on from there, so it ends as it would have with no outage.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+import msgspec
+
+from connectors.contract import Json, Quality, Sample
+from connectors.settings import TagSettings
+from gateway.core.clock import Instant
+from gateway.tags.calculated.over_time import LONG_AGO, Figure, HeldFor, Newness, Snapshot
+from gateway.tags.calculated.rolling import Rolling
+from gateway.tags.calculated.timeline import ON_TIME, Stamp, Timeline
+
+SHORTEST_TICK = 1.0
+LONGEST_TICK = 10.0
+STALLED_AFTER = 3 * LONGEST_TICK
+"""With no tick for this long the process was frozen, and saw nothing of the plant."""
+STEPS_IN_A_SPAN = 60
+"""How often a rolling figure is worked out between two samples of a backlog, at most."""
+AT_ONCE = 0.02
+"""Old news that follows within this many seconds is a backlog, even if it has no times."""
+_ROUNDING = 1e-6
+"""So that a timer that is set by the gateway's steady time is not early by the figure's."""
+
+
+class Result(msgspec.Struct, gc=False):
+    """A sample of a calculated tag, with what the tags that are calculated from it must know of it."""
+
+    sample: Sample
+    stamp: Stamp | None = None
+    is_assumed: bool = False
+    """Whether no message says that it is so, and a backlog may yet say otherwise."""
+    jump: float = 0.0
+    """How much of the change to it came of a total's reset, which a rate must leave out."""
+    is_hidden: bool = False
+    """Whether it is for those tags alone, since triggers have had a later one."""
+
+
+class _Shown(msgspec.Struct, gc=False):
+    """The last figure that was shown on an assumption. To show the way there again could repeat an alarm."""
+
+    until: float
+    value: float | bool
+    start: float | bool | None = None
+    """The figure at the first sample of the backlog."""
+    has_strayed: bool = False
+    """Whether the backlog has since taken it anywhere but from `start` towards `value`."""
+
+
+class _Stored(msgspec.Struct):
+    """What is stored of a `Feed`, among the fields of its figure's snapshot."""
+
+    timeline: Timeline = msgspec.field(default_factory=Timeline)
+    saved_at: Instant | None = None
+    expression: str = ""
+    certain: Json = None
+    shown: _Shown | None = None
+
+
+class Feed:
+    """Moves one figure on, by its expression's results and by the clock, and turns them into the figure's."""
+
+    __slots__ = (
+        "_certain",
+        "_expression",
+        "_good_since",
+        "_is_condition",
+        "_is_fresh",
+        "_is_usual",
+        "_last",
+        "_now",
+        "_owes_initial",
+        "_shown",
+        "_sources",
+        "_timeline",
+        "figure",
+    )
+
+    def __init__(
+        self, figure: Figure, expression: str, sources: Callable[[], Iterable[TagSettings]], now: Instant
+    ) -> None:
+        """`sources` gives the settings of the devices' tags behind the expression."""
+        self.figure = figure
+        self._expression = expression
+        self._sources = sources
+        self._timeline = Timeline()
+        self._is_condition = isinstance(figure, HeldFor)
+        self._now = now
+        """When it was last moved on."""
+        self._certain: Snapshot | None = None
+        """The figure at the last sample, if anything has been assumed since and a backlog could come."""
+        self._shown: _Shown | None = None
+        self._last: tuple[Quality, bool] = ("good", False)
+        """The quality of the last sample, and whether it was old news."""
+        self._good_since: float | None = None
+        """The steady time since which every value that came has been good and live, and a condition true."""
+        self._is_usual = False
+        """Whether the last value was good, live and on time."""
+        self._is_fresh = False
+        """Whether a sample has come since the last tick."""
+        self._owes_initial = False
+
+    def usual(self, sample: Sample, changed: Sample, now: Instant) -> Sample | None:
+        """The short way to `take` and `show`, for a good, live value that is on time, as the last one was.
+
+        None if anything else is the case, and then nothing has changed.
+        """
+        figure, timeline = self.figure, self._timeline
+        if not self._is_usual or now.steady - self._now.steady > STALLED_AFTER:
+            return None
+        if self._is_condition and sample.value is not figure.held:
+            return None
+        if changed.time != changed.received or timeline.devices:
+            if not timeline.is_on_time((changed.tag.name, changed.time), now):
+                return None
+            self._certain = self._shown = None
+        self._now, self._is_fresh, sample.time = now, True, now.wall
+        figure.advance(timeline.present(now, False) if timeline.behind else now)
+        figure.hold(sample.value, "event")
+        sample.value, newness = figure.publish()
+        if newness != "event" or sample.value is None:
+            self._mark(sample, newness)
+        return sample
+
+    def take(self, result: Result, now: Instant) -> list[Result] | None:
+        """Hold the expression's value from when it was taken. Call `show` next, unless it is a redelivery.
+
+        Returns None for that. Otherwise it returns what the tag has been since it was last shown.
+        """
+        figure, timeline, sample = self.figure, self._timeline, result.sample
+        waited = self._move_on(now)
+        if sample.quality != "good" or sample.replayed or (self._is_condition and not sample.value):
+            self._good_since = None
+        elif self._good_since is None:
+            self._good_since = now.steady
+        earlier: list[Result] | None = []
+        if result.is_assumed:
+            self._start_assuming()
+            if sample.value is None:
+                timeline.cut()
+            if sample.value is not None or figure.held is not None:
+                earlier = self._advance(self._present(now), waited, result)
+        elif result.stamp is None:
+            earlier = self._advance(timeline.settle(self._present(now)), waited, result)
+            timeline.is_cut = False
+        elif (earlier := self._place(result.stamp, waited, result)) is None:
+            self._good_since, self._is_usual = None, False
+            return None
+        if not result.is_assumed:
+            self._certain, self._is_fresh, self._last = None, True, (sample.quality, sample.replayed)
+        is_unplaced = sample.replayed and waited < AT_ONCE and not (timeline.late or timeline.is_guess)
+        figure.hold(sample.value, _newness_of(sample), math.nan if is_unplaced else result.jump)
+        return earlier
+
+    def show(self, result: Result, fault: str | None = None) -> Result:
+        """Turn the expression's result into the figure's, which a `fault` makes bad."""
+        figure, timeline, sample = self.figure, self._timeline, result.sample
+        self._notice_reset()
+        is_behind = timeline.late or timeline.is_guess or timeline.is_cut or timeline.is_replayed
+        self._is_usual = sample.quality == "good" and not (sample.replayed or is_behind)
+        if sample.value is not None or not result.is_assumed:
+            sample.time = figure.at.wall
+        result.stamp, result.jump = result.stamp and (sample.tag.name, sample.time), 0.0
+        if sample.value is not None:
+            sample.value, newness = figure.publish()
+            result.jump = figure.jump
+            self._mark(sample, newness, fault)
+        if sample.value is not None:
+            self._compare_with_shown(result)
+        return result
+
+    def is_in_backlog(self) -> bool:
+        """Whether old news that is not one of its own samples may be from before or after them."""
+        timeline = self._timeline
+        return bool(timeline.devices) and (timeline.is_cut or timeline.is_replayed)
+
+    def due(self, now: Instant) -> float:
+        """The steady time of the next tick. They fall on one grid, so that figures move on together."""
+        figure, tick = self.figure, self._tick()
+        if figure.held is None:
+            return math.inf
+        due = figure.due()
+        if self._shown and self._is_retracing():
+            due = min(due, self._shown.until)
+        if late := self._now.steady - figure.at.steady:
+            due += late + _ROUNDING
+        return min(due, (now.steady // tick + 1) * tick)
+
+    def skips_tick(self, now: Instant) -> bool:
+        """Call at each tick. A rolling figure needs none if a sample has just moved it on."""
+        is_fresh, self._is_fresh = self._is_fresh and now.least_since(self._now) < SHORTEST_TICK, False
+        return is_fresh and isinstance(self.figure, Rolling) and not self._is_retracing()
+
+    def count_until(self, now: Instant) -> None:
+        """Bring the figure up to date without showing it."""
+        self._move_on(now)
+        if self.figure.at != LONG_AGO:
+            self._start_assuming()
+            self.figure.advance(self._present(now))
+            self._notice_reset()
+
+    def stop(self, now: Instant) -> None:
+        """Count up to now. Time that is not known is left for a backlog to tell."""
+        if self.figure.held is not None:
+            self.count_until(now)
+
+    def objection(self, value: float, now: Instant) -> str | None:
+        """Why a guard that has just read `value` cannot rely on the result, if it cannot."""
+        figure, since = self.figure, self._good_since
+        if self._is_condition and not value and since is not None:
+            self._good_since = now.steady  # the subscription may never show this break
+        if not figure.needs_whole_span(value) or (since is not None and now.steady >= since + figure.span):
+            return None
+        known = 0.0 if since is None else now.steady - since
+        return f"it has had good, live data for only {math.floor(known):,} s of {figure.span:,.10g} s"
+
+    def saved(self) -> bytes:
+        own = _Stored(self._timeline, self._now, self._expression, self._certain, self._shown)
+        return msgspec.json.encode(msgspec.to_builtins(self.figure.snapshot()) | msgspec.to_builtins(own))
+
+    def restore(self, saved: bytes, now: Instant) -> None:
+        """Take up what `saved` gave. Raises msgspec.ValidationError if that was another kind of figure."""
+        figure, own = self.figure, msgspec.json.decode(saved, type=_Stored)
+        figure.restore(msgspec.json.decode(saved, type=figure.stored_as), now)
+        self._timeline = own.timeline
+        if figure.at != LONG_AGO:
+            self._timeline.resume(own.saved_at or figure.at, now)
+            if own.expression == self._expression:
+                self._certain = own.certain and msgspec.convert(own.certain, figure.stored_as)
+                self._shown = own.shown
+                self._start_assuming()
+        self._lose_sight()
+
+    def _tick(self) -> float:
+        return min(max(self.figure.span // STEPS_IN_A_SPAN, SHORTEST_TICK), LONGEST_TICK)
+
+    def _is_retracing(self) -> bool:
+        return bool(self._shown and self._timeline.late and self.figure.at.steady < self._shown.until)
+
+    def _present(self, now: Instant) -> Instant:
+        """A clock that was set back must not end a `heldFor`, so that never leaps."""
+        present = self._timeline.present(now, may_leap=not self._is_condition)
+        return present if present.steady >= self.figure.at.steady else self.figure.at
+
+    def _move_on(self, now: Instant) -> float:
+        """Returns the seconds since the last time."""
+        waited, self._now = now.least_since(self._now), now
+        if waited > STALLED_AFTER and self.figure.held is not None:
+            self._start_assuming()
+            self._lose_sight()
+        return waited
+
+    def _lose_sight(self) -> None:
+        self.figure.hold(None, "event")
+        self._timeline.cut()
+        self._good_since, self._is_usual = None, False
+
+    def _start_assuming(self) -> None:
+        if self._certain is None and (self._timeline.devices or self.figure.at == LONG_AGO):
+            self._certain = self.figure.snapshot()
+
+    def _notice_reset(self) -> None:
+        """No backlog may go back past a reset."""
+        if self.figure.has_reset:
+            self.figure.has_reset, self._certain, self._shown = False, None, None
+            self._timeline.settle(self._present(self._now) if self.figure.held is None else self.figure.at)
+
+    def _place(self, stamp: Stamp, waited: float, result: Result) -> list[Result] | None:
+        """Move the figure to when a dated sample was taken, going back first if need be."""
+        figure, timeline, sample = self.figure, self._timeline, result.sample
+        before, was_cut, sources = timeline.taken, timeline.is_cut, list(self._sources())
+        figure.must_save |= stamp[0] not in timeline.devices  # or a crash would lose what its clock shows
+        may_repeat = sample.replayed or any(each.comes_in_batches for each in sources)
+        if (taken := timeline.place(stamp, sample.replayed, may_repeat, self._now)) is None:
+            return None
+        goes_back = taken.steady < figure.at.steady or (was_cut and timeline.is_unbroken)
+        if goes_back and self._certain:
+            figure.go_back(self._certain)
+            waited = -math.inf
+        elif goes_back or (was_cut and not timeline.late):
+            return self._advance(timeline.settle(self._present(self._now)), waited, result)
+        earlier = []
+        max_age = min((each.max_age for each in sources if each.max_age), default=math.inf)
+        if not timeline.is_unbroken:
+            earlier.append(self._gap("its input's backlog lacks some messages", result, is_hidden=was_cut))
+        elif figure.held is not None and figure.at.steady < before.steady + max_age < taken.steady:
+            earlier += self._advance(before.after(max_age), waited, result)
+            earlier.append(self._gap(f"its input had no sample within its maxAge of {max_age:g} s", result))
+        earlier += self._advance(taken, waited, result)
+        if self._shown and self._shown.start is None and figure.held is not None:
+            self._shown.start = figure.result(figure.held)
+        return earlier
+
+    def _gap(self, cause: str, next_up: Result, is_hidden: bool = False) -> Result:
+        """Leave out the time from where the figure is until the next sample."""
+        self.figure.hold(None, "event")
+        tag, wall = next_up.sample.tag, self.figure.at.wall
+        sample = Sample(tag, None, "bad", wall, self._now.wall, replayed=True, cause=cause)
+        return Result(sample, (tag.name, wall), is_hidden=is_hidden or next_up.is_hidden)
+
+    def _advance(self, to: Instant, waited: float, next_up: Result) -> list[Result]:
+        """Move the figure on. If that is further than the gateway has waited, give its missed ticks."""
+        figure, earlier = self.figure, []
+        if figure.held is not None and to.steady - figure.at.steady > waited + ON_TIME:
+            quality, is_replayed = self._last[0], self._last[1] or next_up.sample.replayed
+            for at in self._ticks_before(to):
+                figure.advance(at)
+                sample = Sample(
+                    next_up.sample.tag, figure.held, quality, at.wall, self._now.wall, is_replayed
+                )
+                result = Result(
+                    sample, (sample.tag.name, at.wall), next_up.is_assumed, 0.0, next_up.is_hidden
+                )
+                earlier.append(self.show(result))
+        figure.advance(to)
+        return earlier
+
+    def _ticks_before(self, end: Instant) -> Iterator[Instant]:
+        """A rolling figure stands still once the held value fills its span. Any other, until it is due."""
+        figure = self.figure
+        step = max(figure.span / STEPS_IN_A_SPAN, self._tick())
+        still = figure.at.steady + figure.span + step if isinstance(figure, Rolling) else -math.inf
+        while (at := figure.at.steady + step if figure.at.steady < still else figure.due()) < end.steady:
+            yield Instant(end.wall - (end.steady - at), at, end.boot)
+
+    def _mark(self, sample: Sample, newness: Newness, fault: str | None = None) -> None:
+        sample.initial = sample.initial or self._owes_initial or newness == "found"
+        if newness == "unsettled":
+            sample.retained = sample.replayed = True
+        if sample.value is None or fault:
+            spoiled(sample, fault or self.figure.why_no_result)
+        self._is_usual = self._is_usual and sample.value is not None and not sample.retained
+        self._owes_initial = sample.initial and sample.value is None
+
+    def _compare_with_shown(self, result: Result) -> None:
+        """Hide what only retraces the way to a figure that has been shown, and never let it be an event."""
+        shown, sample, at = self._shown, result.sample, self.figure.at.steady
+        if shown is None or not self._is_retracing():
+            is_ahead = result.is_assumed and self._certain and not sample.retained
+            self._shown = _Shown(at, sample.value) if is_ahead else None
+        elif shown.start is None or result.is_hidden:
+            result.is_hidden = True
+        elif not min(shown.start, shown.value) <= sample.value <= max(shown.start, shown.value):
+            shown.has_strayed = True
+        elif self._is_condition and not self.figure.held:
+            self._shown = None
+        elif shown.has_strayed:
+            sample.initial = sample.initial or shown.start != shown.value
+        else:
+            result.is_hidden = sample.value != shown.value
+
+
+def spoiled(sample: Sample, cause: str) -> Sample:
+    """The same sample, made bad."""
+    sample.value, sample.quality, sample.cause = None, "bad", cause
+    return sample
+
+
+def _newness_of(sample: Sample) -> Newness:
+    if sample.retained:
+        return "unsettled"
+    return "found" if sample.initial or sample.replayed else "event"

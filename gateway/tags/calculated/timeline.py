@@ -1,0 +1,177 @@
+"""Says when each sample of a calculated tag was taken, so that a backlog or a batch counts for its true time.
+
+No device's clock need be right. A sample is *late* by as much as it took longer to come than the last one
+that was on time, and was taken that long before it came. Nothing is ever placed after its arrival, so a
+clock that is set forward gains no time. Lateness that is never caught up was a clock that was set back.
+"""
+
+import math
+from typing import TypeAlias
+
+import msgspec
+
+from gateway.core.clock import Instant
+from gateway.tags.calculated.over_time import LONG_AGO, OVERDUE
+
+ON_TIME = 0.1
+"""Seconds of lateness that are only the network's."""
+PLAINLY_LATE = 2.0
+"""More than stamps in whole seconds can account for."""
+LONGEST_BACKLOG = 7 * 86_400.0
+LONGEST_REDELIVERY = 5.0
+"""Times that go on repeating earlier ones for longer are from a clock that was set back."""
+LONGEST_STANDSTILL = 30.0
+"""So is lateness that stays the same for longer."""
+LONGEST_PAUSE = 5.0
+"""A backlog that has brought nothing for longer is over."""
+
+Stamp: TypeAlias = tuple[str, float]
+"""The name of the tag whose clock has dated a sample, and the time by that clock."""
+
+
+class _Device(msgspec.Struct, gc=False):
+    """What is known of the clock that dates one input."""
+
+    time: float
+    """Of its latest sample."""
+    offset: float
+    """Steady time less the device's, for a sample that is on time."""
+    late: float = 0.0
+    interval: float = 0.0
+    pace: float | None = None
+    """The seconds from one sample to the next, if the last two intervals were alike."""
+    level: tuple[float, float] = (0.0, 0.0)
+    """Since what steady time it has been about as late as now, and how late that was."""
+    repeats_since: float | None = None
+
+    def note(self, time: float, late: float, steady: float) -> None:
+        if (interval := time - self.time) > 0:
+            short, long = (interval, self.interval) if interval < self.interval else (self.interval, interval)
+            self.interval, self.pace = interval, long if long <= OVERDUE * short else None
+        self.time, self.offset, self.late, self.repeats_since = time, steady - time - late, late, None
+
+
+class Timeline(msgspec.Struct, gc=False):
+    """Places one tag's samples in time. The steady time that it gives runs `behind` the gateway's."""
+
+    devices: dict[str, _Device] = {}
+    """By input."""
+    taken: Instant = LONG_AGO
+    """Of the latest sample. No later one is placed before it."""
+    heard: float = LONG_AGO.steady
+    """When the latest dated sample came."""
+    late: float = 0.0
+    """By how much."""
+    is_replayed: bool = False
+    behind: float = 0.0
+    """The seconds that never passed, since they were put down to a backlog and were a clock's error."""
+    is_guess: bool = False
+    """Whether all that it has had is one backlog or batch, with nothing before it to be late after."""
+    is_cut: bool = False
+    """Whether the gateway has lost sight of the inputs since their last sample."""
+    is_unbroken: bool = True
+    """Whether no sample can be missing between the latest and the one before."""
+
+    def place(self, stamp: Stamp, is_replayed: bool, may_repeat: bool, now: Instant) -> Instant | None:
+        """When a sample was taken. None if it has come before, as only one that `may_repeat` can have."""
+        name, time = stamp
+        if (device := self.devices.get(name)) is None:
+            device, self.is_unbroken = self._meet(stamp, may_repeat, now), not self.is_cut
+        elif may_repeat and self._is_repeat(device, time, now):
+            return None
+        else:
+            if now.steady != self.heard:
+                self.is_guess = self.is_guess and is_replayed
+                self._notice_standstill(device)
+            late = self._lateness(device, time, is_replayed, now)
+            self.is_unbroken = self._follows_on(device, time, late, is_replayed)
+            device.note(time, late, now.steady)
+        self.heard, self.late, self.is_replayed, self.is_cut = now.steady, device.late, is_replayed, False
+        return self.settle(Instant(now.wall - self.late, now.steady - self.late - self.behind, now.boot))
+
+    def is_on_time(self, stamp: Stamp, now: Instant) -> bool:
+        """The short way to `place` a live sample while nothing is late. If it is not, nothing changes."""
+        name, time = stamp
+        device = self.devices.get(name)
+        if not device or time <= device.time or device.late or now.steady - time - device.offset > ON_TIME:
+            return False
+        device.note(time, 0.0, now.steady)
+        self.heard, self.taken = now.steady, self.present(now, may_leap=False)
+        return True
+
+    def settle(self, taken: Instant) -> Instant:
+        """Note that all is known up to then."""
+        if taken.steady >= self.taken.steady:
+            self.taken = taken
+        return self.taken
+
+    def present(self, now: Instant, may_leap: bool) -> Instant:
+        """The time that has been reached between samples. While a backlog drains, that is in the past.
+
+        Once it is over, a figure that can bear to be wrong about the clock `may_leap` to now.
+        """
+        if not self.late:
+            return Instant(now.wall, now.steady - self.behind, now.boot) if self.behind else now
+        paces = (OVERDUE * device.pace for device in self.devices.values() if device.pace)
+        is_over = now.steady - self.heard > max([LONGEST_PAUSE, *paces])
+        late = 0.0 if is_over and may_leap and not self.is_guess else self.late
+        return Instant(now.wall if is_over else now.wall - late, now.steady - late - self.behind, now.boot)
+
+    def cut(self) -> None:
+        self.is_cut = True
+        for device in self.devices.values():
+            device.repeats_since, device.level = None, (0.0, 0.0)
+
+    def resume(self, saved_at: Instant, now: Instant) -> None:
+        """Go on after it was saved. Steady time leaves out how long the power was off."""
+        unseen = now.most_since(saved_at) - now.least_since(saved_at)
+        if unseen == math.inf:
+            unseen, self.devices = 2 * LONGEST_BACKLOG, {}
+        self.behind -= unseen
+        for device in self.devices.values():
+            device.offset -= unseen
+            device.pace = device.pace or 0.0  # samples may have come after it was saved
+
+    def _meet(self, stamp: Stamp, may_be_late: bool, now: Instant) -> _Device:
+        """With nothing to compare it with, a time is taken at its word if it may be late, or else as now."""
+        name, time = stamp
+        late = now.wall - time if may_be_late and 0 < now.wall - time < LONGEST_BACKLOG else 0.0
+        self.is_guess = self.is_cut and not self.devices
+        device = self.devices[name] = _Device(time, now.steady - time - late, late)
+        return device
+
+    def _is_repeat(self, device: _Device, time: float, now: Instant) -> bool:
+        if time > device.time or (time == device.time and not self.is_cut):
+            return False
+        if device.repeats_since is None:
+            device.repeats_since = now.steady
+        return now.steady - device.repeats_since < LONGEST_REDELIVERY
+
+    def _notice_standstill(self, device: _Device) -> None:
+        since, late = device.level
+        if device.late < PLAINLY_LATE or not late or abs(device.late - late) > PLAINLY_LATE / 2:
+            device.level = self.heard, device.late
+        elif self.heard - since > LONGEST_STANDSTILL:
+            device.offset += device.late
+            self.behind = max(self.behind, self.heard - self.taken.steady)
+            self.late, self.is_guess = 0.0, False
+
+    def _lateness(self, device: _Device, time: float, is_replayed: bool, now: Instant) -> float:
+        late = now.steady - time - device.offset
+        if time <= device.time:  # its clock is coarse, stands still, or has been set back
+            return self.late if is_replayed or not self.is_cut else 0.0
+        if late > ON_TIME or 0 < late < device.late - ON_TIME:
+            return late
+        if self.is_guess:  # so the samples before were earlier than they seemed
+            self.behind += min(late, 0.0) if late > -LONGEST_BACKLOG else 0.0
+        elif is_replayed and late < -PLAINLY_LATE and self.late > PLAINLY_LATE:
+            return self.late + now.steady - self.heard  # set forward in a backlog, which takes no time
+        return 0.0
+
+    def _follows_on(self, device: _Device, time: float, late: float, is_replayed: bool) -> bool:
+        """A broker that is full drops one end of a backlog. That shows if the device keeps a pace."""
+        is_in_time = device.pace is None or time - device.time < OVERDUE * device.pace
+        if not self.is_cut:
+            is_end_of_backlog = self.is_replayed and self.late > PLAINLY_LATE >= late
+            return is_in_time or not is_end_of_backlog
+        return (is_replayed and late > PLAINLY_LATE) if device.pace is None else (is_in_time and late > 0)
