@@ -16,9 +16,9 @@ from gateway.writes.rules import authority, guard
 def resend():
     write = Variable.write
 
-    async def twice(target, value):
-        await write(target, value)
-        await write(target, value)
+    async def twice(*arguments):
+        await write(*arguments)
+        await write(*arguments)
 
     Variable.write = twice
 
