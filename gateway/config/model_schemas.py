@@ -2,7 +2,9 @@
 
 import ast
 import inspect
+import sys
 from collections.abc import Iterable, Mapping
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -54,6 +56,13 @@ def forms_of(schema: Schema) -> Iterable[Schema]:
     return [form for option in options for form in forms_of(option)] if options else [schema]
 
 
+@cache
+def _classes_in(module: str) -> dict[str, ast.ClassDef]:
+    """By name. `inspect` would parse the whole module again for each class."""
+    statements = ast.parse(inspect.getsource(sys.modules[module])).body
+    return {each.name: each for each in statements if isinstance(each, ast.ClassDef)}
+
+
 def _field_docstrings(model: type[BaseModel]) -> dict[str, str]:
     """The docstring under each field of a settings class, inherited ones included.
 
@@ -63,7 +72,7 @@ def _field_docstrings(model: type[BaseModel]) -> dict[str, str]:
     for base in reversed(model.__bases__):
         if issubclass(base, Settings):
             docstrings |= _field_docstrings(base)
-    [definition] = ast.parse(inspect.getsource(model)).body
+    definition = _classes_in(model.__module__)[model.__name__]
     for statements in pairwise(ast.iter_child_nodes(definition)):
         match statements:
             case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
