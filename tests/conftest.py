@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import time
@@ -14,6 +15,21 @@ settings.load_profile("seeded")
 # No test, and nothing that a test starts, may find a real key or model URL.
 for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
     del os.environ[name]
+
+# As the command does. A simulated PLC is half a million objects, which each full collection would walk.
+gc.set_threshold(20_000)
+
+LONGEST_FIRST = ["console", "e2e", "runtime", "connectors/mqtt", "connectors/opcua", "faults", "evidence"]
+LONGEST_FIRST += ["connectors/sql", "store", "triggers", "writes", "history", "agent", "backtest", "api"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Give each folder to one worker, so that its servers start once, and keep the short ones for the end."""
+    ranks = {config.rootpath / "tests" / folder: rank for rank, folder in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: ranks.get(item.path.parent, len(ranks)))
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
 
 
 @pytest.fixture

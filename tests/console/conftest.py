@@ -1,5 +1,6 @@
 """One browser, one PLC and one daemon serve every test here. `desk` clears up after each."""
 
+import shutil
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -74,7 +75,8 @@ class Desk:
 
 @pytest_asyncio.fixture(scope="package", loop_scope="package")
 async def browser():
-    async with chromium() as launched:
+    """Chromium's headless shell, if it is installed, opens a page for a third of what the browser needs."""
+    async with chromium(shutil.which("chromium-headless-shell")) as launched:
         yield launched
 
 

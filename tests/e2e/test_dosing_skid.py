@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gateway.sim.plant import running_plant
-from support.command import Command
+from support.command import ForkedCommand
 from support.gateway import running
 from support.model import KEY_VARIABLE, answer, call, scripted
 from support.waiting import eventually
@@ -36,7 +36,7 @@ async def test_pump_3s_agent_doses_pump_3_and_cannot_dose_pump_1(tmp_path):
                 .replace("onDelay: 1m", "onDelay: 300ms")
             )
             async with running(tmp_path, text) as gateway:
-                plantgate = Command(gateway.config.path)
+                plantgate = ForkedCommand(gateway.config.path)
                 await eventually(lambda: all(sample.quality == "good" for sample in gateway.tags))
                 plant.inject("worn-diaphragm")
                 await eventually(lambda: len(model.requests) == len(replies))

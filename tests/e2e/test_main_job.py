@@ -1,4 +1,4 @@
-"""Tags in and a guarded setpoint out, by the installed command. The model is a scripted stand-in."""
+"""Tags in and a guarded setpoint out, by the command. The model is a scripted stand-in."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 import pytest
 
 from support.bakery import bakery
-from support.command import Command
+from support.command import Command, ForkedCommand
 from support.gateway import write_config
 from support.listener import listening
 from support.model import KEY, answer, call, scripted
@@ -23,7 +23,7 @@ from support.waiting import eventually
 async def site(tmp_path, broker):
     with scripted(call("look"), call("heat", value=186, reason="wet\x1b[2J"), answer(answer="wet")) as model:
         async with running_plc() as plc, listening(broker.port, "alerts/#") as plant:
-            yield Command(write_config(tmp_path, bakery(plc, broker, model))), plc, plant
+            yield ForkedCommand(write_config(tmp_path, bakery(plc, broker, model))), plc, plant
 
 
 async def drift(plant, *values):
@@ -33,7 +33,8 @@ async def drift(plant, *values):
 
 
 async def test_samples_become_one_proposal_that_survives_a_crash_and_is_written_once(site):
-    plantgate, plc, plant = site
+    forked, plc, plant = site
+    plantgate = Command(forked.config)  # the main job is done by the installed program itself
     assert (await plantgate("status")).status == 1
     async with plantgate.daemon() as daemon:
         second = await plantgate("run")
@@ -110,7 +111,7 @@ async def test_a_restored_backup_starts_with_writes_stopped_and_proposals_void(s
 
 
 async def test_it_speaks_the_notify_protocol_and_the_stop_switch_works_under_a_broken_config(tmp_path):
-    plantgate, heard = Command(write_config(tmp_path, "")), []
+    plantgate, heard = ForkedCommand(write_config(tmp_path, "")), []
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(f"\0plantgate-test-{os.getpid()}")
         manager.setblocking(False)
@@ -139,7 +140,7 @@ async def test_tap_shows_messages_as_they_pass(tmp_path, broker):
         tags: {{t: {{connection: broker, address: t}}}}
         pipelines: {{a.b: {{trigger: {{type: sample, tags: t}}, nodes: {{n: {{type: set, values: seen}}}}}}}}
         """
-    plantgate = Command(write_config(tmp_path, config))
+    plantgate = ForkedCommand(write_config(tmp_path, config))
     async with plantgate.daemon(), listening(broker.port) as plant:
         tapped = asyncio.create_task(plantgate.json("tap", "a.b.n", "--count", "1"))
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from gateway.daemon import reload
-from support.command import Command
+from support.command import ForkedCommand
 from support.gateway import running, write_config
 from support.listener import listening
 from support.model import accounts_yaml, answer, scripted
@@ -118,7 +118,7 @@ async def test_a_kill_during_the_press_is_followed_by_no_other(tmp_path, plc, br
     tags = "  batch: {connection: broker, address: batch}"
     config = line(plc.port, {"Change": "{type: onChange, tags: batch}"}, broker=broker, tags=tags)
     async with listening(broker.port) as device:
-        async with Command(write_config(tmp_path, config)).daemon() as daemon:
+        async with ForkedCommand(write_config(tmp_path, config)).daemon() as daemon:
             await device.publish("batch", 8)
             await eventually(lambda: plc.written("Change"))
             daemon.kill()

@@ -6,7 +6,7 @@ import re
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from support.command import Command
+from support.command import ForkedCommand
 from support.listener import listening
 from support.mosquitto import Mosquitto
 from support.plc import running_plc
@@ -52,7 +52,7 @@ async def test_a_cut_link_loses_nothing_and_keeps_the_order(tmp_path, monkeypatc
         site = await stack.enter_async_context(listening(brokers["site"].port, "history/#", "alerts/#"))
         cell1 = await stack.enter_async_context(listening(brokers["cell1"].port, "out/moisture"))
         cell2 = await stack.enter_async_context(listening(brokers["cell2"].port))
-        daemons = [Command(tmp_path / f"{box}.yaml").daemon() for box in BOXES]
+        daemons = [ForkedCommand(tmp_path / f"{box}.yaml").daemon() for box in BOXES]
         await stack.enter_async_context(daemons[0])
         await asyncio.gather(*map(stack.enter_async_context, daemons[1:]))
 

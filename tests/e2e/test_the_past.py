@@ -17,7 +17,7 @@ from gateway.api.card_trends import CardTrendStore
 from gateway.core.failure import Failure
 from gateway.core.identity import OWNER
 from support.api import over_socket, over_tcp, token_for
-from support.command import Command
+from support.command import ForkedCommand
 from support.gateway import finished, running, start
 from support.model import ACCOUNT, MODEL, accounts_yaml, call, scripted, text
 from support.waiting import eventually
@@ -275,7 +275,7 @@ async def test_cards_and_current_values_do_not_depend_on_history(tmp_path, broke
 
 
 async def test_the_command_says_the_same_with_the_daemon_running_or_stopped(tmp_path, broker):
-    plantgate = Command(tmp_path / "plantgate.yaml")
+    plantgate = ForkedCommand(tmp_path / "plantgate.yaml")
     async with site_on(tmp_path, broker) as site:
         for level, mode in (10, "idle"), (-0.25, "=1+1"), (50, "\x1b[2J"):
             await site.send(level=level, mode=mode, debug=1)

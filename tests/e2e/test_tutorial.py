@@ -9,6 +9,7 @@ from pathlib import Path
 
 from asyncua import Client
 
+from gateway.cli.client import DaemonClient
 from support.command import PLANTGATE
 from support.programs import free_port
 from support.waiting import eventually
@@ -52,8 +53,8 @@ async def test_it_reaches_an_approved_write_with_no_key(tmp_path, monkeypatch):
         text = re.sub("|".join(ports), lambda port: ports[port[0]], text)
         return text.replace("--speed 5", "--speed 200").replace("onDelay: 5s", "onDelay: 100ms")
 
-    async def pending_write():
-        return re.search(r"\bw-\w+", await output_of(tmp_path, ["approvals", "list"]))
+    def pending_writes():
+        return asyncio.to_thread(DaemonClient(config).get, "/api/approvals")
 
     async def setpoint():
         async with Client(f"opc.tcp://127.0.0.1:{ports['4840']}", timeout=30) as plc:
@@ -74,9 +75,10 @@ async def test_it_reaches_an_approved_write_with_no_key(tmp_path, monkeypatch):
                         config.write_text(adapted(config.read_text(encoding="utf-8")), encoding="utf-8")
                     case ["run"] as command:
                         await terminals.enter_async_context(terminal(tmp_path, command, b"started"))
-                    case ["approvals", "list"]:
+                    case ["approvals", "list"] as command:
                         sim.stdin.write(b"wet-dough\n")
-                        write = (await eventually(pending_write))[0]
+                        await eventually(pending_writes)
+                        write = re.search(r"\bw-\w+", await output_of(tmp_path, command))[0]
                         assert await setpoint() == 180
                     case command:
                         arguments = [write if word == "ID" else word for word in command]

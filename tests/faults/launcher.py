@@ -33,18 +33,8 @@ from gateway.runtime.reloading import load_to_run
 from gateway.store import store
 from gateway.writes.journal.writes import Journal
 from gateway.writes.reader import PlantReader
+from support.fork_server import IMPORTED_ON_FIRST_USE
 
-IMPORTED_ON_FIRST_USE = (
-    "anthropic",
-    "anyio._backends._asyncio",
-    "connectors.modbus.connector",
-    "connectors.mqtt.connector",
-    "connectors.opcua.connector",
-    "connectors.s7.cpu",
-    "gateway.agent.messages_api",
-    "httpcore2",
-    "jsonschema",
-)
 INTO_THE_RELOAD = 0.1
 """Seconds. It cannot wait for the end of the reload, which may be waiting for the write."""
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from gateway.runtime import historian_gaps
-from support.command import Command
+from support.command import ForkedCommand
 from support.databases import SqliteDatabase
 from support.gateway import running, write_config
 from support.listener import listening
@@ -77,7 +77,7 @@ async def test_a_stop_is_marked_at_once_and_only_once(broker, config, tmp_path):
 
 
 async def test_a_kill_is_marked_by_the_next_start_before_its_first_value(broker, config, tmp_path):
-    async with Command(write_config(tmp_path, config)).daemon() as process:
+    async with ForkedCommand(write_config(tmp_path, config)).daemon() as process:
         await log(broker, tmp_path, 20)
         await eventually(lambda: saved_lease(tmp_path))
         process.kill()

@@ -12,7 +12,7 @@ from gateway.config.problems import ConfigError
 from gateway.core.calls import Caller
 from gateway.core.identity import OWNER
 from gateway.core.message import Origin
-from support.command import Command
+from support.command import ForkedCommand
 from support.gateway import running, write_config
 from support.waiting import eventually
 
@@ -96,7 +96,7 @@ def test_check_understands_members(tmp_path, old, new, message):
 
 
 async def test_a_scenario_sets_members_by_name(tmp_path):
-    command = Command(write_config(tmp_path, CONFIG.replace("URL", "mqtt://127.0.0.1:1")))
+    command = ForkedCommand(write_config(tmp_path, CONFIG.replace("URL", "mqtt://127.0.0.1:1")))
     steps = [{"set": {"kiln.temp": 950}}, {"expect": {"forwards": [{"payload": "raised"}]}}]
     (tmp_path / "a.test.yaml").write_text(json.dumps({"scenarios": [{"name": "Hot", "steps": steps}]}))
     ran = await command("test")

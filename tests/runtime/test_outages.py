@@ -16,7 +16,7 @@ from gateway.store.runs import unfinished_rows
 from gateway.store.setbacks import Setback, disarm
 from gateway.store.store import open_store
 from support.alarms import AGENT, HIGH, TELL, alarm_config, site_with
-from support.command import Command
+from support.command import ForkedCommand
 from support.gateway import write_config
 from support.model import ACCOUNT, MODEL, account, answer, call, each_turn, error, hang_up, scripted, stall
 from support.waiting import eventually
@@ -108,7 +108,7 @@ async def test_many_runs_wait_without_calling_and_through_a_reload_and_a_restart
             write_config(tmp_path, config)
             await reload(site.gateway)
             assert (site.counts(), list(site.problems())) == ({"waiting": 120}, [SUBJECT])
-            assert (await Command(tmp_path / "plantgate.yaml")("status")).status == 1
+            assert (await ForkedCommand(tmp_path / "plantgate.yaml")("status")).status == 1
         come_back(model)
         async with site_with(tmp_path, broker, config) as site:
             await site.reaches(succeeded=120)

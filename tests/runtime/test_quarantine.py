@@ -1,8 +1,6 @@
 """A message that brings the daemon down twice is set aside; one that was merely in hand is not."""
 
-import asyncio
 import signal
-from contextlib import asynccontextmanager
 
 import pytest
 
@@ -10,7 +8,7 @@ from connectors.contract import Sample, Tag
 from gateway.core.clock import Instant
 from gateway.runtime import quarantine
 from gateway.runtime.quarantine import Quarantine
-from support.command import Command
+from support.command import ForkedCommand
 from support.gateway import write_config
 from support.listener import listening
 from support.waiting import eventually
@@ -41,18 +39,9 @@ Forward.process = fail_on_poison
 """
 
 
-@asynccontextmanager
-async def daemon_with_a_bug(plantgate, bug):
+def daemon_with_a_bug(plantgate, bug):
     """No known input brings the daemon down, so a bug is planted in it as it starts."""
-    (plantgate.config.parent / "sitecustomize.py").write_text(A_BUG.format(bug))
-    env = {"PYTHONPATH": str(plantgate.config.parent)}
-    process = await plantgate.spawn("run", env=env, stderr=asyncio.subprocess.DEVNULL)
-    try:
-        yield process
-    finally:
-        if process.returncode is None:
-            process.terminate()
-        await process.wait()
+    return plantgate.daemon(is_awaited=False, prelude=A_BUG.format(bug))
 
 
 @pytest.mark.parametrize(
@@ -65,7 +54,7 @@ async def daemon_with_a_bug(plantgate, bug):
     ids=["crash", "hang"],
 )
 async def test_a_message_that_brought_the_daemon_down_twice_is_set_aside(tmp_path, broker, bug):
-    plantgate = Command(write_config(tmp_path, CONFIG.replace("URL", broker.url)))
+    plantgate = ForkedCommand(write_config(tmp_path, CONFIG.replace("URL", broker.url)))
     async with listening(broker.port, "out/#", "plantgate/#") as plant:
 
         def forwarded():

@@ -16,8 +16,8 @@ _OFFLINE = [
 
 
 @asynccontextmanager
-async def chromium():
-    program = need("chromium")
+async def chromium(program=None):
+    program = program or need("chromium")
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=program, args=_OFFLINE)
         try:
