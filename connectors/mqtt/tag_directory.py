@@ -35,13 +35,16 @@ class TagDirectory:
             name
             for name, tag in self._tags.items()
             if tag.entry in change.leaving
-            or (self._declared.get(name) or self._keyed_owner(name)) in change.coming
+            or (self._declarer(name) or self._keyed_owner(name)) in change.coming
         ]
         return self._forget(gone)
 
     def _index(self, entries: Mapping[str, MqttTag]) -> None:
         self.entries = entries
-        self._declared = {name: entry for entry, tag in entries.items() for name in tag.names(entry)}
+        self._fields = {
+            name: entry for entry, tag in entries.items() if tag.fields for name in tag.names(entry)
+        }
+        """The entry of each declared tag that is a field. Any other has its entry's name."""
         self._first_on: dict[str, str] = {}
         """The first fixed entry on each topic. Most topics have no other, and so need no list."""
         self._others_on: dict[str, list[str]] = {}
@@ -57,7 +60,7 @@ class TagDirectory:
         fixed = (
             [self._first_on[address], *self._others_on.get(address, ())] if address in self._first_on else []
         )
-        return fixed + [entry for _, entry in sorted(self._wild.matching(address))]
+        return fixed + [entry for _, entry in sorted(self._wild.overlapping(address))]
 
     def shared_text(self, topic: str) -> str:
         """The config's own copy of a topic, if it has one, so that no second copy is kept."""
@@ -73,7 +76,7 @@ class TagDirectory:
             return known if known.entry == entry else None
         if settings.is_family:
             # Whoever publishes to a family must not pose as a declared tag, or as one of a keyed family.
-            if tag.name in self._declared or self._keyed_owner(tag.name) not in (None, entry):
+            if self._declarer(tag.name) or self._keyed_owner(tag.name) not in (None, entry):
                 return None
             if len(tag.name) > MAX_NAME_LENGTH:
                 raise Dropped("name too long", f"a tag's name has at most {MAX_NAME_LENGTH} characters")
@@ -114,6 +117,11 @@ class TagDirectory:
         may_be_full = len(self._tags) + len(self._keyed_topics) >= self._family_limit
         self.is_due_a_sweep = may_be_full and self._new_members >= self._sweep_every
 
+    def _declarer(self, name: str) -> str | None:
+        """The entry that lists a tag of this name, if any does."""
+        settings = self.entries.get(name)
+        return name if settings and name in settings.names(name) else self._fields.get(name)
+
     def _keyed_owner(self, name: str) -> str | None:
         for entry in entries_naming(name):
             settings = self.entries.get(entry)
@@ -124,7 +132,7 @@ class TagDirectory:
     def sweep(self, is_held: Callable[[Tag], bool]) -> set[str]:
         """Drop the members that the gateway has forgotten or never heard, and return their addresses."""
         self._new_members, self.is_due_a_sweep = 0, False
-        gone = [name for name, tag in self._tags.items() if name not in self._declared and not is_held(tag)]
+        gone = [name for name, tag in self._tags.items() if not (is_held(tag) or self._declarer(name))]
         addresses = self._forget(gone)
         addresses |= self._keyed_topics.keys() - self._member_addresses.values()
         self._keyed_topics = {topic: members for topic, members in self._keyed_topics.items() if members}
@@ -138,7 +146,7 @@ class TagDirectory:
 
     def origin(self, name: str) -> tuple[MqttTag, str, str | None] | None:
         """A tag's entry, its topic or Sparkplug address, and its key, field or metric. None if never seen."""
-        if entry := self._declared.get(name):
+        if entry := self._declarer(name):
             settings = self.entries[entry]
             return settings, settings.address, name[len(entry) + 1 :] if settings.fields else settings.metric
         if member := self._tags.get(name):

@@ -1,7 +1,7 @@
 """Topic names and filters, as MQTT defines them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Generic, TypeVar
 
@@ -61,7 +61,9 @@ def filter_objection(topic_filter: str) -> str | None:
 
 def _kept_apart(first: str, second: str) -> bool:
     """A leading wildcard does not reach the broker's own topics, which start with $."""
-    return first.startswith(WILDCARDS) and second.startswith("$")
+    if second.startswith("$"):
+        return first.startswith(WILDCARDS)
+    return first.startswith("$") and second.startswith(WILDCARDS)
 
 
 def covers(wide: str, narrow: str) -> bool:
@@ -98,7 +100,7 @@ def could_start(topic_filter: str, start: str) -> bool:
 
 def overlaps(filter_a: str, filter_b: str) -> bool:
     """Whether some topic matches both."""
-    if _kept_apart(filter_a, filter_b) or _kept_apart(filter_b, filter_a):
+    if _kept_apart(filter_a, filter_b):
         return False
     for pair in zip_longest(filter_a.split("/"), filter_b.split("/")):
         if "#" in pair:
@@ -122,34 +124,22 @@ class FilterTree(Generic[T]):
         node._here.append((topic_filter, value))  # noqa: SLF001
 
     def overlapping(self, topic_filter: str) -> list[T]:
-        """The values whose filters share a topic with this filter."""
-        candidates = self._candidates(topic_filter.split("/"))
-        return [value for kept, value in candidates if overlaps(kept, topic_filter)]
+        """The values whose filters share a topic with this filter. Of a topic: those that match it."""
+        found: list[tuple[str, T]] = []
+        self._collect(topic_filter.split("/"), found)
+        return [value for kept, value in found if not _kept_apart(kept, topic_filter)]
 
-    def matching(self, topic: str) -> list[T]:
-        """The values whose filters match this topic. It is several times as quick as `overlapping`."""
-        kept: list[tuple[str, T]] = []
-        self._collect(topic.split("/"), kept)
-        return [value for each, value in kept if not _kept_apart(each, topic)]
-
-    def _collect(self, levels: list[str], kept: list[tuple[str, T]]) -> None:
+    def _collect(self, levels: list[str], found: list[tuple[str, T]]) -> None:
         children = self._children
         if "#" in children:
-            kept += children["#"]._here  # noqa: SLF001
-        if not levels:
-            kept += self._here
-            return
-        for key in ("+",) if levels[0] in WILDCARDS else (levels[0], "+"):
-            if key in children:
-                children[key]._collect(levels[1:], kept)  # noqa: SLF001
-
-    def _candidates(self, levels: list[str]) -> Iterator[tuple[str, T]]:
-        level = levels[0] if levels else None
-        if level in (None, "#"):
-            yield from self._here
-        for key in self._children if level in WILDCARDS else {level or "", "+", "#"} & self._children.keys():
-            rest = levels if level == "#" else [] if key == "#" else levels[1:]
-            yield from self._children[key]._candidates(rest)  # noqa: SLF001
+            found += children["#"]._here  # noqa: SLF001
+        if not levels or levels[0] == "#":
+            found += self._here
+        if levels:
+            rest = levels if levels[0] == "#" else levels[1:]
+            for key in children if levels[0] in WILDCARDS else (levels[0], "+"):
+                if key in children and key != "#":
+                    children[key]._collect(rest, found)  # noqa: SLF001
 
 
 def _widen(filter_a: str, filter_b: str) -> str:

@@ -1,5 +1,6 @@
 """Defines the settings classes of a whole config, and of its general sections."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -197,12 +198,10 @@ class Config(GeneralSettings):
     def tags_of(self, connection: str) -> dict[str, TagSettings]:
         return {entry: tag for entry, tag in self.tags.items() if tag.connection == connection}
 
-    def family_limits(self) -> dict[str, int]:
-        """The most members of each entry that is a family."""
-        families = {entry: tag.connection for entry, tag in self.tags.items() if not tag.names(entry)}
-        return {
-            entry: limit for entry, by in families.items() if (limit := self.connections[by].family_limit)
-        }
+    def family_limits(self, families: Iterable[str]) -> dict[str, int]:
+        """The most members that each of these entries may have."""
+        limits = ((entry, self.connections[self.tags[entry].connection].family_limit) for entry in families)
+        return {entry: limit for entry, limit in limits if limit}
 
     def methods_of(self, connection: str) -> list[str]:
         """The addresses of the methods that functions call on this connection."""

@@ -279,7 +279,8 @@ class Gateway:
         self.own_writes.configure(self.live.values())
         self.runs.configure(config.roles, versions)
         self._step_state.hand_over([*new, self.lane.calculating], now)
-        self.lane.configure(list(self.live.values()), self.writes.watched_tags(), config.family_limits(), now)
+        limits = config.family_limits(self.tags.families)
+        self.lane.configure(list(self.live.values()), self.writes.watched_tags(), limits, now)
         for step in new:
             step.behaviour.start(now)
         self.learning.begin([each for each in edited if each.entrance not in old_steps], self._tasks)

@@ -61,6 +61,8 @@ class TagTable:
     def __init__(self) -> None:
         self.settings: Mapping[str, TagSettings] = {}
         """By entry."""
+        self.families: list[str] = []
+        """The entries whose tags are known only as they arrive."""
         self.liveness = Liveness()
         self.calculations: dict[str, Calculation] = {}
         """By the name of each calculated tag. The `Calculator` keeps them."""
@@ -111,18 +113,21 @@ class TagTable:
         if settings == self.settings and [*settings] == [*self.settings] and not self._namesakes:
             self.settings = settings
             return
-        by_name, members, added = {}, {}, _NeverSeen(now.wall, now.steady, now.boot)
+        by_name, families, members, added = {}, [], {}, _NeverSeen(now.wall, now.steady, now.boot)
         for entry, own in settings.items():
             earlier = self.settings.get(entry)
             is_kept = earlier is own or earlier == own
             if is_kept and entry in self._members:
                 members[entry] = self._members[entry]
-            for name in own.names(entry):
+            if not (names := own.names(entry)):
+                families.append(entry)
+            for name in names:
                 if is_kept:
                     by_name[name] = self.by_name[name]
                 else:
                     by_name[name] = TagState(Tag(name, entry, own.unit, own.labels, own.range), added)
         self.settings, self.by_name, self._members, self._namesakes = settings, by_name, members, {}
+        self.families = families
         for states in members.values():
             for state in states:
                 self._name(state)

@@ -42,7 +42,7 @@ def test_the_tree_finds_what_a_scan_would(kept, query):
 
 @given(st.lists(filters, max_size=6, unique=True), st.sampled_from(sorted(TOPICS)))
 def test_the_tree_finds_the_filters_of_a_topic(kept, topic):
-    found = topics.tree_of(kept).matching(topic)
+    found = topics.tree_of(kept).overlapping(topic)
     assert sorted(found) == sorted(each for each in kept if topics.matches(each, topic))
 
 
