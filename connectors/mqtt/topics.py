@@ -32,7 +32,7 @@ def has_wildcard(topic_filter: str) -> bool:
 def _text_objection(text: str) -> str | None:
     if not text:
         return "a topic cannot be empty"
-    if found := _FORBIDDEN.search(text):
+    if not text.isprintable() and (found := _FORBIDDEN.search(text)):  # the first test is far quicker
         return f"a topic cannot contain the character U+{ord(found[0]):04X}"
     if len(text.encode()) > MAX_TOPIC_BYTES:
         return f"a topic cannot be longer than {MAX_TOPIC_BYTES:,} bytes"

@@ -73,7 +73,7 @@ class PipelineReader:
 
     def _read_defaults(self) -> Table:
         written = self._validator.table(self._document.root.get("defaults"), ("defaults",)) or Table()
-        known = default_keys()
+        known = default_keys() if written else {}
         defaults = Table()
         for key, value in written.items():
             if key in known:

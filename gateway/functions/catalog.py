@@ -1,26 +1,19 @@
 """Every type of function, by the name that the config gives it."""
 
-from collections.abc import Mapping
-
+from connectors.lazy_catalog import LazyCatalog
 from gateway.functions.base import FunctionSettings
-from gateway.functions.command import CommandSettings
-from gateway.functions.heartbeat import HeartbeatSettings
-from gateway.functions.http import HttpSettings
-from gateway.functions.invoke import InvokeSettings
-from gateway.functions.publish import PublishSettings
-from gateway.functions.reading import ReadSettings
-from gateway.functions.setpoints import PulseSettings, WriteGroupSettings, WriteSettings
-from gateway.functions.sql import SqlSettings
 
-FUNCTION_TYPES: Mapping[str, type[FunctionSettings]] = {
-    "read": ReadSettings,
-    "write": WriteSettings,
-    "writeGroup": WriteGroupSettings,
-    "pulse": PulseSettings,
-    "publish": PublishSettings,
-    "invoke": InvokeSettings,
-    "http": HttpSettings,
-    "command": CommandSettings,
-    "sql": SqlSettings,
-    "heartbeat": HeartbeatSettings,
-}
+FUNCTION_TYPES = LazyCatalog[FunctionSettings](
+    {
+        "read": "gateway.functions.reading:ReadSettings",
+        "write": "gateway.functions.setpoints:WriteSettings",
+        "writeGroup": "gateway.functions.setpoints:WriteGroupSettings",
+        "pulse": "gateway.functions.setpoints:PulseSettings",
+        "publish": "gateway.functions.publish:PublishSettings",
+        "invoke": "gateway.functions.invoke:InvokeSettings",
+        "http": "gateway.functions.http:HttpSettings",
+        "command": "gateway.functions.command:CommandSettings",
+        "sql": "gateway.functions.sql:SqlSettings",
+        "heartbeat": "gateway.functions.heartbeat:HeartbeatSettings",
+    }
+)

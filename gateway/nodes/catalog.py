@@ -1,34 +1,22 @@
 """Every kind of node, by its `type`."""
 
-from collections.abc import Mapping
-
-from gateway.nodes.agent import AgentSettings
+from connectors.lazy_catalog import LazyCatalog
 from gateway.nodes.base import NodeSettings
-from gateway.nodes.buffer.settings import BufferSettings
-from gateway.nodes.condition import ConditionSettings
-from gateway.nodes.consensus import ConsensusSettings
-from gateway.nodes.end import EndSettings
-from gateway.nodes.forward import ForwardSettings
-from gateway.nodes.judge import JudgeSettings
-from gateway.nodes.map import MapSettings
-from gateway.nodes.notify import NotifySettings
-from gateway.nodes.review import ReviewSettings
-from gateway.nodes.set import SetSettings
-from gateway.nodes.throttle import ThrottleSettings
-from gateway.nodes.tool import ToolSettings
 
-NODE_TYPES: Mapping[str, type[NodeSettings]] = {
-    "buffer": BufferSettings,
-    "condition": ConditionSettings,
-    "throttle": ThrottleSettings,
-    "set": SetSettings,
-    "forward": ForwardSettings,
-    "ai.agent": AgentSettings,
-    "ai.judge": JudgeSettings,
-    "ai.consensus": ConsensusSettings,
-    "ai.map": MapSettings,
-    "tool": ToolSettings,
-    "review": ReviewSettings,
-    "notify": NotifySettings,
-    "end": EndSettings,
-}
+NODE_TYPES = LazyCatalog[NodeSettings](
+    {
+        "buffer": "gateway.nodes.buffer.settings:BufferSettings",
+        "condition": "gateway.nodes.condition:ConditionSettings",
+        "throttle": "gateway.nodes.throttle:ThrottleSettings",
+        "set": "gateway.nodes.set:SetSettings",
+        "forward": "gateway.nodes.forward:ForwardSettings",
+        "ai.agent": "gateway.nodes.agent:AgentSettings",
+        "ai.judge": "gateway.nodes.judge:JudgeSettings",
+        "ai.consensus": "gateway.nodes.consensus:ConsensusSettings",
+        "ai.map": "gateway.nodes.map:MapSettings",
+        "tool": "gateway.nodes.tool:ToolSettings",
+        "review": "gateway.nodes.review:ReviewSettings",
+        "notify": "gateway.nodes.notify:NotifySettings",
+        "end": "gateway.nodes.end:EndSettings",
+    }
+)

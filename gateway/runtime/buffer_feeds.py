@@ -1,12 +1,16 @@
 """Tells a pipeline's buffers what feeds them, so that they know how long a value holds."""
 
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, cast
 
 from gateway.config.model import PipelineSettings
 from gateway.core.clock import Instant
 from gateway.core.selection import Selection
-from gateway.nodes.buffer.buffering import Buffer
+from gateway.nodes.buffer.settings import BufferSettings
 from gateway.runtime.running_step import Relay, RunningStep, StepWiring
+
+if TYPE_CHECKING:
+    from gateway.nodes.buffer.buffering import Buffer
 
 
 class BufferFeeds:
@@ -14,7 +18,8 @@ class BufferFeeds:
 
     def __init__(self, settings: PipelineSettings, steps: Mapping[str, RunningStep], slow: set[str]) -> None:
         """A buffer is fed by samples if the trigger passes them, and no node on the way delays them."""
-        buffers = {name: step.behaviour for name, step in steps.items() if isinstance(step.behaviour, Buffer)}
+        names = [name for name, node in settings.nodes.items() if isinstance(node, BufferSettings)]
+        buffers = {name: cast("Buffer", steps[name].behaviour) for name in names}
         graph = settings.graph()
         self._buffers = buffers
         self._is_behind_others = {name for name in buffers if graph.upstream[name]}

@@ -203,4 +203,5 @@ print(*sys.modules)
     loaded = set(subprocess.check_output(command, text=True).split())
     used = {"gateway.cli.run", "connectors.mqtt", "gateway.triggers.on_change"}
     unused = {"gateway.cli.backtest", "connectors.opcua", "connectors.sql", "gateway.triggers.threshold"}
+    unused |= {"gateway.nodes.buffer.buffering", "gateway.nodes.throttle", "gateway.functions.command"}
     assert loaded & (used | unused) == used

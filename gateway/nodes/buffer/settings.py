@@ -11,9 +11,7 @@ from gateway.core.cron import CronText, most_times_an_hour
 from gateway.core.expressions import MessageExpression
 from gateway.core.steps import StepHost
 from gateway.nodes.base import NodeSettings, StreamNode, most_groups
-from gateway.nodes.buffer.batches import BatchBuffer
 from gateway.nodes.buffer.boundaries import AlignedTimetable, CronTimetable, Timetable
-from gateway.nodes.buffer.buffering import Buffer
 
 if TYPE_CHECKING:
     from gateway.nodes.services import Services
@@ -135,4 +133,7 @@ class BufferSettings(NodeSettings):
         return most if most < math.inf else None
 
     def build(self, host: StepHost, services: "Services") -> StreamNode:
+        from gateway.nodes.buffer.batches import BatchBuffer
+        from gateway.nodes.buffer.buffering import Buffer
+
         return (BatchBuffer if self.batch else Buffer)(self, host, lambda: services.clock.now())
