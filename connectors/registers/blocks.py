@@ -90,6 +90,14 @@ class Block:
                 points[index].take(raws[index], now, every, samples)
             layer.last = raws
 
+    def take_one(self, point: Point, data: bytes, now: float, samples: list[Sample]) -> None:
+        """Add a sample if this is a point of its own that has changed. `data` is of that point alone."""
+        for layer in self._layers:
+            if self._last is not None and point in layer.points:
+                [raw], index = struct.unpack_from(f">{point.code}", data), layer.points.index(point)
+                self._last, layer.last = b"", (*layer.last[:index], raw, *layer.last[index + 1 :])
+                point.take(raw, now, False, samples)
+
     def spoil(self, cause: str, now: float, samples: list[Sample]) -> None:
         self._last = None
         for point in self.points:

@@ -37,7 +37,7 @@ class MemoryTarget:
             else:
                 await device.write(Span(area, start + codec.header, stop), data[codec.header :], last_check)
         finally:
-            self.poller.flush()
+            self.poller.note_write(self.settings.span)
 
 
 async def resolve_target(endpoint: str, poller: Poller, settings: PolledTag) -> MemoryTarget:

@@ -61,7 +61,10 @@ class PolledSource:
     async def read(self, tags: Sequence[str]) -> list[Sample]:
         if gone := next((name for name in tags if name not in self._tags), None):
             raise LinkDown(f"a reload has taken {gone} off this connection")
-        return await read_once(self.poller.device, list(map(self._new_point, tags)), self.poller.silent)
+        poller = self.poller
+        samples = await read_once(poller.device, list(map(self._new_point, tags)), poller.silent)
+        poller.note_readings(samples)
+        return samples
 
     def locate(self, tag: str) -> Location | None:
         if (settings := self._entries.get(tag)) is None:

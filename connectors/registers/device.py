@@ -29,6 +29,9 @@ class Span(NamedTuple):
     def size(self) -> int:
         return self.stop - self.start
 
+    def overlaps(self, other: "Span") -> bool:
+        return self.area == other.area and self.start < other.stop and other.start < self.stop
+
 
 class ReadLimits(NamedTuple):
     """How much of an area one read may cover, in bytes."""

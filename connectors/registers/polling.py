@@ -13,6 +13,7 @@ from connectors.contract import LinkDown, Sample, Sink
 from connectors.problems import Problems
 from connectors.registers.blocks import Point
 from connectors.registers.device import Device, NotReady, Silent, Span
+from connectors.registers.rereading import Rereader
 from connectors.registers.scan import Scan
 
 REFRESH = 10.0
@@ -43,6 +44,7 @@ class Poller:
         for (unit, period), points in groups.items():
             self._units[unit][period] = Scan(device, points, self._turn)
         self._to_replan: set[Scan] = set()
+        self._rereaders = {unit: Rereader(scans, self._deliver) for unit, scans in self._units.items()}
 
     async def run(self) -> NoReturn:
         """Poll until cancelled, or raise LinkDown."""
@@ -58,8 +60,18 @@ class Poller:
         """Take up a change in which points repeat."""
         self._to_replan = {scan for scans in self._units.values() for scan in scans.values()}
 
-    def flush(self) -> None:
-        """Deliver what unfinished cycles have read. After a write, it would look like someone else's move."""
+    def note_write(self, span: Span) -> None:
+        """Deliver what was read before it, which later would look like someone else's move, and reread it."""
+        self._flush()
+        self._rereaders[span.area.unit].note_write(span)
+
+    def note_readings(self, samples: Sequence[Sample]) -> None:
+        """See what was read outside the polls."""
+        for rereader in self._rereaders.values():
+            rereader.note_readings(samples)
+
+    def _flush(self) -> None:
+        """Deliver what unfinished cycles have read."""
         for scans in self._units.values():
             for scan in scans.values():
                 self._deliver(scan)
@@ -69,6 +81,7 @@ class Poller:
         span = next(iter(scans.values())).points[0].span
         while True:
             cycles = [self._cycle(unit, period, scan) for period, scan in scans.items()]
+            cycles.append(self._rereaders[unit].run())
             try:
                 await _until_one_fails([*cycles, self._keep_open(span)] if min(scans) > REFRESH else cycles)
             except Silent as error:
@@ -144,7 +157,7 @@ class Poller:
         if not self.is_up:
             self.is_up = True
             self._sink.subscribed()
-            self.flush()
+            self._flush()
 
     def _deliver(self, scan: Scan) -> None:
         if self.is_up and (samples := scan.take_samples()):

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from itertools import islice
+from contextlib import suppress
+from itertools import islice, product
 
 from connectors.contract import Sample
 from connectors.registers.blocks import Block, Point, plan
@@ -57,6 +58,16 @@ class Scan:
                     self._replies.append((block, reply, now, refresh))
         for block, refusal in refused.items():
             await self._replace(block, refusal)
+
+    async def reread(self, points: Sequence[Point]) -> None:
+        """Read a few points between polls, and leave any refusal to the next. Raises Silent or LinkDown."""
+        for span in dict.fromkeys(point.span for point in points):
+            alike = [point for point in points if point.span == span]
+            with suppress(NotReady):
+                if not isinstance(reply := await self._read_one(Block(alike)), Refused):
+                    now, samples = time.time(), self._decoded()
+                    for block, point in product(self._blocks, alike):
+                        block.take_one(point, reply, now, samples)
 
     def take_samples(self) -> list[Sample]:
         """What has been read since the last call."""

@@ -152,3 +152,34 @@ async def test_a_reply_that_is_not_the_echo_leaves_the_write_in_doubt(polling, r
             with pytest.raises(NoReply):
                 await (await connector.commands.target("a")).write(5, unchecked)
         await gone.wait()
+
+
+@pytest.mark.parametrize("device", ["tcp", "serial"], indirect=True)
+async def test_written_memory_shows_before_the_next_poll_and_nothing_else_does(device, polling):
+    """A reading of `near` could start the run that wrote, and so speed its loop up."""
+    tags = {"word": AT, "on": AT | {"bit": 0}, "off": AT | {"bit": 1}, "near": "holding:17", "coil": "coil:3"}
+    async with polling(device.url, tags, polling="1h") as (connector, sink):
+        connector.expect_repeats(tags)
+        device.set(17, 9)
+        for name, value in {"word": 5, "coil": True}.items():
+            await (await connector.commands.target(name)).write(value, unchecked)
+        await eventually(lambda: sink.values("coil")[-1])
+    assert [sink.values(name) for name in tags] == [[0, 5], [False, True], [False], [0], [False, True]]
+
+
+async def test_a_written_value_that_is_thrown_back_shows_once_that_has_been_read(device, polling):
+    async with polling(device.url, {"a": AT}, polling="1h") as (connector, sink):
+        await (await connector.commands.target("a")).write(5, unchecked)
+        await eventually(lambda: sink.values("a") == [0, 5])
+        device.set(16, 0)
+        await connector.reader.read(["a"])
+        await eventually(lambda: sink.values("a") == [0, 5, 0])
+
+
+async def test_the_next_poll_sees_a_written_value_go_back_to_that_of_the_last(device, polling):
+    async with polling(device.url, {"a": AT, "near": "holding:17"}, polling="600ms") as (connector, sink):
+        await (await connector.commands.target("a")).write(5, unchecked)
+        await eventually(lambda: sink.values("a") == [0, 5])
+        device.set(16, 0)
+        await eventually(lambda: sink.values("a") == [0, 5, 0])
+    assert sink.values("near") == [0]  # so it did not wait for the refresh of every value

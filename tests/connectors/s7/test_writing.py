@@ -20,7 +20,9 @@ TAGS = {
 
 
 @pytest.fixture
-async def link(relay, connected):
+async def link(relay, connected, monkeypatch):
+    """Nothing is read on it unasked."""
+    monkeypatch.setattr("connectors.registers.rereading.PAUSE", 3600)
     async with connected(relay.url, TAGS, polling="1h") as connection:
         yield connection
 
@@ -166,6 +168,15 @@ async def test_only_a_plain_refusal_says_that_nothing_was_written(relay, link, c
     relay.on_reply = changed
     with pytest.raises(outcome):
         await target.write(1, unchecked)
+
+
+async def test_a_write_shows_before_the_next_poll(server, connected):
+    server.put("DB1", 20, bytes([6, 0]))
+    written = {"force": 1.5, "start": True, "recipe": "Rye"}
+    async with connected(server.url, TAGS, polling="1h") as link:
+        for name, value in written.items():
+            await link.write(name, value)
+        await eventually(lambda: {name: link.sink.values(name)[-1] for name in written} == written)
 
 
 async def test_a_write_through_the_gateway(tmp_path, server):
