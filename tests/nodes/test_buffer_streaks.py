@@ -36,12 +36,17 @@ def played(shape, by, seed):
         lambda: said.append(host.explain()),
     ]
     host.send("recipe", 1)
+    behind = 0.0
     for _ in range(1500):
         name, luck = chance.choice(["level", "code"]), chance.random()
         usual = {"value": chance.uniform(-5, 5) if name == "level" else chance.randrange(4), "age": 0.01}
         if chance.random() < 0.05:  # held up on the way
             usual["age"] = chance.uniform(0, 0.5)
             host.advance(usual["age"])
+        if chance.random() < 0.01:  # a backlog, which then drains
+            host.advance(behind := chance.uniform(1, 25))
+        behind = max(behind - chance.uniform(0, 1), 0.0)
+        usual["age"] += behind
         host.now = host.now.after(chance.choice([0, 0.2]))  # ahead of any timer that falls due
         host.send(name, **usual | (chance.choice(ODDITIES) if luck < 0.04 else {}))
         if luck > 0.99:

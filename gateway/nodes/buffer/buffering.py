@@ -55,6 +55,7 @@ class Buffer(StreamNode):
         self._has_streaks = self._summarises and not self._max_count
         self._most_bytes, self._sends_empty = settings.most_bytes, settings.sends_empty
         self._most_steady, self._step = settings.most_steady, settings.step
+        self._keeps_retained, self._is_report = settings.keeps_retained, bool(settings.batch or settings.cron)
         layout = f"{settings.emit} {self._by.source if self._by else ''}{' batch' if settings.batch else ''}"
         self._kept = KeptWindows(host, layout, self._summarises)
         self._windows = self._kept.by_group
@@ -214,9 +215,12 @@ class Buffer(StreamNode):
     def _open(self, name: str, key: Json, now: Instant) -> Window:
         window, pane = self._begin(name, key, now), self._next_pane(now, now)
         pane.reaches_back = not (self._boundaries or self._sends_empty)
-        self._kept.apply(name, pane, now)
-        self._set_due(name, pane.due)
+        self._add_pane(name, pane, now)
         return window
+
+    def _add_pane(self, name: str, pane: NextPane, now: Instant) -> None:
+        self._kept.apply(name, pane, now)
+        self._closing.set(name, pane.due)
 
     def _next_pane(self, opened: Instant, now: Instant) -> NextPane:
         if boundaries := self._boundaries:
@@ -253,8 +257,7 @@ class Buffer(StreamNode):
             if settings.window and settings.slide:
                 horizon = pane.opened.steady - settings.window + settings.slide / 2
                 pane.kept = sum(old.opened.steady > horizon for old in window.panes)
-            self._kept.apply(name, pane, now)
-            self._set_due(name, pane.due)
+            self._add_pane(name, pane, now)
         if not stays_open and not (settings.slide and window.count):
             self._close(name, now, now)
         if output:
@@ -291,14 +294,14 @@ class Buffer(StreamNode):
     def _output(self, name: str, reason: str, end: Instant, now: Instant) -> Message:
         window = self._kept.settled(name)
         first, last, origin = window.panes[0], window.last, window.origin(now)
-        down = min(self._host.downtime(now) - first.downtime, end.least_since(first.opened))
+        start, down = first.start, self._host.downtime(now) - first.downtime
         result = {
             "key": window.key,
-            "start": _time(first.start.wall),
+            "start": _time(start.wall),
             "end": _time(end.wall),
             "closedBy": reason,
             "count": window.count,
-            "linkDownSeconds": round(down, 3) if down > 0 else 0.0,
+            "linkDownSeconds": round(min(down, end.least_since(first.opened)), 3) if down > 0 else 0.0,
         }
         if window.batch:
             result |= {"batch": window.batch.id, "whole": window.batch.is_whole and reason == "batch"}
@@ -306,9 +309,7 @@ class Buffer(StreamNode):
             result["samples"] = window.samples()
         else:
             room = max((self._most_bytes - window.size) // TAG_BYTES, 1)
-            span = SummarySpan(
-                first.start.steady, end.steady, self._settings.keeps_retained, reason == "maxCount"
-            )
+            span = SummarySpan(start.steady, end.steady, self._keeps_retained, reason == "maxCount")
             figures = window.figures(span, int(min(self._most_steady, room)))
             result["tags"] = figures.tags
             if figures.steady_unlisted:
@@ -322,9 +323,8 @@ class Buffer(StreamNode):
 
     def _commit_first(self, now: Instant) -> None:
         """Have a summary on the disk before it is forwarded, or a crash could send a different one."""
-        settings = self._settings
         is_seldom = now.steady >= self._committed_first + COMMIT_FIRST_EVERY
-        if settings.batch or settings.cron or (is_seldom and not (settings.slide or self._slide_count)):
+        if self._is_report or (is_seldom and not (self._settings.slide or self._slide_count)):
             self._committed_first = now.steady
             self._host.commit_before_forwarding()
 

@@ -95,12 +95,35 @@ class Hold:
         is_found = sample.initial or sample.retained  # current, however old its time
         is_overtaken = time < self.time and time != sample.received and self.is_known and not is_found
         self.pace = time - self.time if self.time and self.is_known and not is_found else 0.0
-        was_late, self.late, self.time = self.late, self.lateness(sample, steady), time
-        if self.late and not (was_late and self.late > self.gain[1] - ON_TIME):
-            self.gain = steady, self.late
-        if not self.late:
+        taken = self._follow_clock(sample, steady)
+        return (steady - max(late, 0.0), False) if is_overtaken else (taken, True)
+
+    def place_usual(self, sample: Sample, steady: float, may_be_late: bool) -> float | None:
+        """The short way of `place`, for a good, live sample after another. None if it must go the long."""
+        time, offset, is_late = sample.time, self.offset, self.late > 0.0
+        if is_dated := time != sample.received:
+            if offset is None or time < self.time:
+                return None
+            is_late = is_late or steady - time - offset > ON_TIME
+        if is_late and not may_be_late:
+            return None
+        self.pace = time - self.time
+        if is_late:
+            return self._follow_clock(sample, steady)
+        self.time = time
+        if is_dated:
             self.offset = steady - time
-        return (steady - max(late, 0.0), False) if is_overtaken else (steady - self.late, True)
+        return steady
+
+    def _follow_clock(self, sample: Sample, steady: float) -> float:
+        """Note a sample's time and how late it is. Returns the steady time at which it was taken."""
+        late = self.lateness(sample, steady)
+        if not late:
+            self.offset = steady - sample.time
+        elif not (self.late and late > self.gain[1] - ON_TIME):
+            self.gain = steady, late
+        self.late, self.time = late, sample.time
+        return steady - late
 
     def lead_gained(self, sample: Sample, steady: float, earliest: float) -> float:
         """How much earlier than they seemed a tag's first samples were, now that a newer came with them.

@@ -51,15 +51,14 @@ class KeptWindows:
         if streak := self._streak_in.get(name):
             streak.settle()
         grown = window.add(message, now, self._summarises)
+        self.size += grown
         if tag and not window.can_take_streak(tag.name):
             tag = None
         if streak and streak.tag is not tag:
             self._end_streak(name)
+        series = self._log.add(name, message, now) if self._log.is_open else None
         if tag and name not in self._streak_in:
-            self._streaks[tag] = self._streak_in[name] = Streak(name, window, now)
-        self.size += grown
-        if self._log.is_open:
-            self._log.add(name, message, now)
+            self._streaks[tag] = self._streak_in[name] = Streak(name, window, series, now)
         if now is not self._changed_at:
             self._changed(now)
         return grown
@@ -70,7 +69,11 @@ class KeptWindows:
         if streak is None or not streak.takes(message, sample, now):
             return False
         if self._log.is_open:
-            self._log.add(streak.group, message, now)
+            has_more = message.previous or message.variables or message.metadata or sample.initial
+            if has_more or streak.series is None:
+                self._log.add(streak.group, message, now)
+            else:
+                self._log.add_usual(streak.series, sample, now)
         if now is not self._changed_at:
             self._changed(now)
         return True

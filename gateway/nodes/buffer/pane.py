@@ -1,16 +1,14 @@
 """Defines a pane: the part of a buffer's window that a sliding window drops at one time."""
 
-from dataclasses import dataclass, field
-
 import msgspec
+from msgspec import field
 
 from gateway.core.clock import Instant
 from gateway.core.message import Origin, WriteMode, strictest
 from gateway.nodes.buffer.summary import TagSummary
 
 
-@dataclass(slots=True)
-class Pane:
+class Pane(msgspec.Struct, gc=False):
     """The messages of one step of a window, or their summaries. Only a sliding window has more than one."""
 
     opened: Instant

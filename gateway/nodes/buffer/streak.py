@@ -10,7 +10,6 @@ from connectors.contract import Sample
 from connectors.values import LARGEST_SUMMED
 from gateway.core.clock import Instant
 from gateway.core.message import Message
-from gateway.nodes.buffer.holds import ON_TIME
 from gateway.nodes.buffer.window import Window
 
 MOST_WAITING = 16
@@ -18,18 +17,32 @@ _LEAST_SUMMED = -LARGEST_SUMMED
 
 
 class Streak:
-    """Good, live numbers that came in order and on time, and that can neither close nor grow their window.
+    """Good, live numbers that came in order, and that can neither close nor grow their window.
 
     After `settle`, the window is as if each had been given to its `add`. Nothing else may happen to the
     window before that.
     """
 
-    __slots__ = ("_due", "_hold", "_last", "_now", "_waiting", "_window", "group", "tag")
+    __slots__ = (
+        "_due",
+        "_hold",
+        "_last",
+        "_may_be_late",
+        "_now",
+        "_waiting",
+        "_window",
+        "group",
+        "series",
+        "tag",
+    )
 
-    def __init__(self, group: str, window: Window, now: Instant) -> None:
+    def __init__(self, group: str, window: Window, series: int | None, now: Instant) -> None:
         """It follows the window's last message, which `Window.can_take_streak` must allow."""
         assert window.last
         self.group, self.tag = group, window.last.result.tag
+        self.series = series
+        """The number that the log has for the tag's usual samples, if it is known."""
+        self._may_be_late = not window.panes[-1].is_shift
         self._window, self._hold = window, window.holds[self.tag.name]
         self._due = math.inf if window.due is None else window.due
         self._last, self._now = window.last, now
@@ -43,7 +56,7 @@ class Streak:
 
     def takes(self, message: Message, sample: Sample, now: Instant) -> bool:
         """Add the message, if it is one of the streak."""
-        value, time, steady, origin = sample.value, sample.time, now.steady, message.origin
+        value, steady, origin = sample.value, now.steady, message.origin
         if (
             not ((type(value) is float or type(value) is int) and _LEAST_SUMMED < value < LARGEST_SUMMED)
             or sample.quality != "good"
@@ -55,16 +68,10 @@ class Streak:
             or steady >= self._due
         ):
             return False
-        hold, waiting = self._hold, self._waiting
-        if hold.late:
+        if (taken := self._hold.place_usual(sample, steady, self._may_be_late)) is None:
             return False
-        if time != sample.received:
-            if hold.offset is None or time < hold.time or steady - time - hold.offset > ON_TIME:
-                return False
-            hold.offset = steady - time
-        hold.time, hold.pace = time, time - hold.time
-        self._last, self._now = message, now
-        waiting += (value, steady)
+        self._last, self._now, waiting = message, now, self._waiting
+        waiting += (value, taken)
         if len(waiting) == 2 * MOST_WAITING:
             self.settle()
         return True

@@ -15,7 +15,7 @@ from connectors.contract import Json, Sample
 from gateway.core.clock import Instant
 from gateway.core.message import Message, Origin, plain, strictest
 from gateway.nodes.buffer.figures import SummarySpan, TagFigures
-from gateway.nodes.buffer.holds import ON_TIME, Hold
+from gateway.nodes.buffer.holds import Hold
 from gateway.nodes.buffer.pane import Pane
 from gateway.nodes.buffer.readings import NamedValue, SourceTag, is_plain, readings, source_of
 from gateway.nodes.buffer.summary import TAG_BYTES, TagSummary, TimeWeighted
@@ -85,34 +85,27 @@ class Window:
 
     def _add_usual(self, pane: Pane, name: str, value: Json, sample: Sample, now: Instant) -> int:
         """The short way, for a good, plain value that comes in order after another. -1 if it is not one."""
-        hold, time, taken = self.holds.get(name), sample.time, now.steady
+        hold = self.holds.get(name)
         if (
             hold is None
             or not hold.is_usual
             or sample.quality != "good"
             or sample.replayed
             or not (type(value) is float or is_plain(value))
+            or (taken := hold.place_usual(sample, now.steady, not pane.is_shift)) is None
         ):
             return -1
-        since, offset, is_dated = taken, hold.offset, time != sample.received
-        if is_dated and (offset is None or time < hold.time):
-            return -1
-        if hold.late or (is_dated and taken - time - (offset or 0.0) > ON_TIME):
-            if pane.is_shift:
-                return -1
-            taken, _ = hold.place(sample, taken)
-            since = pane.admit(taken if taken > hold.since else hold.since)
-        elif is_dated:
-            hold.offset = taken - time
+        since = taken if taken > hold.since else hold.since
         summary, grown = pane.tags.get(name), 0
         if summary is None:
             summary = pane.tags[name] = TagSummary(sample.tag.unit)
             grown = TAG_BYTES + len(name)
         if (weighted := summary.weighted) is None:
             summary.before, summary.weighted = hold.held_until(taken), TimeWeighted()
+            since = since if since >= pane.opened.steady else pane.admit(since)
         else:
             weighted.add(hold.value, taken - hold.since)
-        hold.value, hold.since, hold.time, hold.pace = value, since, time, time - hold.time
+        hold.value, hold.since = value, since
         return grown + summary.add(value, "good", taken, now.wall)
 
     def can_take_streak(self, name: str) -> bool:
@@ -122,16 +115,16 @@ class Window:
         summary = self.panes[-1].tags.get(name)
         return summary is not None and summary.weighted is not None
 
-    def add_streak(self, values: list[float], steadies: list[float], last: Message, now: Instant) -> None:
-        """Take in numbers of its only tag that came on time. A `Streak` has kept the hold's clock."""
+    def add_streak(self, values: list[float], times: list[float], last: Message, now: Instant) -> None:
+        """Take in numbers of its only tag, with the steady times at which a `Streak` has placed them."""
         [(name, hold)], pane = self.holds.items(), self.panes[-1]
         summary, held, since, wall = pane.tags[name], hold.value, hold.since, now.wall
         weighted = summary.weighted
         assert weighted
-        for value, steady in zip(values, steadies, strict=True):
-            weighted.add(held, steady - since)
-            summary.add(value, "good", steady, wall)
-            held, since = value, steady
+        for value, taken in zip(values, times, strict=True):
+            weighted.add(held, taken - since)
+            summary.add(value, "good", taken, wall)
+            held, since = value, taken if taken > since else since
         hold.value, hold.since = held, since
         pane.count += len(values)
         self.count += len(values)
@@ -247,25 +240,24 @@ class Window:
 
     def apply(self, change: WindowChange, now: Instant) -> None:
         self.touched = now
-        match change:
-            case NextPane():
-                self._keep(self.panes[len(self.panes) - change.kept :])
-                since_closed = LONGEST_REACH if self.closed is None else change.opened.steady - self.closed
-                reach = min(since_closed, LONGEST_REACH) if change.reaches_back else 0.0
-                self.panes.append(Pane(change.opened, change.downtime, reach=reach, is_shift=change.is_shift))
-                self.due, self.batch = change.due, change.batch
-            case Close():
-                self._keep([])
-                ended = now.steady - change.ago
-                self.closed = ended if self.due is None else min(self.due, ended)
-                self.due = self.batch = None
-            case Begin():
-                self.key, self.follows_tags = change.key, change.follows_tags
-            case Release():
-                names = self.names_of(change.source)
-                self._release(names, change.steady, change.is_gone, change.is_by_outage)
-                if change.is_gone:
-                    self.fields.pop(change.source, None)
+        if type(change) is NextPane:
+            self._keep(self.panes[len(self.panes) - change.kept :])
+            since_closed = LONGEST_REACH if self.closed is None else change.opened.steady - self.closed
+            reach = min(since_closed, LONGEST_REACH) if change.reaches_back else 0.0
+            self.panes.append(Pane(change.opened, change.downtime, reach=reach, is_shift=change.is_shift))
+            self.due, self.batch = change.due, change.batch
+        elif type(change) is Close:
+            self._keep([])
+            ended = now.steady - change.ago
+            self.closed = ended if self.due is None else min(self.due, ended)
+            self.due = self.batch = None
+        elif type(change) is Begin:
+            self.key, self.follows_tags = change.key, change.follows_tags
+        elif type(change) is Release:
+            names = self.names_of(change.source)
+            self._release(names, change.steady, change.is_gone, change.is_by_outage)
+            if change.is_gone:
+                self.fields.pop(change.source, None)
 
     def _keep(self, panes: list[Pane]) -> None:
         """Drop the other panes, and the holds that only they had a part in."""

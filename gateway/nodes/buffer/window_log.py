@@ -128,7 +128,8 @@ class WindowLog:
         self._now: Instant | None = None
         self._value_bytes = 0
 
-    def add(self, group: str, message: Message, now: Instant) -> None:
+    def add(self, group: str, message: Message, now: Instant) -> int | None:
+        """Returns the number of its series, if it is a good, live number and nothing more."""
         sample, origin = message.result, message.origin
         if (
             type(sample) is Sample
@@ -140,11 +141,16 @@ class WindowLog:
             usual = self._usual.get(sample.tag)
             if usual is None or usual[0] != group:
                 usual = self._usual[sample.tag] = group, self._number(_Samples(group, sample.tag))
-            if now is not self._now:
-                self._begin_batch(now)
-            self._records += (usual[1], sample.value, sample.received, sample.time)
-        else:
-            self._add_unusual(group, message, now)
+            self.add_usual(usual[1], sample, now)
+            return usual[1]
+        self._add_unusual(group, message, now)
+        return None
+
+    def add_usual(self, series: int, sample: Sample, now: Instant) -> None:
+        """Add another such sample, by the number that `add` has given since the last snapshot."""
+        if now is not self._now:
+            self._begin_batch(now)
+        self._records += (series, sample.value, sample.received, sample.time)
 
     def _add_unusual(self, group: str, message: Message, now: Instant) -> None:
         first, origin = message, message.origin
