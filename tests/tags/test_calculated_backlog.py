@@ -5,6 +5,10 @@ import time
 
 import pytest
 
+from connectors.contract import Sample, Tag
+from gateway.core.clock import Instant
+from gateway.tags.calculated.feed import Feed, Result
+from gateway.tags.calculated.over_time import Total
 from support.calculating import CalculatingGateway, calculating, tags
 from support.gateway import running
 from support.listener import listening
@@ -132,14 +136,15 @@ async def test_a_clock_that_is_set_back_in_a_silence_does_not_end_held_for(site)
     assert site.events() == [(pytest.approx(1320, abs=0.01), "raised", "live")]
 
 
+@pytest.mark.parametrize("how", ["link", "bridge"])
 @calculating
-async def test_a_clock_that_is_set_forward_within_a_backlog_does_not_end_held_for(site):
+async def test_a_clock_that_is_set_forward_within_a_backlog_does_not_end_held_for(site, how):
     await site.start(config := ALARMS["heldFor"])
     await run_for(site, 100, 20)
-    await lose_the_link(site, config, "link", 1000)
+    await lose_the_link(site, config, how, 1000)
     for second in range(10, 1001, 10):
         age = 1000 - second - 7200 * (second > 100)
-        await site.send("dated", 100 if 50 < second < 200 else 20, age, replayed=True)
+        await site.send("dated", 100 if 50 < second < 200 else 20, age, replayed=how == "link")
     assert alarms(site) == []
 
 
@@ -213,6 +218,49 @@ async def test_a_guard_waits_a_whole_span_after_a_backlog(site, figure, how):
     assert states[:3] == [(True, "INTERLOCK")] * 3
     await site.wait(40)
     assert (await site.call("set", value=3)).state == "confirmed"
+
+
+@calculating
+async def test_a_null_in_a_backlog_is_old_news(site):
+    await site.start(tags(c="@dated") + pipeline("""{type: threshold, if: '$tags.c.quality == "bad"'}"""))
+    for value in (1, None):
+        await site.send("dated", value, age=100, replayed=True)
+    assert alarms(site) == [("raised", "old")]
+
+
+@calculating
+async def test_a_gateway_that_falls_behind_shows_each_figure_once_and_in_order(site):
+    await site.start(tags(c=("@dated", "mean: 1m")))
+    for step in range(40):
+        await site.send("dated", step, age=0.01 + step * 0.3)
+        await site.wait(0.8)
+    times = [each.time - MIDNIGHT for each in site.shown if each.value is not None]
+    assert times == pytest.approx([step * 0.5 for step in range(40)], abs=0.001)
+
+
+@calculating
+async def test_batches_that_overlap_count_each_reading_once(site):
+    log = "  log: {connection: broker, address: log, each: $, valuePath: v, timePath: t}\n"
+    await site.start(log + tags(c=("@log", "integral: 1s"), c2=("@log", "mean: 1h")))
+    for end in range(20, 101, 10):
+        await site.wait(10)
+        for second in range(end - 20, end + 1):
+            await site.send("log", second % 7, age=end - second + 7200)
+    total = sum(second % 7 for second in range(100))
+    assert (site.tag().value, site.tag("c2").value) == pytest.approx((total, total / 100))
+
+
+def test_a_backlog_is_placed_after_the_power_was_off():
+    before = Feed(Total(1, None), "x", list, Instant(MIDNIGHT, 0))
+    after = Feed(Total(1, None), "x", list, booted := Instant(MIDNIGHT + 1000, 25, boot=1))
+    for second in range(0, 1001, 10):
+        feed, now = (before, Instant(MIDNIGHT + second, second)) if second <= 20 else (after, booted)
+        if second == 30:
+            after.restore(before.saved(), booted)
+        result = Result(Sample(Tag("c", "c"), 2, "good", now.wall, now.wall, second > 20), ("x", second))
+        feed.take(result, now)
+        shown = feed.show(result).sample
+    assert (shown.value, shown.time) == (2000, booted.wall)
 
 
 FIGURES = tags(

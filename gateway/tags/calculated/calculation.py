@@ -254,7 +254,7 @@ class Calculation:
         return min(due, (now.steady // LOOK_EVERY + 1) * LOOK_EVERY) if self._uses_time else due
 
     def skips_tick(self, now: Instant) -> bool:
-        """Call when it is `due`. True if samples have kept it up to date."""
+        """Whether samples keep it up to date, so that it needs no `update` though one is due."""
         return self.feed is not None and self.feed.skips_tick(now) and not self._uses_time
 
     def afresh(self, samples: Mapping[str, Sample], now: Instant, for_guard: bool) -> Sample:

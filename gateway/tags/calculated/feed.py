@@ -15,7 +15,7 @@ from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.tags.calculated.over_time import LONG_AGO, Figure, HeldFor, Newness, Snapshot
 from gateway.tags.calculated.rolling import Rolling
-from gateway.tags.calculated.timeline import ON_TIME, Stamp, Timeline
+from gateway.tags.calculated.timeline import LONGEST_PAUSE, ON_TIME, Stamp, Timeline
 
 SHORTEST_TICK = 1.0
 LONGEST_TICK = 10.0
@@ -70,8 +70,8 @@ class Feed:
         "_certain",
         "_expression",
         "_good_since",
+        "_heard",
         "_is_condition",
-        "_is_fresh",
         "_is_usual",
         "_last",
         "_now",
@@ -101,27 +101,31 @@ class Feed:
         self._good_since: float | None = None
         """The steady time since which every value that came has been good and live, and a condition true."""
         self._is_usual = False
-        """Whether the last value was good, live and on time."""
-        self._is_fresh = False
-        """Whether a sample has come since the last tick."""
+        """Whether the last value was good and live, and no backlog is under way."""
+        self._heard = -math.inf
+        """The steady time at which the last sample came."""
         self._owes_initial = False
 
     def usual(self, sample: Sample, changed: Sample, now: Instant) -> Sample | None:
-        """The short way to `take` and `show`, for a good, live value that is on time, as the last one was.
+        """The short way to `take` and `show`, for a good, live value after another.
 
-        None if anything else is the case, and then nothing has changed.
+        None if anything else is the case, and then it has not been taken.
         """
         figure, timeline = self.figure, self._timeline
         if not self._is_usual or now.steady - self._now.steady > STALLED_AFTER:
             return None
         if self._is_condition and sample.value is not figure.held:
             return None
-        if changed.time != changed.received or timeline.devices:
-            if not timeline.is_on_time((changed.tag.name, changed.time), now):
+        if changed.time == changed.received:
+            if timeline.devices:
                 return None
-            self._certain = self._shown = None
-        self._now, self._is_fresh, sample.time = now, True, now.wall
-        figure.advance(timeline.present(now, False) if timeline.behind else now)
+            taken = self._present(now) if timeline.behind else now
+        elif placed := timeline.follow(changed.tag.name, changed.time, figure.at.steady, now):
+            taken, self._certain, self._shown = placed, None, None
+        else:
+            return None
+        self._now, self._heard, sample.time = now, now.steady, taken.wall
+        figure.advance(taken)
         figure.hold(sample.value, "event")
         sample.value, newness = figure.publish()
         if newness != "event" or sample.value is None:
@@ -153,7 +157,7 @@ class Feed:
             self._good_since, self._is_usual = None, False
             return None
         if not result.is_assumed:
-            self._certain, self._is_fresh, self._last = None, True, (sample.quality, sample.replayed)
+            self._certain, self._heard, self._last = None, now.steady, (sample.quality, sample.replayed)
         is_unplaced = sample.replayed and waited < AT_ONCE and not (timeline.late or timeline.is_guess)
         figure.hold(sample.value, _newness_of(sample), math.nan if is_unplaced else result.jump)
         return earlier
@@ -162,8 +166,10 @@ class Feed:
         """Turn the expression's result into the figure's, which a `fault` makes bad."""
         figure, timeline, sample = self.figure, self._timeline, result.sample
         self._notice_reset()
-        is_behind = timeline.late or timeline.is_guess or timeline.is_cut or timeline.is_replayed
-        self._is_usual = sample.quality == "good" and not (sample.replayed or is_behind)
+        if result.is_assumed:
+            self._start_assuming()
+        is_unsure = timeline.is_guess or timeline.is_cut or timeline.is_replayed or self._is_retracing()
+        self._is_usual = sample.quality == "good" and not (sample.replayed or is_unsure)
         if sample.value is not None or not result.is_assumed:
             sample.time = figure.at.wall
         result.stamp, result.jump = result.stamp and (sample.tag.name, sample.time), 0.0
@@ -186,16 +192,17 @@ class Feed:
         if figure.held is None:
             return math.inf
         due = figure.due()
-        if self._shown and self._is_retracing():
-            due = min(due, self._shown.until)
         if late := self._now.steady - figure.at.steady:
             due += late + _ROUNDING
         return min(due, (now.steady // tick + 1) * tick)
 
     def skips_tick(self, now: Instant) -> bool:
-        """Call at each tick. A rolling figure needs none if a sample has just moved it on."""
-        is_fresh, self._is_fresh = self._is_fresh and now.least_since(self._now) < SHORTEST_TICK, False
-        return is_fresh and isinstance(self.figure, Rolling) and not self._is_retracing()
+        """A rolling figure needs none just after a sample. If that was late it waits longer for the next.
+
+        Otherwise a gateway that has fallen behind would run ahead at each tick, only to go back again.
+        """
+        patience = min(SHORTEST_TICK + self._timeline.late, LONGEST_PAUSE)
+        return now.steady - self._heard < patience and isinstance(self.figure, Rolling)
 
     def count_until(self, now: Instant) -> None:
         """Bring the figure up to date without showing it."""
@@ -240,6 +247,9 @@ class Feed:
     def _tick(self) -> float:
         return min(max(self.figure.span // STEPS_IN_A_SPAN, SHORTEST_TICK), LONGEST_TICK)
 
+    def _max_age(self) -> float:
+        return min((each.max_age for each in self._sources() if each.max_age), default=math.inf)
+
     def _is_retracing(self) -> bool:
         return bool(self._shown and self._timeline.late and self.figure.at.steady < self._shown.until)
 
@@ -274,9 +284,11 @@ class Feed:
     def _place(self, stamp: Stamp, waited: float, result: Result) -> list[Result] | None:
         """Move the figure to when a dated sample was taken, going back first if need be."""
         figure, timeline, sample = self.figure, self._timeline, result.sample
-        before, was_cut, sources = timeline.taken, timeline.is_cut, list(self._sources())
+        before, was_cut = timeline.taken, timeline.is_cut
         figure.must_save |= stamp[0] not in timeline.devices  # or a crash would lose what its clock shows
-        may_repeat = sample.replayed or any(each.comes_in_batches for each in sources)
+        may_repeat = sample.replayed or (
+            not timeline.is_next(stamp) and any(each.comes_in_batches for each in self._sources())
+        )
         if (taken := timeline.place(stamp, sample.replayed, may_repeat, self._now)) is None:
             return None
         goes_back = taken.steady < figure.at.steady or (was_cut and timeline.is_unbroken)
@@ -286,7 +298,7 @@ class Feed:
         elif goes_back or (was_cut and not timeline.late):
             return self._advance(timeline.settle(self._present(self._now)), waited, result)
         earlier = []
-        max_age = min((each.max_age for each in sources if each.max_age), default=math.inf)
+        max_age = self._max_age() if taken.steady - before.steady > SHORTEST_TICK else math.inf
         if not timeline.is_unbroken:
             earlier.append(self._gap("its input's backlog lacks some messages", result, is_hidden=was_cut))
         elif figure.held is not None and figure.at.steady < before.steady + max_age < taken.steady:

@@ -70,6 +70,7 @@ class Rolling(Figure):
     __slots__ = (
         "_began",
         "_first",
+        "_gone",
         "_known",
         "_last",
         "_save_at",
@@ -88,6 +89,8 @@ class Rolling(Figure):
         self._width = span / SLICES
         self._slices: deque[_Slice] = deque()
         self._first = self._last = _NO_SLICE
+        self._gone = 0.0
+        """The share of the first slice that has left the span."""
         self._began: float | None = None
         """When it first had a value."""
         self._save_at = -math.inf
@@ -109,8 +112,8 @@ class Rolling(Figure):
                     last.high = value
             else:
                 self._open(_Slice(start, end, end - start, value * (end - start), value, value))
-        if self._first.end <= end - self.span:
-            self._drop_until(end - self.span)
+        if self._first.start < end - self.span:
+            self._cut(end - self.span)
 
     def hold(self, value: float | None, newness: Newness, jump: float = 0.0) -> None:
         self.held = value
@@ -122,7 +125,7 @@ class Rolling(Figure):
     def publish(self) -> tuple[Json, Newness]:
         """While it is mostly gap, it may cross a limit only because it knows so little."""
         assert self.held is not None and self._began is not None
-        twice = 2 * (self._known + self._last.known - self._first.known * self._share_gone())
+        twice = 2 * (self._known + self._last.known - self._first.known * self._gone)
         is_thin = twice < self.span and twice < self.at.steady - self._began
         return self.result(self.held), "found" if is_thin else "event"
 
@@ -134,20 +137,15 @@ class Rolling(Figure):
         assert isinstance(to, _RollingSnapshot)
         super().go_back(to)
         self._slices = deque(_apart(to.slices))
-        self._first, self._last = (self._slices[0], self._slices[-1]) if to.slices else (_NO_SLICE, _NO_SLICE)
+        self._last = self._slices[-1] if to.slices else _NO_SLICE
         self._add_up()
+        self._cut(self.at.steady - self.span)
 
     def restore(self, stored: Snapshot, now: Instant) -> None:
         assert isinstance(stored, _RollingSnapshot)
         if stored.source == self._source:
             self._began = stored.began
             self.go_back(stored)
-
-    def _share_gone(self) -> float:
-        """How much of the first slice has left the span."""
-        first = self._first
-        gone = self.at.steady - self.span - first.start
-        return gone / (first.end - first.start) if gone > 0 and first.known else 0.0
 
     def _open(self, new: _Slice) -> None:
         if self._slices:
@@ -158,13 +156,18 @@ class Rolling(Figure):
         self._slices.append(new)
         self._last = new
 
-    def _drop_until(self, start: float) -> None:
+    def _cut(self, start: float) -> None:
+        """Leave out all that is before the span's new start."""
         slices, is_exact = self._slices, True
         while slices and slices[0].end <= start:
             self._known -= (gone := slices.popleft()).known
             is_exact = is_exact and self._exclude(gone)
-        self._first, self._last = (slices[0], slices[-1]) if slices else (_NO_SLICE, _NO_SLICE)
-        if not is_exact or len(slices) < 2:
+        if slices:
+            first = self._first = slices[0]
+            self._gone = (start - first.start) / (first.end - first.start) if first.start < start else 0.0
+        else:
+            self._first, self._last, self._gone = _NO_SLICE, _NO_SLICE, 0.0
+        if not is_exact or (len(slices) < 2 and self._known):
             self._add_up()
 
     def _add_up(self) -> None:
@@ -203,7 +206,7 @@ class Mean(Rolling):
         first, last = self._first, self._last
         if first is last and last.is_flat:
             return rounded(last.low) if last.known else value
-        gone = self._share_gone()
+        gone = self._gone
         known = self._known + last.known - first.known * gone
         return rounded((self._sum + last.area - first.area * gone) / known) if known > 0 else value
 
@@ -267,7 +270,7 @@ class Rate(Rolling):
         super().hold(value, newness)
 
     def result(self, value: float) -> float | None:
-        first, last, gone, now = self._first, self._last, self._share_gone(), self.at.steady
+        first, last, gone, now = self._first, self._last, self._gone, self.at.steady
         known = self._known + last.known - first.known * gone
         rise = 0.0 if self.held is None else value - self.held
         still, patience = 0.0 if rise else now - self._steps.changed_at, OVERDUE * self._steps.pace

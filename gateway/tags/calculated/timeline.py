@@ -38,17 +38,23 @@ class _Device(msgspec.Struct, gc=False):
     """Steady time less the device's, for a sample that is on time."""
     late: float = 0.0
     interval: float = 0.0
-    pace: float | None = None
-    """The seconds from one sample to the next, if the last two intervals were alike."""
-    level: tuple[float, float] = (0.0, 0.0)
-    """Since what steady time it has been about as late as now, and how late that was."""
+    """The seconds between its last two samples."""
+    interval_before: float = LONGEST_BACKLOG
+    level: tuple[float, float] | None = None
+    """While it is plainly late: since what steady time it has been about as late as now, and how late."""
     repeats_since: float | None = None
 
+    @property
+    def pace(self) -> float | None:
+        """The seconds from one sample to the next, if the last two intervals were alike."""
+        short, long = sorted((self.interval, self.interval_before))
+        return long if long <= OVERDUE * short else None
+
     def note(self, time: float, late: float, steady: float) -> None:
-        if (interval := time - self.time) > 0:
-            short, long = (interval, self.interval) if interval < self.interval else (self.interval, interval)
-            self.interval, self.pace = interval, long if long <= OVERDUE * short else None
-        self.time, self.offset, self.late, self.repeats_since = time, steady - time - late, late, None
+        if time > self.time:
+            self.interval, self.interval_before = time - self.time, self.interval
+        self.time, self.late = time, late
+        self.offset = steady - time - late
 
 
 class Timeline(msgspec.Struct, gc=False):
@@ -66,7 +72,7 @@ class Timeline(msgspec.Struct, gc=False):
     behind: float = 0.0
     """The seconds that never passed, since they were put down to a backlog and were a clock's error."""
     is_guess: bool = False
-    """Whether all that it has had is one backlog or batch, with nothing before it to be late after."""
+    """Whether it began with a backlog or a batch, so that it has not seen what is on time."""
     is_cut: bool = False
     """Whether the gateway has lost sight of the inputs since their last sample."""
     is_unbroken: bool = True
@@ -81,23 +87,40 @@ class Timeline(msgspec.Struct, gc=False):
             return None
         else:
             if now.steady != self.heard:
-                self.is_guess = self.is_guess and is_replayed
+                self.is_guess = self.is_guess and (is_replayed or device.late > 0)
                 self._notice_standstill(device)
             late = self._lateness(device, time, is_replayed, now)
             self.is_unbroken = self._follows_on(device, time, late, is_replayed)
             device.note(time, late, now.steady)
+            device.repeats_since = None
         self.heard, self.late, self.is_replayed, self.is_cut = now.steady, device.late, is_replayed, False
         return self.settle(Instant(now.wall - self.late, now.steady - self.late - self.behind, now.boot))
 
-    def is_on_time(self, stamp: Stamp, now: Instant) -> bool:
-        """The short way to `place` a live sample while nothing is late. If it is not, nothing changes."""
+    def follow(self, name: str, time: float, last: float, now: Instant) -> Instant | None:
+        """The short way to `place` a live sample after another, where the figure has got as far as `last`.
+
+        None if it is from before then or comes with a leap, and then it has not been noted.
+        """
+        device, steady = self.devices.get(name), now.steady
+        if not device or time <= device.time:
+            return None
+        if device.late and steady != self.heard:
+            self._notice_standstill(device)
+        if (late := steady - time - device.offset) <= ON_TIME:
+            late = 0.0
+        taken = now
+        if late or self.late or self.behind:
+            taken = Instant(now.wall - late, steady - late - self.behind, now.boot)
+            if taken.steady < last or self.late - late > PLAINLY_LATE:
+                return None
+        device.note(time, late, steady)
+        self.heard, self.late, self.taken = steady, late, taken
+        return taken
+
+    def is_next(self, stamp: Stamp) -> bool:
+        """Whether its clock has dated an earlier sample, and none as late."""
         name, time = stamp
-        device = self.devices.get(name)
-        if not device or time <= device.time or device.late or now.steady - time - device.offset > ON_TIME:
-            return False
-        device.note(time, 0.0, now.steady)
-        self.heard, self.taken = now.steady, self.present(now, may_leap=False)
-        return True
+        return name in self.devices and time > self.devices[name].time
 
     def settle(self, taken: Instant) -> Instant:
         """Note that all is known up to then."""
@@ -112,7 +135,7 @@ class Timeline(msgspec.Struct, gc=False):
         """
         if not self.late:
             return Instant(now.wall, now.steady - self.behind, now.boot) if self.behind else now
-        paces = (OVERDUE * device.pace for device in self.devices.values() if device.pace)
+        paces = (OVERDUE * (device.pace or 0.0) for device in self.devices.values())
         is_over = now.steady - self.heard > max([LONGEST_PAUSE, *paces])
         late = 0.0 if is_over and may_leap and not self.is_guess else self.late
         return Instant(now.wall if is_over else now.wall - late, now.steady - late - self.behind, now.boot)
@@ -120,7 +143,7 @@ class Timeline(msgspec.Struct, gc=False):
     def cut(self) -> None:
         self.is_cut = True
         for device in self.devices.values():
-            device.repeats_since, device.level = None, (0.0, 0.0)
+            device.repeats_since = device.level = None
 
     def resume(self, saved_at: Instant, now: Instant) -> None:
         """Go on after it was saved. Steady time leaves out how long the power was off."""
@@ -130,7 +153,8 @@ class Timeline(msgspec.Struct, gc=False):
         self.behind -= unseen
         for device in self.devices.values():
             device.offset -= unseen
-            device.pace = device.pace or 0.0  # samples may have come after it was saved
+            if device.pace is None:  # so none can be in time: others may have come after it was saved
+                device.interval = device.interval_before = 0.0
 
     def _meet(self, stamp: Stamp, may_be_late: bool, now: Instant) -> _Device:
         """With nothing to compare it with, a time is taken at its word if it may be late, or else as now."""
@@ -141,18 +165,20 @@ class Timeline(msgspec.Struct, gc=False):
         return device
 
     def _is_repeat(self, device: _Device, time: float, now: Instant) -> bool:
-        if time > device.time or (time == device.time and not self.is_cut):
+        is_in_same_second = not self.is_cut and now.steady - self.heard < PLAINLY_LATE
+        if time > device.time or (time == device.time and is_in_same_second):
             return False
         if device.repeats_since is None:
             device.repeats_since = now.steady
         return now.steady - device.repeats_since < LONGEST_REDELIVERY
 
     def _notice_standstill(self, device: _Device) -> None:
-        since, late = device.level
-        if device.late < PLAINLY_LATE or not late or abs(device.late - late) > PLAINLY_LATE / 2:
+        if device.late < PLAINLY_LATE:
+            device.level = None
+        elif device.level is None or abs(device.late - device.level[1]) > PLAINLY_LATE / 2:
             device.level = self.heard, device.late
-        elif self.heard - since > LONGEST_STANDSTILL:
-            device.offset += device.late
+        elif self.heard - device.level[0] > LONGEST_STANDSTILL:
+            device.offset, device.late, device.level = device.offset + device.late, 0.0, None
             self.behind = max(self.behind, self.heard - self.taken.steady)
             self.late, self.is_guess = 0.0, False
 
@@ -162,16 +188,17 @@ class Timeline(msgspec.Struct, gc=False):
             return self.late if is_replayed or not self.is_cut else 0.0
         if late > ON_TIME or 0 < late < device.late - ON_TIME:
             return late
-        if self.is_guess:  # so the samples before were earlier than they seemed
+        if self.is_guess and (is_replayed or now.steady == self.heard):  # those before were earlier
             self.behind += min(late, 0.0) if late > -LONGEST_BACKLOG else 0.0
-        elif is_replayed and late < -PLAINLY_LATE and self.late > PLAINLY_LATE:
+        elif late < -PLAINLY_LATE and min(self.late, device.late) > PLAINLY_LATE:
             return self.late + now.steady - self.heard  # set forward in a backlog, which takes no time
         return 0.0
 
     def _follows_on(self, device: _Device, time: float, late: float, is_replayed: bool) -> bool:
         """A broker that is full drops one end of a backlog. That shows if the device keeps a pace."""
-        is_in_time = device.pace is None or time - device.time < OVERDUE * device.pace
+        pace = device.pace
+        is_in_time = pace is None or time - device.time < OVERDUE * pace
         if not self.is_cut:
             is_end_of_backlog = self.is_replayed and self.late > PLAINLY_LATE >= late
             return is_in_time or not is_end_of_backlog
-        return (is_replayed and late > PLAINLY_LATE) if device.pace is None else (is_in_time and late > 0)
+        return (is_replayed and late > PLAINLY_LATE) if pace is None else (is_in_time and late > 0)
