@@ -220,6 +220,35 @@ async def test_a_guard_waits_a_whole_span_after_a_backlog(site, figure, how):
     assert (await site.call("set", value=3)).state == "confirmed"
 
 
+@pytest.mark.parametrize("only_changes", [False, True], ids=["every 10 s", "only changes"])
+@calculating
+async def test_history_has_held_for_true_from_when_it_had_held(site, only_changes):
+    await overheat_unseen(site, tags(c=HOT), "link", only_changes=only_changes)
+    await run_for(site, 20, 20)
+    trend = await site.gateway.history.trend("c", MIDNIGHT, MIDNIGHT + 4020, 10_000)
+    seconds = [point.time - MIDNIGHT - 400 for point in trend.points if point.value]
+    assert seconds[0] == pytest.approx(900, abs=0.1)
+    assert seconds[-1] < 1200
+
+
+@pytest.mark.parametrize("how", ["link", "bridge"])
+@pytest.mark.parametrize(("limits", "expected"), [((80, 80), ["raised", "cleared"]), ((200, 80), [])])
+@calculating
+async def test_a_backlog_is_held_against_another_input_only_as_far_as_that_is_known(
+    site, how, limits, expected
+):
+    await site.start(config := ALARMS["heldFor"].replace("> 80", '> $tags["a"].value'))
+    await run_for(site, 10, 20)
+    await site.set(a=limits[0])
+    await site.set(a=limits[0])
+    await run_for(site, 30, 20)
+    await lose_the_link(site, config, how, 1000)
+    await site.set(a=limits[1])
+    for second in range(10, 1001, 10):
+        await site.send("dated", 100 if 200 < second < 800 else 20, 1000.01 - second, replayed=how == "link")
+    assert [state for state, _ in alarms(site)] == expected
+
+
 @calculating
 async def test_a_null_in_a_backlog_is_old_news(site):
     await site.start(tags(c="@dated") + pipeline("""{type: threshold, if: '$tags.c.quality == "bad"'}"""))

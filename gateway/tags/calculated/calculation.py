@@ -156,6 +156,7 @@ class Calculation:
         "_of_values",
         "_operands",
         "_reset",
+        "_undated",
         "_unknown",
         "_uses_time",
         "can_go_back",
@@ -198,6 +199,8 @@ class Calculation:
         self._of_values = None if self._reset else settings.expr.of_tag_values
         self._operands = self._formula.inputs if len(self._formula.inputs) > 1 else None
         """None if it has only the one."""
+        self._undated: dict[str, Json] | None = {} if figure and self._operands else None
+        """For a figure of several inputs, the last values that came without a time."""
         self._kinds = _TRUTH if settings.held_for else _NUMBER if figure else _NUMBER_OR_TRUTH
         """The types of result that it can take as they are."""
 
@@ -297,11 +300,22 @@ class Calculation:
             result.is_assumed = False
         if changed and not (is_found or formula.uses_time):
             result.stamp = _stamp_of(changed, made)
+            if result.stamp is None and self.can_go_back and self._only_repeat(changed):
+                result.is_assumed = True
         if upstream := [made[name] for name in formula.inputs if name in made]:
             result.is_hidden = upstream[0].is_hidden
             if jumps := {each.sample.tag.name: each.jump for each in upstream if each.jump}:
                 result.jump = formula.jump(jumps, tags, now)
         return result
+
+    def _only_repeat(self, changed: Sequence[Sample]) -> bool:
+        """Whether these inputs are as they were, so that another's backlog can still be held against them."""
+        if self._undated is None:
+            return False
+        values = {each.tag.name: each.value for each in changed}
+        is_same = values.items() <= self._undated.items()
+        self._undated |= values
+        return is_same and len(changed) < len(self._formula.inputs)
 
     def _note(self, changed: Sequence[Sample], result: Sample, tags: TagLookup) -> float | None:
         """Note what has changed, and mark the result if that is a state that was found, and so no event.

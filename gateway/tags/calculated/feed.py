@@ -52,6 +52,18 @@ class _Shown(msgspec.Struct, gc=False):
     has_strayed: bool = False
     """Whether the backlog has since taken it anywhere but from `start` towards `value`."""
 
+    def hides(self, sample: Sample) -> bool:
+        """Whether a sample from that stretch only retraces the way. If it must be shown, it is no event."""
+        if self.start is None:
+            return True
+        if not min(self.start, self.value) <= sample.value <= max(self.start, self.value):
+            self.has_strayed = True
+        elif not self.has_strayed:
+            return bool(sample.value != self.value)
+        elif self.start != self.value:
+            sample.initial = True
+        return False
+
 
 class _Stored(msgspec.Struct):
     """What is stored of a `Feed`, among the fields of its figure's snapshot."""
@@ -342,7 +354,8 @@ class Feed:
             yield Instant(end.wall - (end.steady - at), at, end.boot)
 
     def _mark(self, sample: Sample, newness: Newness, fault: str | None = None) -> None:
-        sample.initial = sample.initial or self._owes_initial or newness == "found"
+        is_placed = sample.replayed and self._timeline.late > 0  # old news as it is, and of a known age
+        sample.initial = sample.initial or self._owes_initial or (newness == "found" and not is_placed)
         if newness == "unsettled":
             sample.retained = sample.replayed = True
         if sample.value is None or fault:
@@ -351,21 +364,17 @@ class Feed:
         self._owes_initial = sample.initial and sample.value is None
 
     def _compare_with_shown(self, result: Result) -> None:
-        """Hide what only retraces the way to a figure that has been shown, and never let it be an event."""
-        shown, sample, at = self._shown, result.sample, self.figure.at.steady
+        """Note a figure that is shown on an assumption, or hide one that comes before that."""
+        shown, sample = self._shown, result.sample
         if shown is None or not self._is_retracing():
             is_ahead = result.is_assumed and self._certain and not sample.retained
-            self._shown = _Shown(at, sample.value) if is_ahead else None
-        elif shown.start is None or result.is_hidden:
-            result.is_hidden = True
-        elif not min(shown.start, shown.value) <= sample.value <= max(shown.start, shown.value):
-            shown.has_strayed = True
-        elif self._is_condition and not self.figure.held:
-            self._shown = None
-        elif shown.has_strayed:
-            sample.initial = sample.initial or shown.start != shown.value
+            self._shown = _Shown(self.figure.at.steady, sample.value) if is_ahead else None
+        elif result.is_hidden:
+            return
+        elif self._is_condition and not self.figure.held and shown.start is not None:
+            self._shown = None  # a break is news
         else:
-            result.is_hidden = sample.value != shown.value
+            result.is_hidden = shown.hides(sample)
 
 
 def spoiled(sample: Sample, cause: str) -> Sample:
