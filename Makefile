@@ -13,7 +13,7 @@ demo: $(INSTALLED)
 	$(BIN)/plantgate demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
+	$(BIN)/pytest -n 4 --dist loadgroup --no-loadscope-reorder
 
 # Against servers that take minutes to install. Each conda-forge package goes in a folder of .peers/.
 PEERS := .peers/llama .peers/mysql .peers/rabbitmq

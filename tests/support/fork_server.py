@@ -125,7 +125,17 @@ def _serve():
     os.environ.update(order["environment"])
     sys.argv[1:] = order["arguments"]
     exec(order["prelude"], {})
-    main()
+    try:
+        main()
+    except SystemExit as end:
+        atexit.register(_end_at_once, end.code or 0)
+
+
+def _end_at_once(status):
+    """Once its threads have ended. To free each object, it would have to copy all the server's memory."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
 
 
 if __name__ == "__main__":

@@ -45,4 +45,5 @@ class Mosquitto:
     __enter__ = start
 
     def __exit__(self, *_):
-        self.stop()
+        self._process.kill()  # an orderly stop takes a tenth of a second, and its sessions are done with
+        self._process.wait()
