@@ -20,6 +20,8 @@ OPENING = 4096
 """It was made to begin a window, and repeats what the window before ended with."""
 CONTINUED = 8192
 """It is late, and came with its device's next sample. So it holds until that one, watched or not."""
+INTERIM = 16384
+"""It was made to say which late sample the gateway held, when more of its backlog may have been to come."""
 
 HAS_VALUE = NUMBER | TEXT
 """A record with neither is bad."""

@@ -41,12 +41,24 @@ def resolve(pieces: Sequence[Piece], stretches: Sequence[Stretch], places: Array
             own = [Records.gaps(keys_of(places, span.start)), *own, *ending]
             newest = max(newest, span.end + 1)
         ordered += own
-    return tidy(with_lapses(_bridged(Records.merged(ordered))))
+    return tidy(with_lapses(_bridged(_caught_up(Records.merged(ordered)))))
 
 
 def _outside(records: Records, span: Stretch) -> Records:
     time = records.time
     return records[(time <= span.start) | (time > span.end)]
+
+
+def _caught_up(records: Records) -> Records:
+    """Leave out the old values that the gateway held part of the way through a backlog."""
+    is_interim = records.has(flags.INTERIM)
+    if not is_interim.any():
+        return records
+    before = np.maximum.accumulate(np.where(is_interim, 0, np.arange(len(records))))[:-1]
+    is_real = ~records.has(flags.MADE)
+    is_close = records.key[1:] - records.key[before] <= LATE_HOLD
+    is_overtaken = is_close & (is_interim[1:] | (is_real[before] & is_real[1:]))
+    return records[~(is_interim & np.append(is_overtaken, False))]
 
 
 def _bridged(records: Records) -> Records:

@@ -1,26 +1,21 @@
 """Decides at which time each sample is recorded.
 
-A sample goes at its device's time if that can be believed, and otherwise at its arrival. Whatever the
-times say, the last record of a tag is the value that the gateway holds for it.
+A sample goes at its device's time, corrected for that clock, if that can be believed, and otherwise at its
+arrival. Whatever the times say, the last record of a tag is the value that the gateway holds for it.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gateway.history import flags
-from gateway.history.records import LAST_TIME, TIME_BITS, Array, Records, run_lengths, run_starts
+from gateway.history import device_clocks, flags
+from gateway.history.device_clocks import MOST_BACKLOG, PROMPT
+from gateway.history.records import LAST_TIME, TIME_BITS, Array, Records, Runs, run_starts
 
-PROMPT = 5_000
-"""Milliseconds. A clock that dates a sample no further back than this is right."""
 MOST_DELAY = 60_000
 """For a time that says when the value last changed, which a server reports only when it publishes."""
-MOST_BACKLOG = 7 * 86_400_000
-"""For a time that says when the sample was taken."""
 LATE_HOLD = 120_000
 """Late samples that lie no further apart have none missing between them."""
-_UNSET_CLOCK = 365 * 86_400_000
-"""No sample is this old."""
 _JITTER = 1.5
 """Two intervals that differ by no larger a factor are of one pace."""
 
@@ -30,12 +25,13 @@ class Arrivals(NamedTuple):
 
     records: Records
     """Their keys hold the tag's rank among these, and the time of arrival."""
-    starts: Array
-    """Where each tag's begin."""
+    tags: Runs
     newest: Array
     """For each tag, the time of its newest record so far."""
-    lag: Array
-    """For each tag, how far behind its device's clock was last seen to be. `at_own_times` updates it."""
+    slots: Array
+    """For each tag, where its device's clock is in `clocks`."""
+    clocks: Array
+    """`at_own_times` updates them."""
 
 
 def at_arrival(arrivals: Arrivals) -> Records:
@@ -46,19 +42,18 @@ def at_arrival(arrivals: Arrivals) -> Records:
 
 def at_own_times(arrivals: Arrivals, delay: Array, is_stamped: Array, is_dated: Array) -> Records:
     """`delay` is from the device's time to the arrival, for those that it has stamped."""
-    records = arrivals.records
+    records, tags = arrivals.records, arrivals.tags
     is_archived = records.has(flags.HISTORICAL)
     # The state found on connecting may be of any age, and is known to hold only from now.
     is_news = is_stamped & ~records.has(flags.INITIAL | flags.RETAINED | flags.HISTORICAL)
-    is_backlog = np.logical_or.reduceat(is_news & records.has(flags.REPLAYED), arrivals.starts)
-    delay = delay - _clock_error(arrivals, delay, is_news & is_dated, is_backlog)
+    delay, is_believed = _corrected(arrivals, delay, is_news & is_dated)
     is_possible = (delay >= -PROMPT) & (delay <= np.where(is_dated | is_archived, MOST_BACKLOG, MOST_DELAY))
     is_possible &= delay < records.time
-    is_usable = is_possible & is_news
-    is_right = _has_right_clock(arrivals, delay, is_usable)
-    least = _least(delay, is_usable & is_dated, arrivals.starts)
-    np.copyto(arrivals.lag, np.where(is_right, 0, least), where=(least < LAST_TIME) & ~is_backlog)
-    is_believed = (is_usable & _spread(is_right, arrivals.starts, len(delay))) | (is_archived & is_possible)
+    if (is_change := is_news & is_possible & ~is_dated).any():
+        is_right = tags.least(delay, is_change) <= PROMPT
+        is_right |= device_clocks.is_burst(tags, records.time, delay, is_change)
+        is_believed |= is_change & tags.spread(is_right)
+    is_believed = (is_believed | is_archived) & is_possible
     key = records.key - np.where(is_believed, np.maximum(delay, 0), 0)
 
     may_go_back = is_believed & is_dated
@@ -72,9 +67,9 @@ def at_own_times(arrivals: Arrivals, delay: Array, is_stamped: Array, is_dated: 
 
     is_continued = _is_continued(placed.key, is_believed)
     placed.flags[is_late & is_continued] |= flags.CONTINUED
-    current = np.maximum.reduceat(np.where(is_archived, -1, np.arange(len(key))), arrivals.starts)
+    current = np.maximum.reduceat(np.where(is_archived, -1, np.arange(len(key))), tags.starts)
     current = current[(current >= 0) & is_late[current] & ~records.has(flags.EVENT)[current]]
-    held = placed.restated(current, np.maximum(records.key, in_order)[current])
+    held = placed.restated(current, np.maximum(records.key, in_order)[current], flags.INTERIM)
     # The newest of a log is as good as prompt while its next is not due.
     newest = current[is_continued[current - 1]]
     is_recent = delay[newest] <= _JITTER * (key[newest] - key[newest - 1])
@@ -82,36 +77,24 @@ def at_own_times(arrivals: Arrivals, delay: Array, is_stamped: Array, is_dated: 
     return Records.merged([placed[is_possible | ~is_archived], held])
 
 
-def _clock_error(arrivals: Arrivals, delay: Array, is_dated: Array, is_backlog: Array) -> Array:
-    """How much of each delay is known to come from a wrong clock, in samples that come many at once."""
-    # A slow clock's backlog looks like an old one, but for what the clock showed before.
-    fits = _least(delay, is_dated, arrivals.starts) >= arrivals.lag - PROMPT
-    error = _spread(np.where(is_backlog & fits, arrivals.lag, 0), arrivals.starts, len(delay))
-    # A batch with impossible times is taken to end as it arrived. One wild time alone says nothing.
-    is_live = is_dated & ~arrivals.records.has(flags.REPLAYED)
-    is_impossible = is_live & ((delay < -PROMPT) | (delay > _UNSET_CLOCK))
-    if is_impossible.any():
-        batches = run_starts(arrivals.records.key)
-        least = _least(delay, is_live, batches)
-        is_wrong = np.add.reduceat(is_impossible, batches, dtype=int) > 1
-        is_wrong &= (least < 0) | (least > _UNSET_CLOCK)
-        error += _spread(np.where(is_wrong, least, 0), batches, len(delay))
-    return np.where(is_dated, error, 0)
-
-
-def _has_right_clock(arrivals: Arrivals, delay: Array, is_usable: Array) -> Array:
-    """A backlog catches up, with times that advance faster than its arrivals. A wrong clock never does."""
-
-    def least(column: Array) -> Array:
-        return _least(column, is_usable, arrivals.starts)
-
-    def span(column: Array) -> Array:
-        width: Array = -least(-column) - least(column)
-        return width
-
-    arrival = arrivals.records.time
-    is_right: Array = (least(delay) <= PROMPT) | (span(arrival - delay) - span(arrival) > PROMPT)
-    return is_right
+def _corrected(arrivals: Arrivals, delay: Array, is_dated: Array) -> tuple[Array, Array]:
+    """Each delay less its clock's lag, and which of the dated samples are believed to be that late."""
+    records, tags, _, slots, clocks = arrivals
+    if not is_dated.any():
+        return delay, is_dated
+    has_dated = tags.any(is_dated)
+    is_usual = (clocks["lag"][slots] == 0) & ~tags.any(is_dated & ~device_clocks.is_right(delay))
+    usual, others = has_dated & is_usual, slots[has_dated & ~is_usual]
+    device_clocks.note_right(clocks, slots[usual], tags.most(records.time - delay, is_dated)[usual])
+    if not len(others):
+        return delay, is_dated
+    which = np.flatnonzero(is_dated & ~tags.spread(is_usual))
+    own, delay, is_believed, followed = records[which], delay.copy(), is_dated.copy(), clocks[others]
+    runs = Runs(run_starts(own.place), len(own))
+    samples = device_clocks.Dated(runs, own.time, delay[which], own.has(flags.REPLAYED))
+    delay[which], is_believed[which] = device_clocks.follow(followed, samples)
+    clocks[others] = followed
+    return delay, is_believed
 
 
 def _is_continued(key: Array, is_believed: Array) -> Array:
@@ -123,17 +106,7 @@ def _is_continued(key: Array, is_believed: Array) -> Array:
     return np.append((step > 0) & (is_steady | (step <= LATE_HOLD)), False)
 
 
-def _least(column: Array, counts: Array, starts: Array) -> Array:
-    """For each group, the least of those that count, or else LAST_TIME."""
-    smallest: Array = np.minimum.reduceat(np.where(counts, column, LAST_TIME), starts)
-    return smallest
-
-
-def _spread(by_group: Array, starts: Array, total: int) -> Array:
-    return np.repeat(by_group, run_lengths(starts, total))
-
-
 def _in_order(key: Array, arrivals: Arrivals) -> Array:
-    key, starts = key.copy(), arrivals.starts
+    key, starts = key.copy(), arrivals.tags.starts
     key[starts] = np.maximum(key[starts], (np.arange(len(starts)) << TIME_BITS) + arrivals.newest)
     return np.maximum.accumulate(key, out=key)

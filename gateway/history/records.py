@@ -209,3 +209,41 @@ def distinct(column: Array) -> Array:
 
 def run_lengths(starts: Array, total: int) -> Array:
     return np.diff(starts, append=total)
+
+
+class Runs:
+    """The runs of equal items in a column, such as each tag's samples. It gives a figure for each run."""
+
+    def __init__(self, starts: Array, total: int) -> None:
+        self.starts = starts
+        self.lengths = run_lengths(starts, total)
+        self.lasts = starts + self.lengths - 1
+
+    def spread(self, by_run: Array) -> Array:
+        """For each item, its run's."""
+        return np.repeat(by_run, self.lengths)
+
+    def any(self, which: Array) -> Array:
+        return np.logical_or.reduceat(which, self.starts)
+
+    def count(self, which: Array) -> Array:
+        return np.add.reduceat(which, self.starts, dtype=int)
+
+    def least(self, column: Array, counts: Array | bool = True) -> Array:
+        """Of those that count, or else LAST_TIME."""
+        return np.minimum.reduceat(np.where(counts, column, LAST_TIME), self.starts)
+
+    def most(self, column: Array, counts: Array | bool = True) -> Array:
+        return -self.least(-column, counts)
+
+    def span(self, column: Array, counts: Array | bool = True) -> Array:
+        width: Array = self.most(column, counts) - self.least(column, counts)
+        return width
+
+    def most_before(self, times: Array, first: Array) -> Array:
+        """For each item, the latest of the times before it in its run, which begins with `first`."""
+        earlier = np.roll(times, 1)
+        earlier[self.starts] = first
+        ranks = self.spread(np.arange(len(first)) << TIME_BITS)
+        latest: Array = np.maximum.accumulate(ranks + earlier.clip(0, LAST_TIME)) & LAST_TIME
+        return latest

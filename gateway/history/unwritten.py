@@ -9,6 +9,7 @@ import numpy as np
 from connectors.contract import Tag
 from connectors.settings import TagSettings
 from gateway.history import flags, placing
+from gateway.history.device_clocks import CLOCK
 from gateway.history.placed import PlacedRecords
 from gateway.history.recorder import Declarations, Handover, Intake
 from gateway.history.records import (
@@ -17,21 +18,21 @@ from gateway.history.records import (
     TIME_BITS,
     Array,
     Records,
+    Runs,
     distinct,
     milliseconds,
-    run_lengths,
     run_starts,
     text_column,
 )
 from gateway.history.tag_numbers import TagNumbers
 
 _SMALL = 8_000
-_LAG_NOISE = 1_000
 _SLOT = np.dtype(
     [
         ("number", np.int64),
         ("newest", np.int64),
-        ("lag", np.int64),
+        ("clock", CLOCK),
+        ("has_new_lag", bool),
         ("dated", bool),
         ("events", bool),
         ("holds", bool),
@@ -62,6 +63,8 @@ class Unwritten:
         """The numbers of tags that are no longer recorded."""
         self.undatable = 0
         """Samples from a device's archive whose times cannot be right."""
+        self.has_first_lag = False
+        """Whether some clock's lag has changed for the first time, and so must not wait to be saved."""
         last = connection.execute("SELECT id, mark FROM stretches ORDER BY id DESC LIMIT 1").fetchone()
         self._last_stretch: int = last[0] if last else 0
         self.mark: int = last[1] if last else 0
@@ -96,6 +99,7 @@ class Unwritten:
 
     def written(self) -> None:
         self.placed, self.released, self.stretches = [], [], self.stretches[-1:]
+        self.has_first_lag = False
         self._handover.written = self._taken
 
     def _take(self, intake: Intake) -> None:
@@ -135,17 +139,12 @@ class Unwritten:
             return numbers
         new = distinct(slots[numbers == 0]).tolist()
         tags = [(tag, own) for slot in new if (tag := self._tags[slot]) and (own := self._settings[slot])]
+        last_known = self._names.last_number
         found = self._names.register(tags, self.stretches[-1].end / 1000, self.mark)
         for slot, (_, settings), (number, lag) in zip(new, tags, found, strict=True):
             is_dated, newest = settings.is_dated, self._slots["newest"][slot]
-            self._slots[slot] = (
-                number,
-                newest,
-                lag if is_dated else 0,
-                is_dated,
-                settings.carries_events,
-                False,
-            )
+            clock = lag if is_dated else 0, number <= last_known, 0, False, 0, 0
+            self._slots[slot] = number, newest, clock, False, is_dated, settings.carries_events, False
             self._tags[slot] = self._settings[slot] = None
         return self._slots["number"][slots]
 
@@ -155,29 +154,27 @@ class Unwritten:
         order = _stable_order(numbers)
         slots, numbers = slots[order], numbers[order]
         starts = run_starts(numbers)
-        lengths = run_lengths(starts, len(numbers))
-        numbers, last_slots = numbers[starts], slots[starts + lengths - 1]
+        tags = Runs(starts, len(numbers))
+        numbers, last_slots = numbers[starts], slots[tags.lasts]
 
         received = np.frombuffer(intake.received)[order]
         arrival = np.clip(np.rint(received * 1000), stretch.start, stretch.end).astype(np.int64)
         bits = np.frombuffer(intake.bits, np.uint16)
         has_archived = bool((bits & flags.HISTORICAL).any())
         records = Records(arrival, np.frombuffer(intake.values), bits, text_column(bits, intake.texts))[order]
-        records.key = np.repeat(np.arange(len(starts)) << TIME_BITS, lengths) + arrival
+        records.key = tags.spread(np.arange(len(starts)) << TIME_BITS) + arrival
         if self._slots["events"].any():
             records.flags[self._slots["events"][slots]] |= flags.EVENT
         newest = np.maximum(self._slots["newest"][slots[starts]], stretch.start)
-        lag = self._slots["lag"][last_slots]
-        arrivals = placing.Arrivals(records, starts, newest, lag.copy())
+        arrivals = placing.Arrivals(records, tags, newest, last_slots, self._slots["clock"])
         if intake.times == intake.received and not has_archived:
             records = placing.at_arrival(arrivals)
         else:
             times = np.frombuffer(intake.times)[order]
             delay = arrival - np.rint(np.nan_to_num(times).clip(-1, LAST_TIME) * 1000).astype(np.int64)
+            lags = arrivals.clocks["lag"][last_slots]
             records = placing.at_own_times(arrivals, delay, times != received, self._slots["dated"][slots])
-            moved = np.abs(arrivals.lag - lag) > _LAG_NOISE
-            self._slots["lag"][last_slots[moved]] = arrivals.lag[moved]
-            self._names.set_lags(numbers[moved], arrivals.lag[moved])
+            self._keep_lags(last_slots[arrivals.clocks["lag"][last_slots] != lags])
             self.undatable += int((bits & flags.MADE == 0).sum() - (~records.has(flags.MADE)).sum())
 
         bounds = np.searchsorted(records.key, np.arange(len(starts) + 1) << TIME_BITS)
@@ -196,6 +193,11 @@ class Unwritten:
             placed = PlacedRecords.holding(records, stretch.id, origin, shards, shard_bounds)
             stretch.earliest = min(stretch.earliest, placed.earliest)
             self._add(placed)
+
+    def _keep_lags(self, slots: Array) -> None:
+        self._names.set_lags(self._slots["number"][slots], self._slots["clock"]["lag"][slots])
+        self.has_first_lag |= not self._slots["has_new_lag"][slots].all()
+        self._slots["has_new_lag"][slots] = True
 
     def _add(self, placed: PlacedRecords) -> None:
         """Each question ends an intake, and every later one would have to look through them all."""

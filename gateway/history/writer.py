@@ -151,7 +151,7 @@ class HistoryWriter:
     def _save_names(self, settings: HistorySettings) -> None:
         registry, unwritten = self.archive.names, self.archive.unwritten
         registry.save(unwritten.mark)
-        if registry.has_unsaved_lags and unwritten.mark >= self._lags_due:
+        if unwritten.has_first_lag or (registry.has_unsaved_lags and unwritten.mark >= self._lags_due):
             registry.save_lags()
             self._lags_due = unwritten.mark + _SAVE_LAGS_EVERY
         if unwritten.released:
