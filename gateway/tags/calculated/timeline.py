@@ -104,7 +104,7 @@ class Timeline(msgspec.Struct, gc=False):
         device, steady = self.devices.get(name), now.steady
         if not device or time <= device.time:
             return None
-        if device.late and steady != self.heard:
+        if (device.level or device.late >= PLAINLY_LATE) and steady != self.heard:
             self._notice_standstill(device)
         if (late := steady - time - device.offset) <= ON_TIME:
             late = 0.0
