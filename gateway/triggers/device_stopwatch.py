@@ -1,9 +1,12 @@
 """Times a wait by the samples' own times, for when a batch or a backlog brings them all at once."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from connectors.contract import Sample
+from connectors.settings import TagSettings
 from gateway.core.clock import Instant
+from gateway.tags.calculated.settings import CalculatedSettings
 
 _COARSEST_STAMP = 1.0
 """Seconds. Live samples that are stamped in whole seconds can seem this much further apart than they are."""
@@ -16,6 +19,19 @@ class Dating(NamedTuple):
 
     is_dated: bool
     comes_in_batches: bool
+
+
+def dating_of(name: str, settings_of: Callable[[str], TagSettings | None]) -> Dating:
+    """A tag that is only an expression has the times of its inputs."""
+    names, is_dated, comes_in_batches = [name], True, True
+    for each in names:  # it grows
+        entry = settings_of(each)
+        if isinstance(entry, CalculatedSettings) and entry.inputs and not entry.is_over_time:
+            names += [source for source in entry.inputs if source not in names]
+        else:
+            is_dated &= entry is not None and entry.is_dated
+            comes_in_batches &= entry is not None and entry.comes_in_batches
+    return Dating(is_dated, comes_in_batches)
 
 
 class _Start(NamedTuple):

@@ -19,7 +19,7 @@ from gateway.core.names import ONE_OR_MANY, TagSelectors
 from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
 from gateway.triggers.base import Receiver, Trigger, TriggerSettings
-from gateway.triggers.device_stopwatch import Dating
+from gateway.triggers.device_stopwatch import Dating, dating_of
 from gateway.triggers.gate import Gate
 from gateway.triggers.lead_up import LeadUp
 
@@ -190,8 +190,7 @@ class TagTrigger(Trigger, ABC):
         return False
 
     def dating(self, tag: Tag) -> Dating:
-        entry = self.host.tag_settings(tag.name)
-        return Dating(entry.is_dated, entry.comes_in_batches) if entry else Dating(False, False)
+        return dating_of(tag.name, self.host.tag_settings)
 
     def is_declared_text(self, tag: Tag) -> bool:
         entry = self.host.tag_settings(tag.name)

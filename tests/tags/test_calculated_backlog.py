@@ -250,6 +250,16 @@ async def test_a_backlog_is_held_against_another_input_only_as_far_as_that_is_kn
 
 
 @calculating
+async def test_a_delay_on_a_plain_expression_runs_out_in_a_bridges_backlog(site):
+    trigger = "{type: threshold, tags: c, above: 80, onDelay: 1m}"
+    await site.start(tags(c="@c1 + 1", c1="@dated") + pipeline(trigger))
+    await site.wait(200)
+    for age in range(200, 0, -10):
+        await site.send("dated", 100 if 50 < age < 150 else 20, age)
+    assert [state for state, _ in alarms(site)] == ["raised", "cleared"]
+
+
+@calculating
 async def test_a_null_in_a_backlog_is_old_news(site):
     await site.start(tags(c="@dated") + pipeline("""{type: threshold, if: '$tags.c.quality == "bad"'}"""))
     for value in (1, None):
