@@ -28,6 +28,7 @@ CLOCK = np.dtype(
         ("is_draining", bool),  # whether its last sample was of a backlog
         ("level", np.int64),  # its latest delay, roughly
         ("since", np.int64),  # and when that began
+        ("is_own", bool),  # the gateway's, which dates calculated figures and never lags
     ]
 )
 

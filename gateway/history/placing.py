@@ -84,6 +84,7 @@ def _corrected(arrivals: Arrivals, delay: Array, is_dated: Array) -> tuple[Array
         return delay, is_dated
     has_dated = tags.any(is_dated)
     is_usual = (clocks["lag"][slots] == 0) & ~tags.any(is_dated & ~device_clocks.is_right(delay))
+    is_usual |= clocks["is_own"][slots]
     usual, others = has_dated & is_usual, slots[has_dated & ~is_usual]
     device_clocks.note_right(clocks, slots[usual], tags.most(records.time - delay, is_dated)[usual])
     if not len(others):

@@ -143,7 +143,7 @@ class Unwritten:
         found = self._names.register(tags, self.stretches[-1].end / 1000, self.mark)
         for slot, (_, settings), (number, lag) in zip(new, tags, found, strict=True):
             is_dated, newest = settings.is_dated, self._slots["newest"][slot]
-            clock = lag if is_dated else 0, number <= last_known, 0, False, 0, 0
+            clock = lag if is_dated else 0, number <= last_known, 0, False, 0, 0, not settings.connection
             self._slots[slot] = number, newest, clock, False, is_dated, settings.carries_events, False
             self._tags[slot] = self._settings[slot] = None
         return self._slots["number"][slots]
