@@ -140,7 +140,9 @@ class Routing:
                 self._observe if demand.is_watched else None,
                 self._calculator.receive if demand.is_input else None,
             ),
-            age_check(demand.age_limit, self._mistimed) if demand.age_limit < math.inf else None,
+            age_check(demand.age_limit, self._tags.clocks, self._mistimed)
+            if demand.age_limit < math.inf
+            else None,
             demand.is_input,
         )
         return recipients

@@ -7,10 +7,16 @@ from connectors.contract import Quality, Sample, Tag
 from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.tags.calculated.calculation import Calculation
+from gateway.tags.fast_clocks import FastClocks
 from gateway.tags.liveness import Liveness
 
 NEVER_HEARD = "no sample has come yet"
 NOT_HEARD_AGAIN = "no sample has come since the link came up"
+
+
+def is_unheard(sample: Sample | None) -> bool:
+    """Whether a tag lacks a value only because it has not spoken since a start, or since its link came up."""
+    return sample is None or sample.cause in (NEVER_HEARD, NOT_HEARD_AGAIN)
 
 
 class _NeverSeen(Instant, frozen=True, gc=False):
@@ -64,6 +70,7 @@ class TagTable:
         self.families: list[str] = []
         """The entries whose tags are known only as they arrive."""
         self.liveness = Liveness()
+        self.clocks = FastClocks()
         self.calculations: dict[str, Calculation] = {}
         """By the name of each calculated tag. The `Calculator` keeps them."""
         self.revision = 0
@@ -91,7 +98,7 @@ class TagTable:
 
     def has_quality(self, sample: Sample, quality: Quality) -> bool:
         """Whether a current sample is of that quality. A tag of events is not bad for having had none."""
-        is_quiet = sample.cause in (NEVER_HEARD, NOT_HEARD_AGAIN)
+        is_quiet = is_unheard(sample)
         return sample.quality == quality and not (is_quiet and self.settings[sample.tag.entry].carries_events)
 
     def seen(self, name: str) -> Instant | None:

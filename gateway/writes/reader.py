@@ -142,7 +142,7 @@ class PlantReader:
             return Reading(self.latest(tag))
         sample, max_age = self.latest(tag), settings.max_age
         if max_age and settings.is_dated:  # it was this old already when it arrived
-            max_age -= max(0.0, sample.received - sample.time)
+            max_age -= max(0.0, self.tags.clocks.age(sample))
         return Reading(sample, self.tags.seen(tag), max_age, settings.guard_objection())
 
     def _bad(self, tag: str, cause: str) -> Sample:

@@ -199,3 +199,36 @@ async def test_no_commit_holds_a_run_without_its_value_or_a_value_without_its_ru
         await site.send("word", value, initial=not value)
         await site.wait(value / 2)
     assert seen - {(0, 0)} == {(value, value) for value in range(1, 6)}
+
+
+@pytest.mark.parametrize("late", [40, 180])
+@on_virtual_time
+async def test_a_fast_clock_does_not_make_a_bridges_backlog_pass_for_new(site, late):
+    await site.start(pipeline("{type: sample, tags: brief}"))
+    await site.send("brief", 1, age=-180.5)
+    await site.wait(late + 5)
+    await site.reload(pipeline("{type: sample, tags: [brief, plain]}"))
+    await site.send("brief", 2, age=late - 180.5)
+    assert site.gateway.tags.get("brief").replayed
+    await site.send("brief", 3, age=20 - 180.5)
+    sample = site.gateway.tags.get("brief")
+    assert site.gateway.tags.clocks.age(sample) == 20 and not sample.replayed
+
+
+@on_virtual_time
+async def test_a_fast_clock_that_is_put_right_is_soon_believed(site):
+    await site.start(pipeline("{type: sample, tags: brief}"))
+    await site.send("brief", 1, age=-50)
+    for _ in range(3):
+        await site.wait(20)
+        await site.send("brief", 1, age=0.1)
+    assert not site.gateway.tags.get("brief").replayed and not site.gateway.tags.clocks.by_tag
+
+
+@on_virtual_time
+async def test_a_sample_from_far_ahead_is_old_news_until_its_clock_is_known(site):
+    await site.start(pipeline("{type: sample, tags: brief}"))
+    for age, pause in (-100, 0), (-140, 0), (-180, 5), (-180.2, 20), (-180.2, 20), (-180, 0):
+        await site.send("brief", 1, age=age)
+        await site.wait(pause)
+    assert [message.origin.replayed for _, message in site.sent] == [True] * 3 + [False] * 3
