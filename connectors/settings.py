@@ -312,6 +312,11 @@ class TagSettings(ValueSettings):
         return False
 
     @property
+    def is_told_on_connecting(self) -> bool:
+        """Whether each new link begins with its present value, so that nothing of it need be kept."""
+        return False
+
+    @property
     def carries_events(self) -> bool:
         """Whether its samples are occurrences, such as alarms, and not values that hold until the next."""
         return False

@@ -322,6 +322,10 @@ class MqttTag(RegisterSettings, TagSettings):
         return self.is_dated and (self.items_path is not None or any(map(has_filter, paths)))
 
     @property
+    def is_told_on_connecting(self) -> bool:
+        return self.is_sparkplug
+
+    @property
     def reports_only_changes(self) -> bool:
         return self.is_sparkplug
 

@@ -81,6 +81,10 @@ class OpcUaTag(TagSettings):
         return not self.events
 
     @property
+    def is_told_on_connecting(self) -> bool:
+        return True
+
+    @property
     def carries_events(self) -> bool:
         return self.events
 

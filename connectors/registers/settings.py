@@ -41,6 +41,10 @@ class PolledTag(TagSettings):
     """Replaces the connection's `polling` for this tag."""
 
     @property
+    def is_told_on_connecting(self) -> bool:
+        return True
+
+    @property
     @abstractmethod
     def parsed(self) -> Address: ...
 

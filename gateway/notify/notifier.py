@@ -169,8 +169,8 @@ class Notifier:
         rows = await self._store.state.all(
             _FEED,
             {
-                "kinds": _as_text(kinds),
-                "roles": _as_text(identity.roles),
+                "kinds": _as_json(kinds),
+                "roles": _as_json(identity.roles),
                 "owner": identity.is_owner,
                 "before": before,
                 "limit": limit,
@@ -239,7 +239,7 @@ class Notifier:
         # A flush that was cancelled as it committed is made again, and must add nothing.
         inserted = await transaction.execute(
             "INSERT OR IGNORE INTO notices (id, kind, roles, created, notice) VALUES (?, ?, ?, ?, ?)",
-            (notice.id, notice.kind, _as_text(notice.roles), wall, _as_text(notice)),
+            (notice.id, notice.kind, _as_json(notice.roles), wall, _as_json(notice)),
         )
         if inserted.rowcount and (names := self._channels_due(notice)):
             await transaction.executemany(
@@ -265,6 +265,6 @@ class Notifier:
         await transaction.execute(f"DELETE FROM notices WHERE number IN ({selection})", parameters)
 
 
-def _as_text(value: object) -> str:
+def _as_json(value: object) -> str:
     """JSON as text, since SQLite's functions take no bytes."""
     return msgspec.json.encode(value).decode()

@@ -23,7 +23,7 @@ from gateway.core.failure import Failure
 from gateway.core.number_filters import shown
 from gateway.core.sandbox import without_value
 from gateway.core.timers import Timer
-from gateway.triggers.device_stopwatch import Dating, DeviceStopwatch
+from gateway.triggers.stopwatch import Dating, Stopwatch
 
 PATIENCE = 30.0
 LONGEST_WRITE = 60.0
@@ -93,7 +93,7 @@ class Gate:
         self._read_bad: str | None = None
         self._assumed: list[str] = []
         """The last answers that it goes by for want of present ones, in words."""
-        self._stopwatch: DeviceStopwatch | None = None
+        self._stopwatch = Stopwatch()
         """Of the settling that the expressions began. No backlog says how long ago an own write was."""
         self._timer: Timer | None = None
         self._timer_due = math.inf
@@ -160,14 +160,22 @@ class Gate:
                     self._review(now)
                     return
 
-    def settle_by(self, sample: Sample, now: Instant, dating: Dating) -> None:
-        """End the settling if this sample's own time is past it, as in a backlog."""
-        if self._stopwatch and now.steady < self._state.settles and not self._state.written:
-            if self._stopwatch.is_over_by(sample, now, dating):
-                self._state.settles = now.steady
-                self._review(now)
-            else:
-                self._stopwatch.note(sample, now, dating)
+    def show(self, dating: Dating, sample: Sample, now: Instant) -> None:
+        """Take in any sample of the trigger's. Its own time may be past the settling, as in a backlog."""
+        state, stopwatch = self._state, self._stopwatch
+        is_of_use = self._settle or sample.tag.name in self._inputs
+        ends, is_over = stopwatch.ends, is_of_use and stopwatch.note(sample, now, dating)
+        self.look(now)
+        if is_over and stopwatch.ends == ends and now.steady < state.settles and not state.written:
+            state.settles = now.steady
+            self._review(now)
+
+    def lateness(self, now: Instant) -> float:
+        """How long ago the samples that it is being shown were taken."""
+        return self._stopwatch.lateness(now)
+
+    def forget(self, tag: str) -> None:
+        self._stopwatch.forget(tag)
 
     def await_answer(self, now: Instant) -> None:
         """A watched tag is back while in doubt. The gate's own may be next, so shut for it, once a doubt."""
@@ -280,7 +288,7 @@ class Gate:
             return
         if holds or (mode != state.mode and mode is not None):
             state.settles = now.steady + self._settle
-            self._stopwatch = DeviceStopwatch(state.settles)
+            self._stopwatch.start(self._settle, now)
         state.holds, state.mode, state.is_event = holds, mode, was_sure and not self.doubt
         state.is_old_news = any(each.replayed or each.initial for each in news)
 

@@ -1,5 +1,6 @@
 """The base of triggers on tags: choosing the tags, comparing values, the gate and the lead-up."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -19,9 +20,9 @@ from gateway.core.names import ONE_OR_MANY, TagSelectors
 from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
 from gateway.triggers.base import Receiver, Trigger, TriggerSettings
-from gateway.triggers.device_stopwatch import Dating, dating_of
 from gateway.triggers.gate import Gate
 from gateway.triggers.lead_up import LeadUp
+from gateway.triggers.stopwatch import Dating, dating_of
 
 CONNECTED_WITHIN = 60.0
 """For this long, a tag that says nothing may only be waiting for its link."""
@@ -128,12 +129,6 @@ class _Gated:
     is_bad: bool = True
 
 
-def _show_to(gate: Gate, dating: Dating, sample: Sample, now: Instant) -> None:
-    gate.look(now)
-    if not gate.is_open:
-        gate.settle_by(sample, now, dating)
-
-
 class TagTrigger(Trigger, ABC):
     """A trigger that judges the samples of tags. It puts the gate and the lead-up in front of `watch`."""
 
@@ -148,6 +143,8 @@ class TagTrigger(Trigger, ABC):
         if settings.gate_expressions() or settings.pauses_for_writes:
             self.gate = Gate(settings.while_, settings.mode, settings.settle, host, self._follow_gate)
         self.is_watching = self.gate is None or self.gate.is_open
+        self.most_late = math.inf
+        """How long ago a sample may count from. One that the gate held back counts from when that opened."""
         self._has_stood_down = False
         self._watched_mode: Json = None
         self._selection = Selection(settings.selectors())
@@ -169,9 +166,12 @@ class TagTrigger(Trigger, ABC):
     def resume(self, now: Instant) -> None:
         """The gate has opened."""
 
+    def selects(self, tag: Tag) -> bool:
+        return tag in self._selection
+
     def receiver(self, tag: Tag) -> Receiver:
-        if (gate := self.gate) and tag not in self._selection:
-            return partial(_show_to, gate, self.dating(tag))
+        if (gate := self.gate) and not self.selects(tag):
+            return partial(gate.show, self.dating(tag))
         receive = self._behind(gate, tag) if gate else self.watch(tag)
         if self.lead_up:
             return self.lead_up.recording(tag, receive, self.dating(tag).comes_in_batches)
@@ -185,6 +185,8 @@ class TagTrigger(Trigger, ABC):
 
     def forget(self, tag: Tag) -> bool:
         self._gated.pop(tag.name, None)
+        if self.gate:
+            self.gate.forget(tag.name)
         if self.lead_up:
             self.lead_up.forget(tag.name)
         return False
@@ -225,7 +227,7 @@ class TagTrigger(Trigger, ABC):
         dating = self.dating(tag)
 
         def receive(sample: Sample, now: Instant) -> None:
-            _show_to(gate, dating, sample, now)
+            gate.show(dating, sample, now)
             if gated.is_bad != (sample.quality == "bad"):
                 gated.is_bad = not gated.is_bad
                 if gate.doubt and not gated.is_bad:
@@ -280,7 +282,11 @@ class TagTrigger(Trigger, ABC):
             gated.held, gated.is_due = None, False
             if is_due and (sample := held or self.host.tag(name)) and (held or sample.quality != "bad"):
                 is_found = gate.is_old_news or (not gate.is_event and (held is None or held.initial))
-                gated.receive(msgspec.structs.replace(sample, initial=is_found), now)
+                self.most_late = gate.lateness(now)
+                try:
+                    gated.receive(msgspec.structs.replace(sample, initial=is_found), now)
+                finally:
+                    self.most_late = math.inf
 
     def _emit_with_lead_up(self, message: Message, now: Instant, /) -> None:
         assert self.lead_up

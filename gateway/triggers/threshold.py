@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Literal, NamedTuple, Self, TypeAlias
+from typing import Literal, Self
 
 import msgspec
 from pydantic import Field, model_validator
@@ -18,9 +18,10 @@ from gateway.core.names import TagSelectors
 from gateway.core.number_filters import shown
 from gateway.core.sandbox import without_value
 from gateway.core.steps import StepHost
-from gateway.core.timers import Timer
+from gateway.tags.table import is_unheard
+from gateway.triggers.alarm import Alarm, SavedDelay, Side, Timing
 from gateway.triggers.base import Receiver, Trigger, alarm_key, tag_of
-from gateway.triggers.device_stopwatch import Dating, DeviceStopwatch
+from gateway.triggers.gate import PATIENCE
 from gateway.triggers.tagged import (
     State,
     States,
@@ -31,8 +32,6 @@ from gateway.triggers.tagged import (
     slack,
     some_of,
 )
-
-Side: TypeAlias = Literal["normal", "above", "below", "if"]
 
 _WHOLE = ""
 """The key of the one alarm that an expression has. Otherwise each tag has its own."""
@@ -106,8 +105,10 @@ class ThresholdSettings(TagTriggerSettings):
             return raised
         return "normal"
 
-    def delay_before(self, side: Side) -> float:
-        return self.off_delay if side == "normal" else self.on_delay
+    @property
+    def rule(self) -> str:
+        """All that decides which side a value is on."""
+        return repr([self.above, self.below, self.hysteresis, *(each.source for each in self.expressions())])
 
     @property
     def takes_booleans(self) -> bool:
@@ -134,113 +135,14 @@ class ThresholdSettings(TagTriggerSettings):
         return (ExpressionThreshold if self.expressions() else LimitThreshold)(self, host)
 
 
-class _Saved(msgspec.Struct):
-    """A raised alarm, as it is kept across a restart."""
+class _Saved(msgspec.Struct, omit_defaults=True):
+    """An alarm that is raised or being timed, as it is kept across a restart."""
 
     side: Side
     since: float
-
-
-class _Timing(NamedTuple):
-    """What an alarm hands on over a reload. The alarm itself would keep its whole trigger alive."""
-
-    seen: Side | None
-    seen_since: float
-    began_replayed: bool
-    reminded: float | None
-
-
-class _Alarm:
-    """One alarm. `side` is what has been announced, and follows `seen` once that has held for the delay."""
-
-    def __init__(self, owner: "Threshold", key: str) -> None:
-        self.owner = owner
-        self.key = key
-        self.side: Side = "normal"
-        self.since = 0.0
-        self.seen: Side | None = None
-        """None while there is no usable data, which neither raises nor clears."""
-        self.evidence: Json = None
-        self.replayed = self.began_replayed = False
-        self.seen_since = self.reminded = 0.0
-        """The steady times from which the delay and the reminder count."""
-        self.delay: Timer | None = None
-        self.stopwatch: DeviceStopwatch | None = None
-        """Of the same delay."""
-        self.reminder: Timer | None = None
-
-    def observe(
-        self, seen: Side | None, evidence: Json, replayed: bool, is_found: bool, now: Instant
-    ) -> None:
-        """A side that `is_found` on connecting was reached at some unknown time, which is old news too."""
-        self.evidence, self.replayed = evidence, replayed
-        if seen == self.seen:
-            return
-        self.seen, self.began_replayed, self.seen_since = seen, replayed or is_found, now.steady
-        earlier = self.owner.earlier.pop(self.key, None)
-        if earlier and earlier.seen == seen:
-            self.began_replayed, self.seen_since = earlier.began_replayed, earlier.seen_since
-        if self.delay:
-            self.delay.cancel()
-            self.delay = None
-        if seen is None:
-            return
-        if seen == self.side:
-            self._remind_after(earlier.reminded if earlier and earlier.reminded is not None else now.steady)
-        elif delay := self.owner.settings.delay_before(seen):
-            self.delay = self.owner.host.at(self.seen_since + delay, self._switch)
-            self.stopwatch = DeviceStopwatch(self.seen_since + delay)
-        else:
-            self._switch(now)
-
-    def timing_by_device(self, receive: Receiver, dating: Dating) -> Receiver:
-        """A receiver for which a delay also runs out by the samples' own times.
-
-        A batch or a backlog arrives all at once, so by the gateway's clock nothing within it would ever last.
-        """
-
-        def receive_timed(sample: Sample, now: Instant) -> None:
-            if self.delay and self.stopwatch and self.stopwatch.is_over_by(sample, now, dating):
-                self.delay.cancel()
-                self._switch(now)
-            receive(sample, now)
-            if self.delay and self.stopwatch:
-                self.stopwatch.note(sample, now, dating)
-
-        return receive_timed
-
-    def _switch(self, now: Instant) -> None:
-        assert self.seen
-        was, self.side, self.delay = self.side, self.seen, None
-        self._note_new_side()
-        replayed = self.replayed or self.began_replayed
-        if self.side == "normal":
-            self.owner.announce(self, "cleared", was, now, replayed)
-        else:
-            self.since = now.wall
-            self._remind_after(now.steady)
-            self.owner.announce(self, "raised", self.side, now, replayed)
-
-    def stand_down(self, now: Instant, replayed: bool) -> None:
-        was, self.side = self.side, "normal"
-        self._note_new_side()
-        self.owner.announce(self, "cleared", was, now, replayed)
-
-    def _note_new_side(self) -> None:
-        if self.reminder:
-            self.reminder.cancel()
-            self.reminder = None
-        self.owner.host.changed(self.key)
-
-    def _remind_after(self, steady: float) -> None:
-        if (repeat := self.owner.settings.repeat) and self.side != "normal" and not self.reminder:
-            self.reminded, self.reminder = steady, self.owner.host.at(steady + repeat, self._remind)
-
-    def _remind(self, now: Instant) -> None:
-        self.reminder = None
-        self._remind_after(now.steady)
-        if self.seen == self.side:
-            self.owner.announce(self, "raised", self.side, now, self.replayed, is_repeat=True)
+    delay: SavedDelay | None = None
+    rule: str | None = None
+    """That the delay was for."""
 
 
 class Threshold(TagTrigger):
@@ -249,19 +151,23 @@ class Threshold(TagTrigger):
     def __init__(self, settings: ThresholdSettings, host: StepHost) -> None:
         super().__init__(settings, host)
         self.settings = settings
-        self._alarms: dict[str, _Alarm] = {}
+        self.repeat = settings.repeat
+        self._alarms: dict[str, Alarm] = {}
         self._restored: dict[str, _Saved] = {}
         self._takes_booleans = settings.takes_booleans
-        self.earlier: dict[str, _Timing] = {}
+        self.earlier: dict[str, Timing] = {}
         """From the trigger that this one replaced, until each alarm has been carried on."""
 
     def take_over(self, earlier: Self) -> None:
         super().take_over(earlier)
-        self.earlier = {
-            key: _Timing(old.seen, old.seen_since, old.began_replayed, old.reminded if old.reminder else None)
-            for key, old in earlier._alarms.items()
-            if old.delay or old.side != "normal"
-        }
+        alarms = earlier._alarms.items()
+        self.earlier = {key: old.timing() for key, old in alarms if old.delay or old.side != "normal"}
+
+    def delay_before(self, side: Side) -> float:
+        return self.settings.off_delay if side == "normal" else self.settings.on_delay
+
+    def tags_of(self, alarm: Alarm) -> Sequence[str]:
+        return [alarm.key] if alarm.key else self.settings.selectors()
 
     def forget(self, tag: Tag) -> bool:
         super().forget(tag)
@@ -269,26 +175,25 @@ class Threshold(TagTrigger):
         was_raised = self._restored.pop(tag.name, None) is not None
         if (alarm := self._alarms.pop(tag.name, None)) is None:
             return was_raised
-        for timer in filter(None, (alarm.delay, alarm.reminder)):
-            timer.cancel()
-        return alarm.side != "normal" or alarm.delay is not None
+        alarm.cancel_timers()
+        return alarm.side != "normal" or alarm.is_timed
 
     def pause(self, now: Instant) -> None:
-        """Like bad data, that ends a running delay and holds back reminders."""
         for alarm in self._alarms.values():
-            alarm.observe(None, alarm.evidence, alarm.replayed, False, now)
+            alarm.pause(now)
 
     def stand_down(self, now: Instant, replayed: bool) -> None:
         self.earlier.clear()
         unheard = self.unheard()
         for alarm in [*self._alarms.values(), *map(self.alarm, unheard)]:
+            alarm.pause(now)
             if alarm.side != "normal":
                 alarm.evidence = self._evidence_now(alarm)
                 alarm.stand_down(now, replayed)
         for key in unheard:
             del self._alarms[key]
 
-    def _evidence_now(self, alarm: _Alarm) -> Json:
+    def _evidence_now(self, alarm: Alarm) -> Json:
         if alarm.key:
             return self.host.tag(alarm.key) or {"tag": alarm.key, "value": None}
         read = (name for each in self.settings.expressions() for name in each.keys_of("$tags"))
@@ -298,22 +203,24 @@ class Threshold(TagTrigger):
     def unheard(self) -> list[str]:
         return sorted(self._restored, key=lambda key: self._restored[key].since)
 
-    def timed(self, alarm: _Alarm, tag: Tag, receive: Receiver) -> Receiver:
-        has_delay = self.settings.on_delay or self.settings.off_delay
-        return alarm.timing_by_device(receive, self.dating(tag)) if has_delay else receive
+    def timed(self, alarm: Alarm, tag: Tag, receive: Receiver) -> Receiver:
+        if not (self.settings.on_delay or self.settings.off_delay):
+            return receive
+        entry = self.host.tag_settings(tag.name)
+        return alarm.timed(receive, tag, self.dating(tag), bool(entry and entry.is_told_on_connecting))
 
     def can_compare(self, value: Json) -> bool:
         return type(value) is float or type(value) is int or (type(value) is bool and self._takes_booleans)
 
-    def alarm(self, key: str) -> _Alarm:
+    def alarm(self, key: str) -> Alarm:
         if key not in self._alarms:
-            self._alarms[key] = _Alarm(self, key)
+            self._alarms[key] = Alarm(self, key)
         if saved := self._restored.pop(key, None):
             self._alarms[key].side, self._alarms[key].since = saved.side, saved.since
         return self._alarms[key]
 
     def announce(
-        self, alarm: _Alarm, state: State, side: Side, now: Instant, replayed: bool, is_repeat: bool = False
+        self, alarm: Alarm, state: State, side: Side, now: Instant, replayed: bool, is_repeat: bool = False
     ) -> None:
         if state not in self.settings.send:
             return
@@ -351,23 +258,27 @@ class Threshold(TagTrigger):
     def save(self, key: str) -> bytes | None:
         if key in self._restored:
             return msgspec.json.encode(self._restored[key])
-        alarm = self._alarms.get(key)
-        if alarm is None or alarm.side == "normal":
+        if (alarm := self._alarms.get(key)) is None:
             return None
-        return msgspec.json.encode(_Saved(alarm.side, alarm.since))
+        if delay := alarm.saved_delay():
+            return msgspec.json.encode(_Saved(alarm.side, alarm.since, delay, self.settings.rule))
+        return None if alarm.side == "normal" else msgspec.json.encode(_Saved(alarm.side, alarm.since))
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
         state, settings = msgspec.json.decode(saved, type=_Saved), self.settings
         rule = {"above": settings.above, "below": settings.below, "if": settings.if_}.get(state.side)
         if rule is not None and (key == _WHOLE) == bool(settings.expressions()):
-            self._restored[key] = state
+            self._restored[key] = _Saved(state.side, state.since)
             if key in self._alarms:
                 self.alarm(key)
         else:
             self.host.changed(key)
+        delay = state.delay if state.rule == settings.rule else None
+        if delay and self.delay_before(delay.side) and (key == _WHOLE or self.selects(Tag(key, delay.entry))):
+            self.alarm(key).restore_delay(delay, now)
 
     def explain(self, now: Instant) -> str:
-        def named(alarms: list[_Alarm]) -> str:
+        def named(alarms: list[Alarm]) -> str:
             return some_of(alarm.key or "the expression" for alarm in alarms)
 
         alarms = list(self._alarms.values())
@@ -398,7 +309,7 @@ class LimitThreshold(Threshold):
             is_numeric = type(value) is float or type(value) is int
             if is_numeric and low <= value <= high and alarm.seen == alarm.side == "normal":
                 return
-            if sample.retained:
+            if sample.retained and not alarm.interruption:
                 return
             if not is_numeric:
                 sample = self.unquoted(sample)
@@ -421,6 +332,8 @@ class ExpressionThreshold(Threshold):
         self._alarm = self.alarm(_WHOLE)
         self._read: dict[str, Json] = {}
         self._read_replayed = self._read_bad = False
+        self._lacking_since: float | None = None
+        """Since when it has had samples that it could not judge, for want of a tag that has not spoken."""
         self._uses_time = any(expression.uses_time for expression in settings.expressions())
 
     def start(self, now: Instant) -> None:
@@ -439,7 +352,7 @@ class ExpressionThreshold(Threshold):
         return self.timed(self._alarm, tag, self._receive)
 
     def _receive(self, sample: Sample, now: Instant) -> None:
-        if not sample.retained:
+        if not sample.retained or self._alarm.interruption:
             self._judge(now, sample.replayed, sample.initial)
 
     def _judge(self, now: Instant, replayed: bool, is_found: bool) -> None:
@@ -451,12 +364,25 @@ class ExpressionThreshold(Threshold):
             if not self._read_bad:
                 self.host.unusable.add(_WHOLE, f"The trigger cannot fire: {failure.message}.")
                 raise
+            self._note_lack(now)
         else:
+            self._lacking_since = None
             self.host.unusable.remove(_WHOLE, now)
             evidence = {"value": value, "tags": self._read}
             # A bad tag's age starts again at a restart or a lost link, which must not clear an alarm.
             is_unsure = self._uses_time and self._read_bad and seen == "normal" and self._alarm.side != seen
             self._alarm.observe(None if is_unsure else seen, evidence, self._read_replayed, is_found, now)
+
+    def _note_lack(self, now: Instant) -> None:
+        """A tag that sends only changes may say nothing for days after an outage, so people are told."""
+        silent = [name for name in self._read if is_unheard(self.host.tag(name))]
+        if not silent:
+            self._lacking_since = None
+        elif self._lacking_since is None:
+            self._lacking_since = now.steady
+        elif now.steady - self._lacking_since >= PATIENCE and _WHOLE not in self.host.unusable.tags:
+            text = f"The trigger cannot fire: {some_of(silent)} has no value, as it has not been sent yet."
+            self.host.unusable.add(_WHOLE, text)
 
     def _evaluate(self, now: Instant | None) -> tuple[Side, Json]:
         settings, raised = self.settings, self._alarm.side

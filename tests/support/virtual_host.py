@@ -7,6 +7,7 @@ from gateway.core.clock import Instant
 from gateway.core.message import TRIGGER, plain
 from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timers
+from gateway.tags.table import NEVER_HEARD
 from gateway.triggers.catalog import TRIGGER_TYPES
 
 MIDNIGHT = 1_767_225_600.0
@@ -127,10 +128,10 @@ class VirtualHost:
         return self
 
     def _admit(self, tag):
-        self.tags[tag.name] = Sample(tag, None, "bad", self.now.wall, self.now.wall)
+        self.tags[tag.name] = Sample(tag, None, "bad", self.now.wall, self.now.wall, cause=NEVER_HEARD)
         self._receivers[tag.name] = self.step.receiver(tag)
 
-    def send(self, tag, value, quality=None, replayed=False, retained=False, initial=False):
+    def send(self, tag, value, quality=None, replayed=False, retained=False, initial=False, time=None):
         """Give a trigger one sample. A value of None is a bad one."""
         name = tag.name if isinstance(tag, Tag) else tag
         if name not in self.tags:
@@ -139,7 +140,7 @@ class VirtualHost:
         quality = quality or ("bad" if value is None else "good")
         wall = self.now.wall
         sample = self.tags[name] = Sample(
-            tag, value, quality, wall, wall, replayed or retained, retained, initial=initial
+            tag, value, quality, time or wall, wall, replayed or retained, retained, initial=initial
         )
         self._receivers[name](sample, self.now)
 

@@ -1,0 +1,156 @@
+"""Times a wait by when samples were taken, for when a batch or a backlog brings them all at once.
+
+A clock that has been seen live is known, however wrong it is, and a `Timeline` places its samples. Until
+then, as after a restart, a tag's times are compared with its own earlier ones.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+
+from connectors.contract import Sample
+from connectors.settings import TagSettings
+from gateway.core.clock import Instant
+from gateway.tags.calculated.settings import CalculatedSettings
+from gateway.tags.calculated.timeline import LONGEST_BACKLOG, PLAINLY_LATE, Timeline
+from gateway.tags.fast_clocks import LONGEST_REPEAT
+
+_COARSEST_STAMP = 1.0
+"""Seconds. Live samples that are stamped in whole seconds can seem this much further apart than they are."""
+
+
+class Dating(NamedTuple):
+    """What a tag's own times are good for. `TagSettings` says what each of these means."""
+
+    is_dated: bool
+    comes_in_batches: bool
+    is_figure: bool
+    """Whether it is calculated over time, and so dated by the gateway's own clock."""
+
+
+def dating_of(name: str, settings_of: Callable[[str], TagSettings | None]) -> Dating:
+    """A tag that is only an expression has the times of its inputs."""
+    names, sources = [name], []
+    for each in names:  # it grows
+        entry = settings_of(each)
+        if isinstance(entry, CalculatedSettings) and entry.inputs and not entry.is_over_time:
+            names += [source for source in entry.inputs if source not in names]
+        else:
+            sources.append(entry)
+    return Dating(
+        all(each and each.is_dated for each in sources),
+        all(each and each.comes_in_batches for each in sources),
+        all(isinstance(each, CalculatedSettings) and each.is_over_time for each in sources),
+    )
+
+
+class _Arrival(msgspec.Struct, array_like=True, gc=False):
+    """A sample's tag and own time, the steady time at which it came, and whether it was old news."""
+
+    tag: str
+    time: float
+    came: float
+    is_replayed: bool
+
+    def gain_since(self, earlier: "_Arrival") -> float:
+        """How much further apart two samples were taken than they came."""
+        return (self.time - earlier.time) - (self.came - earlier.came)
+
+
+class Stopwatch(msgspec.Struct):
+    """Says when a wait is over by the devices' clocks, though not yet by the gateway's.
+
+    It is shown every sample, also between waits, since that is how it comes to know each clock.
+    """
+
+    timeline: Timeline = msgspec.field(default_factory=Timeline)
+    ends: float = math.inf
+    """By the timeline."""
+    due: float = math.inf
+    """The steady time at which the wait is over anyway."""
+    last: _Arrival | None = None
+    """The last sample, if it had a time of its own."""
+    unknown: dict[str, _Arrival] = {}
+    """The tags whose clocks are not known yet, each with a sample that may have come on time."""
+    firsts: dict[str, _Arrival] = {}
+    """The sample that began the wait, and the first in it of each of those tags."""
+
+    def note(self, sample: Sample, now: Instant, dating: Dating) -> bool:
+        """Take in a sample, and return whether the wait was over by the time that it was taken."""
+        if not _is_timed(sample, dating):
+            self.last = None
+            return False
+        name, is_bunched = sample.tag.name, sample.replayed or dating.comes_in_batches
+        arrival = self.last = _Arrival(name, sample.time, now.steady, sample.replayed)
+        is_known = name in self.timeline.devices and name not in self.unknown
+        is_over = not is_known and self._is_over_by_own_times(arrival, sample, is_bunched)
+        return self._is_over_by_timeline(arrival, now, is_bunched) or is_over
+
+    def start(self, seconds: float, now: Instant, most_late: float = math.inf) -> None:
+        """Begin a wait when the last sample was taken, but no more than `most_late` before now."""
+        self.ends = now.steady - self.timeline.behind - min(self.lateness(now), most_late) + seconds
+        self.due, last = now.steady + seconds, self.last
+        self.firsts = {last.tag: last} if last and last.came == now.steady and most_late == math.inf else {}
+
+    def lateness(self, now: Instant) -> float:
+        """How far behind the present the samples are."""
+        timeline = self.timeline
+        if self.last is None or self.last.tag not in timeline.devices:
+            return 0.0
+        reached = max(timeline.present(now, may_leap=True).steady, timeline.taken.steady)
+        return now.steady - timeline.behind - reached
+
+    def cut(self) -> None:
+        """The gateway has lost sight of the tags."""
+        if self.timeline.devices:
+            self.timeline.cut()
+
+    @property
+    def has_bridged_gap(self) -> bool:
+        """Whether the last sample is of a backlog, which tells what has happened since the `cut`."""
+        timeline = self.timeline
+        if self.last is None or self.last.tag not in timeline.devices:
+            return bool(self.last and self.last.is_replayed)
+        return not timeline.is_cut and (timeline.is_unbroken or timeline.late > PLAINLY_LATE)
+
+    def forget(self, tag: str) -> None:
+        for by_tag in self.timeline.devices, self.unknown, self.firsts:
+            by_tag.pop(tag, None)
+
+    def _is_over_by_timeline(self, arrival: _Arrival, now: Instant, is_bunched: bool) -> bool:
+        timeline, device = self.timeline, self.timeline.devices.get(arrival.tag)
+        if arrival.is_replayed if device is None else 0 <= device.time - arrival.time < LONGEST_REPEAT:
+            return False  # nothing says how late it is, or it has come before
+        timeline.place((arrival.tag, arrival.time), arrival.is_replayed, False, now)
+        if (overrun := timeline.taken.steady - self.ends) < 0:
+            return False
+        return is_bunched or now.steady > self.due or overrun + self.due - now.steady > _COARSEST_STAMP
+
+    def _is_over_by_own_times(self, arrival: _Arrival, sample: Sample, is_bunched: bool) -> bool:
+        """A tag that may send only changes is compared with another, but only in a broker's backlog."""
+        before = self.unknown.setdefault(arrival.tag, arrival)
+        first = self.firsts.setdefault(arrival.tag, arrival)
+        began_in_backlog = first is not arrival and first.is_replayed and arrival.came < self.due
+        if before.is_replayed or arrival.gain_since(before) > _COARSEST_STAMP:
+            self.unknown[arrival.tag] = arrival
+        elif arrival.came - before.came >= _COARSEST_STAMP and not began_in_backlog:
+            del self.unknown[arrival.tag]
+            return False
+        if first is arrival and arrival.is_replayed:
+            first = next(iter(self.firsts.values()))
+        if not self.due - first.came <= arrival.time - first.time <= LONGEST_BACKLOG or first is arrival:
+            return False
+        # A bridge's backlog has no mark. It catches up with the present, which a clock that is set passes.
+        may_be_backlog = first.is_replayed or sample.time - sample.received < _COARSEST_STAMP
+        return is_bunched or (may_be_backlog and arrival.gain_since(first) > _COARSEST_STAMP)
+
+
+def _is_timed(sample: Sample, dating: Dating) -> bool:
+    """A state that is retained, or that a server tells on connecting, may be of any age."""
+    if sample.retained or not (dating.is_dated or sample.replayed):
+        return False
+    if dating.is_figure:
+        return sample.value is not None or sample.time != sample.received
+    return sample.time != sample.received and not sample.initial
