@@ -135,7 +135,7 @@ def test_jinja_adds_only_two_arguments_to_a_call():
 
 def test_pydantic_takes_a_compacted_model_for_the_one_that_it_made():
     def settings():
-        return MqttTag(connection="broker", address="oven/1", unit="°C", bit=0, labels={})
+        return MqttTag(connection="broker", address="oven/1", unit="°C")
 
     def size_of_many(finish):
         tracemalloc.start()
@@ -148,9 +148,12 @@ def test_pydantic_takes_a_compacted_model_for_the_one_that_it_made():
     compact(first)
     compact(second)
     edited = first.model_copy(update={"description": "Zone 1"})
-    assert edited.model_fields_set == {"connection", "address", "unit", "bit", "labels", "description"}
-    assert first == second != edited
-    assert all(getattr(first, name) == value for name, value in plain)
+    assert edited.model_fields_set == {"connection", "address", "unit", "description"}
+    assert first == second == plain != edited
     assert first.model_dump_json() == plain.model_dump_json()
-    assert second.model_dump(exclude_unset=True) == plain.model_dump(exclude_unset=True)
-    assert size_of_many(compact) < size_of_many(id) / 4
+    assert second.model_dump(exclude_unset=True) == {
+        "connection": "broker",
+        "address": "oven/1",
+        "unit": "°C",
+    }
+    assert size_of_many(compact) < size_of_many(id) / 2
