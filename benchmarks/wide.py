@@ -36,7 +36,9 @@ class Case:
 
 
 def family(url, topics, qos=0, count=COUNT, **connection):
-    return Case(thin_out(url, qos, qos, **connection), sensor_packets(readings(count + topics, topics), qos))
+    """The first third of the packets is a warm-up, in which every topic speaks."""
+    series = readings(max(count + topics, 3 * topics), topics)
+    return Case(thin_out(url, qos, qos, **connection), sensor_packets(series, qos))
 
 
 def staged(trigger, nodes=None, qos=0, count=COUNT):
