@@ -12,6 +12,8 @@ from gateway.core.clock import Instant, iso
 from gateway.core.selection import Selection, is_glob
 from gateway.core.steps import StepHost
 from gateway.core.timers import Timer
+from gateway.tags.calculated.timeline import PLAINLY_LATE
+from gateway.triggers.backlog_gaps import BacklogGaps
 from gateway.triggers.base import Receiver, Trigger, alarm_key, tag_of
 from gateway.triggers.tagged import (
     CONNECTED_WITHIN,
@@ -22,6 +24,9 @@ from gateway.triggers.tagged import (
     same,
     some_of,
 )
+
+_LAGS = "(lags)"
+"""Stands for a tag's name as the key under which the lags of wrong clocks are saved."""
 
 
 class SilenceSettings(TagTriggerSettings):
@@ -54,9 +59,12 @@ class _SilenceTimer:
     """Times the silence of one tag, or of a glob or family of which no tag has spoken."""
 
     __slots__ = (
+        "backlog",
         "family",
         "frozen",
         "heard",
+        "is_dated",
+        "lag",
         "name",
         "owner",
         "raised_for",
@@ -78,6 +86,10 @@ class _SilenceTimer:
         self.replayed = False
         self.raised_for: str | None = None
         self.timer: Timer | None = None
+        self.is_dated = False
+        self.lag: float | None = None
+        """From its last live sample's own time to its arrival."""
+        self.backlog: BacklogGaps | None = None
 
     def begin(self, now: Instant, earlier: "_SilenceTimer | None" = None) -> None:
         if self.timer is None and self.raised_for is None:
@@ -94,6 +106,11 @@ class _SilenceTimer:
         if sample.quality == "bad" or sample.retained or (sample.initial and same(sample.value, self.value)):
             self.begin(now)
             return
+        if self.is_dated:
+            if sample.replayed or self.backlog:
+                self._follow_backlog(sample, now)
+            if not sample.replayed:
+                self.lag = sample.received - sample.time
         self.heard, self.replayed = now, sample.replayed
         if self.frozen and sample.value == self.value and same(sample.value, self.value):
             self.begin(now)
@@ -114,6 +131,23 @@ class _SilenceTimer:
         reason, self.raised_for = self.raised_for, None
         self._announce("cleared", reason, now, replayed)
 
+    def _follow_backlog(self, sample: Sample, now: Instant) -> None:
+        owner = self.owner
+        if self.backlog:
+            if not self.backlog.note(sample):
+                owner.host.drop("too many silences in a backlog")
+            if not sample.replayed:
+                self._end_backlog(now)
+        elif self.lag is None:
+            self.backlog = BacklogGaps(sample, owner.settings.for_, owner.saved_lags.get(self.name, 0.0))
+
+    def _end_backlog(self, now: Instant) -> None:
+        """Raise and clear each silence that came and went while the gateway was stopped."""
+        owner, backlog, self.backlog = self.owner, self.backlog, None
+        for since, before, after in backlog.sure(owner.first_started) if backlog else ():
+            self._send("raised", "noData", before.value, since, owner.settings.for_, now, True)
+            self._send("cleared", "noData", after.value, since, after.time - before.time, now, True)
+
     def _check(self, now: Instant) -> None:
         """Raise the alarm if it is due. The timer is moved on here, so that no sample pays for that."""
         gate = self.owner.gate
@@ -124,6 +158,7 @@ class _SilenceTimer:
             self.timer = self.owner.host.at(due, self._check)
             return
         self.timer = None
+        self._end_backlog(now)
         is_frozen = now.least_since(self.heard) <= self.owner.settings.for_ / 2
         self.raised_for = "frozen" if is_frozen else "noData"
         self.announce_raised(now)
@@ -134,14 +169,26 @@ class _SilenceTimer:
 
     def _announce(self, state: State, reason: str, now: Instant, replayed: bool) -> None:
         self.owner.host.changed(self.name)
+        self._send(state, reason, self.value, self.since.wall, now.least_since(self.since), now, replayed)
+
+    def _send(
+        self,
+        state: State,
+        reason: str,
+        value: Json,
+        since: float,
+        lasted: float,
+        now: Instant,
+        replayed: bool,
+    ) -> None:
         if state in self.owner.settings.send:
             result = {
                 "state": state,
                 "tag": self.name,
                 "reason": reason,
-                "value": self.value,
-                "since": iso(self.since.wall),
-                "seconds": round(now.least_since(self.since), 3),
+                "value": value,
+                "since": iso(since),
+                "seconds": round(lasted, 3),
             }
             self.owner.report(result, [self.name], now, replayed)
 
@@ -162,13 +209,18 @@ class Silence(TagTrigger):
         self._globs = {name: Selection([name]) for name in settings.tags if is_glob(name)}
         self._earlier: dict[str, _SilenceTimer] = {}
         self._started = 0.0
+        self.first_started = math.inf
+        """A wall time that a reload keeps. From then on, the timers have seen every silence."""
+        self.saved_lags: dict[str, float] = {}
+        self._has_dated = False
 
     def take_over(self, earlier: Self) -> None:
         super().take_over(earlier)
-        self._earlier = earlier._watches
+        self._earlier, self.first_started = earlier._watches, earlier.first_started
 
     def start(self, now: Instant) -> None:
-        self._started = now.steady
+        self._started, self.first_started = now.steady, min(self.first_started, now.wall)
+        self.host.changed_lazily(_LAGS, now)  # for after a crash; a stop saves them again
         for name in sorted(self._unmatched):
             self._watch_of(name)
         for tag in self._restored_members:
@@ -185,6 +237,10 @@ class Silence(TagTrigger):
         self._unmatched -= matched
         watch = self._watch_of(tag.name)
         watch.family = tag.entry if self.host.is_member(tag) else None
+        watch.is_dated = self.gate is None and self.dating(tag).is_dated  # the gate's past is not known
+        if watch.is_dated and not self._has_dated:
+            self._has_dated = True
+            self.host.changed(_LAGS)
         self._take_up(watch)
         raised = [stand_in for stand_in in stand_ins if stand_in and not self._retire(stand_in)]
         if not raised:
@@ -264,6 +320,8 @@ class Silence(TagTrigger):
         return True
 
     def save(self, key: str) -> bytes | None:
+        if key == _LAGS:
+            return msgspec.json.encode(self._lags()) if self._has_dated or self.saved_lags else None
         if key in self._restored:
             return msgspec.json.encode(self._restored[key])
         watch = self._watches.get(key)
@@ -271,7 +329,17 @@ class Silence(TagTrigger):
             return msgspec.json.encode(_Saved(watch.since, watch.value, watch.raised_for))
         return msgspec.json.encode(watch.family) if watch and watch.family else None
 
+    def _lags(self) -> dict[str, float]:
+        lags = (
+            (name, self.saved_lags.get(name, 0.0) if watch.lag is None else watch.lag)
+            for name, watch in self._watches.items()
+        )
+        return {name: round(lag, 3) for name, lag in lags if abs(lag) > PLAINLY_LATE / 2}
+
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
+        if key == _LAGS:
+            self.saved_lags = msgspec.json.decode(saved, type=dict[str, float])
+            return
         match msgspec.json.decode(saved, type=_Saved | str):
             case str(family):
                 self._restored_members.append(Tag(key, family))

@@ -1,7 +1,10 @@
+from datetime import datetime
+
 import pytest
 
 from connectors.contract import Tag
-from support.virtual_host import triggered
+from connectors.mqtt.tag_settings import MqttTag
+from support.virtual_host import MIDNIGHT, VirtualHost, trigger_settings, triggered
 
 QUIET = {"type": "silence", "tags": "t", "for": "10s"}
 
@@ -86,3 +89,88 @@ def test_a_step_of_the_wall_clock_changes_nothing():
     host.set_clock(-86_400)
     host.advance(10)
     assert story(host) == [(10, "t", "raised")]
+
+
+def with_dated_tag(config, after=None, away=0.0):
+    host = VirtualHost()
+    host.declared["t"] = MqttTag(connection="b", address="t", valuePath="v", timePath="ts")
+    return host.host(trigger_settings(config).build(host), ["t"], after, away)
+
+
+def send_live(host, values, clock):
+    for value in values:
+        host.send("t", value, time=host.now.wall - 0.1 + clock)
+        host.advance(1)
+
+
+def stopped_from_10_to_100(clock, config=QUIET):
+    before = with_dated_tag(config)
+    send_live(before, range(10), clock)
+    return with_dated_tag(config, before, away=90)
+
+
+def send_backlog(host, times, clock):
+    for time in times:
+        host.send("t", time, replayed=True, time=MIDNIGHT + time - 0.1 + clock)
+
+
+@pytest.mark.parametrize("clock", [0, 180, -180])
+def test_silences_inside_a_backlog_are_raised_and_cleared_as_old_news(clock):
+    host = stopped_from_10_to_100(clock)
+    send_backlog(host, [*range(10, 20), *range(37, 50), 58, *range(70, 100)], clock)
+    send_live(host, range(30), clock)
+    assert all(message.origin.replayed for message in host.messages)
+    results = host.take()
+    told = [("raised", 10, 19), ("cleared", 18, 37), ("raised", 10, 58), ("cleared", 12, 70)]
+    assert [(r["state"], r["seconds"], r["value"]) for r in results] == told
+    since = [datetime.fromisoformat(r["since"]).timestamp() - MIDNIGHT for r in results]
+    assert since == pytest.approx([19, 19, 58, 58], abs=0.2)
+
+
+def test_a_backlogs_silence_is_told_before_one_that_follows_it():
+    host = stopped_from_10_to_100(0)
+    send_backlog(host, [*range(10, 20), *range(37, 101)], 0)
+    host.advance(10)
+    assert [(m.result["state"], m.origin.replayed) for m in host.messages] == [
+        ("raised", True),
+        ("cleared", True),
+        ("raised", False),
+    ]
+
+
+@pytest.mark.parametrize("clock", [0, 180, -180])
+@pytest.mark.parametrize(
+    "times",
+    [range(60, 100), [9, *range(60, 100)], range(10, 40), [*range(10, 40), 100]],
+    ids=["start", "start, after a redelivery", "end", "end, before a live one that is still marked"],
+)
+def test_what_a_full_broker_dropped_is_no_silence(clock, times):
+    host = stopped_from_10_to_100(clock)
+    send_backlog(host, times, clock)
+    send_live(host, range(30), clock)
+    assert not host.messages
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 20), (0, 300), (-200, 0)])
+def test_a_clock_that_was_set_forward_in_a_backlog_is_no_silence(before, after):
+    host = stopped_from_10_to_100(before)
+    send_backlog(host, range(10, 40), before)
+    send_backlog(host, range(40, 100), after)
+    send_live(host, range(30), after)
+    assert not host.messages
+
+
+def test_a_silence_that_was_raised_while_the_link_was_down_is_not_raised_again():
+    host = with_dated_tag(QUIET)
+    send_live(host, range(10), 0)
+    host.advance(90)
+    send_backlog(host, [*range(10, 20), *range(37, 100)], 0)
+    send_live(host, range(30), 0)
+    assert story(host) == [(19, "t", "raised"), (100, "t", "cleared")]
+
+
+def test_a_backlog_raises_nothing_where_it_is_not_known_whether_the_trigger_was_watching():
+    host = stopped_from_10_to_100(0, QUIET | {"while": '$tags["t"].value >= 30'})
+    send_backlog(host, [*range(10, 20), *range(37, 100)], 0)
+    send_live(host, range(30, 60), 0)
+    assert not host.messages
