@@ -51,6 +51,11 @@ class Dated(NamedTuple):
         return is_possible
 
 
+def new_clock(lag: int, is_known: bool, is_own: bool) -> tuple[int, ...]:
+    """A CLOCK before its first sample. It is known if its tag has been recorded before."""
+    return lag, is_known, 0, False, 0, 0, is_own
+
+
 def is_right(lag: Array) -> Array:
     is_small: Array = (lag >= -_NOISE) & (lag <= PROMPT)
     return is_small

@@ -9,7 +9,7 @@ import numpy as np
 from connectors.contract import Tag
 from connectors.settings import TagSettings
 from gateway.history import flags, placing
-from gateway.history.device_clocks import CLOCK
+from gateway.history.device_clocks import CLOCK, new_clock
 from gateway.history.placed import PlacedRecords
 from gateway.history.recorder import Declarations, Handover, Intake
 from gateway.history.records import (
@@ -143,7 +143,7 @@ class Unwritten:
         found = self._names.register(tags, self.stretches[-1].end / 1000, self.mark)
         for slot, (_, settings), (number, lag) in zip(new, tags, found, strict=True):
             is_dated, newest = settings.is_dated, self._slots["newest"][slot]
-            clock = lag if is_dated else 0, number <= last_known, 0, False, 0, 0, not settings.connection
+            clock = new_clock(lag if is_dated else 0, number <= last_known, is_own=not settings.connection)
             self._slots[slot] = number, newest, clock, False, is_dated, settings.carries_events, False
             self._tags[slot] = self._settings[slot] = None
         return self._slots["number"][slots]

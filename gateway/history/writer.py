@@ -29,7 +29,7 @@ MOST_NEW_NAMES = 20_000
 MOST_BLOBS = 10_000
 """Python's sqlite3 keeps a reference for each blob that was ever opened, until the connection closes."""
 _SAVE_LAGS_EVERY = 3_600_000
-"""The lag of a clock that is stuck changes all the time."""
+"""Some clocks' lags change all the time. The first change of each does not wait for this."""
 _LARGE_ROW = 16_000
 _NEXT_ROW = "1 + coalesce((SELECT max(id) FROM log), (SELECT max(through) FROM shards), 0)"
 """AUTOINCREMENT would change one more page each time."""
