@@ -19,6 +19,8 @@ _NOISE = 2_000
 """The network, and times in whole seconds, move a delay by up to this."""
 _STEADY = 10_000
 """A delay that stays level for this long is that of live samples."""
+_STEADY_IF_DRAINING = 60_000
+"""A backlog may drain little faster than it grows."""
 
 CLOCK = np.dtype(
     [
@@ -126,7 +128,8 @@ def _follow_level(clocks: Array, samples: Dated) -> tuple[Array, Array]:
     begins = np.maximum(tags.starts, tags.most(places + 1, ~samples.is_near(last, _NOISE)))
     is_new = (begins > tags.starts) | (np.abs(last - clocks["level"]) > _NOISE) | (clocks["since"] == 0)
     clocks["level"][is_new], clocks["since"][is_new] = last[is_new], arrival[begins[is_new]]
-    return tags.least(delay, places >= tags.spread(begins)), arrival[tags.lasts] - clocks["since"] >= _STEADY
+    needed = np.where(clocks["is_draining"], _STEADY_IF_DRAINING, _STEADY)
+    return tags.least(delay, places >= tags.spread(begins)), arrival[tags.lasts] - clocks["since"] >= needed
 
 
 def _may_be_backlog(clocks: Array, samples: Dated, taken: Array) -> Array:

@@ -130,6 +130,18 @@ async def test_a_backlog_that_drains_in_parts_leaves_no_old_values_among_the_new
     assert await rig.points("dated") == [(0, None), *when_taken(range(10, 140, 10)).items()]
 
 
+@pytest.mark.parametrize("clock", [0, 180, -180])
+async def test_a_backlog_that_drains_slowly_is_not_taken_for_a_slow_clock(rig, clock):
+    await live(rig, range(10, 40, 10), clock)
+    await rig.wait(50)
+    for time in range(40, 300, 2):
+        send(rig, time, clock)
+        if time % 8 == 0:
+            end_intake(rig)
+        await rig.wait(1.8)
+    assert await filed(rig) == when_taken(range(10, 40, 10), range(40, 300, 2))
+
+
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("first", ["nothing", "a late reading", "a list from a fast clock", "live samples"])
 async def test_uploads_that_always_end_equally_late_are_believed(rig, first, order):
