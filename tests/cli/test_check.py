@@ -33,10 +33,8 @@ def test_expand_prints_a_config_that_is_valid_whatever_the_terminal_takes(tmp_pa
     assert "${" not in (
         text := expanded.stdout_bytes.decode()
     ) and "s=Pump6.Pressure, unit: °C" in text.replace("'", "")
-    assert (
-        "valid: 2 connections, 36 tags, 7 pipelines"
-        in plantgate("check", "-c", tmp_path / "flat.yaml").stdout
-    )
+    checked = plantgate("check", "-c", tmp_path / "flat.yaml").stdout
+    assert "valid: 6 assets, 2 connections, 36 tags, 7 pipelines" in checked
 
 
 def test_errors_exit_2_as_text_and_as_json(tmp_path):

@@ -1,5 +1,6 @@
 import textwrap
 import tracemalloc
+from dataclasses import replace
 
 import jsonschema
 import pytest
@@ -137,6 +138,7 @@ AWKWARD = [
     'a" ~ "b',
     "\\",
     "${node}",
+    "$${node} ${{ ${",
     "[1, 2]",
     "a: b",
     "#}",
@@ -379,7 +381,7 @@ def test_the_expanded_file_means_the_same_from_another_folder(folder):
     more += "connections:\n  other: {type: opcua, url: 'opc.tcp://b', serverCertificate: b.der}"
     report = check_file(folder.example(more))
     again = load(folder.write("elsewhere/flat.yaml", flattened(report.document, report.config)))
-    assert report.config.assets and not again.assets
+    assert again.assets == {name: replace(each, template=name) for name, each in report.config.assets.items()}
     for section in type(again).model_fields.keys() - {"path", "digest", "assets"}:
         assert getattr(again, section) == getattr(report.config, section)
 
