@@ -12,36 +12,53 @@ from typing import Self
 
 from connectors.contract import Json, Sample, Tag
 from gateway.core.clock import Instant
+from gateway.tags.calculated.timeline import LONGEST_BACKLOG
 from gateway.triggers.base import Receiver
+from gateway.triggers.stopwatch import Dating
 
 LEAD_UP_POINTS = 60
 LEAD_UP_TAGS = 50
 _SLOTS = 18
 """A span touches one more. At three points each, they and the value held at the start just fit."""
 _THIN_AT = 3 * LEAD_UP_POINTS
-_JITTER = 1.0
-"""Seconds by which a message may be early or late, and still count as prompt."""
+_MOST_SKEW = 60.0
+"""Seconds. Outside a backlog, a device whose times gain or lose more at once has had its clock set."""
 
 
 class _Points:
-    """One tag's values, by steady time."""
+    """One tag's values, on a time line that follows the device's clock where it can, and else steady time."""
 
-    __slots__ = ("dated", "times", "values")
+    __slots__ = ("ahead", "dated", "times", "values")
 
     def __init__(self) -> None:
         self.times: list[float] = []
         self.values: list[Json] = []
+        self.ahead = 0.0
+        """How far the time line is ahead of steady time, given that the latest point is at its arrival."""
         self.dated: tuple[float, float] | None = None
-        """The device's latest time, and the steady time that it stands for."""
+        """The device's latest time, and where that is on the time line."""
 
-    def space_by_device(self, time: float, now: float) -> None:
-        """Move the points, so that a sample which comes now follows the last by what the device says."""
-        last, steady = self.dated or (time, now)
-        shift = now - steady - (time - last)
-        if time > last and (steady == now or abs(shift) > _JITTER):
-            self.times[:] = [min(now, each + shift) for each in self.times]
-        if time != last or not self.dated:
-            self.dated = time, now
+    def follow_device(self, sample: Sample, now: float, dating: Dating) -> None:
+        """Set `ahead`, so that a sample which comes now follows the last by what the device says."""
+        time, times, arrival = sample.time, self.times, now + self.ahead
+        is_of_any_age = sample.retained or (sample.initial and not dating.comes_in_batches)
+        if is_of_any_age or (self.dated and time == self.dated[0]):
+            return
+        if self.dated:
+            place = self.dated[1] + time - self.dated[0]
+            # A bridge's backlog has no mark, but is never ahead of the present.
+            may_be_late = dating.is_dated and time < sample.received + _MOST_SKEW
+            is_backlog = sample.replayed or dating.comes_in_batches or may_be_late
+            most_skew = LONGEST_BACKLOG if is_backlog else _MOST_SKEW
+            is_believed = time > self.dated[0] and abs(place - arrival) <= most_skew
+        else:
+            place = arrival - (sample.received - time)
+            is_believed = bool(times) and times[-1] <= place <= arrival
+        if is_believed:
+            self.ahead = place - now
+            if times and times[-1] > place:  # such as the gap that began when a lost link was noticed
+                times[:] = [min(each, place) for each in times]
+        self.dated = time, now + self.ahead
 
     def cut_down(self, span: float) -> None:
         """The span counts back from the last sample, so that a tag which fell silent still has a past."""
@@ -80,25 +97,22 @@ class LeadUp:
         self._span = span
         self._points: defaultdict[str, _Points] = defaultdict(_Points)
 
-    def recording(self, tag: Tag, receive: Receiver, comes_in_batches: bool) -> Receiver:
+    def recording(self, tag: Tag, receive: Receiver, dating: Dating) -> Receiver:
         """A receiver that notes each sample, and then gives it to `receive`."""
         points, span = self._points[tag.name], self._span
         times, values = points.times, points.values
 
         def record(sample: Sample, now: Instant) -> None:
             if not sample.historical:
-                times.append(now.steady)
+                if sample.time != sample.received:
+                    points.follow_device(sample, now.steady, dating)
+                times.append(now.steady + points.ahead)
                 values.append(sample.value)
                 if len(times) >= _THIN_AT:
                     points.cut_down(span)
             receive(sample, now)
 
-        def record_batched(sample: Sample, now: Instant) -> None:
-            if sample.time != sample.received and not (sample.historical or sample.retained):
-                points.space_by_device(sample.time, now.steady)
-            record(sample, now)
-
-        return record_batched if comes_in_batches else record
+        return record
 
     def recall(self, name: str, past: Iterable[tuple[float, Json]], now: Instant) -> None:
         """Take in a tag's points from history, by wall time, as far as they are older than its own."""
@@ -106,8 +120,9 @@ class LeadUp:
         if not past:
             return
         points = self._points[name]
-        until = points.times[0] - 1e-3 if points.times else now.steady
-        dated = ((now.steady - (now.wall - wall), value) for wall, value in past)
+        present = now.steady + points.ahead
+        until = points.times[0] - 1e-3 if points.times else present
+        dated = ((present - (now.wall - wall), value) for wall, value in past)
         earlier = [(steady, value) for steady, value in dated if steady <= until]
         points.times[:0] = [steady for steady, _ in earlier]
         points.values[:0] = [value for _, value in earlier]
@@ -126,4 +141,5 @@ class LeadUp:
         points = self._points.get(name) or _Points()
         points.cut_down(self._span)
         pairs = zip(points.times, points.values, strict=True)
-        return [[round(steady - now.steady, 3), value] for steady, value in pairs]
+        present = now.steady + points.ahead
+        return [[round(time - present, 3) + 0.0, value] for time, value in pairs]  # never -0.0

@@ -174,7 +174,7 @@ class TagTrigger(Trigger, ABC):
             return partial(gate.show, self.dating(tag))
         receive = self._behind(gate, tag) if gate else self.watch(tag)
         if self.lead_up:
-            return self.lead_up.recording(tag, receive, self.dating(tag).comes_in_batches)
+            return self.lead_up.recording(tag, receive, self.dating(tag))
         return receive
 
     def take_over(self, earlier: Self) -> None:

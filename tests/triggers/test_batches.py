@@ -157,3 +157,40 @@ async def test_a_lead_up_gives_a_batch_its_own_spacing(site):
     await send_batch(site, [3, 4, 9, 0, 0])
     [result] = site.results()
     assert result["leadUp"]["log"] == [[-5, 0], [-4, 1], [-3, 2], [-2, 3], [-1, 4], [0, 9]]
+
+
+LEAD_UP = "{type: threshold, tags: %s, above: 5, send: raised, leadUp: 1h}"
+
+
+@on_virtual_time
+async def test_a_lead_up_gives_each_publish_of_a_server_its_own_spacing(site):
+    await site.start(pipeline(LEAD_UP % "word", out=FORWARD))
+    await site.send("word", 0, age=86_400, initial=True)
+    for publish in ([1, 2], [3, 4], [5, 9]):
+        await site.wait(1)
+        for value, age in zip(publish, (0.6, 0.1), strict=True):
+            await site.send("word", value, age=age)
+    [result] = site.results()
+    assert result["leadUp"]["word"] == [[-2.9, 0], [-2.5, 1], [-2, 2], [-1.5, 3], [-1, 4], [-0.5, 5], [0, 9]]
+
+
+@pytest.mark.parametrize("replayed", [True, False], ids=["from the broker", "through a bridge"])
+@on_virtual_time
+async def test_a_lead_up_gives_a_backlog_its_own_spacing(site, replayed):
+    await site.start(pipeline(LEAD_UP % "dated", out=FORWARD))
+    await site.send("dated", 1, age=0.5)
+    await site.wait(600)
+    for value, age in [(2, 500.5), (3, 400.5), (9, 300.5)]:
+        await site.send("dated", value, age=age, replayed=replayed)
+    assert site.results()[0]["leadUp"]["dated"] == [[-300, 1], [-200, 2], [-100, 3], [0, 9]]
+
+
+@pytest.mark.parametrize("step", [1800, -1800])
+@pytest.mark.parametrize("tag", ["word", "dated"])
+@on_virtual_time
+async def test_a_lead_up_is_not_stretched_when_the_clock_of_a_device_is_set(site, tag, step):
+    await site.start(pipeline(LEAD_UP % tag, out=FORWARD))
+    for value, age in [(1, 0.5), (2, 0.5), (3, -step), (9, -step)]:
+        await site.wait(10)
+        await site.send(tag, value, age=age)
+    assert [round(seconds, -1) for seconds, _ in site.results()[0]["leadUp"][tag]] == [-30, -20, -10, 0]
