@@ -10,12 +10,20 @@ from pydantic import model_validator
 
 from connectors.settings import Period
 from gateway.core.clock import Instant, iso
-from gateway.core.cron import CLOCK_CORRECTION, LOOK_EVERY, CronText, most_times_an_hour, next_time
+from gateway.core.cron import (
+    CLOCK_CORRECTION,
+    LOOK_EVERY,
+    CronText,
+    most_times_an_hour,
+    next_time,
+    previous_time,
+)
 from gateway.core.message import TRIGGER, Message, Origin
 from gateway.core.steps import StepHost
 from gateway.triggers.base import Trigger, TriggerSettings
 
-_KEY = "last"
+_LAST, _DUE = "last", "due"
+_JUMPED = "since the clock was set forward or the gateway was held up"
 
 
 class ScheduleSettings(TriggerSettings):
@@ -52,15 +60,16 @@ class _Schedule(Trigger):
         self._host = host
         self._last: Instant | None = None
 
-    def save(self, key: str) -> bytes:
-        return msgspec.json.encode(self._last)
+    def save(self, key: str) -> bytes | None:
+        return msgspec.json.encode(self._last) if key == _LAST else None
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
-        self._last = msgspec.json.decode(saved, type=Instant)
+        if key == _LAST:
+            self._last = msgspec.json.decode(saved, type=Instant)
 
     def _remember(self, last: Instant) -> None:
         self._last = last
-        self._host.changed(_KEY)
+        self._host.changed(_LAST)
 
     def _local(self, wall: float) -> str:
         return datetime.fromtimestamp(wall, self._zone).isoformat(timespec="seconds")
@@ -105,17 +114,33 @@ class Interval(_Schedule):
 
 
 class Cron(_Schedule):
-    """Fires at the times of a cron expression. It looks at the clock often, in case that is set."""
+    """Fires at the times of a cron expression, and tells people of those that it has to skip.
+
+    It looks at the clock often, in case that is set.
+    """
 
     _done_until = _due = math.inf
 
+    def save(self, key: str) -> bytes | None:
+        return msgspec.json.encode(self._due) if key == _DUE and self._due < math.inf else super().save(key)
+
+    def restore(self, key: str, saved: bytes, now: Instant) -> None:
+        if key == _DUE:
+            self._due = msgspec.json.decode(saved, type=float)
+        super().restore(key, saved, now)
+
     def start(self, now: Instant) -> None:
+        self._skip(self._due, now, "while the gateway was stopped")
         self._plan(max(now.wall, self._last.wall) if self._last else now.wall)
         self._look(now)
 
+    def _next(self, after: float) -> float:
+        return next_time(self._cron, self._zone, after)
+
     def _plan(self, after: float) -> None:
         self._done_until = after
-        self._due = next_time(self._cron, self._zone, after)
+        self._due = self._next(after)
+        self._host.changed(_DUE)
 
     def _look(self, now: Instant) -> None:
         due, late = self._due, now.wall - self._due
@@ -124,10 +149,20 @@ class Cron(_Schedule):
         # At least a millisecond, or rounding could leave the timer due for ever and the time not yet come.
         self._host.at(now.steady + min(max(self._due - now.wall, 0.001), LOOK_EVERY), self._look)
         if late > CLOCK_CORRECTION:
-            self._host.drop("missed")
+            # A box that boots without the date has planned for times that it had fired at long before.
+            self._skip(max(due, self._next(self._last.wall)) if self._last else due, now, _JUMPED)
         elif late >= 0:
             self._remember(now)
             self._fire(due, now, replayed=late > LOOK_EVERY)
+            self._skip(self._next(due), now, _JUMPED)
+
+    def _skip(self, first: float, now: Instant, why: str) -> None:
+        """Tell people of the times from `first` until now, if there are any."""
+        if first <= now.wall:
+            last = previous_time(self._cron, self._zone, now.wall)
+            at, to = self._local(first), self._local(last)
+            times = f"from {at} to {to}" if last > first else f"at {at}"
+            self._host.lose("missed", f"It did not fire when it was due {times}, {why}.")
 
     def explain(self, now: Instant) -> str:
         return f"Next at {self._local(self._due)}." if self._due < math.inf else "No time is left to come."

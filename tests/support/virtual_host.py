@@ -29,6 +29,7 @@ class VirtualHost:
         self.step = None
         self.messages = []
         self.drops = Counter()
+        self.told = []
         self.dirty = set()
         self.disk = {}
         self.log = []
@@ -61,6 +62,7 @@ class VirtualHost:
 
     def lose(self, reason, detail):
         self.drop(reason)
+        self.told.append(detail)
 
     def changed(self, key):
         self.dirty.add(key)

@@ -78,6 +78,41 @@ def test_a_step_forward_makes_up_one_firing_as_old_news():
     host.set_clock(HOUR)
     host.advance(120)
     assert [message.origin.replayed for message in host.messages] == [True]
+    [told] = host.told
+    assert "from 2026-01-01T00:20:00+00:00 to 2026-01-01T01:00:00+00:00" in told
+
+
+@pytest.mark.parametrize("ran_for", [60, DAY], ids=["never fired", "has fired"])
+@pytest.mark.parametrize(("away", "said"), [(HOUR, None), (7 * HOUR, "at 2026"), (3 * DAY, "from 2026")])
+def test_people_are_told_once_of_the_times_that_a_stop_skipped(ran_for, away, said):
+    before = cron("0 6 * * *")
+    before.advance(ran_for)
+    host = cron("0 6 * * *", after=before, away=away)
+    again = cron("0 6 * * *", after=host, away=60)
+    again.advance(120)
+    assert [said in text and "T06:00:00" in text for text in host.told] == ([True] if said else [])
+    assert not (host.messages or again.messages or again.told)
+
+
+@pytest.mark.parametrize("edit", [{"cron": "0 * * * *"}, {"every": "1d"}])
+def test_an_edited_schedule_has_not_missed_the_times_before_the_edit(edit):
+    before = cron("0 6 * * *")
+    before.advance(12 * HOUR)
+    host = triggered({"type": "schedule", **edit}, after=before)
+    host.advance(60)
+    assert not (host.told or host.messages)
+
+
+@pytest.mark.parametrize(("off_for", "notices"), [(HOUR, 0), (DAY, 1)])
+def test_a_box_that_boots_without_the_date_tells_only_of_times_that_it_did_miss(off_for, notices):
+    before = cron("0 6 * * *")
+    before.advance(7 * HOUR)
+    before.set_clock(-3650 * DAY)
+    host = cron("0 6 * * *", after=before)
+    host.advance(60)
+    host.set_clock(3650 * DAY + off_for)
+    host.advance(60)
+    assert (len(host.told), host.messages) == (notices, [])
 
 
 @pytest.mark.parametrize("step", [3650 * DAY, -3650 * DAY])
