@@ -108,6 +108,9 @@ class Sink(Protocol):
     def deliver(self, batch: Batch, receipt: Receipt | None = None) -> None:
         """Hand over one socket read."""
 
+    def alarms_confirmed(self) -> None:
+        """The far end has said which of a tag's alarms stand, so `Connector.standing_alarms` has them."""
+
     def holds(self, tag: Tag) -> bool:
         """Whether the gateway knows a member of a family. It forgets the longest-silent, and so may you."""
 
@@ -407,7 +410,7 @@ class Connector:
     """Tells it the addresses of the methods that the config may call, so that it can watch over them."""
     expect_repeats: Callable[[Collection[str]], None] | None = None
     """Tells it the tags of which every reading counts. Of the others it need deliver only changes."""
-    standing_alarms: Callable[[], Sequence[Sample]] | None = None
-    """Gives the latest event of each alarm that is active now, as old news."""
+    standing_alarms: Callable[[], Mapping[Tag, Sequence[Sample]]] | None = None
+    """Gives the latest event of each active alarm, as old news, for each tag whose alarms are confirmed."""
     retagging: Retagging | None = None
     """None where any change of tags takes a new link."""

@@ -104,6 +104,9 @@ class _Prober:
         if len(self.samples) == self._entries:
             self.done.set()
 
+    def alarms_confirmed(self) -> None:
+        """A broker keeps no alarms."""
+
     def holds(self, tag: Tag) -> bool:
         return tag.name in self.samples.get(tag.entry, ())
 

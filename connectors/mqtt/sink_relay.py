@@ -17,6 +17,10 @@ class SinkRelay:
         if self.target:
             self.target.deliver(batch, receipt)
 
+    def alarms_confirmed(self) -> None:
+        if self.target:
+            self.target.alarms_confirmed()
+
     def holds(self, tag: Tag) -> bool:
         return self.target is not None and self.target.holds(tag)
 

@@ -35,6 +35,19 @@ class AlarmTracker:
         self._has_lost_events = False
         self._deadline: float | None = None
 
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether no refresh is due or under way. Until then, any known alarm may have cleared."""
+        return not self.wants_refresh and self._unconfirmed is None
+
+    def standing(self, now: float) -> list[Sample]:
+        """The latest event of each active alarm, as old news."""
+        return [
+            Sample(self._point.tag, known.event, "good", now, now, replayed=True)
+            for known in self._memory.of(self._key).values()
+            if known.event["active"] and not known.is_branch
+        ]
+
     def expect_refresh(self) -> None:
         """From the request on, not from the marker, which some servers send only to the Server object."""
         self.wants_refresh = False

@@ -1,7 +1,6 @@
 """Runs one session with an OPC UA server: starts the feeds of its tags, and watches its health."""
 
 import asyncio
-import time
 from collections.abc import Mapping, Sequence
 
 from connectors.contract import (
@@ -9,6 +8,7 @@ from connectors.contract import (
     LinkDown,
     Sample,
     Sink,
+    Tag,
     TagChange,
     Unsuitable,
 )
@@ -44,9 +44,8 @@ class OpcUaSource:
         self._settings = settings
         self._methods = methods
         self._keystore = keystore
-        self._event_points = self._events_by_key()
         self._feeds: list[Feed] = []
-        self._alarms = AlarmMemory(keystore.folder / "alarms.jsonl", self._event_points)
+        self._alarms = AlarmMemory(keystore.folder / "alarms.jsonl", self._alarm_keys())
         self._is_up = False
 
     @property
@@ -55,17 +54,9 @@ class OpcUaSource:
             raise LinkDown(f"{self._settings.url} is not connected")
         return self.last_subscribed
 
-    def standing_alarms(self) -> list[Sample]:
+    def standing_alarms(self) -> dict[Tag, list[Sample]]:
         """None while the link is down, since any of them may have cleared."""
-        if not self._is_up:
-            return []
-        now = time.time()
-        return [
-            Sample(point.tag, known.event, "good", now, now, replayed=True)
-            for key, point in self._event_points.items()
-            for known in self._alarms.of(key).values()
-            if known.event["active"] and not known.is_branch
-        ]
+        return next((feed.standing_alarms() for feed in self._feeds if isinstance(feed, SubscribingFeed)), {})
 
     def can_retag(self, change: TagChange) -> bool:
         """Not if the session would need its first subscription, which the server may have no room for."""
@@ -79,8 +70,7 @@ class OpcUaSource:
         for name, tag in change.entries.items():
             if name in change.coming:
                 self.tags[name], self.points[name] = tag, point_for(name, tag)
-        self._event_points = self._events_by_key()
-        self._alarms.keep_for(self._event_points)
+        self._alarms.keep_for(self._alarm_keys())
         for feed in self._feeds:
             feed.retag(self._points(subscribed=isinstance(feed, SubscribingFeed)))
 
@@ -117,8 +107,8 @@ class OpcUaSource:
     def _points(self, subscribed: bool) -> list[Point]:
         return [point for point in self.points.values() if self._is_subscribed(point.settings) == subscribed]
 
-    def _events_by_key(self) -> dict[str, Point]:
-        return {memory_key(self._settings.url, p): p for p in self.points.values() if p.settings.events}
+    def _alarm_keys(self) -> list[str]:
+        return [memory_key(self._settings.url, each) for each in self.points.values() if each.settings.events]
 
     def _new_feeds(self, resolver: Resolver, sink: Sink, problems: Problems) -> list[Feed]:
         feeds: list[Feed] = []

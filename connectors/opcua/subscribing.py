@@ -9,7 +9,7 @@ from itertools import islice
 from asyncua import ua
 from asyncua.common.utils import Buffer
 
-from connectors.contract import Json, LinkDown, Sample, Sink
+from connectors.contract import Json, LinkDown, Sample, Sink, Tag
 from connectors.opcua import alarms, events
 from connectors.opcua.alarm_memory import AlarmMemory
 from connectors.opcua.feed import Arrival, Feed, Located
@@ -75,6 +75,8 @@ class SubscribingFeed(Feed):
         self._dropped: list[MonitoredItem] = []
         """Still to be deleted on the server."""
         self._trackers: dict[Point, alarms.AlarmTracker] = {}
+        self._confirmed: set[alarms.AlarmTracker] = set()
+        """As of the last step."""
         self._slowed: dict[str, str] = {}
 
     async def start(self) -> None:
@@ -84,6 +86,13 @@ class SubscribingFeed(Feed):
         self._problems.report("publishing interval", warning if interval > asked * 1.01 else None)
         await super().start()
         await self._refresh_alarms()
+
+    def standing_alarms(self) -> dict[Tag, list[Sample]]:
+        return {
+            point.tag: tracker.standing(time.time())
+            for point, tracker in self._trackers.items()
+            if tracker.is_confirmed and point in self._fed
+        }
 
     def _request(self, point: Point, node: ua.NodeId) -> ua.MonitoredItemCreateRequest:
         if point not in self._handles:
@@ -189,8 +198,15 @@ class SubscribingFeed(Feed):
                 raise LinkDown(
                     f"the server ended the subscription ({parse(ua.StatusCode, Buffer(body)).name})"
                 )
+        if self._trackers:
+            self._follow_refreshes()
+
+    def _follow_refreshes(self) -> None:
         for tracker in self._trackers.values():
             self._deliver_alarms(tracker.tick(time.monotonic(), time.time()))
+        before, self._confirmed = self._confirmed, {t for t in self._trackers.values() if t.is_confirmed}
+        if self._confirmed - before:
+            self._sink.alarms_confirmed()
 
     async def _deliver_changes(self, body: bytes) -> None:
         now = time.time()

@@ -287,8 +287,7 @@ class Gateway:
         self.lane.catch_up(edited, now)
         self.lane.calculator.start(now)
         for link in self.connections.links.values():
-            if link.connector.standing_alarms:
-                self.lane.offer_alarms(edited, link.connector.standing_alarms(), now)
+            link.offer_alarms()
         self._families.forget_excess_state(now)
 
     async def _stop(self) -> None:

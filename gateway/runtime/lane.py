@@ -96,11 +96,11 @@ class Lane:
                     pipeline.entrance.received += 1
                     _offer(pipeline, receive, found, now)
 
-    def offer_alarms(self, pipelines: Collection[Pipeline], alarms: Iterable[Sample], now: Instant) -> None:
-        """Give new and edited pipelines the standing alarms that they missed, which are sent only once."""
-        for alarm in alarms:
-            for pipeline, receive in triggers_among(self._routed(alarm.tag, now).recipients, alarm.tag):
-                if pipeline in pipelines and pipeline.trigger.has_missed(alarm):
+    def offer_alarms(self, standing: Mapping[Tag, Sequence[Sample]], now: Instant) -> None:
+        """Give each pipeline the standing alarms that it has missed, since a source sends each only once."""
+        for tag, alarms in standing.items():
+            for pipeline, receive in triggers_among(self._routed(tag, now).recipients, tag):
+                for alarm in pipeline.trigger.take_missed(tag, alarms):
                     pipeline.entrance.received += 1
                     _offer(pipeline, receive, alarm, now)
 

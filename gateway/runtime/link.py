@@ -123,6 +123,14 @@ class ReconnectingLink:
         else:
             self._commits.acknowledge(receipt.acknowledge, receipt.hold(self._commits.hurry))
 
+    def alarms_confirmed(self) -> None:
+        self.offer_alarms()
+
+    def offer_alarms(self) -> None:
+        """Give the alarms that stand to the pipelines that are new or edited since they came."""
+        if self._is_open and self.connector.standing_alarms:
+            self._lane.offer_alarms(self.connector.standing_alarms(), self._clock.now())
+
     def holds(self, tag: Tag) -> bool:
         return self._lane.holds(tag)
 

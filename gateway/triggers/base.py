@@ -48,9 +48,9 @@ class Trigger(Step):
         """Whether it wants a tag's current sample, as `initial`, now that a reload edited its pipeline."""
         return True
 
-    def has_missed(self, alarm: Sample) -> bool:
-        """Whether it wants the event of a standing alarm, now that a reload edited its pipeline."""
-        return False
+    def take_missed(self, tag: Tag, standing: Sequence[Sample]) -> list[Sample]:
+        """Which of a tag's standing alarms it is to be given. Asked after each reload and reconnect."""
+        return []
 
     def forget(self, tag: Tag) -> bool:
         """Drop the state and timers of a family's member, and say whether it had an alarm raised or timed.

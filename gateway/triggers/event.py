@@ -1,5 +1,6 @@
 """The `event` trigger, which passes a PLC's own alarms and events (OPC UA Alarms & Conditions)."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import msgspec
@@ -21,6 +22,8 @@ MOST_STANDING = 10_000
 _MOST_BYTES = 4_000
 _HELD = "held "
 """Begins the key under which a held alarm is saved."""
+_CAUGHT_UP = "caught up "
+"""Begins the key that marks a tag whose standing alarms it has been offered."""
 
 
 class EventSettings(TagTriggerSettings):
@@ -89,6 +92,9 @@ class EventTrigger(TagTrigger):
         """The event of each active alarm that was passed towards a run, the most recent last."""
         self._held: dict[str, Sample] = {}
         """The active alarms that came while it was not watching."""
+        self._caught_up: set[str] = set()
+        """The tags whose standing alarms it has been offered since its filters were last edited."""
+        self._filters = msgspec.json.encode([settings.tags, settings.min_severity, names, flags])
         self._in_doubt_until = self._connected_by = 0.0
 
     def start(self, now: Instant) -> None:
@@ -111,9 +117,18 @@ class EventTrigger(TagTrigger):
         """The last event is no state: it is over and done with."""
         return False
 
-    def has_missed(self, alarm: Sample) -> bool:
-        """Only towards a run does it remember what it has passed."""
-        return self.host.leads_to_run and _condition_of(alarm.tag.name, alarm.value) not in self._standing
+    def take_missed(self, tag: Tag, standing: Sequence[Sample]) -> list[Sample]:
+        """Only towards a run does it remember what it has passed, and so what it has not.
+
+        It looks once, since alarms that share their names can make one that it had seem missed.
+        """
+        if not self.host.leads_to_run or tag not in self._selection or tag.name in self._caught_up:
+            return []
+        self._caught_up.add(tag.name)
+        self.host.changed(_CAUGHT_UP + tag.name)
+        had = self._standing.keys() | self._held.keys()
+        wanted = (alarm for alarm in standing if not self._unwanted_field(alarm.value))
+        return [alarm for alarm in wanted if _condition_of(tag.name, alarm.value) not in had]
 
     def watch(self, tag: Tag) -> Receiver:
         return self._receive
@@ -167,6 +182,8 @@ class EventTrigger(TagTrigger):
             self._note(next(iter(self._standing)), None)
 
     def save(self, key: str) -> bytes | None:
+        if key.startswith(_CAUGHT_UP):
+            return self._filters if key.removeprefix(_CAUGHT_UP) in self._caught_up else None
         kept = self._held.get(key.removeprefix(_HELD)) if key.startswith(_HELD) else self._standing.get(key)
         return None if kept is None else msgspec.json.encode(kept)
 
@@ -175,6 +192,9 @@ class EventTrigger(TagTrigger):
             sample = msgspec.json.decode(saved, type=Sample)
             if sample.tag in self._selection:
                 self._held[key.removeprefix(_HELD)] = msgspec.structs.replace(sample, replayed=True)
+        elif key.startswith(_CAUGHT_UP):
+            if self.host.leads_to_run and saved == self._filters:
+                self._caught_up.add(key.removeprefix(_CAUGHT_UP))
         elif self.host.leads_to_run:
             self._standing[key] = msgspec.json.decode(saved)
 

@@ -26,6 +26,9 @@ class RecordingSink:
         elif receipt:
             self.unacknowledged.append(receipt.acknowledge)
 
+    def alarms_confirmed(self):
+        pass
+
     def holds(self, tag):
         return True
 

@@ -1,5 +1,6 @@
 import pytest
 
+from connectors.contract import Sample
 from support.virtual_host import triggered
 
 TRIP = {
@@ -97,3 +98,23 @@ def test_a_held_alarm_too_large_to_keep_whole_still_meets_its_filters():
     host.send("alarms", TRIP | {"message": "Too hot. " * 1000})
     host.feed("run", [True])
     assert [result["value"]["severity"] for result in host.take()] == [700]
+
+
+def test_standing_alarms_are_taken_once_and_again_only_after_an_edit():
+    def started(after=None, **filters):
+        return triggered({"type": "event", "tags": "alarms", **filters}, ["alarms"], after, leads_to_run=True)
+
+    def missed(host):
+        tag = host.tag("alarms").tag
+        standing = [Sample(tag, each, "good", 0, 0, replayed=True) for each in (TRIP, minor)]
+        return [alarm.value for alarm in host.step.take_missed(tag, standing)]
+
+    minor = TRIP | {"condition": "Door", "severity": 100}
+    host = started(minSeverity=500)
+    assert missed(host) == [TRIP]
+    host.feed("alarms", [TRIP, TRIP | {"active": False}])  # another alarm of the same name has cleared
+    assert missed(host) == []
+    host = started(host, minSeverity=500)
+    assert missed(host) == []
+    host.send("alarms", TRIP)
+    assert missed(started(host)) == [minor]

@@ -1,6 +1,8 @@
 """Catching up on alarms. test_contract.py has the same against node-opcua."""
 
 import json
+import time
+from functools import partial
 
 import pytest
 
@@ -79,21 +81,49 @@ async def test_a_pipeline_hears_of_each_alarm_once_through_restarts_and_a_reload
         assert await told_before(gateway, "d") == ["jam true", "jam false"]
 
 
-async def test_a_reload_gives_a_pipeline_the_standing_alarms_that_it_has_not_had(tmp_path, plc):
-    def config(**least_severities):
-        pipelines = {
-            name: {
-                "trigger": {"type": "event", "tags": ["alarms"], "minSeverity": least},
-                "nodes": {"say": {"type": "notify", "text": "See to it."}},
-            }
-            for name, least in least_severities.items()
+def watching(plc, interval="20ms", **least_severities):
+    pipelines = {
+        name: {
+            "trigger": {"type": "event", "tags": ["alarms"], "minSeverity": least, "active": True},
+            "nodes": {"say": {"type": "notify", "text": "See to it."}},
         }
-        return (
-            f"connections: {{plc: {{type: opcua, url: '{plc.url}', security: none}}}}\n"
-            "tags: {alarms: {connection: plc, address: i=2253, events: true}}\n"
-            f"pipelines: {json.dumps(pipelines)}"
-        )
+        for name, least in least_severities.items()
+    }
+    connection = {"type": "opcua", "url": plc.url, "security": "none", "publishingInterval": interval}
+    return (
+        f"connections: {{plc: {json.dumps(connection)}}}\n"
+        "tags: {alarms: {connection: plc, address: i=2253, events: true}}\n"
+        f"pipelines: {json.dumps(pipelines)}"
+    )
 
+
+async def test_a_pipeline_added_with_a_restart_or_a_new_link_gets_each_standing_alarm_once(tmp_path, plc):
+    async def passed(gateway):
+        """By pipeline, once the refresh is over, which a live event shows."""
+        await eventually(lambda: gateway.status()["ready"])
+        marker = f"Marker {time.monotonic()}"
+        await plc.alarm(marker, "text", active=False)
+        await eventually(lambda: (gateway.tags.get("alarms").value or {}).get("condition") == marker)
+        return {each["name"]: each["trigger"]["out"] for each in gateway.pipelines()}
+
+    for name in ("Stays", "Clears"):
+        await plc.alarm(name, "text", 900)
+    async with running(tmp_path, watching(plc, old=500)) as gateway:
+        assert await passed(gateway) == {"old": 2}
+    await plc.alarm("Clears", "text", 900, active=False)
+    async with running(tmp_path, watching(plc, old=500, new=500)) as gateway:
+        assert await passed(gateway) == {"old": 0, "new": 1}
+        await eventually(lambda: gateway.runs.counts("new")["succeeded"] == 1)
+    async with running(tmp_path, watching(plc, old=500, new=500)) as gateway:
+        assert await passed(gateway) == {"old": 0, "new": 0}
+        await gateway.reload(load(write_config(tmp_path, watching(plc, "21ms", old=400, new=500, last=500))))
+        with gateway.live.tap("last", "trigger", (sent := []).append):
+            assert await passed(gateway) == {"old": 0, "new": 0, "last": 1}
+    assert [(each.result.value["condition"], each.origin.replayed) for each in sent] == [("Stays", True)]
+
+
+async def test_a_reload_gives_a_pipeline_the_standing_alarms_that_it_has_not_had(tmp_path, plc):
+    config = partial(watching, plc)
     await plc.alarm("Minor", "text", 300)
     await plc.alarm("Major", "text", 900)
     async with running(tmp_path, config(old=500)) as gateway:
