@@ -19,6 +19,7 @@ from connectors.values import LARGEST_EXACT
 from gateway.core.clock import Instant
 from gateway.core.selection import Selection
 from gateway.history import flags
+from gateway.tags.dating import Dating, dating_of
 from gateway.tags.table import TagState, TagTable
 
 PACK_AT = 512
@@ -46,6 +47,8 @@ class Declarations:
     slots: list[int] = field(default_factory=list)
     tags: list[Tag] = field(default_factory=list)
     settings: list[TagSettings] = field(default_factory=list)
+    calculated: dict[int, Dating] = field(default_factory=dict)
+    """By slot, for the tags whose own settings do not say what their times are."""
 
 
 @dataclass(slots=True)
@@ -223,6 +226,8 @@ class Recorder:
         declared.slots.append(state.slot)
         declared.tags.append(tag)
         declared.settings.append(self._table.settings[tag.entry])
+        if tag.name in self._table.calculations:
+            declared.calculated[state.slot] = dating_of(tag.name, self._table.settings_of)
 
     def _restate(self, states: list[TagState], now: Instant) -> None:
         """Record the values that hold already, since a steady one may never be sent again."""

@@ -25,6 +25,7 @@ from gateway.history.records import (
     text_column,
 )
 from gateway.history.tag_numbers import TagNumbers
+from gateway.tags.dating import Dating
 
 _SMALL = 8_000
 _SLOT = np.dtype(
@@ -75,6 +76,7 @@ class Unwritten:
         self._tags: list[Tag | None] = []
         self._settings: list[TagSettings | None] = []
         """Both are by slot, and hold what was declared until the tag's first sample."""
+        self._calculated: dict[int, Dating] = {}
 
     @property
     def has_news(self) -> bool:
@@ -131,6 +133,8 @@ class Unwritten:
         self._slots["number"][declared.slots] = 0
         for slot, tag, settings in zip(declared.slots, declared.tags, declared.settings, strict=True):
             self._tags[slot], self._settings[slot] = tag, settings
+            self._calculated.pop(slot, None)
+        self._calculated |= declared.calculated
 
     def _numbers_of(self, slots: Array) -> Array:
         """A tag gets its number with its first sample, so that one which never speaks costs nothing."""
@@ -142,8 +146,9 @@ class Unwritten:
         last_known = self._names.last_number
         found = self._names.register(tags, self.stretches[-1].end / 1000, self.mark)
         for slot, (_, settings), (number, lag) in zip(new, tags, found, strict=True):
-            is_dated, newest = settings.is_dated, self._slots["newest"][slot]
-            clock = new_clock(lag if is_dated else 0, number <= last_known, is_own=not settings.connection)
+            dating, newest = self._calculated.pop(slot, None), self._slots["newest"][slot]
+            is_dated = (dating or settings).is_dated
+            clock = new_clock(lag if is_dated else 0, number <= last_known, bool(dating and dating.is_figure))
             self._slots[slot] = number, newest, clock, False, is_dated, settings.carries_events, False
             self._tags[slot] = self._settings[slot] = None
         return self._slots["number"][slots]

@@ -18,9 +18,10 @@ from gateway.core.clock import Instant
 from gateway.core.message import plain
 from gateway.core.steps import StepHost
 from gateway.core.timers import Timer
+from gateway.tags.dating import Dating
 from gateway.tags.table import is_unheard
 from gateway.triggers.base import Receiver
-from gateway.triggers.stopwatch import Dating, Stopwatch
+from gateway.triggers.stopwatch import Stopwatch
 from gateway.triggers.tagged import State
 
 Side: TypeAlias = Literal["normal", "above", "below", "if"]

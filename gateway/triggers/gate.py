@@ -23,7 +23,8 @@ from gateway.core.failure import Failure
 from gateway.core.number_filters import shown
 from gateway.core.sandbox import without_value
 from gateway.core.timers import Timer
-from gateway.triggers.stopwatch import Dating, Stopwatch
+from gateway.tags.dating import Dating
+from gateway.triggers.stopwatch import Stopwatch
 
 PATIENCE = 30.0
 LONGEST_WRITE = 60.0

@@ -13,8 +13,8 @@ from typing import Self
 from connectors.contract import Json, Sample, Tag
 from gateway.core.clock import Instant
 from gateway.tags.calculated.timeline import LONGEST_BACKLOG
+from gateway.tags.dating import Dating
 from gateway.triggers.base import Receiver
-from gateway.triggers.stopwatch import Dating
 
 LEAD_UP_POINTS = 60
 LEAD_UP_TAGS = 50

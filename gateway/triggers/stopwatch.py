@@ -5,45 +5,17 @@ then, as after a restart, a tag's times are compared with its own earlier ones.
 """
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
 
 import msgspec
 
 from connectors.contract import Sample
-from connectors.settings import TagSettings
 from gateway.core.clock import Instant
-from gateway.tags.calculated.settings import CalculatedSettings
 from gateway.tags.calculated.timeline import LONGEST_BACKLOG, PLAINLY_LATE, Timeline
+from gateway.tags.dating import Dating
 from gateway.tags.fast_clocks import LONGEST_REPEAT
 
 _COARSEST_STAMP = 1.0
 """Seconds. Live samples that are stamped in whole seconds can seem this much further apart than they are."""
-
-
-class Dating(NamedTuple):
-    """What a tag's own times are good for. `TagSettings` says what each of these means."""
-
-    is_dated: bool
-    comes_in_batches: bool
-    is_figure: bool
-    """Whether it is calculated over time, and so dated by the gateway's own clock."""
-
-
-def dating_of(name: str, settings_of: Callable[[str], TagSettings | None]) -> Dating:
-    """A tag that is only an expression has the times of its inputs."""
-    names, sources = [name], []
-    for each in names:  # it grows
-        entry = settings_of(each)
-        if isinstance(entry, CalculatedSettings) and entry.inputs and not entry.is_over_time:
-            names += [source for source in entry.inputs if source not in names]
-        else:
-            sources.append(entry)
-    return Dating(
-        all(each and each.is_dated for each in sources),
-        all(each and each.comes_in_batches for each in sources),
-        all(isinstance(each, CalculatedSettings) and each.is_over_time for each in sources),
-    )
 
 
 class _Arrival(msgspec.Struct, array_like=True, gc=False):

@@ -19,10 +19,10 @@ from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.names import ONE_OR_MANY, TagSelectors
 from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
+from gateway.tags.dating import Dating, dating_of
 from gateway.triggers.base import Receiver, Trigger, TriggerSettings
 from gateway.triggers.gate import Gate
 from gateway.triggers.lead_up import LeadUp
-from gateway.triggers.stopwatch import Dating, dating_of
 
 CONNECTED_WITHIN = 60.0
 """For this long, a tag that says nothing may only be waiting for its link."""

@@ -389,3 +389,13 @@ async def test_a_real_brokers_backlog_raises_an_alarm_after_a_restart(tmp_path, 
         async with running(tmp_path, config) as gateway:
             await eventually(lambda: len(plant.payloads()) == 2 and gateway.tags.get("peak").value == 21)
         assert [each["state"] for each in plant.payloads()] == ["raised", "cleared"]
+
+
+@pytest.mark.parametrize("how", ["link", "bridge"])
+@calculating
+async def test_history_has_a_plain_expressions_backlog_at_its_inputs_times(site, how):
+    await overheat_unseen(site, tags(c="2 * @dated"), how)
+    await run_for(site, 20, 20)
+    trend = await site.gateway.history.trend("c", MIDNIGHT, MIDNIGHT + 4020, 10_000)
+    seconds = [point.time - MIDNIGHT - 400 for point in trend.points if point.value == 200]
+    assert (seconds[0], seconds[-1]) == pytest.approx((600, 1190), abs=0.1)

@@ -1,0 +1,32 @@
+"""Says what a tag's own times are good for, also where it is calculated from others."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from connectors.settings import TagSettings
+from gateway.tags.calculated.settings import CalculatedSettings
+
+
+class Dating(NamedTuple):
+    """What a tag's times say. `TagSettings` explains the first two."""
+
+    is_dated: bool
+    comes_in_batches: bool
+    is_figure: bool
+    """Whether it is calculated over time, and so dated by the gateway's own clock."""
+
+
+def dating_of(name: str, settings_of: Callable[[str], TagSettings | None]) -> Dating:
+    """A tag that is only an expression has the times of its inputs."""
+    names, sources = [name], []
+    for each in names:  # it grows
+        entry = settings_of(each)
+        if isinstance(entry, CalculatedSettings) and entry.inputs and not entry.is_over_time:
+            names += [source for source in entry.inputs if source not in names]
+        else:
+            sources.append(entry)
+    return Dating(
+        all(each and each.is_dated for each in sources),
+        all(each and each.comes_in_batches for each in sources),
+        all(isinstance(each, CalculatedSettings) and each.is_over_time for each in sources),
+    )
