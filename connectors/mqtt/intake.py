@@ -67,7 +67,6 @@ class Intake:
                 batch.append(item)
             elif item:
                 batch += item if isinstance(item, tuple) else [item]
-        batch += self._router.renames.look(messages, now)
         self._deliver(link, batch, packet_ids)
         if self._router.directory.is_due_a_sweep:
             self._router.sweep(self._sink.holds)

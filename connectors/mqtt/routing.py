@@ -10,7 +10,6 @@ from connectors.mqtt.decoders import Tags, decoder_maker, keyed_decoder, togethe
 from connectors.mqtt.packets import MqttMessage
 from connectors.mqtt.payloads import Decoded, Decoder, Dropped
 from connectors.mqtt.presence import Presence
-from connectors.mqtt.renames import RenameWatch
 from connectors.mqtt.settings import MqttConnection
 from connectors.mqtt.tag_directory import MAX_NAME_LENGTH, TagDirectory
 from connectors.mqtt.tag_settings import MqttTag
@@ -35,7 +34,6 @@ class TopicRouter:
         """`sink` takes what Sparkplug gives or drops between messages."""
         self._sink = sink
         self.decoders: dict[str, Decoder] = {}
-        self.renames = RenameWatch(self.decoders.get, sink)
         self.status_topic: str | None = None
         self.presence: Presence | None = None
         self._host_state = settings.status_topic_for("") if settings.sparkplug.host_id else None
@@ -61,7 +59,6 @@ class TopicRouter:
         stale = [*self.directory.retag(change), *self._tagless, *filter(touched.overlapping, self.decoders)]
         for topic in stale:
             self.decoders.pop(topic, None)
-            self.renames.forget(topic)
         self._tagless.clear()
         self._makers.clear()
         self.filters = self.filters_for(change.entries)
@@ -97,7 +94,6 @@ class TopicRouter:
     def sweep(self, is_held: Callable[[Tag], bool]) -> None:
         for topic in self.directory.sweep(is_held):
             self.decoders.pop(topic, None)
-            self.renames.forget(topic)
 
     def _host_state_decoder(self, topic: str) -> Decoder:
         try:
