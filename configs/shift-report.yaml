@@ -50,7 +50,8 @@ pipelines:
         systemPrompt: >
           Write the handover note for a shift on a biscuit line, in five sentences at most. `integral` is a
           total, such as the energy used, and `seconds` is the time in each state. Where `covered` is below 1,
-          say that the figures are for only that share of the shift.
+          say that the figures are for only that share of the shift. `earlier` is data of the shift before
+          that came late: mention it apart.
         next: tell
         onError: fallback
       tell: {type: notify, roles: Shift Lead, title: Shift report, text: "{{ report.answer }}"}

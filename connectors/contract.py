@@ -29,6 +29,8 @@ class Tag(msgspec.Struct, frozen=True, eq=False, gc=False):
     unit: str | None = None
     labels: Mapping[str, str] = {}
     range: tuple[float, float] | None = None
+    is_relayed: bool = False
+    """It comes through a broker, so its device may be cut off while the link is up."""
 
 
 class Sample(msgspec.Struct, gc=False):

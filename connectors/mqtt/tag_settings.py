@@ -269,7 +269,7 @@ class MqttTag(RegisterSettings, TagSettings):
         if member is not None and (self.fields or self.is_family):
             name = f"{name}.{member}"
         own = self._key_and_settings(member)[1]
-        return Tag(name, entry, own.unit or self.unit, labels, own.range or self.range)
+        return Tag(name, entry, own.unit or self.unit, labels, own.range or self.range, is_relayed=True)
 
     def tag_named(self, entry: str, name: str) -> Tag | None:
         if self.is_family:

@@ -152,8 +152,9 @@ def test_a_backlog_from_the_shift_before_is_in_none_of_this_shifts_figures(crash
     if crash:
         host.restart(0, crash=True)
     host.feed("t", [10.0] * 5, every=10, age=0.5)
-    figures = some(host.summary(), "max", "first", "mean", "sampleMean", "count", "earlier", "covered")
-    assert figures == [20, 20, 11, 10, 6, 3, 1]
+    summary = host.summary()
+    assert some(summary, "max", "first", "mean", "sampleMean", "count", "covered") == [20, 20, 11, 10, 6, 1]
+    assert some(summary["earlier"], "count", "min", "max") == [3, 20, 99]
 
 
 def test_a_burst_is_not_weighted_by_the_networks_jitter():

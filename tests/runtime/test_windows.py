@@ -54,6 +54,14 @@ async def test_behind_on_change_the_time_with_the_link_down_is_left_out(site, mo
 
 
 @calculating
+async def test_silence_after_a_steady_pace_is_a_gap_only_behind_a_broker(site):
+    await site.start(config("window: 100s", "{type: sample, tags: [a, c, m]}"))
+    sent = watch(site)
+    await play(site, *[{"a": 10.0, "m": 10.0}, 2] * 20, 60)
+    assert [figures(sent[0], tag, "covered") for tag in "acm"] == [[1], [1], [0.4]]
+
+
+@calculating
 async def test_a_condition_that_hides_a_sample_ends_the_value_before_it(site):
     await site.start(config("window: 100s", test='trigger.quality == "good" and trigger.value > 5'))
     sent = watch(site)

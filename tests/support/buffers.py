@@ -11,6 +11,8 @@ from support.virtual_host import MIDNIGHT, VirtualHost
 
 
 class FedBuffer(VirtualHost):
+    is_relayed = True
+
     def __init__(self, wall=MIDNIGHT, units=None, **settings):
         super().__init__("window", wall)
         self.settings = BufferSettings.model_validate({"type": "buffer", **settings})
@@ -29,12 +31,16 @@ class FedBuffer(VirtualHost):
 
     def send(self, name, value, quality=None, age=0.0, withheld=False, **flags):
         """`withheld` is what a `condition` before the buffer does."""
-        tag = self._known.setdefault(name, Tag(name, name, self.units.get(name), {"line": name[0]}))
+        tag = Tag(name, name, self.units.get(name), {"line": name[0]}, is_relayed=self.is_relayed)
+        tag = self._known.setdefault(name, tag)
         quality, wall = quality or ("bad" if value is None else "good"), self.now.wall
         flags["replayed"] = any(flags.get(flag) for flag in ("replayed", "retained", "historical"))
         sample = Sample(tag, value, quality, wall - age, wall, **flags)
         if not sample.historical:
             self.tags[name] = sample
+        self.pass_on(sample, withheld)
+
+    def pass_on(self, sample, withheld=False):
         message = Message.of_sample(sample, self.now)
         if not withheld and (output := self.step.process(message, self.now)):
             self.messages.append(output)

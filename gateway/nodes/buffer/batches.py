@@ -12,6 +12,7 @@ from gateway.core.failure import Failure
 from gateway.core.message import TRIGGER, Message
 from gateway.core.steps import StepHost
 from gateway.nodes.buffer.buffering import LONGEST_KEY, Buffer
+from gateway.nodes.buffer.readings import source_of
 from gateway.nodes.buffer.window_changes import NextPane, ProductionBatch
 
 if TYPE_CHECKING:
@@ -76,7 +77,9 @@ class BatchBuffer(Buffer):
         running = self._windows[name].batch if name in self._windows else None
         if running and (running.id == current.batch or current.is_retained):
             return True  # a retained message may be older than what was heard, so it proves no end
+        is_timed = not self._follower.must_guess_time(message, now)
         if running:
+            running.is_whole &= is_timed
             self._end(name, running, is_seen, self._moment_of(name, message, now), now)
         if current.batch is None:
             return True
@@ -84,7 +87,9 @@ class BatchBuffer(Buffer):
             return False
         self._begin(name, key, now)
         opened = self._moment_of(name, message, now)
-        pane = NextPane(opened, self._host.downtime(now), None, batch=ProductionBatch(current.batch, is_seen))
+        batch = ProductionBatch(current.batch, is_seen and is_timed)
+        pane = NextPane(opened, self._host.downtime(now), None, batch=batch)
+        pane.has_fixed_start = opened.steady < now.steady or (is_seen and not _may_be_late_unseen(message))
         self._kept.apply(name, pane, now)
         return True
 
@@ -140,6 +145,12 @@ class BatchBuffer(Buffer):
         if self._in_view:
             return "Between batches."
         return f"Waiting for good values, to tell whether a batch is running: {self._batch.source:.200}"
+
+
+def _may_be_late_unseen(message: Message) -> bool:
+    """Whether it could be of a bridge's backlog, with no time to show that."""
+    sample = source.sample if (source := source_of(message)) else None
+    return sample is not None and sample.tag.is_relayed and sample.time == sample.received
 
 
 def _quality_of(result: Json) -> Json:

@@ -225,8 +225,7 @@ class Buffer(StreamNode):
     def _next_pane(self, opened: Instant, now: Instant) -> NextPane:
         if boundaries := self._boundaries:
             boundaries.advance(now)
-            is_shift = bool(self._settings.cron)
-            return NextPane(boundaries.opened, boundaries.downtime, boundaries.due, is_shift=is_shift)
+            return NextPane(boundaries.opened, boundaries.downtime, boundaries.due, has_fixed_start=True)
         step = self._step
         if step and opened.steady + step <= now.steady:
             opened = now
@@ -281,7 +280,9 @@ class Buffer(StreamNode):
         output = self._output(name, reason, end, now)
         if self._boundaries or self._sends_empty or window.batch:
             batch = window.batch and msgspec.structs.replace(window.batch, is_whole=False)
-            self._kept.apply(name, NextPane(end, self._host.downtime(now), window.due, batch=batch), now)
+            pane = NextPane(end, self._host.downtime(now), window.due, batch=batch)
+            pane.has_fixed_start = bool(self._boundaries or batch)
+            self._kept.apply(name, pane, now)
         else:
             self._close(name, end, now)
         return output
@@ -309,7 +310,8 @@ class Buffer(StreamNode):
             result["samples"] = window.samples()
         else:
             room = max((self._most_bytes - window.size) // TAG_BYTES, 1)
-            span = SummarySpan(start.steady, end.steady, self._keeps_retained, reason == "maxCount")
+            is_late = reason in ("batch", "maxCount") and end.steady < now.steady
+            span = SummarySpan(start.steady, end.steady, self._keeps_retained, reason == "maxCount", is_late)
             figures = window.figures(span, int(min(self._most_steady, room)))
             result["tags"] = figures.tags
             if figures.steady_unlisted:

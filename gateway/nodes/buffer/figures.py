@@ -11,8 +11,9 @@ import msgspec
 from connectors.contract import Json
 from connectors.values import LARGEST_SUMMED
 from gateway.core.clock import iso
-from gateway.nodes.buffer.holds import ON_TIME, HeldValue, Hold
+from gateway.nodes.buffer.holds import MOST_MISSED_BEATS, SHORTEST_BEAT, STEADY_BEATS, HeldValue, Hold
 from gateway.nodes.buffer.summary import TagSummary, TimeWeighted
+from gateway.tags.calculated.timeline import ON_TIME
 
 _STATISTICS = ("min", "max", "mean", "deviation", "slope", "sampleMean", "sampleDeviation")
 _SECONDS_IN = {"s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600, "d": 86_400, "day": 86_400}
@@ -29,6 +30,8 @@ class SummarySpan(msgspec.Struct, frozen=True, gc=False):
     """Whether a retained value from before the start counts."""
     is_cut_by_count: bool
     """Whether it ends because a sample came, which so has no time in it."""
+    is_cut_by_backlog: bool
+    """Whether a late sample ends it, so that the backlog has come as far as the end."""
 
 
 class TagFigures:
@@ -41,6 +44,7 @@ class TagFigures:
         "_keeps_retained",
         "_opening",
         "_samples",
+        "_silence",
         "_start",
         "_weighted",
         "used_retained",
@@ -67,10 +71,20 @@ class TagFigures:
             if pane.weighted:
                 self._weighted.absorb(pane.weighted)
                 self._has_begun = True
+        self._silence = 0.0
+        """The seconds for which the last value is taken to have held, though more samples seemed due."""
         if hold:
-            self._weigh(hold.held_until(span.end))
+            self._weigh_last(hold, span)
         if hold and not panes:
-            self._samples.unit, self._samples.quality = hold.unit, hold.quality if hold.is_known else "bad"
+            is_known = hold.is_known and not hold.is_silent(span.end)
+            self._samples.unit, self._samples.quality = hold.unit, hold.quality if is_known else "bad"
+
+    def _weigh_last(self, hold: Hold, span: SummarySpan) -> None:
+        held = hold.held_into_backlog(span.end) if span.is_cut_by_backlog else hold.held_until(span.end)
+        self._weigh(held)
+        seconds = held.until - held.since
+        if seconds > (MOST_MISSED_BEATS + 1) * max(hold.pace, SHORTEST_BEAT) and hold.is_relayed:
+            self._silence = seconds if hold.is_known and self._samples.usable >= STEADY_BEATS else 0.0
 
     def _weigh(self, held: HeldValue) -> None:
         seconds = held.until - (held.since if held.since > self._start else self._start)
@@ -86,9 +100,7 @@ class TagFigures:
         samples, weighted = self._samples, self._weighted
         held = self._opening.value if self._opening else None
         holds_number = (type(held) is float or type(held) is int) and -LARGEST_SUMMED < held < LARGEST_SUMMED
-        count = samples.numbers + samples.unlisted
-        for seen in samples.values.values():
-            count += seen.count
+        count = samples.usable
         has_others = bool(samples.values) or (held is not None and not holds_number)
         result: dict[str, Json] = {"count": count}
         if samples.numbers or holds_number:
@@ -100,8 +112,8 @@ class TagFigures:
         result["last"] = samples.last if count else held
         result["unit"], result["quality"] = samples.unit, samples.quality
         result["bad"], result["uncertain"] = samples.bad, samples.uncertain
-        if samples.earlier:
-            result["earlier"] = samples.earlier
+        if self._silence:
+            result["silentSeconds"] = round(self._silence, 3)
         if self.used_retained:
             result["retained"] = True
         covered, span = weighted.seconds + weighted.other_seconds, self._end - self._start

@@ -15,6 +15,7 @@ from gateway.core.failure import Failure
 from gateway.core.message import Message, Origin
 from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
+from gateway.nodes.buffer.device_clock import DeviceClock
 from gateway.nodes.buffer.kept_windows import KeptWindows
 from gateway.nodes.buffer.readings import source_of
 from gateway.nodes.buffer.window_changes import Release, Running
@@ -80,12 +81,22 @@ class TagFollower:
 
     def lateness(self, message: Message, now: Instant) -> float:
         """How long ago a message's sample was taken, if it is part of a backlog. Otherwise 0."""
+        dated = self._dated(message)
+        return dated[0].lateness(dated[1], now.steady) if dated else 0.0
+
+    def must_guess_time(self, message: Message, now: Instant) -> bool:
+        """Whether a clock that was set hides how late a message is."""
+        dated = self._dated(message)
+        return dated is not None and dated[0].must_guess(dated[1], now.steady)
+
+    def _dated(self, message: Message) -> tuple[DeviceClock, Sample] | None:
+        """The clock of the message's tag, if its group knows that, and its sample."""
         source = source_of(message) if self.tags else None
         if source is None or source.sample is None or source.sample.historical:
-            return 0.0
+            return None
         window = self._kept.by_group.get(self._groups.get(source.name, _ONLY_GROUP)[2])
-        hold = next(window.holds_of(source.name), None) if window else None
-        return hold.lateness(source.sample, now.steady) if hold else 0.0
+        hold = window and next(window.holds_of(source.name), window.holds.get(source.name))
+        return (hold, source.sample) if hold else None
 
     def release(self, tag: str, steady: float, now: Instant, is_gone: bool = True) -> None:
         """A tag that `is_gone` is left out of later windows. Any other is listed in them as bad."""

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import msgspec
 
 from connectors.contract import Json, Quality, Sample
+from gateway.nodes.buffer.device_clock import DeviceClock
 from gateway.tags.calculated.over_time import OVERDUE
+from gateway.tags.calculated.timeline import PLAINLY_LATE
 
-ON_TIME = 0.1
-"""A sample that took no more than this longer to arrive than the one before holds from its arrival."""
-LONGEST_FALTER = 2.0
-"""Seconds for which a backlog may fail to catch up. After that, its delay is a clock that has been set."""
+SHORTEST_BEAT = 1.0
+"""Seconds. A faster pace is lost in the network's jitter."""
+STEADY_BEATS = 10
+"""So many beats show that a tag keeps a pace."""
+MOST_MISSED_BEATS = 5
 
 
 class HeldValue(msgspec.Struct, array_like=True, gc=False):
@@ -23,7 +26,7 @@ class HeldValue(msgspec.Struct, array_like=True, gc=False):
 
 
 @dataclass(slots=True)
-class Hold:
+class Hold(DeviceClock):
     """A tag's latest value, as one group of a buffer has been told it."""
 
     value: Json = None
@@ -36,94 +39,91 @@ class Hold:
     is_gone: bool = False
     """The tag has left the group, so later windows do not list it."""
     is_retained: bool = False
+    is_relayed: bool = False
+    """See `Tag.is_relayed`."""
     is_usual: bool = False
     """A good, live value that is not the tag's first and has no fields: the next can go the short way."""
-    time: float = 0.0
-    """The device's time of the last usable sample."""
-    pace: float = 0.0
-    """The seconds from the sample before to that one. 0 if no backlog may carry the value on."""
     lapsed: Json = None
     """The value that was ended by a bad sample which no device sent, such as that of a lost link."""
-    offset: float | None = None
-    """Steady time less the device's, at the last sample that came on time. Neither clock need be right."""
-    late: float = 0.0
-    """How much later than that the last sample came, while a backlog drains."""
     lead: float | None = 0.0
     """While the tag's very first samples come at one instant, how long before it the earliest was taken."""
-    gain: tuple[float, float] = (0.0, 0.0)
-    """The steady time at which that backlog began or last caught up plainly, and how late it was then."""
+    beat: float = 0.0
+    """The seconds after which it last sent an unchanged value, as no tag does that sends only changes."""
+    repeated: float = 0.0
+    """The seconds of all such waits since one that was unlike them."""
+    patience: float = 0.0
+    """Once that is a steady pace, the longest silence through which the value is known. Until then 0."""
 
     @property
     def is_known(self) -> bool:
         return self.value is not None and self.until is None
 
+    def is_silent(self, steady: float) -> bool:
+        """Whether a tag that keeps a pace has missed too many beats by then."""
+        return 0.0 < self.patience < steady - self.since
+
     def held_until(self, until: float) -> HeldValue:
         ends = until if self.until is None else min(until, self.until)
+        ends = self.since + self.beat if self.is_silent(ends) else ends
         return HeldValue(self.value, self.since, ends, self.is_retained)
 
-    def lateness(self, sample: Sample, steady: float) -> float:
-        """How long before `steady` a sample was taken, if it is part of a backlog. Otherwise 0."""
-        if self.offset is None or sample.time == sample.received or sample.initial or sample.retained:
-            return 0.0
-        late = steady - sample.time - self.offset
-        if late <= ON_TIME or sample.time < self.time:
-            return 0.0
-        if not self.late:
-            return 0.0 if sample.time == self.time else late  # its clock may be standing still
-        is_draining = sample.replayed or late < self.late or steady - self.gain[0] < LONGEST_FALTER
-        return late if is_draining else 0.0
+    def held_into_backlog(self, until: float) -> HeldValue:
+        """As `held_until`, where a backlog has got that far without a sample of this tag."""
+        if self._outlasts_outage(until):
+            return HeldValue(self._last_value, self.since, until, self.is_retained)
+        return self.held_until(until)
 
-    def resume(self, sample: Sample) -> None:
-        """Let a value that an outage ended hold on, if its backlog begins with the sample that was due.
+    def note_repeat(self, seconds: float) -> None:
+        """Learn the pace of a relayed tag, whose sample has the same value as the one so long before.
 
-        A longer wait for that sample may mean that the broker has lost some.
+        Only a whole value shows one: a field also repeats when the device sends a change in another.
         """
-        is_of_backlog = sample.replayed and not (sample.retained or sample.historical)
-        is_next = sample.time != sample.received and 0.0 < sample.time - self.time < OVERDUE * self.pace
-        if is_of_backlog and is_next:
-            self.value, self.until = self.lapsed if self.value is None else self.value, None
+        if not self.patience:
+            beat = seconds if seconds > SHORTEST_BEAT else SHORTEST_BEAT
+            is_alike = self.beat / OVERDUE < beat < self.beat * OVERDUE
+            self.beat, self.repeated = beat, seconds + (self.repeated if is_alike else 0.0)
+            self.patience = (MOST_MISSED_BEATS + 1) * beat if self.repeated >= STEADY_BEATS * beat else 0.0
 
-    def place(self, sample: Sample, steady: float) -> tuple[float, bool]:
-        """The steady time at which a sample was taken, and whether it replaces the value that is held."""
+    def end_silence(self) -> float:
+        """Forget the pace that the tag has not kept. Returns the seconds for which its value was known."""
+        self.repeated = self.patience = 0.0
+        return self.beat
+
+    def resume(self, sample: Sample, steady: float) -> None:
+        """Let a value that an outage ended hold on, if its backlog begins with the sample that was due."""
+        is_of_backlog = sample.replayed and not (sample.retained or sample.historical)
+        is_dated = sample.time != sample.received
+        if is_of_backlog and is_dated and self._outlasts_outage(steady - self.lateness(sample, steady)):
+            self.value, self.until = self._last_value, None
+
+    @property
+    def _last_value(self) -> Json:
+        return self.lapsed if self.value is None else self.value
+
+    def _outlasts_outage(self, steady: float) -> bool:
+        """Whether its next sample was not overdue by then. Otherwise the broker may have lost some."""
+        return not self.is_known and 0.0 < self.since_last(steady) < OVERDUE * self.pace
+
+    def place(self, sample: Sample, value: Json, steady: float) -> tuple[float, bool]:
+        """The steady time at which a sample was taken, and whether `value` replaces the one that is held."""
         time = sample.time
-        late = sample.received - time if self.offset is None else steady - time - self.offset
+        age = max(sample.received - time if self.offset is None else steady - time - self.offset, 0.0)
         if sample.historical:
-            return steady - max(late, 0.0), False
+            return steady - age, False
+        late = self.lateness(sample, steady)
         if sample.quality == "bad":
             self.lapsed = self.value if time == sample.received and not sample.replayed else None
-            return steady - self.lateness(sample, steady), True
+            return steady - late, True
+        if self._lateness_if_set(sample, steady) is not None:
+            self.is_guess = self.must_guess(sample, steady)
+            return self._follow(sample, steady, late), True
         is_found = sample.initial or sample.retained  # current, however old its time
-        is_overtaken = time < self.time and time != sample.received and self.is_known and not is_found
+        if self.is_known and not is_found and time != sample.received:
+            is_repeat = time == self.time and value == self.value and age > PLAINLY_LATE > self.late
+            if (time < self.time or (is_repeat and self.is_usual)) and self._is_out_of_turn(steady):
+                return steady if is_repeat else steady - age, False  # a heartbeat is such a repeat too
         self.pace = time - self.time if self.time and self.is_known and not is_found else 0.0
-        taken = self._follow_clock(sample, steady)
-        return (steady - max(late, 0.0), False) if is_overtaken else (taken, True)
-
-    def place_usual(self, sample: Sample, steady: float, may_be_late: bool) -> float | None:
-        """The short way of `place`, for a good, live sample after another. None if it must go the long."""
-        time, offset, is_late = sample.time, self.offset, self.late > 0.0
-        if is_dated := time != sample.received:
-            if offset is None or time < self.time:
-                return None
-            is_late = is_late or steady - time - offset > ON_TIME
-        if is_late and not may_be_late:
-            return None
-        self.pace = time - self.time
-        if is_late:
-            return self._follow_clock(sample, steady)
-        self.time = time
-        if is_dated:
-            self.offset = steady - time
-        return steady
-
-    def _follow_clock(self, sample: Sample, steady: float) -> float:
-        """Note a sample's time and how late it is. Returns the steady time at which it was taken."""
-        late = self.lateness(sample, steady)
-        if not late:
-            self.offset = steady - sample.time
-        elif not (self.late and late > self.gain[1] - ON_TIME):
-            self.gain = steady, late
-        self.late, self.time = late, sample.time
-        return steady - late
+        return self._follow(sample, steady, late), True
 
     def lead_gained(self, sample: Sample, steady: float, earliest: float) -> float:
         """How much earlier than they seemed a tag's first samples were, now that a newer came with them.
@@ -138,10 +138,7 @@ class Hold:
         return max(gained, 0.0)
 
     def shift(self, seconds: float) -> None:
+        DeviceClock.shift(self, seconds)  # a dataclass with slots has no bare `super`
         self.since += seconds
-        if self.late:
-            self.gain = self.gain[0] + seconds, self.gain[1]
         if self.until is not None:
             self.until += seconds
-        if self.offset is not None:
-            self.offset += seconds

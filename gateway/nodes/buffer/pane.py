@@ -27,8 +27,6 @@ class Pane(msgspec.Struct, gc=False):
     """How long before it opened a late sample may be weighed from: time that no other window has."""
     reached: float = 0.0
     """How much of that one has taken up."""
-    is_shift: bool = False
-    """A number that a backlog brings from before it opened is in none of its figures."""
 
     @property
     def start(self) -> Instant:

@@ -25,9 +25,9 @@ class Streak:
 
     __slots__ = (
         "_due",
+        "_earliest",
         "_hold",
         "_last",
-        "_may_be_late",
         "_now",
         "_waiting",
         "_window",
@@ -42,7 +42,7 @@ class Streak:
         self.group, self.tag = group, window.last.result.tag
         self.series = series
         """The number that the log has for the tag's usual samples, if it is known."""
-        self._may_be_late = not window.panes[-1].is_shift
+        self._earliest = window.earliest
         self._window, self._hold = window, window.holds[self.tag.name]
         self._due = math.inf if window.due is None else window.due
         self._last, self._now = window.last, now
@@ -68,7 +68,7 @@ class Streak:
             or steady >= self._due
         ):
             return False
-        if (taken := self._hold.place_usual(sample, steady, self._may_be_late)) is None:
+        if (taken := self._hold.place_usual(sample, steady, self._earliest)) is None:
             return False
         self._last, self._now, waiting = message, now, self._waiting
         waiting += (value, taken)

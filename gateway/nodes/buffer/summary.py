@@ -94,8 +94,6 @@ class TagSummary:
     last: Json = None
     bad: int = 0
     uncertain: int = 0
-    earlier: int = 0
-    """Samples that were taken before the shift began."""
     numbers: int = 0
     low: float | int = LARGEST_SUMMED
     high: float | int = _LEAST_SUMMED
@@ -110,6 +108,13 @@ class TagSummary:
     """What was held until the pane's first sample. Each window that has the pane takes its own part of it."""
     weighted: TimeWeighted | None = None
     """From the pane's first sample to its last. None if no sample in it has taken hold."""
+
+    @property
+    def usable(self) -> int:
+        count = self.numbers + self.unlisted
+        for seen in self.values.values():
+            count += seen.count
+        return count
 
     def add(self, value: Json, quality: Quality, steady: float, wall: float) -> int:
         """Returns the bytes by which the summary grew."""
@@ -138,11 +143,9 @@ class TagSummary:
         self.time_squares += wait * (steady - mean_time)
         return 0
 
-    def leave_out(self, quality: Quality, is_held: bool) -> None:
-        """Count a sample from before the shift. One that `is_held` is the value at the start."""
-        self.earlier += 1
-        if is_held:
-            self.quality, self.before, self.weighted = quality, None, None
+    def start_again(self, quality: Quality) -> None:
+        """A late sample has replaced the value that was held at the start."""
+        self.quality, self.before, self.weighted = quality, None, None
 
     def _add_other(self, value: Json, wall: float) -> int:
         text = as_text(value)
@@ -168,7 +171,6 @@ class TagSummary:
         self.bad += later.bad
         self.uncertain += later.uncertain
         self.unlisted += later.unlisted
-        self.earlier += later.earlier
         if later.numbers:
             self._absorb_numbers(later)
         for text, new in later.values.items():

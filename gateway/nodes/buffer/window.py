@@ -11,15 +11,18 @@ from itertools import chain
 
 import msgspec
 
-from connectors.contract import Json, Sample
+from connectors.contract import Json, Quality, Sample
 from gateway.core.clock import Instant
 from gateway.core.message import Message, Origin, plain, strictest
+from gateway.nodes.buffer.earlier import EARLIER_BYTES, EarlierSamples
 from gateway.nodes.buffer.figures import SummarySpan, TagFigures
 from gateway.nodes.buffer.holds import Hold
 from gateway.nodes.buffer.pane import Pane
 from gateway.nodes.buffer.readings import NamedValue, SourceTag, is_plain, readings, source_of
 from gateway.nodes.buffer.summary import TAG_BYTES, TagSummary, TimeWeighted
 from gateway.nodes.buffer.window_changes import Begin, Close, NextPane, ProductionBatch, Release, WindowChange
+from gateway.tags.calculated.over_time import LONG_AGO
+from gateway.tags.calculated.timeline import ON_TIME, PLAINLY_LATE
 
 LONGEST_REACH = 86_400.0
 
@@ -54,6 +57,10 @@ class Window:
     closed: float | None = None
     """The steady time at which it was last closed."""
     batch: ProductionBatch | None = None
+    earlier: dict[str, EarlierSamples] = field(default_factory=dict)
+    """What has come since the last summary, and too late for it. Each name has a hold."""
+    earliest: float = LONG_AGO.steady
+    """A sample that was taken before this steady time belongs to a window that is over."""
 
     @property
     def is_worth_keeping(self) -> bool:
@@ -92,7 +99,7 @@ class Window:
             or sample.quality != "good"
             or sample.replayed
             or not (type(value) is float or is_plain(value))
-            or (taken := hold.place_usual(sample, now.steady, not pane.is_shift)) is None
+            or (taken := hold.place_usual(sample, now.steady, self.earliest)) is None
         ):
             return -1
         since = taken if taken > hold.since else hold.since
@@ -103,8 +110,14 @@ class Window:
         if (weighted := summary.weighted) is None:
             summary.before, summary.weighted = hold.held_until(taken), TimeWeighted()
             since = since if since >= pane.opened.steady else pane.admit(since)
-        else:
-            weighted.add(hold.value, taken - hold.since)
+        seconds = taken - hold.since
+        if hold.patience:
+            if seconds > hold.patience:
+                seconds = hold.end_silence()
+        elif value == hold.value and value is sample.value and hold.is_relayed:
+            hold.note_repeat(seconds)
+        if weighted:
+            weighted.add(hold.value, seconds)
         hold.value, hold.since = value, since
         return grown + summary.add(value, "good", taken, now.wall)
 
@@ -122,7 +135,13 @@ class Window:
         weighted = summary.weighted
         assert weighted
         for value, taken in zip(values, times, strict=True):
-            weighted.add(held, taken - since)
+            seconds = taken - since
+            if hold.patience:
+                if seconds > hold.patience:
+                    seconds = hold.end_silence()
+            elif value == held and hold.is_relayed:
+                hold.note_repeat(seconds)
+            weighted.add(held, seconds)
             summary.add(value, "good", taken, wall)
             held, since = value, taken if taken > since else since
         hold.value, hold.since = held, since
@@ -147,15 +166,28 @@ class Window:
             if source and (quality != "bad" or name in self.holds):
                 names.append(name)
                 steady = self._hold(reading, source, summary, origin.retained and origin.replayed, steady)
-            if pane and summary:
+            if summary:
                 summary.unit = unit
-                opened = pane.opened.steady
-                if pane.is_shift and origin.replayed and steady < opened and type(value) in (int, float):
-                    summary.leave_out(quality, is_held=self.holds[name].since <= opened)
-                else:
-                    grown += summary.add(value, quality, steady, now.wall)
+            is_late = origin.replayed or now.steady - steady > PLAINLY_LATE
+            if is_late and steady < min(self.earliest, now.steady):
+                grown += self._add_earlier(name, value, quality, now.after(steady - now.steady))
+            elif summary:
+                grown += summary.add(value, quality, steady, now.wall)
         if source:
             self._release_absent(source, names, now)
+        return grown
+
+    def _add_earlier(self, name: str, value: Json, quality: Quality, taken: Instant) -> int:
+        """Keep a sample out of the figures, for the next summary to tell of. Returns the bytes grown."""
+        grown = 0
+        if quality != "bad":
+            grown = 0 if name in self.earlier else EARLIER_BYTES
+            earlier = self.earlier.setdefault(name, EarlierSamples(taken.wall, taken.wall))
+            grown += earlier.add(value, quality, taken)
+        if not self.panes:
+            return 0
+        if self.holds[name].since <= self.panes[-1].opened.steady:
+            self.panes[-1].tags[name].start_again(quality)
         return grown
 
     def _hold(
@@ -173,16 +205,21 @@ class Window:
             hold = self.holds[name] = Hold(since=steady, until=steady, is_gone=True)
         taken, is_latest, pane = steady, True, self.panes[-1] if self.panes else None
         if sample := source.sample:
-            hold.resume(sample)
+            hold.resume(sample, steady)
             gained = hold.lead_gained(sample, steady, pane.opened.steady - pane.reach if pane else steady)
             if gained and pane and summary and summary.weighted:
                 summary.weighted.add(hold.value, gained)
                 summary.mean_time -= gained
                 pane.admit(steady - (hold.lead or 0.0))
-            taken, is_latest = hold.place(sample, steady)
+            taken, is_latest = hold.place(sample, value, steady)
+            hold.is_relayed = sample.tag.is_relayed
         if not is_latest:
             return taken
         past = hold.held_until(taken)
+        if hold.is_known and hold.is_silent(taken):
+            hold.end_silence()
+        elif hold.is_known and sample and value == hold.value and value is sample.value and hold.is_relayed:
+            hold.note_repeat(taken - hold.since)
         if summary and summary.weighted:
             summary.weighted.add(past.value, past.until - past.since)
         elif summary:
@@ -237,6 +274,7 @@ class Window:
         for name in () if self.panes else names:
             if name in self.holds and self.holds[name].is_gone:
                 del self.holds[name]
+                self.earlier.pop(name, None)
 
     def apply(self, change: WindowChange, now: Instant) -> None:
         self.touched = now
@@ -244,13 +282,16 @@ class Window:
             self._keep(self.panes[len(self.panes) - change.kept :])
             since_closed = LONGEST_REACH if self.closed is None else change.opened.steady - self.closed
             reach = min(since_closed, LONGEST_REACH) if change.reaches_back else 0.0
-            self.panes.append(Pane(change.opened, change.downtime, reach=reach, is_shift=change.is_shift))
+            self.panes.append(Pane(change.opened, change.downtime, reach=reach))
+            self.earliest = (
+                self.panes[0].opened.steady - ON_TIME if change.has_fixed_start else LONG_AGO.steady
+            )
             self.due, self.batch = change.due, change.batch
         elif type(change) is Close:
             self._keep([])
             ended = now.steady - change.ago
             self.closed = ended if self.due is None else min(self.due, ended)
-            self.due = self.batch = None
+            self.earliest, self.due, self.batch = self.closed - ON_TIME, None, None
         elif type(change) is Begin:
             self.key, self.follows_tags = change.key, change.follows_tags
         elif type(change) is Release:
@@ -268,6 +309,8 @@ class Window:
         dropped, self.panes, self.overdue = self.panes, panes, 0.0
         if not self.count:
             self.last = None
+        if dropped:
+            self.earlier.clear()
         for name, hold in [*self.holds.items()] if dropped else ():
             if hold.is_gone and (not panes or (hold.until or 0.0) <= panes[0].opened.steady):
                 del self.holds[name]
@@ -276,6 +319,7 @@ class Window:
         """Move every steady time. Steady time leaves out a power cut, which a window must count."""
         if self.due is not None:
             self.due += seconds
+        self.earliest += seconds
         if self.closed is not None:
             self.closed += seconds
         for pane in self.panes:
@@ -309,6 +353,8 @@ class Window:
             summaries, hold = spoke.get(name, []), holds.get(name)
             figures = TagFigures(summaries, hold, span)
             tags[name] = figures.as_json(hold is not None or (self.follows_tags and not summaries[0].values))
+            if name in self.earlier:
+                tags[name]["earlier"] = self.earlier[name].as_json()
             used_retained |= figures.used_retained
         return WindowFigures(tags, unlisted, used_retained)
 

@@ -34,7 +34,8 @@ class NextPane(msgspec.Struct, array_like=True, gc=False, tag=True):
     batch: ProductionBatch | None = None
     reaches_back: bool = False
     """Whether it opens with a message, which may bring samples from since the last window closed."""
-    is_shift: bool = False
+    has_fixed_start: bool = False
+    """Whether the clock or a batch opens it, so that a sample from before then is in none of its figures."""
 
 
 class Close(msgspec.Struct, array_like=True, gc=False, tag=True):
