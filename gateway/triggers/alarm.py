@@ -152,6 +152,10 @@ class Alarm:
 
         return receive_timed
 
+    def learn_clock(self, sample: Sample, now: Instant, dating: Dating) -> None:
+        """Take only its time from a sample that is not to be judged."""
+        self._stopwatch.note(sample, now, dating)
+
     def pause(self, now: Instant) -> None:
         """Like bad data, that ends a delay and holds back reminders."""
         self.observe(None, self.evidence, self.replayed, False, now)

@@ -16,6 +16,8 @@ from gateway.tags.fast_clocks import LONGEST_REPEAT
 
 _COARSEST_STAMP = 1.0
 """Seconds. Live samples that are stamped in whole seconds can seem this much further apart than they are."""
+_JITTER = 0.5
+"""A sample that takes about as long to come as its tag's usually do is on time, and teaches nothing."""
 
 
 class _Arrival(msgspec.Struct, array_like=True, gc=False):
@@ -43,7 +45,9 @@ class Stopwatch(msgspec.Struct):
     due: float = math.inf
     """The steady time at which the wait is over anyway."""
     last: _Arrival | None = None
-    """The last sample, if it had a time of its own."""
+    """The last sample, if it had a time of its own and may have been late."""
+    usual_delays: dict[str, float] = {}
+    """By tag, from a sample's own time to its arrival, while only the gateway's timer can end the wait."""
     unknown: dict[str, _Arrival] = {}
     """The tags whose clocks are not known yet, each with a sample that may have come on time."""
     firsts: dict[str, _Arrival] = {}
@@ -51,18 +55,29 @@ class Stopwatch(msgspec.Struct):
 
     def note(self, sample: Sample, now: Instant, dating: Dating) -> bool:
         """Take in a sample, and return whether the wait was over by the time that it was taken."""
-        if not _is_timed(sample, dating):
+        name, delay = sample.tag.name, sample.received - sample.time
+        is_prompt = -_JITTER < delay - self.usual_delays.get(name, math.inf) < _JITTER and not sample.replayed
+        if is_prompt or not _is_timed(sample, dating):
             self.last = None
             return False
-        name, is_bunched = sample.tag.name, sample.replayed or dating.comes_in_batches
+        timeline, is_bunched = self.timeline, sample.replayed or dating.comes_in_batches
         arrival = self.last = _Arrival(name, sample.time, now.steady, sample.replayed)
-        is_known = name in self.timeline.devices and name not in self.unknown
+        is_known = name in timeline.devices and name not in self.unknown
         is_over = not is_known and self._is_over_by_own_times(arrival, sample, is_bunched)
-        return self._is_over_by_timeline(arrival, now, is_bunched) or is_over
+        is_over |= self._is_over_by_timeline(arrival, now, is_bunched)
+        began_late = now.steady < self.due and self.ends + timeline.behind < self.due - _JITTER
+        if is_known and timeline.heard == now.steady and not (timeline.late or began_late):
+            self.usual_delays[name] = delay
+        elif timeline.late > PLAINLY_LATE:
+            self.usual_delays.pop(name, None)
+        return is_over
 
     def start(self, seconds: float, now: Instant, most_late: float = math.inf) -> None:
         """Begin a wait when the last sample was taken, but no more than `most_late` before now."""
-        self.ends = now.steady - self.timeline.behind - min(self.lateness(now), most_late) + seconds
+        late = min(self.lateness(now), most_late)
+        if late > _JITTER:
+            self.usual_delays.clear()
+        self.ends = now.steady - self.timeline.behind - late + seconds
         self.due, last = now.steady + seconds, self.last
         self.firsts = {last.tag: last} if last and last.came == now.steady and most_late == math.inf else {}
 
@@ -76,8 +91,9 @@ class Stopwatch(msgspec.Struct):
 
     def cut(self) -> None:
         """The gateway has lost sight of the tags."""
-        if self.timeline.devices:
+        if self.timeline.devices and not self.timeline.is_cut:
             self.timeline.cut()
+        self.usual_delays.clear()
 
     @property
     def has_bridged_gap(self) -> bool:
@@ -88,7 +104,7 @@ class Stopwatch(msgspec.Struct):
         return not timeline.is_cut and (timeline.is_unbroken or timeline.late > PLAINLY_LATE)
 
     def forget(self, tag: str) -> None:
-        for by_tag in self.timeline.devices, self.unknown, self.firsts:
+        for by_tag in self.timeline.devices, self.usual_delays, self.unknown, self.firsts:
             by_tag.pop(tag, None)
 
     def _is_over_by_timeline(self, arrival: _Arrival, now: Instant, is_bunched: bool) -> bool:

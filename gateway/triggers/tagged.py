@@ -154,6 +154,9 @@ class TagTrigger(Trigger, ABC):
     def watch(self, tag: Tag) -> Receiver:
         """What judges each sample of one tag. `receiver` adds the gate and the lead-up to it."""
 
+    def overhear(self, sample: Sample, now: Instant, dating: Dating) -> None:
+        """A dated sample has come while the gate is shut. It must raise nothing."""
+
     def pause(self, now: Instant) -> None:
         """The gate has shut."""
 
@@ -237,6 +240,8 @@ class TagTrigger(Trigger, ABC):
                 gated.receive(sample, now)
             else:
                 gated.held = sample
+                if dating.is_dated:
+                    self.overhear(sample, now, dating)
                 self.host.drop("not watching")
 
         return receive

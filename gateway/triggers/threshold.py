@@ -18,6 +18,7 @@ from gateway.core.names import TagSelectors
 from gateway.core.number_filters import shown
 from gateway.core.sandbox import without_value
 from gateway.core.steps import StepHost
+from gateway.tags.dating import Dating
 from gateway.tags.table import is_unheard
 from gateway.triggers.alarm import Alarm, SavedDelay, Side, Timing
 from gateway.triggers.base import Receiver, Trigger, alarm_key, tag_of
@@ -106,6 +107,10 @@ class ThresholdSettings(TagTriggerSettings):
         return "normal"
 
     @property
+    def has_delay(self) -> bool:
+        return bool(self.on_delay or self.off_delay)
+
+    @property
     def rule(self) -> str:
         """All that decides which side a value is on."""
         return repr([self.above, self.below, self.hysteresis, *(each.source for each in self.expressions())])
@@ -178,6 +183,12 @@ class Threshold(TagTrigger):
         alarm.cancel_timers()
         return alarm.side != "normal" or alarm.is_timed
 
+    def overhear(self, sample: Sample, now: Instant, dating: Dating) -> None:
+        if self.settings.has_delay:
+            self.alarm(_WHOLE if self.settings.expressions() else sample.tag.name).learn_clock(
+                sample, now, dating
+            )
+
     def pause(self, now: Instant) -> None:
         for alarm in self._alarms.values():
             alarm.pause(now)
@@ -204,7 +215,7 @@ class Threshold(TagTrigger):
         return sorted(self._restored, key=lambda key: self._restored[key].since)
 
     def timed(self, alarm: Alarm, tag: Tag, receive: Receiver) -> Receiver:
-        if not (self.settings.on_delay or self.settings.off_delay):
+        if not self.settings.has_delay:
             return receive
         entry = self.host.tag_settings(tag.name)
         return alarm.timed(receive, tag, self.dating(tag), bool(entry and entry.is_told_on_connecting))

@@ -94,6 +94,16 @@ def test_a_clock_that_is_set_in_a_backlog_takes_no_time(step, start, end, is_ala
     assert sent == ["raised", "cleared"] * is_alarm
 
 
+@pytest.mark.parametrize("outage", ["link", "bridge"])
+@pytest.mark.parametrize("wrong_by", [0, 180, -180])
+@pytest.mark.parametrize(("end", "is_alarm"), [(25, False), (39, True)])
+def test_a_machine_that_started_in_a_backlog_settles_first(outage, wrong_by, end, is_alarm):
+    rule = ONE | {"onDelay": "3s", "while": "$tags.b.value > 5", "settle": "8s"}
+    signals = {"b": high(20, 42), "a": high(0, end)}
+    sent = play(rule, signals, outage=outage, only_changes=False, wrong_by=lambda *_: wrong_by)
+    assert sent == ["raised", "cleared"] * is_alarm
+
+
 def test_putting_a_slow_clock_right_ends_no_delay():
     signals = {"a": high(52, 56)}
     sent = play(ONE, signals, outage=None, only_changes=False, wrong_by=lambda _, s: -200 * (s < 54))
