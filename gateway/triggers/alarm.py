@@ -113,6 +113,10 @@ class Alarm:
         reminded = self._reminded if self._reminder else None
         return Timing(self.seen, self._seen_since, self.began_replayed, reminded)
 
+    def heeds_retained(self, seen: Side | None) -> bool:
+        """A retained value raises nothing. It resumes a delay, or confirms an alarm that is raised."""
+        return bool(self.interruption) or seen == self.side != "normal"
+
     def observe(
         self, seen: Side | None, evidence: Json, replayed: bool, is_found: bool, now: Instant
     ) -> None:

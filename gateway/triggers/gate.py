@@ -96,6 +96,8 @@ class Gate:
         """The last answers that it goes by for want of present ones, in words."""
         self._stopwatch = Stopwatch()
         """Of the settling that the expressions began. No backlog says how long ago an own write was."""
+        self._has_settled = False
+        """By the time of the sample that it is being shown, unless that begins the settling anew."""
         self._timer: Timer | None = None
         self._timer_due = math.inf
         if expressions:
@@ -163,11 +165,10 @@ class Gate:
 
     def show(self, dating: Dating, sample: Sample, now: Instant) -> None:
         """Take in any sample of the trigger's. Its own time may be past the settling, as in a backlog."""
-        state, stopwatch = self._state, self._stopwatch
-        is_of_use = self._settle or sample.tag.name in self._inputs
-        ends, is_over = stopwatch.ends, is_of_use and stopwatch.note(sample, now, dating)
+        state, is_of_use = self._state, bool(self._settle) or sample.tag.name in self._inputs
+        self._has_settled = is_of_use and self._stopwatch.note(sample, now, dating)
         self.look(now)
-        if is_over and stopwatch.ends == ends and now.steady < state.settles and not state.written:
+        if self._has_settled and now.steady < state.settles and not state.written:
             state.settles = now.steady
             self._review(now)
 
@@ -290,6 +291,7 @@ class Gate:
         if holds or (mode != state.mode and mode is not None):
             state.settles = now.steady + self._settle
             self._stopwatch.start(self._settle, now)
+            self._has_settled = False
         state.holds, state.mode, state.is_event = holds, mode, was_sure and not self.doubt
         state.is_old_news = any(each.replayed or each.initial for each in news)
 

@@ -208,14 +208,14 @@ class TagTrigger(Trigger, ABC):
             return sample
         return msgspec.structs.replace(sample, value=number)
 
-    def refuse(self, sample: Sample, wanted: str) -> None:
+    def refuse(self, sample: Sample, wanted: str, fix: str | None = None) -> None:
         """Count a value that it cannot use, and make that a problem until `host.unusable.remove`."""
         name = sample.tag.name
         self.host.drop(f"not {wanted}")
         if name not in self.host.unusable.tags:
             shown = msgspec.json.encode(sample.value).decode()
-            text = f"{name} gives {shown:.60}, which is not {wanted}, so the trigger cannot fire for it."
-            self.host.unusable.add(name, text)
+            text = f"{name} gives {shown:.60}, which is not {wanted}, so the trigger cannot fire for it"
+            self.host.unusable.add(name, f"{text}; {fix}." if fix else f"{text}.")
 
     def report(self, result: dict[str, Json], tags: Iterable[str], now: Instant, replayed: bool) -> None:
         """Send a finding about some tags."""

@@ -36,6 +36,7 @@ from gateway.triggers.tagged import (
 
 _WHOLE = ""
 """The key of the one alarm that an expression has. Otherwise each tag has its own."""
+_FOR_BOOLEANS = "give `above: 0` to raise on true, or `below: 1` on false, without hysteresis"
 
 
 class ThresholdSettings(TagTriggerSettings):
@@ -123,8 +124,8 @@ class ThresholdSettings(TagTriggerSettings):
     def objection_to(self, tag: TagSettings, value: ValueSettings) -> str | None:
         kind = None if self.expressions() else declared_kind(tag, value)
         if kind == "booleans":
-            fix = "give `above: 0` to raise on true, or `below: 1` on false, without hysteresis"
-            return None if self.takes_booleans else f"it gives booleans, which never cross this limit; {fix}"
+            why = "it gives booleans, which never cross this limit"
+            return None if self.takes_booleans else f"{why}; {_FOR_BOOLEANS}"
         return kind and f"it gives {kind}, and a limit needs numbers; compare it in an `if`"
 
     def most_per_hour(self, tags: float) -> float | None:
@@ -320,16 +321,16 @@ class LimitThreshold(Threshold):
             is_numeric = type(value) is float or type(value) is int
             if is_numeric and low <= value <= high and alarm.seen == alarm.side == "normal":
                 return
-            if sample.retained and not alarm.interruption:
-                return
             if not is_numeric:
                 sample = self.unquoted(sample)
                 value = sample.value
             seen = side_of(value, alarm.side) if is_numeric or self.can_compare(value) else None
+            if sample.retained and not alarm.heeds_retained(seen):
+                return
             if seen and unusable.tags:
                 unusable.remove(tag.name, now)
             elif not seen and sample.quality != "bad":
-                self.refuse(sample, "a number")
+                self.refuse(sample, "a number", _FOR_BOOLEANS if type(value) is bool else None)
             alarm.observe(seen, sample, sample.replayed, sample.initial, now)
 
         return self.timed(alarm, tag, receive)
@@ -363,8 +364,14 @@ class ExpressionThreshold(Threshold):
         return self.timed(self._alarm, tag, self._receive)
 
     def _receive(self, sample: Sample, now: Instant) -> None:
-        if not sample.retained or self._alarm.interruption:
+        if not sample.retained or self._alarm.heeds_retained(self._side_now(now)):
             self._judge(now, sample.replayed, sample.initial)
+
+    def _side_now(self, now: Instant) -> Side | None:
+        self._read = {}
+        with suppress(Failure):
+            return self._evaluate(now if self._uses_time else None)[0]
+        return None
 
     def _judge(self, now: Instant, replayed: bool, is_found: bool) -> None:
         self._read, self._read_replayed, self._read_bad = {}, replayed, False

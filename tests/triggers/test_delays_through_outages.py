@@ -187,3 +187,25 @@ async def test_people_are_told_that_an_expression_waits_for_a_tag_that_has_not_s
     assert "b has no value" in site.problems()["p.trigger"]
     await site.send("b", 9)
     assert states(site) == ["raised"] and not site.problems()
+
+
+def test_a_second_start_in_one_read_of_a_backlog_settles_again():
+    host = VirtualHost()
+    host.declared = dict.fromkeys("ab", DATED)
+    rule = {"type": "threshold", **ONE, "while": "$tags.b.value > 5", "settle": "10s", "onDelay": "2s"}
+    host.host(trigger_settings(rule).build(host), "ab")
+    began = host.now.wall - 26
+    for second in range(25):
+        host.send("b", 9 - high(6, 13)(second), time=began + second, replayed=True)
+        host.send("a", high(7, 17)(second), time=began + second, replayed=True)
+    host.advance(30)
+    assert not host.take()
+
+
+@pytest.mark.parametrize("limit", [{"tags": "a", "above": 5}, {"if": "$tags.a.value > 5"}])
+@pytest.mark.parametrize(("retained", "reminders"), [(9, 2), (0, 0)])
+def test_reminders_go_on_once_a_retained_value_agrees_with_the_alarm(limit, retained, reminders):
+    host = triggered({"type": "threshold", "repeat": "10s", **limit}, ["a"])
+    host.feed("a", [9, None])
+    host.feed("a", [retained], every=20, retained=True)
+    assert [message.origin.replayed for message in host.messages] == [False] + [True] * reminders
