@@ -399,3 +399,65 @@ async def test_history_has_a_plain_expressions_backlog_at_its_inputs_times(site,
     trend = await site.gateway.history.trend("c", MIDNIGHT, MIDNIGHT + 4020, 10_000)
     seconds = [point.time - MIDNIGHT - 400 for point in trend.points if point.value == 200]
     assert (seconds[0], seconds[-1]) == pytest.approx((600, 1190), abs=0.1)
+
+
+@pytest.mark.parametrize("figure", [("@dated > 80", "heldFor: 10s"), ("@dated > 80", "mean: 20s")])
+@calculating
+async def test_a_figure_of_a_retained_value_raises_its_alarm_as_old_news(site, figure):
+    await site.start(tags(c=figure) + pipeline("{type: threshold, tags: c, above: 0.9}"))
+    await site.send("dated", 20, age=0.01)
+    await site.wait(30)
+    await site.send("dated", 100, age=0.01)
+    await site.wait(3)
+    await site.blip("broker")
+    await site.send("dated", 100, age=8.01, retained=True, replayed=True)
+    await site.wait(40)
+    assert alarms(site) == [("raised", "old")]
+
+
+VALVE = "  valve: {connection: broker, address: valve, valuePath: v, timePath: t}\n"
+
+
+@pytest.mark.parametrize("changes_at", [[], [5, 10]], ids=["steady", "as if at a pace"])
+@calculating
+async def test_a_total_of_two_tags_that_send_only_changes_keeps_its_time_in_an_outage(site, changes_at):
+    await site.start(VALVE + tags(c=("@dated * @valve", "integral: 1s")))
+    for second in range(35):
+        if second == 0:
+            await site.send("valve", 1, age=0.01)
+        if second in (0, *changes_at):
+            await site.send("dated", 10, age=0.01)
+        await site.wait(1)
+    await site.blip("broker")
+    await site.send("dated", 20, age=13.01, replayed=True)  # taken at 27, while the cable was already out
+    await site.send("valve", 1, age=40.01, retained=True, replayed=True)
+    await site.wait(20)
+    await site.send("dated", 0, age=0.01)
+    assert site.tag().value == pytest.approx(27 * 10 + 33 * 20, abs=1)
+
+
+@pytest.mark.parametrize("begins", [0.1, 0.5, 0.7, 0.9])
+@calculating
+async def test_the_rate_of_a_steady_total_is_right_from_the_start(site, begins):
+    await site.start(tags(c=("@total", "rate: 20s"), total=("@dated", "integral: 1s")))
+    await site.wait(begins)
+    for _ in range(12):
+        await site.send("dated", 10, age=0.01)
+        await site.wait(1)
+    assert site.tag().value and all(9.8 < value < 10.2 for value in filter(None, site.values()))
+
+
+@pytest.mark.parametrize("changes_at", [30, 45])
+@calculating
+async def test_the_rate_of_a_total_does_not_leap_after_an_outage(site, changes_at):
+    await site.start(tags(c=("@c2", "rate: 20s"), c2=("@dated", "integral: 1s")))
+    await site.send("dated", 10, age=0.01)
+    await site.wait(38)
+    site.plant.links["broker"].cut()
+    await site.wait(13)
+    await site.blip("broker")
+    await site.send("dated", 11, age=56.01 - changes_at, replayed=True)
+    await site.send("dated", 11, age=56.01 - changes_at, replayed=True, retained=True)
+    await site.wait(30)
+    assert all(value is None or 9.8 < value < 11.2 for value in site.values())
+    assert site.tag().value == pytest.approx(11, abs=0.2)

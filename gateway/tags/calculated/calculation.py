@@ -5,6 +5,8 @@ Its sample is an event in the plant only if what changed it was one:
     old news   any input is
     retained   so is each input that has just changed, or its figure is unsettled
     initial    an input that has just changed is, or has only now become known beside others
+
+A figure that has had live data goes on from a retained value as old news, so that it can raise its alarm.
 """
 
 import math
@@ -114,14 +116,14 @@ def _live_values(names: Sequence[str], tags: TagLookup) -> list[Json] | None:
     return values
 
 
-def _figure_of(settings: CalculatedSettings) -> Figure | None:
+def _figure_of(settings: CalculatedSettings, is_stepwise: bool) -> Figure | None:
     source = settings.expr.source
     if settings.mean:
         return Mean(settings.mean, source)
     if span := settings.min or settings.max:
         return Extreme(span, source, is_highest=settings.max is not None)
     if settings.rate:
-        return Rate(settings.rate, source, settings.per or 1.0)
+        return Rate(settings.rate, source, settings.per or 1.0, is_stepwise)
     if settings.integral:
         return Total(settings.integral, settings.reset)
     return HeldFor(settings.held_for) if settings.held_for else None
@@ -153,11 +155,14 @@ class Calculation:
         "_formula",
         "_is_retained",
         "_kinds",
+        "_last_good",
         "_of_values",
         "_operands",
         "_reset",
+        "_sources",
         "_undated",
         "_unknown",
+        "_upstream_feeds",
         "_uses_time",
         "can_go_back",
         "feed",
@@ -178,7 +183,8 @@ class Calculation:
         """`upstream` has its calculated inputs, and `sources` gives the devices' tags that it rests on."""
         self.tag = tag
         self.settings = settings
-        figure = _figure_of(settings)
+        moving = [each for each in upstream if each.moves]
+        figure = _figure_of(settings, is_stepwise=not moving)
         self.feed = Feed(figure, settings.expr.source, sources, now) if figure else None
         self._formula = _Formula(settings.expr, tag)
         of_time = _Formula.truth if settings.held_for else _Formula.number
@@ -187,7 +193,6 @@ class Calculation:
         self._uses_time = self._formula.uses_time or bool(self._reset and self._reset.uses_time)
         self.follows_time = bool(figure) or self._uses_time
         """Whether it can change though no input has."""
-        moving = [each for each in upstream if each.moves]
         self.moves: bool = self.follows_time or bool(moving)
         """Whether it can change though no device's tag has."""
         is_in_chain = len(settings.inputs) == 1 and all(each.can_go_back for each in moving)
@@ -201,13 +206,17 @@ class Calculation:
         """None if it has only the one."""
         self._undated: dict[str, Json] | None = {} if figure and self._operands else None
         """For a figure of several inputs, the last values that came without a time."""
+        self._last_good: dict[str, Sample] | None = {} if figure and self._operands and not upstream else None
+        """For a figure of several devices' tags, the last good sample of each."""
+        self._sources = sources
+        self._upstream_feeds = tuple(each.feed for each in upstream if each.feed) if is_in_chain else ()
         self._kinds = _TRUTH if settings.held_for else _NUMBER if figure else _NUMBER_OR_TRUTH
         """The types of result that it can take as they are."""
 
     def usual(self, changed: Sample, tags: TagLookup, now: Instant) -> Sample | None:
         """The short way to its expression's sample, for an event in one input while all are good and live.
 
-        None if anything else is the case, or the result is no plain number or truth. It changes nothing.
+        None if anything else is the case, or the result is no plain number or truth.
         """
         of_values = self._of_values
         if not of_values or self._unknown or changed.quality != "good" or changed.replayed or changed.initial:
@@ -216,6 +225,8 @@ class Calculation:
             if self._operands is None:
                 value, time = of_values(changed.value), changed.time
             elif values := _live_values(self._operands, tags):
+                if self._last_good is not None:
+                    self._last_good[changed.tag.name] = changed
                 value, time = of_values(*values), now.wall
             else:
                 return None
@@ -257,8 +268,14 @@ class Calculation:
         return min(due, (now.steady // LOOK_EVERY + 1) * LOOK_EVERY) if self._uses_time else due
 
     def skips_tick(self, now: Instant) -> bool:
-        """Whether samples keep it up to date, so that it needs no `update` though one is due."""
-        return self.feed is not None and self.feed.skips_tick(now) and not self._uses_time
+        """Whether it needs no `update` though one is due.
+
+        Samples may keep it up to date. Or its input is retracing a backlog, and shows no value meanwhile.
+        """
+        if self.feed is None or self._uses_time:
+            return False
+        is_waiting = isinstance(self.feed.figure, Rate) and any(map(Feed.is_retracing, self._upstream_feeds))
+        return is_waiting or self.feed.skips_tick(now)
 
     def afresh(self, samples: Mapping[str, Sample], now: Instant, for_guard: bool) -> Sample:
         """Its sample on inputs that have just been read. For a guard it is bad unless it is sure."""
@@ -288,10 +305,11 @@ class Calculation:
         if len(changed) == 1 and not is_found and (sample := self.usual(changed[0], tags, now)):
             time, sample.time = None if self._operands else sample.time, now.wall
         else:
-            sample = self._evaluate(formula, tags, now)
+            sample = self._evaluate(formula, self._as_in_backlog(changed, tags), now)
             sample.initial = is_found
             time = self._note(changed, sample, tags) if changed else None
-            if sample.replayed and self._is_retained and (changed or not self._uses_time):
+            goes_on = self._uses_time or (self.feed is not None and self.feed.has_been_live)
+            if sample.replayed and self._is_retained and (changed or not goes_on):
                 sample.retained = True
         if time is not None and not self.follows_time:
             sample.time = time
@@ -307,6 +325,22 @@ class Calculation:
             if jumps := {each.sample.tag.name: each.jump for each in upstream if each.jump}:
                 result.jump = formula.jump(jumps, tags, now)
         return result
+
+    def _as_in_backlog(self, changed: Sequence[Sample], tags: TagLookup) -> TagLookup:
+        """A broker's backlog is in order, so an input that has yet to speak in it had its last value."""
+        if (last_good := self._last_good) is None:
+            return tags
+        for each in changed:
+            if each.quality != "bad":
+                last_good[each.tag.name] = each
+            elif len(changed) < len(self._formula.inputs) or not _is_assumed(each, {}):  # no lost link
+                last_good.pop(each.tag.name, None)
+        if not (changed and all(each.replayed for each in changed) and _stamp_of(changed, {})):
+            return tags
+        sources = list(self._sources())
+        if len({each.connection for each in sources}) > 1 or any(each.max_age for each in sources):
+            return tags
+        return lambda name: last_good.get(name) or tags(name)
 
     def _only_repeat(self, changed: Sequence[Sample]) -> bool:
         """Whether these inputs are as they were, so that another's backlog can still be held against them."""

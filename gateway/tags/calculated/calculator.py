@@ -98,6 +98,8 @@ class Calculator(Step):
         self.fed_by, self.joined, self._ticks = dict(fed_by), frozenset(joined), {}
         for placed in self._order:
             placed.readers = self._readers.get(placed.calculation.tag.name, ())
+            if feed := placed.calculation.feed:
+                feed.is_read = bool(placed.readers)
         self._sole_readers = {
             name: first.calculation
             for name, (first, *others) in self._readers.items()
@@ -208,7 +210,7 @@ class Calculator(Step):
                     if reader not in changed:
                         insort(waiting, reader, key=_place)
                     changed.setdefault(reader, []).append(result.sample)
-            elif result.stamp and not result.is_assumed:
+            elif result.is_hidden or (result.stamp and not result.is_assumed):
                 result.is_hidden = True
                 self._pass_down(placed, result, news, now)
         return news

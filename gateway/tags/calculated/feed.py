@@ -23,6 +23,7 @@ STALLED_AFTER = 3 * LONGEST_TICK
 """With no tick for this long the process was frozen, and saw nothing of the plant."""
 STEPS_IN_A_SPAN = 60
 """How often a rolling figure is worked out between two samples of a backlog, at most."""
+MOST_STEPS_OF_A_TOTAL = 3600
 AT_ONCE = 0.02
 """Old news that follows within this many seconds is a backlog, even if it has no times."""
 _ROUNDING = 1e-6
@@ -73,6 +74,7 @@ class _Stored(msgspec.Struct):
     expression: str = ""
     certain: Json = None
     shown: _Shown | None = None
+    has_been_live: bool = False
 
 
 class Feed:
@@ -92,6 +94,8 @@ class Feed:
         "_sources",
         "_timeline",
         "figure",
+        "has_been_live",
+        "is_read",
     )
 
     def __init__(
@@ -99,6 +103,10 @@ class Feed:
     ) -> None:
         """`sources` gives the settings of the devices' tags behind the expression."""
         self.figure = figure
+        self.is_read = False
+        """Whether another tag is calculated from it."""
+        self.has_been_live = False
+        """Whether it has ever had a value that was not retained."""
         self._expression = expression
         self._sources = sources
         self._timeline = Timeline()
@@ -161,7 +169,7 @@ class Feed:
             if sample.value is None:
                 timeline.cut()
             if sample.value is not None or figure.held is not None:
-                earlier = self._advance(self._present(now), waited, result)
+                earlier = self._advance(self._time_of_assumed(result, now), waited, result)
         elif result.stamp is None:
             earlier = self._advance(timeline.settle(self._present(now)), waited, result)
             timeline.is_cut = False
@@ -170,7 +178,10 @@ class Feed:
             return None
         if not result.is_assumed:
             self._certain, self._heard, self._last = None, now.steady, (sample.quality, sample.replayed)
-        is_unplaced = sample.replayed and waited < AT_ONCE and not (timeline.late or timeline.is_guess)
+            if sample.value is not None and not (sample.retained or self.has_been_live):
+                self.has_been_live = figure.must_save = True
+        is_placed = timeline.late or timeline.is_guess or (result.is_assumed and result.stamp)
+        is_unplaced = sample.replayed and waited < AT_ONCE and not is_placed
         figure.hold(sample.value, _newness_of(sample), math.nan if is_unplaced else result.jump)
         return earlier
 
@@ -180,7 +191,7 @@ class Feed:
         self._notice_reset()
         if result.is_assumed:
             self._start_assuming()
-        is_unsure = timeline.is_guess or timeline.is_cut or timeline.is_replayed or self._is_retracing()
+        is_unsure = timeline.is_guess or timeline.is_cut or timeline.is_replayed or self.is_retracing()
         self._is_usual = sample.quality == "good" and not (sample.replayed or is_unsure)
         if sample.value is not None or not result.is_assumed:
             sample.time = figure.at.wall
@@ -240,14 +251,16 @@ class Feed:
         return f"it has had good, live data for only {math.floor(known):,} s of {figure.span:,.10g} s"
 
     def saved(self) -> bytes:
-        own = _Stored(self._timeline, self._now, self._expression, self._certain, self._shown)
+        own = _Stored(
+            self._timeline, self._now, self._expression, self._certain, self._shown, self.has_been_live
+        )
         return msgspec.json.encode(msgspec.to_builtins(self.figure.snapshot()) | msgspec.to_builtins(own))
 
     def restore(self, saved: bytes, now: Instant) -> None:
         """Take up what `saved` gave. Raises msgspec.ValidationError if that was another kind of figure."""
         figure, own = self.figure, msgspec.json.decode(saved, type=_Stored)
         figure.restore(msgspec.json.decode(saved, type=figure.stored_as), now)
-        self._timeline = own.timeline
+        self._timeline, self.has_been_live = own.timeline, own.has_been_live
         if figure.at != LONG_AGO:
             self._timeline.resume(own.saved_at or figure.at, now)
             if own.expression == self._expression:
@@ -262,13 +275,21 @@ class Feed:
     def _max_age(self) -> float:
         return min((each.max_age for each in self._sources() if each.max_age), default=math.inf)
 
-    def _is_retracing(self) -> bool:
+    def is_retracing(self) -> bool:
         return bool(self._shown and self._timeline.late and self.figure.at.steady < self._shown.until)
 
     def _present(self, now: Instant) -> Instant:
         """A clock that was set back must not end a `heldFor`, so that never leaps."""
         present = self._timeline.present(now, may_leap=not self._is_condition)
         return present if present.steady >= self.figure.at.steady else self.figure.at
+
+    def _time_of_assumed(self, result: Result, now: Instant) -> Instant:
+        """The present, but for another figure's missed tick, which is dated by the gateway's clock."""
+        if result.stamp is None:
+            return self._present(now)
+        wall = result.stamp[1]
+        at = Instant(wall, now.steady - self._timeline.behind - (now.wall - wall), now.boot)
+        return at if at.steady >= self.figure.at.steady else self.figure.at
 
     def _move_on(self, now: Instant) -> float:
         """Returns the seconds since the last time."""
@@ -296,7 +317,7 @@ class Feed:
     def _place(self, stamp: Stamp, waited: float, result: Result) -> list[Result] | None:
         """Move the figure to when a dated sample was taken, going back first if need be."""
         figure, timeline, sample = self.figure, self._timeline, result.sample
-        before, was_cut = timeline.taken, timeline.is_cut
+        before, was_cut, counted = timeline.taken, timeline.is_cut, figure.at
         figure.must_save |= stamp[0] not in timeline.devices  # or a crash would lose what its clock shows
         may_repeat = sample.replayed or (
             not timeline.is_next(stamp) and any(each.comes_in_batches for each in self._sources())
@@ -312,6 +333,8 @@ class Feed:
         earlier = []
         max_age = self._max_age() if taken.steady - before.steady > SHORTEST_TICK else math.inf
         if not timeline.is_unbroken:
+            if was_cut and goes_back:  # what was counted while the link seemed to be up stands
+                earlier += self._advance(min(counted, taken, key=lambda at: at.steady), waited, result)
             earlier.append(self._gap("its input's backlog lacks some messages", result, is_hidden=was_cut))
         elif figure.held is not None and figure.at.steady < before.steady + max_age < taken.steady:
             earlier += self._advance(before.after(max_age), waited, result)
@@ -346,11 +369,21 @@ class Feed:
         return earlier
 
     def _ticks_before(self, end: Instant) -> Iterator[Instant]:
-        """A rolling figure stands still once the held value fills its span. Any other, until it is due."""
-        figure = self.figure
-        step = max(figure.span / STEPS_IN_A_SPAN, self._tick())
-        still = figure.at.steady + figure.span + step if isinstance(figure, Rolling) else -math.inf
-        while (at := figure.at.steady + step if figure.at.steady < still else figure.due()) < end.steady:
+        """A rolling figure stands still once the held value fills its span. Any other, until it is due.
+
+        But a total goes on rising, which a tag that reads it must see as it would have live.
+        """
+        figure, step, still = self.figure, self._tick(), -math.inf
+        if isinstance(figure, Rolling):
+            step = max(figure.span / STEPS_IN_A_SPAN, step)
+            still = figure.at.steady + figure.span + step
+        elif self.is_read and figure.held and not self._is_condition:
+            step, still = max((end.steady - figure.at.steady) / MOST_STEPS_OF_A_TOTAL, step), math.inf
+
+        def following() -> float:
+            return min(figure.at.steady + step if figure.at.steady < still else math.inf, figure.due())
+
+        while (at := following()) < end.steady:
             yield Instant(end.wall - (end.steady - at), at, end.boot)
 
     def _mark(self, sample: Sample, newness: Newness, fault: str | None = None) -> None:
@@ -366,7 +399,7 @@ class Feed:
     def _compare_with_shown(self, result: Result) -> None:
         """Note a figure that is shown on an assumption, or hide one that comes before that."""
         shown, sample = self._shown, result.sample
-        if shown is None or not self._is_retracing():
+        if shown is None or not self.is_retracing():
             is_ahead = result.is_assumed and self._certain and not sample.retained
             self._shown = _Shown(self.figure.at.steady, sample.value) if is_ahead else None
         elif result.is_hidden:

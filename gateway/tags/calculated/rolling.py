@@ -251,12 +251,13 @@ class Rate(Rolling):
     A span with fixed ends would hold now one step more of a steady ramp, and now one less.
     """
 
-    __slots__ = ("_per", "_steps")
+    __slots__ = ("_is_stepwise", "_per", "_steps")
     why_no_result = "too little of its span is known yet to give a rate"
 
-    def __init__(self, span: float, source: str, per: float) -> None:
+    def __init__(self, span: float, source: str, per: float, is_stepwise: bool = True) -> None:
+        """A value `is_stepwise` if a device gives it. A total, say, has truly risen until each sample."""
         super().__init__(span, source)
-        self._per = per
+        self._per, self._is_stepwise = per, is_stepwise
         self._steps = _Steps()
 
     def hold(self, value: float | None, newness: Newness, jump: float = 0.0) -> None:
@@ -308,7 +309,7 @@ class Rate(Rolling):
         seconds, steps.changed_at = now - steps.changed_at, now
         pace, is_first = steps.pace, steps.is_first
         if is_first:
-            steps.first, steps.is_first = (self._last.start, seconds), False
+            steps.first, steps.is_first = (self._last.start, seconds) if self._is_stepwise else None, False
         if seconds >= self.span / 2:
             steps.pace, steps.first = 0.0, None
         elif seconds and not (is_first and pace):

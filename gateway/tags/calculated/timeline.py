@@ -87,7 +87,8 @@ class Timeline(msgspec.Struct, gc=False):
             return None
         else:
             if now.steady != self.heard:
-                self.is_guess = self.is_guess and (is_replayed or device.late > 0)
+                was_live = not (self.is_replayed or device.late) and now.steady - self.heard > LONGEST_PAUSE
+                self.is_guess = self.is_guess and (is_replayed or device.late > 0) and not was_live
                 self._notice_standstill(device)
             late = self._lateness(device, time, is_replayed, now)
             self.is_unbroken = self._follows_on(device, time, late, is_replayed)
