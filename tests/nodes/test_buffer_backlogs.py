@@ -32,12 +32,18 @@ def peak(second):
     return {"t": 100 if 40 <= second < 55 else 10}
 
 
+def test_an_aligned_window_keeps_a_late_peak_in_its_max():
+    host = FedBuffer(window="1m", align=True)
+    host.advance(0.5)
+    play(host, peak, 181, range(35, 70), replayed=True)
+    assert [result["tags"]["t"]["max"] for result in host.take()] == [10, 100, 10]
+
+
 @pytest.mark.parametrize("more", [{}, {"by": "trigger.tag"}])
-@pytest.mark.parametrize("shape", [SHIFT, {"window": "1m", "align": True}])
 @pytest.mark.parametrize("flags", [{}, {"replayed": True}])
 @pytest.mark.parametrize("skew", [0, 180, -180])
-def test_a_backlog_across_a_windows_end_is_told_of_and_is_in_no_figure(shape, more, flags, skew):
-    host = FedBuffer(**shape, **more)
+def test_a_backlog_across_a_shifts_end_is_told_of_and_is_in_no_figure(more, flags, skew):
+    host = FedBuffer(**SHIFT, **more)
     host.advance(0.5)
     play(host, peak, 181, range(35, 70), lambda second: skew, **flags)
     first, second, third = (result["tags"]["t"] for result in host.take())

@@ -225,7 +225,8 @@ class Buffer(StreamNode):
     def _next_pane(self, opened: Instant, now: Instant) -> NextPane:
         if boundaries := self._boundaries:
             boundaries.advance(now)
-            return NextPane(boundaries.opened, boundaries.downtime, boundaries.due, has_fixed_start=True)
+            is_shift = bool(self._settings.cron)
+            return NextPane(boundaries.opened, boundaries.downtime, boundaries.due, has_fixed_start=is_shift)
         step = self._step
         if step and opened.steady + step <= now.steady:
             opened = now
@@ -281,7 +282,7 @@ class Buffer(StreamNode):
         if self._boundaries or self._sends_empty or window.batch:
             batch = window.batch and msgspec.structs.replace(window.batch, is_whole=False)
             pane = NextPane(end, self._host.downtime(now), window.due, batch=batch)
-            pane.has_fixed_start = bool(self._boundaries or batch)
+            pane.has_fixed_start = bool(self._settings.cron or batch)
             self._kept.apply(name, pane, now)
         else:
             self._close(name, end, now)

@@ -35,7 +35,7 @@ class NextPane(msgspec.Struct, array_like=True, gc=False, tag=True):
     reaches_back: bool = False
     """Whether it opens with a message, which may bring samples from since the last window closed."""
     has_fixed_start: bool = False
-    """Whether the clock or a batch opens it, so that a sample from before then is in none of its figures."""
+    """Whether it is a shift or a batch, so that a sample from before it opened is in none of its figures."""
 
 
 class Close(msgspec.Struct, array_like=True, gc=False, tag=True):
