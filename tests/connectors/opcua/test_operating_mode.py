@@ -2,7 +2,7 @@
 
 import pytest
 
-from connectors.contract import LinkDown, NotSent
+from connectors.contract import LinkDown, NotSent, unchecked
 from connectors.cpu_mode import standstill
 from connectors.opcua.operating_mode import OPERATING_MODE, SIEMENS_NAMESPACE
 
@@ -49,7 +49,7 @@ async def test_a_read_asks_the_mode_afresh_and_nothing_is_sent(gateway, plc):
         target, request = await link.commands.target("Setpoint"), await link.commands.request(method, [])
         await plc.stop_cpu()
         assert [(each.value, each.cause) for each in await link.reader.read(["Temp"])] == [(None, IN_STOP)]
-        for sending in (target.write(185), request.send()):
+        for sending in (target.write(185, unchecked), request.send(unchecked)):
             with pytest.raises(NotSent, match=IN_STOP):
                 await sending
         await plc.run_cpu()
