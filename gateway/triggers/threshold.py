@@ -108,10 +108,6 @@ class ThresholdSettings(TagTriggerSettings):
         return "normal"
 
     @property
-    def has_delay(self) -> bool:
-        return bool(self.on_delay or self.off_delay)
-
-    @property
     def rule(self) -> str:
         """All that decides which side a value is on."""
         return repr([self.above, self.below, self.hysteresis, *(each.source for each in self.expressions())])
@@ -158,6 +154,8 @@ class Threshold(TagTrigger):
         super().__init__(settings, host)
         self.settings = settings
         self.repeat = settings.repeat
+        self._has_delay = bool(settings.on_delay or settings.off_delay)
+        self._has_one_alarm = bool(settings.expressions())
         self._alarms: dict[str, Alarm] = {}
         self._restored: dict[str, _Saved] = {}
         self._takes_booleans = settings.takes_booleans
@@ -185,10 +183,8 @@ class Threshold(TagTrigger):
         return alarm.side != "normal" or alarm.is_timed
 
     def overhear(self, sample: Sample, now: Instant, dating: Dating) -> None:
-        if self.settings.has_delay:
-            self.alarm(_WHOLE if self.settings.expressions() else sample.tag.name).learn_clock(
-                sample, now, dating
-            )
+        if self._has_delay:
+            self.alarm(_WHOLE if self._has_one_alarm else sample.tag.name).learn_clock(sample, now, dating)
 
     def pause(self, now: Instant) -> None:
         for alarm in self._alarms.values():
@@ -216,7 +212,7 @@ class Threshold(TagTrigger):
         return sorted(self._restored, key=lambda key: self._restored[key].since)
 
     def timed(self, alarm: Alarm, tag: Tag, receive: Receiver) -> Receiver:
-        if not self.settings.has_delay:
+        if not self._has_delay:
             return receive
         entry = self.host.tag_settings(tag.name)
         return alarm.timed(receive, tag, self.dating(tag), bool(entry and entry.is_told_on_connecting))
@@ -279,7 +275,7 @@ class Threshold(TagTrigger):
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
         state, settings = msgspec.json.decode(saved, type=_Saved), self.settings
         rule = {"above": settings.above, "below": settings.below, "if": settings.if_}.get(state.side)
-        if rule is not None and (key == _WHOLE) == bool(settings.expressions()):
+        if rule is not None and (key == _WHOLE) == self._has_one_alarm:
             self._restored[key] = _Saved(state.side, state.since)
             if key in self._alarms:
                 self.alarm(key)
