@@ -9,13 +9,12 @@ import msgspec
 
 from connectors.contract import Sample
 from gateway.core.clock import Instant
+from gateway.tags.calculated.timeline import LONGEST_STANDSTILL
 
 CLOCK_TOLERANCE = 2.0
 """Many devices stamp in whole seconds, and no two clocks quite agree."""
 LONGEST_REPEAT = 60.0
 """A broker sends no older message again. A longer step back is the device's clock being set."""
-LONGEST_LEVEL = 30.0
-"""A backlog catches up. Samples that stay equally late for longer are from a clock that was set back."""
 
 
 class _FastClock(msgspec.Struct, gc=False):
@@ -68,4 +67,4 @@ class FastClocks:
         clock.latest, late = max(clock.latest, sample.time), self.age(sample)
         if clock.level is None or abs(late - clock.level[1]) > CLOCK_TOLERANCE / 2:
             clock.level = now.steady, late
-        return now.steady - clock.level[0] > LONGEST_LEVEL
+        return now.steady - clock.level[0] > LONGEST_STANDSTILL

@@ -122,7 +122,7 @@ class EventTrigger(TagTrigger):
 
         It looks once, since alarms that share their names can make one that it had seem missed.
         """
-        if not self.host.leads_to_run or tag not in self._selection or tag.name in self._caught_up:
+        if not self.host.leads_to_run or not self.selects(tag) or tag.name in self._caught_up:
             return []
         self._caught_up.add(tag.name)
         self.host.changed(_CAUGHT_UP + tag.name)
@@ -190,7 +190,7 @@ class EventTrigger(TagTrigger):
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
         if key.startswith(_HELD):
             sample = msgspec.json.decode(saved, type=Sample)
-            if sample.tag in self._selection:
+            if self.selects(sample.tag):
                 self._held[key.removeprefix(_HELD)] = msgspec.structs.replace(sample, replayed=True)
         elif key.startswith(_CAUGHT_UP):
             if self.host.leads_to_run and saved == self._filters:

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 from connectors.contract import Sample
 from gateway.tags.calculated.timeline import ON_TIME, PLAINLY_LATE
+from gateway.tags.fast_clocks import LONGEST_REPEAT
 
 LONGEST_FALTER = 2.0
 """Seconds for which a backlog may fail to catch up, or times may repeat. After that, the clock was set."""
-LONGEST_DISORDER = 60.0
-"""A backlog whose times step back by more is from a clock that has been set."""
 _PLAINLY_EARLY = -PLAINLY_LATE
 
 
@@ -117,7 +116,7 @@ class DeviceClock:
             return None
         if (late := self._lateness_if_right(sample, steady)) is not None:
             return late
-        if self._is_in_backlog(steady) and not 0.0 < self.time - sample.time < LONGEST_DISORDER:
+        if self._is_in_backlog(steady) and not 0.0 < self.time - sample.time < LONGEST_REPEAT:
             return self.since_last(steady) - self.pace
         return None
 
