@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from connectors.contract import Sample, Tag
 from connectors.settings import TagSettings
 from gateway.core.clock import Instant
+from gateway.core.device_clock import DeviceClock
 from gateway.core.message import Message
 from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timer
@@ -47,6 +48,9 @@ class StepHost(Protocol):
 
     def tag_settings(self, name: str, /) -> TagSettings | None:
         """The entry that a tag comes from."""
+
+    def clock_of(self, name: str, /) -> DeviceClock:
+        """What says how late a tag's samples are. It must be asked about each as it comes."""
 
     def is_member(self, tag: Tag, /) -> bool:
         """Whether its entry is a family that can give it, even if it has sent nothing yet."""

@@ -17,9 +17,10 @@ from connectors.contract import Json, Sample, Tag
 from connectors.settings import TagSettings
 from connectors.values import LARGEST_EXACT
 from gateway.core.clock import Instant
+from gateway.core.device_clock import Dating
 from gateway.core.selection import Selection
 from gateway.history import flags
-from gateway.tags.dating import Dating, dating_of
+from gateway.tags.dating import dating_of
 from gateway.tags.table import TagState, TagTable
 
 PACK_AT = 512

@@ -8,6 +8,7 @@ import numpy as np
 
 from connectors.contract import Tag
 from connectors.settings import TagSettings
+from gateway.core.device_clock import Dating
 from gateway.history import flags, placing
 from gateway.history.device_clocks import CLOCK, new_clock
 from gateway.history.placed import PlacedRecords
@@ -25,7 +26,6 @@ from gateway.history.records import (
     text_column,
 )
 from gateway.history.tag_numbers import TagNumbers
-from gateway.tags.dating import Dating
 
 _SMALL = 8_000
 _SLOT = np.dtype(

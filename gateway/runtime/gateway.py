@@ -217,6 +217,7 @@ class Gateway:
     def _steps(self) -> Iterator[RunningStep]:
         yield from self.live.steps()
         yield self.lane.calculating
+        yield self.lane.clock_saving
 
     def _start_run(self, step: RunningStep, message: Message, now: Instant) -> None:
         # Totals then go to disk with the run, so none can fall back in a crash and pass a limit twice.
@@ -278,7 +279,7 @@ class Gateway:
         self.timers.cancel_those_of(retired)
         self.own_writes.configure(self.live.values())
         self.runs.configure(config.roles, versions)
-        self._step_state.hand_over([*new, self.lane.calculating], now)
+        self._step_state.hand_over([self.lane.clock_saving, *new, self.lane.calculating], now)
         limits = config.family_limits(self.tags.families)
         self.lane.configure(list(self.live.values()), self.writes.watched_tags(), limits, now)
         for step in new:
@@ -286,6 +287,7 @@ class Gateway:
         self.learning.begin([each for each in edited if each.entrance not in old_steps], self._tasks)
         self.lane.catch_up(edited, now)
         self.lane.calculator.start(now)
+        self.lane.clock_saving.behaviour.start(now)
         for link in self.connections.links.values():
             link.offer_alarms()
         self._families.forget_excess_state(now)

@@ -19,6 +19,7 @@ from gateway.runtime.routing import Routing, blame, triggers_among
 from gateway.runtime.running_step import SAVE_TRIGGER_WITHIN, RunningStep, StepWiring
 from gateway.runtime.scans import in_scans
 from gateway.tags.calculated.calculator import Calculator
+from gateway.tags.clocks import ClockSaver
 from gateway.tags.table import NEVER_HEARD, NOT_HEARD_AGAIN, TagState, TagTable
 from gateway.triggers.base import Receiver
 from gateway.triggers.sample import EverySample
@@ -55,6 +56,13 @@ class Lane:
         )
         """The calculator's step, by which its totals are saved."""
         self.calculator = cast(Calculator, self.calculating.behaviour)
+        self.clock_saving = RunningStep(
+            calculator_wiring,
+            "tags",
+            "clocks",
+            partial(ClockSaver, tags.clocks),
+            save_within=SAVE_TRIGGER_WITHIN,
+        )
         self._downtime = downtime
         self._timers = timers
         self._new_routing = partial(Routing, tags, self.calculator, observe, self._mistimed)
@@ -134,7 +142,7 @@ class Lane:
             self._recorder.release(forgotten, now)
             self._routing.joined -= {state.sample.tag.name for state in forgotten}
             self._mistimed.keep_only(self._tags.get)
-            self._tags.clocks.keep_only(self._tags.get)
+            self._tags.clocks.keep_only(self._tags.get, now)
         return self._tags.state_of(tag, now)
 
     def holds(self, tag: Tag) -> bool:
@@ -216,7 +224,7 @@ class Lane:
 
     def _route_all(self, now: Instant) -> None:
         self._mistimed.keep_only(self._routing.is_age_checked)
-        self._tags.clocks.keep_only(self._routing.is_age_checked)
+        self._tags.clocks.keep_only(self._tags.get, now)
         self._stop_ageing([state for state in self._ageing if not self._tags.holds(state)])
         self._recorder.release_removed(now)
         for state in list(self._tags.states()):  # a trigger must know of a tag that never speaks

@@ -73,6 +73,7 @@ class LivePipelines(Mapping[str, Pipeline]):
             defaults,
             self._tags.get,
             self._tags.settings_of,
+            self._tags.clocks.of,
             self._is_member,
             partial(self._downtime.of, pipeline),
             lambda tags, now: self[pipeline].buffers.forget(tags, now),

@@ -10,6 +10,7 @@ import msgspec
 from connectors.contract import Json, Sample, Tag
 from connectors.settings import TagSettings
 from gateway.core.clock import Instant
+from gateway.core.device_clock import DeviceClock
 from gateway.core.drops import Drops
 from gateway.core.failure import Failure
 from gateway.core.message import Message
@@ -39,6 +40,7 @@ class StepWiring:
     """Of its variables."""
     tag: Callable[[str], Sample | None]
     tag_settings: Callable[[str], TagSettings | None]
+    clock_of: Callable[[str], DeviceClock]
     is_member: Callable[[Tag], bool]
     downtime: Callable[[Instant], float]
     paused: Callable[[Collection[str], Instant], None]
@@ -79,6 +81,7 @@ class RunningStep:
         self.kind = kind
         self.tag = wiring.tag
         self.tag_settings = wiring.tag_settings
+        self.clock_of = wiring.clock_of
         self.is_member = wiring.is_member
         self.downtime = wiring.downtime
         self.paused = wiring.paused

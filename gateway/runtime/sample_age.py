@@ -9,9 +9,10 @@ from collections.abc import Iterable
 
 from connectors.contract import Sample
 from gateway.core.clock import Instant
+from gateway.core.device_clock import PLAINLY_LATE
 from gateway.core.tag_problem import TagProblem
 from gateway.runtime.pipeline import Pipeline
-from gateway.tags.fast_clocks import CLOCK_TOLERANCE, FastClocks
+from gateway.tags.clocks import Clocks
 from gateway.triggers.base import Receiver
 
 
@@ -21,24 +22,28 @@ def age_limit(max_age: float | None, pipelines: Iterable[Pipeline]) -> float:
     return min([max_age or math.inf, *limits])
 
 
-def age_check(limit: float, clocks: FastClocks, problem: TagProblem) -> Receiver:
+def age_check(limit: float, clocks: Clocks, problem: TagProblem) -> Receiver:
     """What must see a tag's samples before anything else does."""
-    tolerated = limit + CLOCK_TOLERANCE
+    tolerated, by_tag, unclaimed = limit + PLAINLY_LATE, clocks.by_tag, clocks.unclaimed
 
     def check(sample: Sample, now: Instant) -> None:
         age, was_old_news = sample.received - sample.time, sample.replayed
-        if age < -CLOCK_TOLERANCE or (clocks.by_tag and sample.tag.name in clocks.by_tag):
-            clocks.note(sample, now)
-            is_of_any_age = age < -tolerated and not clocks.is_known(sample.tag.name, now)
+        name = sample.tag.name
+        clock = by_tag.get(name)
+        if clock is None and (age < -PLAINLY_LATE or name in unclaimed):
+            clock = clocks.of(name)
+        if clock:
+            clock.lateness(sample, now)  # it must see whether the broker called the sample old news
+            is_of_any_age = age < -tolerated and not clock.is_known
             sample.replayed |= is_of_any_age or clocks.age(sample) > tolerated
         if -tolerated <= age <= tolerated:
             # Without a time of its own, as when a link drops, it says nothing of the device's clock.
             if problem.tags and age:
-                problem.remove(sample.tag.name, now)
+                problem.remove(name, now)
         elif not was_old_news:
             sample.replayed |= age > 0
-            if sample.tag.name not in problem.tags:
-                problem.add(sample.tag.name, _describe(sample.tag.name, age, limit))
+            if name not in problem.tags:
+                problem.add(name, _describe(name, age, limit))
 
     return check
 

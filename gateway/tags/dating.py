@@ -1,19 +1,10 @@
 """Says what a tag's own times are good for, also where it is calculated from others."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from connectors.settings import TagSettings
+from gateway.core.device_clock import Dating
 from gateway.tags.calculated.settings import CalculatedSettings
-
-
-class Dating(NamedTuple):
-    """What a tag's times say. `TagSettings` explains the first two."""
-
-    is_dated: bool
-    comes_in_batches: bool
-    is_figure: bool
-    """Whether it is calculated over time, and so dated by the gateway's own clock."""
 
 
 def dating_of(name: str, settings_of: Callable[[str], TagSettings | None]) -> Dating:

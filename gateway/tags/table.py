@@ -7,7 +7,7 @@ from connectors.contract import Quality, Sample, Tag
 from connectors.settings import TagSettings
 from gateway.core.clock import Instant
 from gateway.tags.calculated.calculation import Calculation
-from gateway.tags.fast_clocks import FastClocks
+from gateway.tags.clocks import Clocks
 from gateway.tags.liveness import Liveness
 
 NEVER_HEARD = "no sample has come yet"
@@ -70,7 +70,7 @@ class TagTable:
         self.families: list[str] = []
         """The entries whose tags are known only as they arrive."""
         self.liveness = Liveness()
-        self.clocks = FastClocks()
+        self.clocks = Clocks(self.settings_of)
         self.calculations: dict[str, Calculation] = {}
         """By the name of each calculated tag. The `Calculator` keeps them."""
         self.revision = 0

@@ -8,20 +8,19 @@ Bad data ends a running delay, but a lost link or a restart only interrupts it. 
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import msgspec
 
 from connectors.contract import Json, Sample, Tag
 from gateway.core.clock import Instant
+from gateway.core.device_clock import PLAINLY_LATE, DeviceClock
 from gateway.core.message import plain
 from gateway.core.steps import StepHost
 from gateway.core.timers import Timer
-from gateway.tags.dating import Dating
 from gateway.tags.table import is_unheard
 from gateway.triggers.base import Receiver
-from gateway.triggers.stopwatch import Stopwatch
+from gateway.triggers.stopwatch import SavedWait, Stopwatch
 from gateway.triggers.tagged import State
 
 Side: TypeAlias = Literal["normal", "above", "below", "if"]
@@ -44,8 +43,7 @@ class SavedDelay(msgspec.Struct):
 
     side: Side
     evidence: Json
-    stopwatch: Stopwatch
-    at: Instant
+    wait: SavedWait
     entry: str
 
 
@@ -65,7 +63,6 @@ class AlarmOwner(Protocol):
     """The trigger that an alarm belongs to."""
 
     host: StepHost
-    most_late: float
     is_watching: bool
     earlier: dict[str, Timing]
     repeat: float | None
@@ -77,6 +74,15 @@ class AlarmOwner(Protocol):
     def announce(
         self, alarm: "Alarm", state: State, side: Side, now: Instant, replayed: bool, is_repeat: bool = False
     ) -> None: ...
+
+
+def _bridges_gap(clock: DeviceClock, sample: Sample, now: Instant) -> bool:
+    """Whether a tag's first sample after an outage is of a backlog, which tells what happened meanwhile."""
+    if not (clock.dating.is_dated or sample.replayed):
+        return False
+    if (late := clock.lateness(sample, now)) is None:
+        return sample.replayed and clock.is_repeat
+    return late > PLAINLY_LATE or (sample.replayed and (clock.keeps_pace or not clock.is_known))
 
 
 class Alarm:
@@ -93,17 +99,13 @@ class Alarm:
         self.replayed = self.began_replayed = False
         self.delay: Timer | None = None
         self.interruption: _Interruption | None = None
+        self.stopwatch = Stopwatch()
         self._seen_since = self._reminded = 0.0
         """The steady times from which the delay and the reminder count."""
         self._reminder: Timer | None = None
         self._kept_for: str | None = None
         """The entry of a tag that will not tell its value after a restart, so that delays must be saved."""
         self._last_change = Instant(0.0, 0.0)
-
-    @cached_property
-    def _stopwatch(self) -> Stopwatch:
-        """An alarm without delays never makes one."""
-        return Stopwatch()
 
     @property
     def is_timed(self) -> bool:
@@ -139,7 +141,7 @@ class Alarm:
         else:
             self._switch(now)
 
-    def timed(self, receive: Receiver, tag: Tag, dating: Dating, is_told_on_connecting: bool) -> Receiver:
+    def timed(self, receive: Receiver, tag: Tag, clock: DeviceClock, is_told_on_connecting: bool) -> Receiver:
         """A receiver for which a delay also runs out by the samples' own times, and outlasts an outage."""
         if not is_told_on_connecting:
             self._kept_for = tag.entry
@@ -149,16 +151,12 @@ class Alarm:
                 self._lose_value(receive, sample, now)
                 return
             if self.interruption:
-                self._hear_again(sample, now, dating)
-            elif self._stopwatch.note(sample, now, dating) and self.delay:
+                self._hear_again(clock, sample, now)
+            elif self.stopwatch.note(clock, sample, now) and self.delay:
                 self._switch(now)
             receive(sample, now)
 
         return receive_timed
-
-    def learn_clock(self, sample: Sample, now: Instant, dating: Dating) -> None:
-        """Take only its time from a sample that is not to be judged."""
-        self._stopwatch.note(sample, now, dating)
 
     def pause(self, now: Instant) -> None:
         """Like bad data, that ends a delay and holds back reminders."""
@@ -180,14 +178,13 @@ class Alarm:
         side, evidence = (gap.side, gap.evidence) if gap else (self.seen, self.evidence)
         if not (self.is_timed and side and self._kept_for) or (gap and gap.heard):
             return None
-        return SavedDelay(side, plain(evidence), self._stopwatch, self._last_change, self._kept_for)
+        return SavedDelay(side, plain(evidence), self.stopwatch.saved(self._last_change), self._kept_for)
 
     def restore_delay(self, saved: SavedDelay, now: Instant) -> None:
         if self.seen:
             return
-        self._stopwatch, self._kept_for, self._last_change = saved.stopwatch, saved.entry, now
-        self._stopwatch.timeline.resume(saved.at, now)
-        self._stopwatch.cut()
+        self._kept_for, self._last_change = saved.entry, now
+        self.stopwatch.restore(saved.wait, now)
         self.interruption = _Interruption(saved.side, saved.evidence)
         self._listen(now)
 
@@ -195,9 +192,9 @@ class Alarm:
         due = self._seen_since + seconds
         self.delay = self.owner.host.at(due, self._switch)
         if goes_on:
-            self._stopwatch.due, self.began_replayed = due, True
+            self.stopwatch.due, self.began_replayed = due, True
         else:
-            self._stopwatch.start(due - now.steady, now, self.owner.most_late)
+            self.stopwatch.start(due - now.steady, now)
         self._save_delay(now)
 
     def _cancel_delay(self, now: Instant) -> None:
@@ -213,24 +210,23 @@ class Alarm:
 
     def _lose_value(self, receive: Receiver, sample: Sample, now: Instant) -> None:
         """Interrupt a running delay, unless an expression can be judged without this tag."""
-        self._stopwatch.cut()
         gap = _Interruption(self.seen, self.evidence) if self.delay and self.seen else None
         receive(sample, now)
         if gap and self.seen is None:
             self.interruption = gap
             self._listen(now)
 
-    def _hear_again(self, sample: Sample, now: Instant, dating: Dating) -> None:
-        gap, stopwatch = self.interruption, self._stopwatch
+    def _hear_again(self, clock: DeviceClock, sample: Sample, now: Instant) -> None:
+        gap = self.interruption
         assert gap
-        is_over = stopwatch.note(sample, now, dating)
+        is_over, is_bridged = self.stopwatch.note(clock, sample, now), _bridges_gap(clock, sample, now)
         if sample.tag.name in gap.heard:  # it has moved on unjudged, for want of another tag
             self._end_interruption(now)
-        elif is_over and stopwatch.has_bridged_gap and not gap.heard:
+        elif is_over and is_bridged and not gap.heard:
             self._complete(gap, now)
         else:
             gap.heard.add(sample.tag.name)
-            gap.is_bridged &= stopwatch.has_bridged_gap
+            gap.is_bridged &= is_bridged
             self._save_delay(now)
 
     def _listen(self, now: Instant, downtime: float | None = None) -> None:
@@ -240,7 +236,7 @@ class Alarm:
         if gap.side == "normal" or gap.heard:
             return  # only data clears an alarm
         down, gap.timer = owner.host.downtime(now), None
-        if down != downtime or now.steady < self._stopwatch.due or not owner.is_watching:
+        if down != downtime or now.steady < self.stopwatch.due or not owner.is_watching:
             gap.timer = owner.host.at(now.steady + BACKLOG_WITHIN, lambda then: self._listen(then, down))
         elif all(map(self._would_still_hold, owner.tags_of(self))):
             self._complete(gap, now)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from connectors.contract import Sample
-from gateway.tags.calculated.timeline import PLAINLY_LATE
+from gateway.core.device_clock import PLAINLY_LATE
 
 MOST_GAPS = 100
 

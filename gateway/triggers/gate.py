@@ -18,12 +18,12 @@ from typing import NamedTuple, Protocol, Self
 from connectors.contract import Json, Sample
 from connectors.values import as_text
 from gateway.core.clock import Instant
+from gateway.core.device_clock import DeviceClock
 from gateway.core.expressions import LOOK_EVERY, Expression
 from gateway.core.failure import Failure
 from gateway.core.number_filters import shown
 from gateway.core.sandbox import without_value
 from gateway.core.timers import Timer
-from gateway.tags.dating import Dating
 from gateway.triggers.stopwatch import Stopwatch
 
 PATIENCE = 30.0
@@ -94,7 +94,7 @@ class Gate:
         self._read_bad: str | None = None
         self._assumed: list[str] = []
         """The last answers that it goes by for want of present ones, in words."""
-        self._stopwatch = Stopwatch()
+        self.stopwatch = Stopwatch()
         """Of the settling that the expressions began. No backlog says how long ago an own write was."""
         self._has_settled = False
         """By the time of the sample that it is being shown, unless that begins the settling anew."""
@@ -163,21 +163,14 @@ class Gate:
                     self._review(now)
                     return
 
-    def show(self, dating: Dating, sample: Sample, now: Instant) -> None:
+    def show(self, clock: DeviceClock, sample: Sample, now: Instant) -> None:
         """Take in any sample of the trigger's. Its own time may be past the settling, as in a backlog."""
         state, is_of_use = self._state, bool(self._settle) or sample.tag.name in self._inputs
-        self._has_settled = is_of_use and self._stopwatch.note(sample, now, dating)
+        self._has_settled = is_of_use and self.stopwatch.note(clock, sample, now)
         self.look(now)
         if self._has_settled and now.steady < state.settles and not state.written:
             state.settles = now.steady
             self._review(now)
-
-    def lateness(self, now: Instant) -> float:
-        """How long ago the samples that it is being shown were taken."""
-        return self._stopwatch.lateness(now)
-
-    def forget(self, tag: str) -> None:
-        self._stopwatch.forget(tag)
 
     def await_answer(self, now: Instant) -> None:
         """A watched tag is back while in doubt. The gate's own may be next, so shut for it, once a doubt."""
@@ -290,7 +283,7 @@ class Gate:
             return
         if holds or (mode != state.mode and mode is not None):
             state.settles = now.steady + self._settle
-            self._stopwatch.start(self._settle, now)
+            self.stopwatch.start(self._settle, now)
             self._has_settled = False
         state.holds, state.mode, state.is_event = holds, mode, was_sure and not self.doubt
         state.is_old_news = any(each.replayed or each.initial for each in news)

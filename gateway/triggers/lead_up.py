@@ -12,8 +12,7 @@ from typing import Self
 
 from connectors.contract import Json, Sample, Tag
 from gateway.core.clock import Instant
-from gateway.tags.calculated.timeline import LONGEST_BACKLOG
-from gateway.tags.dating import Dating
+from gateway.core.device_clock import DeviceClock
 from gateway.triggers.base import Receiver
 
 LEAD_UP_POINTS = 60
@@ -21,44 +20,24 @@ LEAD_UP_TAGS = 50
 _SLOTS = 18
 """A span touches one more. At three points each, they and the value held at the start just fit."""
 _THIN_AT = 3 * LEAD_UP_POINTS
-_MOST_SKEW = 60.0
-"""Seconds. Outside a backlog, a device whose times gain or lose more at once has had its clock set."""
 
 
 class _Points:
     """One tag's values, on a time line that follows the device's clock where it can, and else steady time."""
 
-    __slots__ = ("ahead", "dated", "times", "values")
+    __slots__ = ("ahead", "times", "values")
 
     def __init__(self) -> None:
         self.times: list[float] = []
         self.values: list[Json] = []
         self.ahead = 0.0
         """How far the time line is ahead of steady time, given that the latest point is at its arrival."""
-        self.dated: tuple[float, float] | None = None
-        """The device's latest time, and where that is on the time line."""
 
-    def follow_device(self, sample: Sample, now: float, dating: Dating) -> None:
-        """Set `ahead`, so that a sample which comes now follows the last by what the device says."""
-        time, times, arrival = sample.time, self.times, now + self.ahead
-        is_of_any_age = sample.retained or (sample.initial and not dating.comes_in_batches)
-        if is_of_any_age or (self.dated and time == self.dated[0]):
-            return
-        if self.dated:
-            place = self.dated[1] + time - self.dated[0]
-            # A bridge's backlog has no mark, but is never ahead of the present.
-            may_be_late = dating.is_dated and time < sample.received + _MOST_SKEW
-            is_backlog = sample.replayed or dating.comes_in_batches or may_be_late
-            most_skew = LONGEST_BACKLOG if is_backlog else _MOST_SKEW
-            is_believed = time > self.dated[0] and abs(place - arrival) <= most_skew
-        else:
-            place = arrival - (sample.received - time)
-            is_believed = bool(times) and times[-1] <= place <= arrival
-        if is_believed:
-            self.ahead = place - now
-            if times and times[-1] > place:  # such as the gap that began when a lost link was noticed
-                times[:] = [min(each, place) for each in times]
-        self.dated = time, now + self.ahead
+    def move_to(self, steady: float, ahead: float) -> None:
+        """Set `ahead` for a sample that comes now."""
+        times, place, self.ahead = self.times, steady + ahead, ahead
+        if times and times[-1] > place:  # such as the gap that began when a lost link was noticed
+            times[:] = [min(each, place) for each in times]
 
     def cut_down(self, span: float) -> None:
         """The span counts back from the last sample, so that a tag which fell silent still has a past."""
@@ -97,15 +76,15 @@ class LeadUp:
         self._span = span
         self._points: defaultdict[str, _Points] = defaultdict(_Points)
 
-    def recording(self, tag: Tag, receive: Receiver, dating: Dating) -> Receiver:
+    def recording(self, tag: Tag, receive: Receiver, clock: DeviceClock) -> Receiver:
         """A receiver that notes each sample, and then gives it to `receive`."""
         points, span = self._points[tag.name], self._span
         times, values = points.times, points.values
 
         def record(sample: Sample, now: Instant) -> None:
             if not sample.historical:
-                if sample.time != sample.received:
-                    points.follow_device(sample, now.steady, dating)
+                if (late := clock.lateness(sample, now)) is not None:
+                    points.move_to(now.steady, clock.revised - late)
                 times.append(now.steady + points.ahead)
                 values.append(sample.value)
                 if len(times) >= _THIN_AT:

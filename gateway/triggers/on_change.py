@@ -12,6 +12,7 @@ from connectors.contract import Json, Quality, Sample, Tag
 from connectors.settings import Period, Settings, TagSettings
 from connectors.values import as_text, in_message
 from gateway.core.clock import Instant
+from gateway.core.device_clock import DeviceClock
 from gateway.core.message import TRIGGER, Message, Origin
 from gateway.core.steps import StepHost
 from gateway.core.tag_map import TagMap
@@ -92,11 +93,10 @@ class OnChangeSettings(TagTriggerSettings):
 class _Swing:
     """The lowest and highest value of the recent past. A value holds until the next one comes."""
 
-    def __init__(self, rate: RateSettings, is_dated: bool) -> None:
-        self._is_dated = is_dated
-        self._clock = self._arrived = self._stamped = 0.0
-        """Its own clock, the steady time of the last sample, and that clock when the device's last moved."""
-        self._device_time = math.inf
+    def __init__(self, rate: RateSettings, clock: DeviceClock) -> None:
+        self._clock = clock if clock.dating.is_dated else None
+        self._ahead = 0.0
+        """From the last sample's arrival to when it was taken. By arrivals, a backlog's ramp is fast."""
         self._rate = rate
         self._slots: deque[list[float]] = deque()
         """Each is [when it ends, lowest, highest]."""
@@ -107,25 +107,13 @@ class _Swing:
         self._slots.clear()
         self._latest = value
 
-    def _time_of(self, sample: Sample, steady: float) -> float:
-        """A clock that follows the samples' own times, or the gateway's where those do not move on.
-
-        By the gateway's alone, a slow ramp in a batch or a backlog would be fast.
-        """
-        passed = sample.time - self._device_time
-        if passed > 0:
-            self._clock = max(self._clock, self._stamped + passed)
-        else:
-            self._clock += steady - self._arrived
-        if passed:
-            self._stamped = self._clock
-        self._device_time, self._arrived = sample.time, steady
-        return self._clock
-
-    def is_fast(self, sample: Sample, steady: float) -> bool:
-        slots, rate, value = self._slots, self._rate, sample.value
-        if self._is_dated:
-            steady = self._time_of(sample, steady)
+    def is_fast(self, sample: Sample, value: float, now: Instant) -> bool:
+        slots, rate, clock = self._slots, self._rate, self._clock
+        if clock and (late := clock.lateness(sample, now)) is not None:
+            self._ahead = clock.revised - late
+        elif clock and sample.replayed and clock.is_repeat:
+            return False
+        steady = now.steady + self._ahead
         if self._latest is None:
             self._latest = value
         if not slots or steady >= slots[-1][0]:
@@ -164,7 +152,8 @@ class _Watch:
         self.tag = tag
         self.band = owner.band_of(tag)
         self.may_have_problem = True
-        self.swing = _Swing(owner.settings.rate, owner.dating(tag).is_dated) if owner.settings.rate else None
+        rate = owner.settings.rate
+        self.swing = _Swing(rate, owner.host.clock_of(tag.name)) if rate else None
         self.quality: Quality | None = None
         """Of the last sample passed. None lets the next one through whatever it is."""
         self.last: Json = None
@@ -190,12 +179,11 @@ class _Watch:
 
     def receive_with_rate(self, sample: Sample, now: Instant) -> None:
         assert self.swing
-        if type(sample.value) is str:
-            sample = self.owner.unquoted(sample)
-        if is_number(sample.value) and not sample.retained and self.swing.is_fast(sample, now.steady):
-            self.send(sample, now, is_fast=True)
+        read = self.owner.unquoted(sample) if type(sample.value) is str else sample
+        if is_number(read.value) and not sample.retained and self.swing.is_fast(sample, read.value, now):
+            self.send(read, now, is_fast=True)
         else:
-            self.receive(sample, now)
+            self.receive(read, now)
 
     def _is_within_deadband(self, value: Json) -> bool:
         """A list of numbers is if each of them is, as in OPC UA."""

@@ -9,10 +9,10 @@ from pydantic import Field
 from connectors.contract import Json, Sample, Tag
 from connectors.settings import Period
 from gateway.core.clock import Instant, iso
+from gateway.core.device_clock import DeviceClock
 from gateway.core.selection import Selection, is_glob
 from gateway.core.steps import StepHost
 from gateway.core.timers import Timer
-from gateway.tags.calculated.timeline import PLAINLY_LATE
 from gateway.triggers.backlog_gaps import BacklogGaps
 from gateway.triggers.base import Receiver, Trigger, alarm_key, tag_of
 from gateway.triggers.tagged import (
@@ -24,9 +24,6 @@ from gateway.triggers.tagged import (
     same,
     some_of,
 )
-
-_LAGS = "(lags)"
-"""Stands for a tag's name as the key under which the lags of wrong clocks are saved."""
 
 
 class SilenceSettings(TagTriggerSettings):
@@ -60,11 +57,11 @@ class _SilenceTimer:
 
     __slots__ = (
         "backlog",
+        "clock",
         "family",
         "frozen",
+        "has_been_live",
         "heard",
-        "is_dated",
-        "lag",
         "name",
         "owner",
         "raised_for",
@@ -86,9 +83,9 @@ class _SilenceTimer:
         self.replayed = False
         self.raised_for: str | None = None
         self.timer: Timer | None = None
-        self.is_dated = False
-        self.lag: float | None = None
-        """From its last live sample's own time to its arrival."""
+        self.clock: DeviceClock | None = None
+        """Of a tag whose backlog can show a silence."""
+        self.has_been_live = False
         self.backlog: BacklogGaps | None = None
 
     def begin(self, now: Instant, earlier: "_SilenceTimer | None" = None) -> None:
@@ -106,11 +103,11 @@ class _SilenceTimer:
         if sample.quality == "bad" or sample.retained or (sample.initial and same(sample.value, self.value)):
             self.begin(now)
             return
-        if self.is_dated:
+        if clock := self.clock:
             if sample.replayed or self.backlog:
-                self._follow_backlog(sample, now)
-            if not sample.replayed:
-                self.lag = sample.received - sample.time
+                self._follow_backlog(clock, sample, now)
+            self.has_been_live = self.has_been_live or not sample.replayed
+            clock.lateness(sample, now)
         self.heard, self.replayed = now, sample.replayed
         if self.frozen and sample.value == self.value and same(sample.value, self.value):
             self.begin(now)
@@ -131,15 +128,15 @@ class _SilenceTimer:
         reason, self.raised_for = self.raised_for, None
         self._announce("cleared", reason, now, replayed)
 
-    def _follow_backlog(self, sample: Sample, now: Instant) -> None:
+    def _follow_backlog(self, clock: DeviceClock, sample: Sample, now: Instant) -> None:
         owner = self.owner
         if self.backlog:
             if not self.backlog.note(sample):
                 owner.host.drop("too many silences in a backlog")
             if not sample.replayed:
                 self._end_backlog(now)
-        elif self.lag is None:
-            self.backlog = BacklogGaps(sample, owner.settings.for_, owner.saved_lags.get(self.name, 0.0))
+        elif not self.has_been_live:
+            self.backlog = BacklogGaps(sample, owner.settings.for_, clock.lag)
 
     def _end_backlog(self, now: Instant) -> None:
         """Raise and clear each silence that came and went while the gateway was stopped."""
@@ -211,8 +208,6 @@ class Silence(TagTrigger):
         self._started = 0.0
         self.first_started = math.inf
         """A wall time that a reload keeps. From then on, the timers have seen every silence."""
-        self.saved_lags: dict[str, float] = {}
-        self._has_dated = False
 
     def take_over(self, earlier: Self) -> None:
         super().take_over(earlier)
@@ -220,7 +215,6 @@ class Silence(TagTrigger):
 
     def start(self, now: Instant) -> None:
         self._started, self.first_started = now.steady, min(self.first_started, now.wall)
-        self.host.changed_lazily(_LAGS, now)  # for after a crash; a stop saves them again
         for name in sorted(self._unmatched):
             self._watch_of(name)
         for tag in self._restored_members:
@@ -237,10 +231,8 @@ class Silence(TagTrigger):
         self._unmatched -= matched
         watch = self._watch_of(tag.name)
         watch.family = tag.entry if self.host.is_member(tag) else None
-        watch.is_dated = self.gate is None and self.dating(tag).is_dated  # the gate's past is not known
-        if watch.is_dated and not self._has_dated:
-            self._has_dated = True
-            self.host.changed(_LAGS)
+        if self.gate is None and (clock := self.host.clock_of(tag.name)).dating.is_dated:
+            watch.clock = clock  # a gate's past is not known
         self._take_up(watch)
         raised = [stand_in for stand_in in stand_ins if stand_in and not self._retire(stand_in)]
         if not raised:
@@ -320,8 +312,6 @@ class Silence(TagTrigger):
         return True
 
     def save(self, key: str) -> bytes | None:
-        if key == _LAGS:
-            return msgspec.json.encode(self._lags()) if self._has_dated or self.saved_lags else None
         if key in self._restored:
             return msgspec.json.encode(self._restored[key])
         watch = self._watches.get(key)
@@ -329,17 +319,7 @@ class Silence(TagTrigger):
             return msgspec.json.encode(_Saved(watch.since, watch.value, watch.raised_for))
         return msgspec.json.encode(watch.family) if watch and watch.family else None
 
-    def _lags(self) -> dict[str, float]:
-        lags = (
-            (name, self.saved_lags.get(name, 0.0) if watch.lag is None else watch.lag)
-            for name, watch in self._watches.items()
-        )
-        return {name: round(lag, 3) for name, lag in lags if abs(lag) > PLAINLY_LATE / 2}
-
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
-        if key == _LAGS:
-            self.saved_lags = msgspec.json.decode(saved, type=dict[str, float])
-            return
         match msgspec.json.decode(saved, type=_Saved | str):
             case str(family):
                 self._restored_members.append(Tag(key, family))

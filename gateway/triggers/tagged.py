@@ -1,6 +1,5 @@
 """The base of triggers on tags: choosing the tags, comparing values, the gate and the lead-up."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -19,7 +18,6 @@ from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.names import ONE_OR_MANY, TagSelectors
 from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
-from gateway.tags.dating import Dating, dating_of
 from gateway.triggers.base import Receiver, Trigger, TriggerSettings
 from gateway.triggers.gate import Gate
 from gateway.triggers.lead_up import LeadUp
@@ -143,8 +141,6 @@ class TagTrigger(Trigger, ABC):
         if settings.gate_expressions() or settings.pauses_for_writes:
             self.gate = Gate(settings.while_, settings.mode, settings.settle, host, self._follow_gate)
         self.is_watching = self.gate is None or self.gate.is_open
-        self.most_late = math.inf
-        """How long ago a sample may count from. One that the gate held back counts from when that opened."""
         self._has_stood_down = False
         self._watched_mode: Json = None
         self._selection = Selection(settings.selectors())
@@ -153,9 +149,6 @@ class TagTrigger(Trigger, ABC):
     @abstractmethod
     def watch(self, tag: Tag) -> Receiver:
         """What judges each sample of one tag. `receiver` adds the gate and the lead-up to it."""
-
-    def overhear(self, sample: Sample, now: Instant, dating: Dating) -> None:
-        """A dated sample has come while the gate is shut. It must raise nothing."""
 
     def pause(self, now: Instant) -> None:
         """The gate has shut."""
@@ -174,10 +167,10 @@ class TagTrigger(Trigger, ABC):
 
     def receiver(self, tag: Tag) -> Receiver:
         if (gate := self.gate) and not self.selects(tag):
-            return partial(gate.show, self.dating(tag))
+            return partial(gate.show, self.host.clock_of(tag.name))
         receive = self._behind(gate, tag) if gate else self.watch(tag)
         if self.lead_up:
-            return self.lead_up.recording(tag, receive, self.dating(tag))
+            return self.lead_up.recording(tag, receive, self.host.clock_of(tag.name))
         return receive
 
     def take_over(self, earlier: Self) -> None:
@@ -188,14 +181,9 @@ class TagTrigger(Trigger, ABC):
 
     def forget(self, tag: Tag) -> bool:
         self._gated.pop(tag.name, None)
-        if self.gate:
-            self.gate.forget(tag.name)
         if self.lead_up:
             self.lead_up.forget(tag.name)
         return False
-
-    def dating(self, tag: Tag) -> Dating:
-        return dating_of(tag.name, self.host.tag_settings)
 
     def is_declared_text(self, tag: Tag) -> bool:
         entry = self.host.tag_settings(tag.name)
@@ -227,10 +215,10 @@ class TagTrigger(Trigger, ABC):
 
     def _behind(self, gate: Gate, tag: Tag) -> Receiver:
         gated = self._gated[tag.name] = _Gated(self.watch(tag))
-        dating = self.dating(tag)
+        clock = self.host.clock_of(tag.name)
 
         def receive(sample: Sample, now: Instant) -> None:
-            gate.show(dating, sample, now)
+            gate.show(clock, sample, now)
             if gated.is_bad != (sample.quality == "bad"):
                 gated.is_bad = not gated.is_bad
                 if gate.doubt and not gated.is_bad:
@@ -240,8 +228,8 @@ class TagTrigger(Trigger, ABC):
                 gated.receive(sample, now)
             else:
                 gated.held = sample
-                if dating.is_dated:
-                    self.overhear(sample, now, dating)
+                if clock.dating.is_dated:
+                    clock.lateness(sample, now)  # so that it is known when the gate opens
                 self.host.drop("not watching")
 
         return receive
@@ -287,11 +275,7 @@ class TagTrigger(Trigger, ABC):
             gated.held, gated.is_due = None, False
             if is_due and (sample := held or self.host.tag(name)) and (held or sample.quality != "bad"):
                 is_found = gate.is_old_news or (not gate.is_event and (held is None or held.initial))
-                self.most_late = gate.lateness(now)
-                try:
-                    gated.receive(msgspec.structs.replace(sample, initial=is_found), now)
-                finally:
-                    self.most_late = math.inf
+                gated.receive(msgspec.structs.replace(sample, initial=is_found), now)
 
     def _emit_with_lead_up(self, message: Message, now: Instant, /) -> None:
         assert self.lead_up

@@ -18,7 +18,6 @@ from gateway.core.names import TagSelectors
 from gateway.core.number_filters import shown
 from gateway.core.sandbox import without_value
 from gateway.core.steps import StepHost
-from gateway.tags.dating import Dating
 from gateway.tags.table import is_unheard
 from gateway.triggers.alarm import Alarm, SavedDelay, Side, Timing
 from gateway.triggers.base import Receiver, Trigger, alarm_key, tag_of
@@ -182,9 +181,11 @@ class Threshold(TagTrigger):
         alarm.cancel_timers()
         return alarm.side != "normal" or alarm.is_timed
 
-    def overhear(self, sample: Sample, now: Instant, dating: Dating) -> None:
-        if self._has_delay:
-            self.alarm(_WHOLE if self._has_one_alarm else sample.tag.name).learn_clock(sample, now, dating)
+    def resume(self, now: Instant) -> None:
+        """A value that the gate held back counts from when that opened."""
+        assert self.gate
+        for alarm in self._alarms.values():
+            alarm.stopwatch.catch_up(self.gate.stopwatch)
 
     def pause(self, now: Instant) -> None:
         for alarm in self._alarms.values():
@@ -215,7 +216,8 @@ class Threshold(TagTrigger):
         if not self._has_delay:
             return receive
         entry = self.host.tag_settings(tag.name)
-        return alarm.timed(receive, tag, self.dating(tag), bool(entry and entry.is_told_on_connecting))
+        is_told = bool(entry and entry.is_told_on_connecting)
+        return alarm.timed(receive, tag, self.host.clock_of(tag.name), is_told)
 
     def can_compare(self, value: Json) -> bool:
         return type(value) is float or type(value) is int or (type(value) is bool and self._takes_booleans)

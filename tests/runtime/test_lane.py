@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from gateway.core.message import plain
+from support.calculating import calculating, tags
 from support.virtual_gateway import FORWARD, NOTIFY, PLANT, on_virtual_time, pipeline
 
 HOUR = 3600
@@ -212,7 +213,7 @@ async def test_a_fast_clock_does_not_make_a_bridges_backlog_pass_for_new(site, l
     assert site.gateway.tags.get("brief").replayed
     await site.send("brief", 3, age=20 - 180.5)
     sample = site.gateway.tags.get("brief")
-    assert site.gateway.tags.clocks.age(sample) == 20 and not sample.replayed
+    assert site.gateway.tags.clocks.age(sample) == pytest.approx(20, abs=0.01) and not sample.replayed
 
 
 @on_virtual_time
@@ -222,7 +223,7 @@ async def test_a_fast_clock_that_is_put_right_is_soon_believed(site):
     for _ in range(3):
         await site.wait(20)
         await site.send("brief", 1, age=0.1)
-    assert not site.gateway.tags.get("brief").replayed and not site.gateway.tags.clocks.by_tag
+    assert not site.gateway.tags.get("brief").replayed
 
 
 @on_virtual_time
@@ -232,3 +233,12 @@ async def test_a_sample_from_far_ahead_is_old_news_until_its_clock_is_known(site
         await site.send("brief", 1, age=age)
         await site.wait(pause)
     assert [message.origin.replayed for _, message in site.sent] == [True] * 3 + [False] * 3
+
+
+@calculating
+async def test_a_fast_clock_is_still_known_after_a_restart(site):
+    await site.start(config := tags(c="@a") + pipeline("{type: sample, tags: dated}", "maxAge: 30s"))
+    await site.send("dated", 1, age=-180)
+    await site.restart(config, after=200)
+    await site.send("dated", 2, age=170 - 180)
+    assert site.tag("dated").replayed

@@ -1,12 +1,14 @@
 """The host of a trigger or a stream node, on a virtual clock."""
 
 from collections import Counter
+from unittest.mock import Mock
 
 from connectors.contract import Sample, Tag
 from gateway.core.clock import Instant
 from gateway.core.message import TRIGGER, plain
 from gateway.core.tag_problem import TagProblem
 from gateway.core.timers import Timers
+from gateway.tags.clocks import Clocks, ClockSaver
 from gateway.tags.table import NEVER_HEARD
 from gateway.triggers.catalog import TRIGGER_TYPES
 
@@ -37,6 +39,9 @@ class VirtualHost:
         self.is_link_down = False
         self.tags = {}
         self.declared = {}
+        self.clocks = Clocks(self.tag_settings)
+        self.clock_of = self.clocks.of
+        self.clock_saver = ClockSaver(self.clocks, Mock())
         self._down = 0.0
         self._timers = Timers()
         self._receivers = {}
@@ -121,6 +126,9 @@ class VirtualHost:
         if after:
             after.commit()
             self.now, self.disk = after.now.after(away), dict(after.disk)
+            for name in after.clocks.by_tag:
+                if saved := after.clock_saver.save(name):
+                    self.clock_saver.restore(name, saved, self.now)
             for key, saved in self.disk.items():
                 step.restore(key, saved, self.now)
             if after.log:

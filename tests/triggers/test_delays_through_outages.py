@@ -5,6 +5,7 @@ import random
 import pytest
 
 from connectors.mqtt.tag_settings import MqttTag
+from support.calculating import calculating, tags
 from support.virtual_gateway import FORWARD, on_virtual_time, pipeline
 from support.virtual_host import VirtualHost, trigger_settings, triggered
 
@@ -70,31 +71,62 @@ def test_one_tag(outage, only_changes, wrong_by, start, end, is_alarm):
     assert sent == ["raised", "cleared"] * is_alarm
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(60))
 def test_two_tags_with_clocks_of_their_own(seed):
     chance = random.Random(seed)
     begins, overlap = chance.randrange(20, 28), chance.choice([2, 4, 9, 12])
     signals = {"a": high(begins - 3, begins + overlap), "b": high(begins, begins + overlap + 3)}
-    clocks = {name: chance.choice([0, 0, 120, 3600]) for name in signals}
+    clocks = {name: chance.choice([0, 0, 120, -120, 3600]) for name in signals}
     sent = play(
         {"if": BOTH},
         signals,
-        outage=("link", "bridge")[seed % 2],
-        only_changes=seed % 3 > 0,
+        outage=("link", "bridge", "restart")[seed % 3],
+        only_changes=seed % 4 > 0,
         wrong_by=lambda name, second: clocks[name],
     )
     assert sent == ["raised", "cleared"] * (overlap > 6)
 
 
+@pytest.mark.parametrize("outage", ["link", "bridge", "restart"])
 @pytest.mark.parametrize("step", [300, -300])
 @pytest.mark.parametrize(("start", "end", "is_alarm"), [(22, 26, False), (20, 33, True)])
-def test_a_clock_that_is_set_in_a_backlog_takes_no_time(step, start, end, is_alarm):
+def test_a_clock_that_is_set_in_a_backlog_takes_no_time(outage, step, start, end, is_alarm):
     signals = {"a": high(start, end)}
-    sent = play(ONE, signals, outage="link", only_changes=False, wrong_by=lambda _, s: step * (s >= 24))
+    sent = play(ONE, signals, outage=outage, only_changes=False, wrong_by=lambda _, s: step * (s >= 24))
     assert sent == ["raised", "cleared"] * is_alarm
 
 
-@pytest.mark.parametrize("outage", ["link", "bridge"])
+@pytest.mark.parametrize("outage", ["link", "bridge", "restart"])
+@pytest.mark.parametrize(
+    ("before", "after", "end", "is_alarm"),
+    [(-200, 0, 33, True), (-200, 0, 25, False), (200, 0, 25, False), (0, 300, 33, True), (0, -300, 33, True)],
+)
+def test_a_clock_that_is_set_between_two_changes_loses_no_alarm(outage, before, after, end, is_alarm):
+    def wrong_by(name, second):
+        return before if second < 24 else after
+
+    sent = play(ONE, {"a": high(20, end)}, outage=outage, only_changes=True, wrong_by=wrong_by)
+    assert sent == ["raised", "cleared"] * is_alarm
+
+
+@pytest.mark.parametrize("crash", [False, True])
+@pytest.mark.parametrize(("slow", "seconds", "is_alarm"), [(200, 30, False), (-200, 90, True)])
+@calculating
+async def test_clocks_are_known_after_a_restart(site, crash, slow, seconds, is_alarm):
+    rule = "{type: threshold, if: $tags.dated.value > 5 and $tags.other.value > 5, onDelay: 1m}"
+    other = "  other: {connection: broker, address: other, valuePath: v, timePath: t}\n"
+    await site.start(config := other + tags(c="@a") + pipeline(rule))
+    await site.send("dated", 0, age=0.01 + slow)
+    await site.send("other", 0, age=0.01)
+    await site.wait(2)
+    await site.restart(config, after=1000, crash=crash)
+    await site.send("other", 9, age=900, replayed=True)
+    await site.send("dated", 9, age=600 + slow, replayed=True)
+    await site.send("other", 0, age=600 - seconds, replayed=True)
+    assert states(site) == ["raised", "cleared"] * is_alarm
+
+
+@pytest.mark.parametrize("outage", ["link", "bridge", "restart"])
 @pytest.mark.parametrize("wrong_by", [0, 180, -180])
 @pytest.mark.parametrize(("end", "is_alarm"), [(25, False), (39, True)])
 def test_a_machine_that_started_in_a_backlog_settles_first(outage, wrong_by, end, is_alarm):

@@ -6,8 +6,7 @@ A sample is *late* by as much as it took longer to come than the last one that w
 from dataclasses import dataclass
 
 from connectors.contract import Sample
-from gateway.tags.calculated.timeline import ON_TIME, PLAINLY_LATE
-from gateway.tags.fast_clocks import LONGEST_REPEAT
+from gateway.core.device_clock import LONGEST_REPEAT, ON_TIME, PLAINLY_LATE
 
 LONGEST_FALTER = 2.0
 """Seconds for which a backlog may fail to catch up, or times may repeat. After that, the clock was set."""

@@ -11,9 +11,9 @@ import msgspec
 from connectors.contract import Json
 from connectors.values import LARGEST_SUMMED
 from gateway.core.clock import iso
+from gateway.core.device_clock import ON_TIME
 from gateway.nodes.buffer.holds import MOST_MISSED_BEATS, SHORTEST_BEAT, STEADY_BEATS, HeldValue, Hold
 from gateway.nodes.buffer.summary import TagSummary, TimeWeighted
-from gateway.tags.calculated.timeline import ON_TIME
 
 _STATISTICS = ("min", "max", "mean", "deviation", "slope", "sampleMean", "sampleDeviation")
 _SECONDS_IN = {"s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600, "d": 86_400, "day": 86_400}

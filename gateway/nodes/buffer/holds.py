@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import msgspec
 
 from connectors.contract import Json, Quality, Sample
+from gateway.core.device_clock import OVERDUE, PLAINLY_LATE
 from gateway.nodes.buffer.device_clock import DeviceClock
-from gateway.tags.calculated.over_time import OVERDUE
-from gateway.tags.calculated.timeline import PLAINLY_LATE
 
 SHORTEST_BEAT = 1.0
 """Seconds. A faster pace is lost in the network's jitter."""

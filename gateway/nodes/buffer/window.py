@@ -13,6 +13,7 @@ import msgspec
 
 from connectors.contract import Json, Quality, Sample
 from gateway.core.clock import Instant
+from gateway.core.device_clock import ON_TIME, PLAINLY_LATE
 from gateway.core.message import Message, Origin, plain, strictest
 from gateway.nodes.buffer.earlier import EARLIER_BYTES, EarlierSamples
 from gateway.nodes.buffer.figures import SummarySpan, TagFigures
@@ -22,7 +23,6 @@ from gateway.nodes.buffer.readings import NamedValue, SourceTag, is_plain, readi
 from gateway.nodes.buffer.summary import TAG_BYTES, TagSummary, TimeWeighted
 from gateway.nodes.buffer.window_changes import Begin, Close, NextPane, ProductionBatch, Release, WindowChange
 from gateway.tags.calculated.over_time import LONG_AGO
-from gateway.tags.calculated.timeline import ON_TIME, PLAINLY_LATE
 
 LONGEST_REACH = 86_400.0
 

@@ -13,9 +13,10 @@ import msgspec
 from connectors.contract import Json, Quality, Sample
 from connectors.settings import TagSettings
 from gateway.core.clock import Instant
+from gateway.core.device_clock import LONGEST_PAUSE, ON_TIME
 from gateway.tags.calculated.over_time import LONG_AGO, Figure, HeldFor, Newness, Snapshot
 from gateway.tags.calculated.rolling import Rolling
-from gateway.tags.calculated.timeline import LONGEST_PAUSE, ON_TIME, Stamp, Timeline
+from gateway.tags.calculated.timeline import Stamp, Timeline
 
 SHORTEST_TICK = 1.0
 LONGEST_TICK = 10.0

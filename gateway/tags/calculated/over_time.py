@@ -16,8 +16,6 @@ from gateway.core.clock import Instant
 from gateway.core.cron import CLOCK_CORRECTION, next_time
 from gateway.tags.calculated.settings import Reset
 
-OVERDUE = 1.5
-"""A value that takes this many times as long as the one before may have been lost, or may never come."""
 LONG_AGO = Instant(0.0, -1e12)
 """Before any sample."""
 

@@ -10,7 +10,8 @@ import msgspec
 
 from connectors.contract import Json
 from gateway.core.clock import Instant
-from gateway.tags.calculated.over_time import LONG_AGO, OVERDUE, Figure, Newness, Snapshot, rounded
+from gateway.core.device_clock import OVERDUE
+from gateway.tags.calculated.over_time import LONG_AGO, Figure, Newness, Snapshot, rounded
 
 SLICES = 100
 """Changes closer than the span over this share a slice. Any two slices are longer, so 200 are the most."""

@@ -11,19 +11,18 @@ from typing import TypeAlias
 import msgspec
 
 from gateway.core.clock import Instant
-from gateway.tags.calculated.over_time import LONG_AGO, OVERDUE
+from gateway.core.device_clock import (
+    LONGEST_BACKLOG,
+    LONGEST_PAUSE,
+    LONGEST_STANDSTILL,
+    ON_TIME,
+    OVERDUE,
+    PLAINLY_LATE,
+)
+from gateway.tags.calculated.over_time import LONG_AGO
 
-ON_TIME = 0.1
-"""Seconds of lateness that are only the network's."""
-PLAINLY_LATE = 2.0
-"""More than stamps in whole seconds can account for."""
-LONGEST_BACKLOG = 7 * 86_400.0
 LONGEST_REDELIVERY = 5.0
 """Times that go on repeating earlier ones for longer are from a clock that was set back."""
-LONGEST_STANDSTILL = 30.0
-"""So is lateness that stays the same for longer."""
-LONGEST_PAUSE = 5.0
-"""A backlog that has brought nothing for longer is over."""
 
 Stamp: TypeAlias = tuple[str, float]
 """The name of the tag whose clock has dated a sample, and the time by that clock."""
