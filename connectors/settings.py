@@ -312,6 +312,11 @@ class TagSettings(ValueSettings):
         return False
 
     @property
+    def shares_messages(self) -> bool:
+        """Whether one message can bring several of the entry's tags."""
+        return False
+
+    @property
     def is_told_on_connecting(self) -> bool:
         """Whether each new link begins with its present value, so that nothing of it need be kept."""
         return False

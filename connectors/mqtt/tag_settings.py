@@ -322,6 +322,10 @@ class MqttTag(RegisterSettings, TagSettings):
         return self.is_dated and (self.items_path is not None or any(map(has_filter, paths)))
 
     @property
+    def shares_messages(self) -> bool:
+        return bool(self.fields or self.key_path)
+
+    @property
     def is_told_on_connecting(self) -> bool:
         return self.is_sparkplug
 

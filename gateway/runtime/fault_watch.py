@@ -3,7 +3,7 @@
 It looks at them from time to time, so that a fault costs the stream lane no more than its counter.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from gateway.agent.service import Agents
@@ -32,7 +32,9 @@ class FaultWatch:
         connections: Connections,
         commits: GroupCommit,
         steps: Callable[[], Iterable[RunningStep]],
+        lookouts: Sequence[Callable[[Instant], None]],
     ) -> None:
+        """`lookouts` find faults that no counter shows, and report them themselves."""
         self._problems = problems
         self._losses = losses
         self._notifier = notifier
@@ -40,12 +42,15 @@ class FaultWatch:
         self._connections = connections
         self._commits = commits
         self._steps = steps
+        self._lookouts = lookouts
         self._subjects: set[str] = set()
         self._refused_topics: set[str] = set()
         self._link_problems: set[tuple[str, str]] = set()
 
     def keep_looking(self, timers: Timers, now: Instant) -> None:
         timers.at(now.steady + LOOK_EVERY, partial(self.keep_looking, timers))
+        for look_out in self._lookouts:
+            look_out(now)
         self.look()
 
     def look(self) -> None:

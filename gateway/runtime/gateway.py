@@ -39,6 +39,7 @@ from gateway.runtime.lane import Lane
 from gateway.runtime.lead_ups import LeadUps, hand_over_lead_ups, read_lead_ups
 from gateway.runtime.learning import Learning
 from gateway.runtime.live_pipelines import LivePipelines
+from gateway.runtime.missing_fields import MissingFields
 from gateway.runtime.outbox import BrokerOutbox
 from gateway.runtime.own_writes import OwnWrites
 from gateway.runtime.plant_views import view_of
@@ -48,6 +49,7 @@ from gateway.runtime.status import StatusReport
 from gateway.runtime.step_state import StepState
 from gateway.runtime.tasks import without_group
 from gateway.runtime.timer_driver import TimerDriver
+from gateway.runtime.unheard_tags import UnheardTags
 from gateway.runtime.write_setup import write_setup
 from gateway.store.runs import RunLog
 from gateway.store.store import Store
@@ -139,6 +141,10 @@ class Gateway:
             self.connections,
             self._commits,
             self._steps,
+            [
+                UnheardTags(self.tags, self.live, self.problems, self._losses).look,
+                MissingFields(self.tags, self._losses).look,
+            ],
         )
         self.status_report = StatusReport(
             self.current_config,

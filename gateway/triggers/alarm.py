@@ -95,6 +95,8 @@ class Alarm:
         self.since = 0.0
         self.seen: Side | None = None
         """None while there is no usable data, which neither raises nor clears."""
+        self.is_expected = False
+        """Whether its tag is in the config by name. A family's member may never come back."""
         self.evidence: Json = None
         self.replayed = self.began_replayed = False
         self.delay: Timer | None = None
@@ -110,6 +112,11 @@ class Alarm:
     @property
     def is_timed(self) -> bool:
         return bool(self.delay or self.interruption)
+
+    @property
+    def is_held_up(self) -> bool:
+        """Whether a delay or a reminder cannot go on without a value."""
+        return bool(self.interruption or (self.owner.repeat and self.side != "normal"))
 
     def timing(self) -> Timing:
         reminded = self._reminded if self._reminder else None
@@ -139,7 +146,7 @@ class Alarm:
         elif delay := self.owner.delay_before(seen):
             self._start_delay(delay, now, goes_on=bool(gap and gap.is_bridged and gap.side == seen))
         else:
-            self._switch(now)
+            self.switch(now)
 
     def timed(self, receive: Receiver, tag: Tag, clock: DeviceClock, is_told_on_connecting: bool) -> Receiver:
         """A receiver for which a delay also runs out by the samples' own times, and outlasts an outage."""
@@ -153,7 +160,7 @@ class Alarm:
             if self.interruption:
                 self._hear_again(clock, sample, now)
             elif self.stopwatch.note(clock, sample, now) and self.delay:
-                self._switch(now)
+                self.switch(now)
             receive(sample, now)
 
         return receive_timed
@@ -190,7 +197,7 @@ class Alarm:
 
     def _start_delay(self, seconds: float, now: Instant, goes_on: bool) -> None:
         due = self._seen_since + seconds
-        self.delay = self.owner.host.at(due, self._switch)
+        self.delay = self.owner.host.at(due, self.switch)
         if goes_on:
             self.stopwatch.due, self.began_replayed = due, True
         else:
@@ -248,7 +255,7 @@ class Alarm:
     def _complete(self, gap: _Interruption, now: Instant) -> None:
         self._end_interruption(now)
         self.seen, self.evidence, self.replayed = gap.side, gap.evidence, True
-        self._switch(now)
+        self.switch(now)
         self.seen = None
 
     def _end_interruption(self, now: Instant) -> _Interruption | None:
@@ -260,7 +267,7 @@ class Alarm:
             self._save_delay(now)
         return gap
 
-    def _switch(self, now: Instant) -> None:
+    def switch(self, now: Instant) -> None:
         assert self.seen
         self._cancel_delay(now)
         was, self.side = self.side, self.seen

@@ -1,8 +1,8 @@
 """The base classes of every trigger and of its settings."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Self, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Self, TypeAlias
 
 import msgspec
 
@@ -23,6 +23,14 @@ def alarm_key(tag: str, *episode: Json) -> str:
 
 def tag_of(alarm: str) -> str:
     return str(msgspec.json.decode(alarm)[0])
+
+
+class Awaited(NamedTuple):
+    """A tag without whose value an alarm cannot be judged."""
+
+    tag: str
+    is_holding_up: bool
+    """Whether the alarm would act though this tag stays the same, so that its next change comes too late."""
 
 
 class Trigger(Step):
@@ -62,6 +70,10 @@ class Trigger(Step):
     def why_not_watching(self, now: Instant) -> str | None:
         why = self.gate and self.gate.why_shut(now)
         return f"Not watching: {why}." if why else None
+
+    def awaited(self, now: Instant) -> Iterable[Awaited]:
+        """The tags for want of which it cannot judge an alarm now."""
+        return ()
 
     def unheard(self) -> list[str]:
         """The tags that it has saved state for and has not been asked a `receiver` for, the oldest first."""

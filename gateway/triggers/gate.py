@@ -24,6 +24,7 @@ from gateway.core.failure import Failure
 from gateway.core.number_filters import shown
 from gateway.core.sandbox import without_value
 from gateway.core.timers import Timer
+from gateway.triggers.gate_past import GatePast
 from gateway.triggers.stopwatch import Stopwatch
 
 PATIENCE = 30.0
@@ -64,6 +65,7 @@ class _State:
     """By write, when to stop waiting for its outcome."""
     written: set[str] = field(default_factory=set)
     writes_in_a_row: int = 0
+    past: GatePast = field(default_factory=GatePast)
 
 
 class Gate:
@@ -135,6 +137,16 @@ class Gate:
     def is_old_news(self) -> bool:
         """Whether those answers came of a replayed sample, or of one found on connecting."""
         return self._state.is_old_news
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it has answers that rest on more than retained messages."""
+        is_retained = [each.retained for each in self._inputs.values() if each]
+        return not (self.doubt or (is_retained and all(is_retained)))
+
+    @property
+    def past(self) -> GatePast:
+        return self._state.past
 
     @property
     def written(self) -> Collection[str]:
@@ -239,6 +251,7 @@ class Gate:
             state.opened = None
         elif state.opened is None:
             state.opened, state.writes_in_a_row = steady, 0
+        state.past.note(None if self.doubt and not self.is_stopped else self.is_open, steady)
         times = [*waits, state.doubt_ends or -math.inf, steady + LOOK_EVERY * self._uses_time]
         self._review_at(min((time for time in times if time > steady), default=math.inf))
         self._on_review(now)

@@ -67,6 +67,10 @@ class Stopwatch:
         """Go on from where another's samples have got to."""
         self._reached, self._reached_by, self._heard = other._reached, other._reached_by, other._heard
 
+    def go_to(self, steady: float, now: Instant) -> None:
+        """Go on from a moment by the gateway's clock that a backlog has passed."""
+        self._reached, self._reached_by, self._heard = steady, _GATEWAY, now.steady
+
     def saved(self, at: Instant) -> SavedWait:
         return SavedWait(at.wall + self._ends - self._ends_by.revised - at.steady, self.due)
 

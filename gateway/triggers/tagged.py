@@ -1,7 +1,7 @@
 """The base of triggers on tags: choosing the tags, comparing values, the gate and the lead-up."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Literal, Self, TypeAlias, TypeGuard, TypeVar
@@ -18,12 +18,16 @@ from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.names import ONE_OR_MANY, TagSelectors
 from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
+from gateway.tags.dating import entries_behind
 from gateway.triggers.base import Receiver, Trigger, TriggerSettings
 from gateway.triggers.gate import Gate
+from gateway.triggers.gate_past import GatePast, Retracer, Spell
 from gateway.triggers.lead_up import LeadUp
 
 CONNECTED_WITHIN = 60.0
 """For this long, a tag that says nothing may only be waiting for its link."""
+WHOLE = ""
+"""The key of the one alarm that an expression has. Otherwise each tag has its own."""
 _GATE = "(gate)"
 """Stands for a tag's name among those that a trigger cannot use."""
 
@@ -132,6 +136,8 @@ class TagTrigger(Trigger, ABC):
 
     hears_while_shut = False
     """Whether it takes samples while its gate is shut, and itself sees to it that they raise nothing."""
+    judges_past = False
+    """Whether it can raise and end an alarm of a backlog while its gate is shut."""
 
     def __init__(self, settings: TagTriggerSettings, host: StepHost) -> None:
         self.host = host
@@ -145,6 +151,10 @@ class TagTrigger(Trigger, ABC):
         self._watched_mode: Json = None
         self._selection = Selection(settings.selectors())
         self._gated: dict[str, _Gated] = {}
+        self._gate_tags, self._has_condition = settings.gate_tags(), settings.while_ is not None
+        self._has_one_alarm = bool(settings.expressions())
+        self._retracers: dict[str, Retracer] = {}
+        """By alarm, where a broker's backlog would leave the gate behind."""
 
     @abstractmethod
     def watch(self, tag: Tag) -> Receiver:
@@ -162,8 +172,34 @@ class TagTrigger(Trigger, ABC):
     def resume(self, now: Instant) -> None:
         """The gate has opened."""
 
+    def begin_past(self, last: Sample, spell: Spell, values: Mapping[str, Sample], now: Instant) -> None:
+        """A backlog has reached a moment at which the gate opened. `values` are its tags' from then."""
+        if self.is_watching and last is self.host.tag(last.tag.name):
+            self._gated[last.tag.name].receive(last, now)
+
+    def judge_past(self, sample: Sample, taken: float, spell: Spell, now: Instant) -> None:
+        """Judge a sample of a backlog that was taken in an open spell, which is over."""
+        if self.is_watching or self.judges_past:
+            self._gated[sample.tag.name].receive(sample, now)
+        else:
+            why = "the trigger had stopped watching when its backlog came"
+            self.host.lose("backlog not judged", f"{sample.tag.name}: {why}")
+
+    def end_past(self, tag: str, now: Instant) -> None:
+        """The tag's backlog has reached a moment at which the gate shut."""
+
+    def might_raise(self, sample: Sample, now: Instant) -> bool:
+        """Whether a sample that is not judged could be part of an alarm that people have not heard of."""
+        return False
+
+    def alarm_key_of(self, tag: str) -> str:
+        return WHOLE if self._has_one_alarm else tag
+
     def selects(self, tag: Tag) -> bool:
         return tag in self._selection
+
+    def is_named(self, tag: Tag) -> bool:
+        return tag.name in self._selection.names
 
     def receiver(self, tag: Tag) -> Receiver:
         if (gate := self.gate) and not self.selects(tag):
@@ -181,6 +217,8 @@ class TagTrigger(Trigger, ABC):
 
     def forget(self, tag: Tag) -> bool:
         self._gated.pop(tag.name, None)
+        if retracer := self._retracers.pop(tag.name, None) or self._retracers.get(WHOLE):
+            retracer.forget(tag.name)
         if self.lead_up:
             self.lead_up.forget(tag.name)
         return False
@@ -215,7 +253,7 @@ class TagTrigger(Trigger, ABC):
 
     def _behind(self, gate: Gate, tag: Tag) -> Receiver:
         gated = self._gated[tag.name] = _Gated(self.watch(tag))
-        clock = self.host.clock_of(tag.name)
+        clock, retracer = self.host.clock_of(tag.name), self._retracer_of(tag.name)
 
         def receive(sample: Sample, now: Instant) -> None:
             gate.show(clock, sample, now)
@@ -223,7 +261,9 @@ class TagTrigger(Trigger, ABC):
                 gated.is_bad = not gated.is_bad
                 if gate.doubt and not gated.is_bad:
                     gate.await_answer(now)
-            if gate.is_open or self.hears_while_shut:
+            if retracer and retracer.takes(clock, sample, now):
+                gated.held, gated.is_due = None, False
+            elif gate.is_open or self.hears_while_shut:
                 gated.held, gated.is_due = None, False
                 gated.receive(sample, now)
             else:
@@ -233,6 +273,20 @@ class TagTrigger(Trigger, ABC):
                 self.host.drop("not watching")
 
         return receive
+
+    def _retracer_of(self, tag: str) -> Retracer | None:
+        if self.hears_while_shut or not self._past_for(tag):
+            return None
+        if (key := self.alarm_key_of(tag)) not in self._retracers:
+            self._retracers[key] = Retracer(partial(self._past_for, tag), self)
+        return self._retracers[key]
+
+    def _past_for(self, tag: str) -> GatePast | None:
+        """The gate's past, if the tag can have a backlog that brings none of the gate's own tags."""
+        own, gates = (entries_behind(each, self.host.tag_settings) for each in ([tag], self._gate_tags))
+        brokers = {each.connection for each in own if each.topic_filter}
+        is_apart = brokers and self._has_condition and brokers.isdisjoint(each.connection for each in gates)
+        return self.gate.past if self.gate and is_apart else None
 
     def _follow_gate(self, now: Instant) -> None:
         gate = self.gate

@@ -1,8 +1,9 @@
 """The `threshold` trigger: an alarm with hysteresis, delays and reminders."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Literal, Self
 
 import msgspec
@@ -18,11 +19,12 @@ from gateway.core.names import TagSelectors
 from gateway.core.number_filters import shown
 from gateway.core.sandbox import without_value
 from gateway.core.steps import StepHost
-from gateway.tags.table import is_unheard
 from gateway.triggers.alarm import Alarm, SavedDelay, Side, Timing
-from gateway.triggers.base import Receiver, Trigger, alarm_key, tag_of
+from gateway.triggers.base import Awaited, Receiver, Trigger, alarm_key, tag_of
 from gateway.triggers.gate import PATIENCE
+from gateway.triggers.gate_past import Spell
 from gateway.triggers.tagged import (
+    WHOLE,
     State,
     States,
     TagExpression,
@@ -33,8 +35,8 @@ from gateway.triggers.tagged import (
     some_of,
 )
 
-_WHOLE = ""
-"""The key of the one alarm that an expression has. Otherwise each tag has its own."""
+_START = "#start"
+"""The key under which it saves that it has yet to judge anything since its gate was shut."""
 _FOR_BOOLEANS = "give `above: 0` to raise on true, or `below: 1` on false, without hysteresis"
 
 
@@ -149,17 +151,25 @@ class _Saved(msgspec.Struct, omit_defaults=True):
 class Threshold(TagTrigger):
     """The base of both thresholds: it holds their alarms, announces them, and saves those that stand."""
 
+    judges_past = True
+
     def __init__(self, settings: ThresholdSettings, host: StepHost) -> None:
         super().__init__(settings, host)
         self.settings = settings
         self.repeat = settings.repeat
         self._has_delay = bool(settings.on_delay or settings.off_delay)
-        self._has_one_alarm = bool(settings.expressions())
         self._alarms: dict[str, Alarm] = {}
         self._restored: dict[str, _Saved] = {}
         self._takes_booleans = settings.takes_booleans
         self.earlier: dict[str, Timing] = {}
         """From the trigger that this one replaced, until each alarm has been carried on."""
+        self._judged: set[str] | None = None
+        """The alarms that have had a value since the gate was last seen shut, if it ever was."""
+        self._is_in_past = False
+        self._was_shut = False
+        """Whether the gate was shut before a restart, and has not opened since."""
+        self._stood_down: dict[str, tuple[Side, float]] = {}
+        """The side of each alarm that a stop has ended, and the steady time of that."""
 
     def take_over(self, earlier: Self) -> None:
         super().take_over(earlier)
@@ -175,6 +185,9 @@ class Threshold(TagTrigger):
     def forget(self, tag: Tag) -> bool:
         super().forget(tag)
         self.earlier.pop(tag.name, None)
+        self._stood_down.pop(tag.name, None)
+        if self._judged:
+            self._judged.discard(tag.name)
         was_raised = self._restored.pop(tag.name, None) is not None
         if (alarm := self._alarms.pop(tag.name, None)) is None:
             return was_raised
@@ -184,6 +197,7 @@ class Threshold(TagTrigger):
     def resume(self, now: Instant) -> None:
         """A value that the gate held back counts from when that opened."""
         assert self.gate
+        self._was_shut = False
         for alarm in self._alarms.values():
             alarm.stopwatch.catch_up(self.gate.stopwatch)
 
@@ -191,12 +205,77 @@ class Threshold(TagTrigger):
         for alarm in self._alarms.values():
             alarm.pause(now)
 
+    def note_gate(self, now: Instant) -> None:
+        assert self.gate
+        if not self.is_watching and self.gate.is_live and self._judged != set():
+            self._judged = set()
+            self.host.changed(_START)
+
+    def heeds_retained(self, alarm: Alarm, seen: Side | None) -> bool:
+        """A start judges the current value, even if an outage has left only a retained one."""
+        return alarm.heeds_retained(seen) or (self._judged is not None and alarm.key not in self._judged)
+
+    def note_judged(self, alarm: Alarm) -> None:
+        if self._judged is not None and self.is_watching:
+            if not self._judged:
+                self.host.changed(_START)
+            self._judged.add(alarm.key)
+
+    @abstractmethod
+    def side_at(self, sample: Sample, now: Instant) -> Side | None:
+        """The side that a tag's current sample puts its alarm on, without judging it."""
+
+    @abstractmethod
+    def judge_values(self, last: Sample, values: Mapping[str, Sample], now: Instant) -> None:
+        """Judge, as old news, samples that are no longer the current ones."""
+
+    def begin_past(self, last: Sample, spell: Spell, values: Mapping[str, Sample], now: Instant) -> None:
+        alarm = self.alarm(self.alarm_key_of(last.tag.name))
+        alarm.stopwatch.go_to(spell.since, now)
+        with self._in_past(alarm, spell.until - spell.since, now):
+            self.judge_values(last, values, now)
+
+    def judge_past(self, sample: Sample, taken: float, spell: Spell, now: Instant) -> None:
+        alarm = self.alarm(self.alarm_key_of(sample.tag.name))
+        if self._stood_down.get(alarm.key) == (self.side_at(sample, now), spell.until):
+            return  # people have had this alarm, and its end
+        self._stood_down.pop(alarm.key, None)
+        with self._in_past(alarm, spell.until - taken, now):
+            super().judge_past(sample, taken, spell, now)
+
+    @contextmanager
+    def _in_past(self, alarm: Alarm, left: float, now: Instant) -> Iterator[None]:
+        """All that is judged within is old news, and no delay begins that needs more than the time `left`."""
+        seen, self._is_in_past = alarm.seen, True
+        try:
+            yield
+        finally:
+            self._is_in_past, alarm.began_replayed = False, True
+        if alarm.delay and alarm.seen and alarm.seen != seen and left < self.delay_before(alarm.seen):
+            alarm.pause(now)
+
+    def end_past(self, tag: str, now: Instant) -> None:
+        alarm = self.alarm(self.alarm_key_of(tag))
+        if alarm.delay:  # the gate did not cut it short, or it would not have begun
+            alarm.switch(now)
+        alarm.pause(now)
+        if alarm.side != "normal":
+            alarm.stand_down(now, replayed=True)
+
+    def might_raise(self, sample: Sample, now: Instant) -> bool:
+        """A gate goes by its last answer for a while, so a short restart is no doubt."""
+        if self._was_shut and 0 < sample.received - sample.time < PATIENCE:
+            return False
+        alarm = self.alarm(self.alarm_key_of(sample.tag.name))
+        return self.side_at(sample, now) not in (None, "normal", alarm.side)
+
     def stand_down(self, now: Instant, replayed: bool) -> None:
         self.earlier.clear()
         unheard = self.unheard()
         for alarm in [*self._alarms.values(), *map(self.alarm, unheard)]:
             alarm.pause(now)
             if alarm.side != "normal":
+                self._stood_down[alarm.key] = alarm.side, now.steady
                 alarm.evidence = self._evidence_now(alarm)
                 alarm.stand_down(now, replayed)
         for key in unheard:
@@ -235,9 +314,11 @@ class Threshold(TagTrigger):
         if state not in self.settings.send:
             return
         result = {"state": state, **plain(alarm.evidence), "since": iso(alarm.since), "repeat": is_repeat}
+        if state == "cleared" and alarm.seen is None:
+            result["watching"] = False
         if side != "if":
             result |= {"side": side, "limit": self.settings.above if side == "above" else self.settings.below}
-        self.report(result, [alarm.key] if alarm.key else result["tags"], now, replayed)
+        self.report(result, [alarm.key] if alarm.key else result["tags"], now, replayed or self._is_in_past)
 
     def raised(self) -> list[tuple[str | None, float | None]]:
         return [(key or None, alarm.since) for key, alarm in self._alarms.items() if alarm.side != "normal"]
@@ -245,10 +326,10 @@ class Threshold(TagTrigger):
     def alarm_of(self, result: Json) -> str | None:
         if result.get("state") != "raised":
             return None
-        return alarm_key(result.get("tag", _WHOLE), result["since"])
+        return alarm_key(result.get("tag", WHOLE), result["since"])
 
     def is_outdated(self, result: Json) -> bool:
-        key = result.get("tag", _WHOLE)
+        key = result.get("tag", WHOLE)
         alarm = self._alarms.get(key) or self._restored.get(key)
         is_raised = alarm is not None and alarm.side == result.get("side", "if")
         return bool(result.get("state") == ("cleared" if is_raised else "raised"))
@@ -266,6 +347,8 @@ class Threshold(TagTrigger):
         return True
 
     def save(self, key: str) -> bytes | None:
+        if key == _START:
+            return b"true" if self._judged == set() else None
         if key in self._restored:
             return msgspec.json.encode(self._restored[key])
         if (alarm := self._alarms.get(key)) is None:
@@ -275,16 +358,19 @@ class Threshold(TagTrigger):
         return None if alarm.side == "normal" else msgspec.json.encode(_Saved(alarm.side, alarm.since))
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
+        if key == _START:
+            self._judged, self._was_shut = (set(), True) if self.gate else (None, False)
+            return
         state, settings = msgspec.json.decode(saved, type=_Saved), self.settings
         rule = {"above": settings.above, "below": settings.below, "if": settings.if_}.get(state.side)
-        if rule is not None and (key == _WHOLE) == self._has_one_alarm:
+        if rule is not None and (key == WHOLE) == self._has_one_alarm:
             self._restored[key] = _Saved(state.side, state.since)
             if key in self._alarms:
                 self.alarm(key)
         else:
             self.host.changed(key)
         delay = state.delay if state.rule == settings.rule else None
-        if delay and self.delay_before(delay.side) and (key == _WHOLE or self.selects(Tag(key, delay.entry))):
+        if delay and self.delay_before(delay.side) and (key == WHOLE or self.selects(Tag(key, delay.entry))):
             self.alarm(key).restore_delay(delay, now)
 
     def explain(self, now: Instant) -> str:
@@ -308,11 +394,17 @@ class Threshold(TagTrigger):
 class LimitThreshold(Threshold):
     """Holds each tag's value against the limits, with an alarm for each tag."""
 
+    def awaited(self, now: Instant) -> Iterator[Awaited]:
+        for name, alarm in self._alarms.items() if self.is_watching else ():
+            if alarm.seen is None and (alarm.is_expected or alarm.is_held_up):
+                yield Awaited(name, alarm.is_held_up)
+
     def watch(self, tag: Tag) -> Receiver:
         settings, alarm, unusable = self.settings, self.alarm(tag.name), self.host.unusable
         low = -math.inf if settings.below is None else settings.below
         high = math.inf if settings.above is None else settings.above
         side_of = settings.side_of
+        alarm.is_expected = self.is_named(tag) or not self.host.is_member(tag)
 
         def receive(sample: Sample, now: Instant) -> None:
             value = sample.value
@@ -323,8 +415,10 @@ class LimitThreshold(Threshold):
                 sample = self.unquoted(sample)
                 value = sample.value
             seen = side_of(value, alarm.side) if is_numeric or self.can_compare(value) else None
-            if sample.retained and not alarm.heeds_retained(seen):
+            if sample.retained and not self.heeds_retained(alarm, seen):
                 return
+            if seen and self.gate:
+                self.note_judged(alarm)
             if seen and unusable.tags:
                 unusable.remove(tag.name, now)
             elif not seen and sample.quality != "bad":
@@ -333,17 +427,24 @@ class LimitThreshold(Threshold):
 
         return self.timed(alarm, tag, receive)
 
+    def side_at(self, sample: Sample, now: Instant) -> Side | None:
+        value, raised = self.unquoted(sample).value, self.alarm(sample.tag.name).side
+        return self.settings.side_of(value, raised) if self.can_compare(value) else None
+
+    def judge_values(self, last: Sample, values: Mapping[str, Sample], now: Instant) -> None:
+        self.alarm(last.tag.name).observe(self.side_at(last, now), self.unquoted(last), True, False, now)
+
 
 class ExpressionThreshold(Threshold):
     """Works out `value` or `if` whenever one of its tags has a sample, for one alarm in all."""
 
     def __init__(self, settings: ThresholdSettings, host: StepHost) -> None:
         super().__init__(settings, host)
-        self._alarm = self.alarm(_WHOLE)
+        self._alarm = self.alarm(WHOLE)
         self._read: dict[str, Json] = {}
         self._read_replayed = self._read_bad = False
-        self._lacking_since: float | None = None
-        """Since when it has had samples that it could not judge, for want of a tag that has not spoken."""
+        self._past_values: Mapping[str, Sample] = {}
+        """What stands in for the current samples, within `judge_values`."""
         self._uses_time = any(expression.uses_time for expression in settings.expressions())
 
     def start(self, now: Instant) -> None:
@@ -362,8 +463,22 @@ class ExpressionThreshold(Threshold):
         return self.timed(self._alarm, tag, self._receive)
 
     def _receive(self, sample: Sample, now: Instant) -> None:
-        if not sample.retained or self._alarm.heeds_retained(self._side_now(now)):
+        if not sample.retained or self.heeds_retained(self._alarm, self._side_now(now)):
             self._judge(now, sample.replayed, sample.initial)
+
+    def side_at(self, sample: Sample, now: Instant) -> Side | None:
+        return self._side_now(now)
+
+    def judge_values(self, last: Sample, values: Mapping[str, Sample], now: Instant) -> None:
+        self._past_values = values
+        with suppress(Failure):  # it is a standing problem
+            self._judge(now, replayed=True, is_found=False)
+        self._past_values = {}
+
+    def awaited(self, now: Instant) -> Iterator[Awaited]:
+        if self.is_watching and self._side_now(now) is None:
+            is_held_up = self._alarm.is_held_up or self._uses_time or len(self.settings.selectors()) > 1
+            yield from (Awaited(name, is_held_up) for name, value in self._read.items() if value is None)
 
     def _side_now(self, now: Instant) -> Side | None:
         self._read = {}
@@ -378,27 +493,15 @@ class ExpressionThreshold(Threshold):
         except Failure as failure:
             self._alarm.observe(None, None, False, False, now)
             if not self._read_bad:
-                self.host.unusable.add(_WHOLE, f"The trigger cannot fire: {failure.message}.")
+                self.host.unusable.add(WHOLE, f"The trigger cannot fire: {failure.message}.")
                 raise
-            self._note_lack(now)
         else:
-            self._lacking_since = None
-            self.host.unusable.remove(_WHOLE, now)
+            self.note_judged(self._alarm)
+            self.host.unusable.remove(WHOLE, now)
             evidence = {"value": value, "tags": self._read}
             # A bad tag's age starts again at a restart or a lost link, which must not clear an alarm.
             is_unsure = self._uses_time and self._read_bad and seen == "normal" and self._alarm.side != seen
             self._alarm.observe(None if is_unsure else seen, evidence, self._read_replayed, is_found, now)
-
-    def _note_lack(self, now: Instant) -> None:
-        """A tag that sends only changes may say nothing for days after an outage, so people are told."""
-        silent = [name for name in self._read if is_unheard(self.host.tag(name))]
-        if not silent:
-            self._lacking_since = None
-        elif self._lacking_since is None:
-            self._lacking_since = now.steady
-        elif now.steady - self._lacking_since >= PATIENCE and _WHOLE not in self.host.unusable.tags:
-            text = f"The trigger cannot fire: {some_of(silent)} has no value, as it has not been sent yet."
-            self.host.unusable.add(_WHOLE, text)
 
     def _evaluate(self, now: Instant | None) -> tuple[Side, Json]:
         settings, raised = self.settings, self._alarm.side
@@ -425,7 +528,7 @@ class ExpressionThreshold(Threshold):
 
     def _tag(self, name: str) -> Sample:
         """`$tags[name]`. A bad tag has no value, or `value != 1` would be true when a link drops."""
-        sample = self.host.tag(name)
+        sample = self._past_values.get(name) or self.host.tag(name)
         self._read[name] = sample.value if sample else None
         if sample is not None and sample.replayed:
             self._read_replayed = True

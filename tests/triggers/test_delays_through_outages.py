@@ -9,7 +9,6 @@ from support.calculating import calculating, tags
 from support.virtual_gateway import FORWARD, on_virtual_time, pipeline
 from support.virtual_host import VirtualHost, trigger_settings, triggered
 
-SENSORS = "".join(f"  {n}: {{connection: broker, address: {n}, valuePath: v, timePath: t}}\n" for n in "ab")
 DATED = MqttTag.model_validate({"connection": "broker", "address": "a", "valuePath": "v", "timePath": "t"})
 ONE = {"tags": "a", "above": 5}
 BOTH = "$tags.a.value > 5 and $tags.b.value > 5"
@@ -206,19 +205,6 @@ def test_a_delay_that_has_ended_leaves_nothing_on_the_disk():
     host.send("door", 0)
     host.commit()
     assert not host.disk
-
-
-@on_virtual_time
-async def test_people_are_told_that_an_expression_waits_for_a_tag_that_has_not_spoken_since(site):
-    await site.start(SENSORS + pipeline(f"{{type: threshold, if: {BOTH}}}", out=FORWARD))
-    await site.send("b", 9)
-    await site.blip("broker")
-    for _ in range(40):
-        await site.send("a", 9)
-        await site.wait(1)
-    assert "b has no value" in site.problems()["p.trigger"]
-    await site.send("b", 9)
-    assert states(site) == ["raised"] and not site.problems()
 
 
 def test_a_second_start_in_one_read_of_a_backlog_settles_again():

@@ -212,7 +212,7 @@ def test_a_stop_clears_the_alarm_of_a_member_that_has_not_spoken_since_a_restart
         ("cleared", "p1", False)
     ]
     after.commit()
-    assert not after.disk
+    assert "p1" not in after.disk
 
 
 @on_virtual_time

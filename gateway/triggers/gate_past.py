@@ -1,0 +1,165 @@
+"""Judges a broker's backlog by what the gate was when each sample was taken.
+
+A backlog brings the changes of a `while` on its own connection with it, in order. One that reads another
+connection, or only the time, has moved on meanwhile, so the gate keeps a record of its spells:
+
+    open       the sample is judged, as old news, and the end of the spell ends its alarm
+    shut       it waits for the next spell that is open, as it would have live
+    unknown    the gate's present state decides, and people are told if that may cost an alarm
+"""
+
+import math
+from bisect import bisect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from operator import attrgetter
+from typing import Protocol
+
+from connectors.contract import Sample
+from gateway.core.clock import Instant
+from gateway.core.device_clock import LONGEST_PAUSE, PLAINLY_LATE, DeviceClock
+from gateway.core.steps import StepHost
+from gateway.core.timers import Timer
+
+MOST_SPELLS = 200
+
+
+@dataclass(slots=True, eq=False)
+class Spell:
+    """A stretch of steady time in which a gate was open or shut. None if its `while` had no answer."""
+
+    is_open: bool | None
+    since: float
+    until: float = math.inf
+
+
+class GatePast:
+    """A gate's latest spells. All that is before them is unknown."""
+
+    def __init__(self) -> None:
+        self._spells = [Spell(None, -math.inf)]
+
+    @property
+    def present(self) -> Spell:
+        return self._spells[-1]
+
+    def note(self, is_open: bool | None, steady: float) -> None:
+        spells = self._spells
+        if is_open is not self.present.is_open:
+            self.present.until = steady
+            spells.append(Spell(is_open, steady))
+            if len(spells) > MOST_SPELLS:
+                spells[:2] = [Spell(None, -math.inf, spells[1].until)]
+
+    def between(self, start: float, end: float) -> list[Spell]:
+        """From the spell at `start` to the one at `end`."""
+        first, last = (bisect(self._spells, each, key=attrgetter("since")) for each in (start, end))
+        return self._spells[first - 1 : last]
+
+
+class PastJudge(Protocol):
+    """The trigger behind the gate. `TagTrigger` explains each method."""
+
+    host: StepHost
+    is_watching: bool
+
+    def begin_past(self, last: Sample, spell: Spell, values: Mapping[str, Sample], now: Instant) -> None: ...
+
+    def judge_past(self, sample: Sample, taken: float, spell: Spell, now: Instant) -> None: ...
+
+    def end_past(self, tag: str, now: Instant) -> None: ...
+
+    def might_raise(self, sample: Sample, now: Instant) -> bool: ...
+
+
+class Retracer:
+    """Takes the late samples of one alarm's tags through the spells in which they were taken."""
+
+    __slots__ = ("_has_told", "_heard", "_judge", "_last", "_past", "_reached", "_timer", "_values")
+
+    def __init__(self, past: Callable[[], GatePast | None], judge: PastJudge) -> None:
+        """`past` gives None if the gate turns out to read the tags' own connection."""
+        self._past, self._judge = past, judge
+        self._reached = -math.inf
+        """When the last sample whose time is known was taken."""
+        self._last: Sample | None = None
+        """That sample, while it is of a spell that is over."""
+        self._heard = -math.inf
+        """When it came."""
+        self._values: dict[str, Sample] = {}
+        """By tag, the sample before the one that is being shown. A lost link is none."""
+        self._timer: Timer | None = None
+        self._has_told = False
+
+    def takes(self, clock: DeviceClock, sample: Sample, now: Instant) -> bool:
+        """Deal with a sample if it is from a spell that is over, and say whether it was."""
+        late = clock.lateness(sample, now) if clock.dating.is_dated else None
+        is_taken = False
+        if not (sample.replayed or self._last or (late and late > PLAINLY_LATE)):
+            self._reached, self._has_told = now.steady, False
+        elif not sample.retained and (past := self._past()):
+            if late is not None:
+                is_taken = self._retrace(past, sample, max(now.steady - late, self._reached), now)
+            elif clock.is_repeat and self._reached > -math.inf:
+                is_taken = self._retrace(past, sample, self._reached, now)
+            else:
+                self._end_retracing(past, now)
+                if sample.replayed and (past.present.since > self._reached or past.present.is_open is None):
+                    self._tell_if_lost(sample, now)
+        if is_taken or sample.quality != "bad":
+            self._values[sample.tag.name] = sample
+        return is_taken
+
+    def forget(self, tag: str) -> None:
+        if self._values.pop(tag, None) and self._last and self._last.tag.name == tag:
+            self._last = None
+
+    def _retrace(self, past: GatePast, sample: Sample, taken: float, now: Instant) -> bool:
+        spell = self._move_on(past, taken, now)
+        if spell.is_open is None:
+            self._tell_if_lost(sample, now)
+        if spell.is_open is None or spell is past.present:
+            return False
+        self._last, self._heard = sample, now.steady
+        if self._timer is None:
+            self._end_in_a_pause(past, now)
+        if spell.is_open:
+            self._judge.judge_past(sample, taken, spell, now)
+        else:
+            self._judge.host.drop("not watching")
+        return True
+
+    def _move_on(self, past: GatePast, until: float, now: Instant) -> Spell:
+        """Returns the spell at `until`. The last sample holds until then, so each that opens judges it."""
+        spells, last = past.between(self._reached, until), self._last
+        self._reached, self._last = until, None
+        for ended, spell in pairwise(spells):
+            if last and ended.is_open:
+                self._judge.end_past(last.tag.name, now)
+            if last and spell.is_open:
+                self._judge.begin_past(last, spell, self._values, now)
+        return spells[-1]
+
+    def _end_retracing(self, past: GatePast, now: Instant) -> None:
+        if self._last:
+            self._move_on(past, now.steady, now)
+
+    def _end_in_a_pause(self, past: GatePast, now: Instant) -> None:
+        """A device that sends only changes may have no later sample."""
+        self._timer, due = None, self._heard + LONGEST_PAUSE
+        if now.steady < due:
+            self._timer = self._judge.host.at(due, partial(self._end_in_a_pause, past))
+        else:
+            self._end_retracing(past, now)
+
+    def _tell_if_lost(self, sample: Sample, now: Instant) -> None:
+        judge = self._judge
+        if not (self._has_told or judge.is_watching) and judge.might_raise(sample, now):
+            self._has_told = True
+            judge.host.lose(
+                "backlog not judged",
+                f"{sample.tag.name} may have been in alarm during an outage, but it is not known whether "
+                "`while` was true then. Look at its history.",
+            )

@@ -1,0 +1,131 @@
+"""An alarm behind a `while` comes as it would have with no outage, or people are told that it could not."""
+
+import pytest
+
+from connectors.mqtt.tag_settings import MqttTag
+from connectors.opcua.settings import OpcUaTag
+from support.virtual_host import VirtualHost, trigger_settings
+
+DATED = MqttTag.model_validate({"connection": "broker", "address": "a", "valuePath": "v", "timePath": "t"})
+FLAG = OpcUaTag.model_validate({"connection": "plc", "address": "ns=2;s=Run"})
+RULES = pytest.mark.parametrize("rule", [{"tags": "a", "above": 5}, {"if": "$tags.a.value > 5"}], ids=min)
+INCIDENT = ["raised", "cleared"]
+
+
+def started(rule, run=DATED, after=None):
+    host = VirtualHost()
+    host.declared = {"a": DATED, "run": run}
+    settings = trigger_settings({"type": "threshold", "while": "$tags.run.value", **rule})
+    return host.host(settings.build(host), host.declared, after)
+
+
+def retain(host, **values):
+    for name, value in values.items():
+        host.feed(name, [value], retained=True)
+
+
+def story(host):
+    return [(message.result["state"], message.origin.replayed) for message in host.messages]
+
+
+@RULES
+@pytest.mark.parametrize("away", [1, 20, 100, "restart"])
+def test_retained_values_raise_an_alarm_that_was_waiting_to_settle(rule, away):
+    host = started(rule := rule | {"settle": "20s"})
+    host.feed("a", [9])
+    host.feed("run", [False, True], every=8)
+    if away == "restart":
+        host = started(rule, after=host)
+    else:
+        host.send("a", None)
+        host.feed("run", [None], every=away)
+    retain(host, a=9, run=True)
+    host.advance(60)
+    assert story(host) == [("raised", True)]
+
+
+@RULES
+def test_a_start_judges_a_retained_value(rule):
+    host = started(rule)
+    retain(host, a=9, run=False)
+    host.feed("run", [True])
+    assert story(host) == [("raised", True)]
+
+
+@RULES
+@pytest.mark.parametrize("has_run", [False, True])
+def test_retained_values_raise_nothing_where_no_start_is_left_to_judge(rule, has_run):
+    host = started(rule)
+    if has_run:
+        host.feed("run", [False, True])
+        host.feed("a", [0])
+        host = started(rule, after=host)
+    retain(host, run=True, a=9)
+    host.advance(60)
+    assert not story(host)
+
+
+def during(*spans):
+    return lambda second: any(start <= second < end for start, end in spans)
+
+
+def play(rule, is_high, is_running, outage, only_changes=False):
+    """The states sent and the losses told. `run` is a PLC's, and an `outage` holds up `a` from 15 to 59."""
+    host, queued, sent = started(rule, FLAG), [], []
+    for second in range(90):
+        is_out = bool(outage) and 15 <= second < 60
+        if second == 15 and outage == "restart":
+            sent, host = host.take(), started(rule, FLAG, after=host)
+        if second == 15 and outage in ("link", "both"):
+            for name in ("a", "run")[: 1 + (outage == "both")]:
+                host.send(name, None)
+        if not (is_out and outage in ("both", "restart")):
+            host.send("run", is_running(second))
+        for value, time in queued if second == 60 else ():
+            host.send("a", value, time=time, replayed=outage != "bridge")
+            host.advance(0.002)
+        if not (only_changes and second and is_high(second) == is_high(second - 1)):
+            value, time = 9 * is_high(second), host.now.wall - 0.01
+            queued.append((value, time)) if is_out else host.send("a", value, time=time)
+        host.advance(1)
+    return [result["state"] for result in sent + host.take()], host.told
+
+
+@RULES
+@pytest.mark.parametrize("outage", [None, "link", "bridge"])
+@pytest.mark.parametrize("only_changes", [False, True], ids=["each second", "on change"])
+@pytest.mark.parametrize(
+    ("high", "running", "states"),
+    [
+        pytest.param([(20, 30)], [(0, 40)], INCIDENT, id="has since stopped"),
+        pytest.param([(20, 99)], [(0, 40)], INCIDENT, id="high until the stop"),
+        pytest.param([(38, 99)], [(0, 40)], [], id="rose as it stopped"),
+        pytest.param([(5, 99)], [(0, 40)], INCIDENT, id="raised before"),
+        pytest.param([(22, 40)], [(0, 20), (45, 99)], [], id="has since started"),
+        pytest.param([(22, 47)], [(0, 20), (45, 99)], [], id="fell as it started"),
+        pytest.param([(22, 55)], [(0, 20), (45, 99)], INCIDENT, id="high at the start"),
+        pytest.param([(22, 99)], [(0, 20), (45, 99)], ["raised"], id="still high"),
+        pytest.param([(18, 99)], [(22, 32), (40, 50)], 2 * INCIDENT, id="ran twice"),
+    ],
+)
+def test_a_backlog_is_judged_by_what_another_connection_said_then(
+    rule, outage, only_changes, high, running, states
+):
+    played = play(rule | {"onDelay": "4s"}, during(*high), during(*running), outage, only_changes)
+    assert played == (states, [])
+
+
+@RULES
+@pytest.mark.parametrize("outage", ["both", "restart"])
+@pytest.mark.parametrize("high", [[], [(20, 30)]])
+def test_people_are_told_once_of_an_excursion_for_which_nothing_says_whether_it_ran(rule, outage, high):
+    states, told = play(rule, during(*high), during((0, 40)), outage)
+    assert (states, len(told)) == ([], len(high))
+
+
+def test_a_short_restart_of_a_stopped_machine_tells_nobody():
+    host = started(rule := {"tags": "a", "above": 5}, FLAG)
+    host.feed("run", [False])
+    host = started(rule, FLAG, after=host)
+    host.send("a", 9, time=host.now.wall - 10, replayed=True)
+    assert not host.told
