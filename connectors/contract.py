@@ -19,6 +19,10 @@ Quality: TypeAlias = Literal["good", "uncertain", "bad"]
 BitSpan: TypeAlias = tuple[int, int]
 """The first bit and the bit after the last, counted from the start of an area. One bit, or whole bytes."""
 
+REREAD_AFTER = 0.1
+"""Seconds from a write until a tag that is polled is read again. The PLC's program can take the value up or
+throw it back in that time, and it is over before the usual read-back."""
+
 
 class Tag(msgspec.Struct, frozen=True, eq=False, gc=False):
     """What stays the same between a tag's samples. Made once a tag, and compared by identity."""

@@ -139,7 +139,11 @@ class Variable(_Resolved):
         except Unsuitable as error:
             raise NotSent(str(error)) from None
         request = ua.WriteRequest(Parameters=ua.WriteParameters([item]))
-        status = await _send_once(self.model, request, ua.StatusCode, last_check)
+        try:
+            status = await _send_once(self.model, request, ua.StatusCode, last_check)
+        finally:
+            for listener in self.model.on_written:
+                listener(self.node)
         if not status.is_good():
             raise _failure(status)
 

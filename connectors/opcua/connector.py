@@ -55,7 +55,9 @@ class OpcUaReader:
                 return point.bad(cause, now)
             return point.sample(*values[point], now)
 
-        return [sample(point) for point in points]
+        readings = {point: sample(point) for point in points}
+        self._source.note_readings(readings)
+        return [readings[point] for point in points]
 
 
 class OpcUaCommands:

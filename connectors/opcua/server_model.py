@@ -65,6 +65,8 @@ class ServerModel:
         """By subject, as of the latest `live_values`."""
         self.misapplied: set[ua.NodeId] = set()
         """Arrays that were replaced when one element was written."""
+        self.on_written: list[Callable[[ua.NodeId], None]] = []
+        """Told of each variable that a write may have changed."""
         self._mode: ua.NodeId | None = None
         self._has_shown_mode = False
         self._types = {

@@ -58,6 +58,11 @@ class OpcUaSource:
         """None while the link is down, since any of them may have cleared."""
         return next((feed.standing_alarms() for feed in self._feeds if isinstance(feed, SubscribingFeed)), {})
 
+    def note_readings(self, readings: Mapping[Point, Sample]) -> None:
+        for feed in self._feeds:
+            if isinstance(feed, PollingFeed):
+                feed.note_readings(readings)
+
     def can_retag(self, change: TagChange) -> bool:
         """Not if the session would need its first subscription, which the server may have no room for."""
         return any(map(self._is_subscribed, self.tags.values())) or not any(

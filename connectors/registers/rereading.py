@@ -8,13 +8,11 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
-from connectors.contract import Sample
+from connectors.contract import REREAD_AFTER, Sample
 from connectors.registers.blocks import Point
 from connectors.registers.device import Span
 from connectors.registers.scan import Scan
 
-PAUSE = 0.1
-"""For the PLC's program to take a value up or throw it back. It is over before the usual read-back."""
 SOON_ENOUGH = 0.5
 """A tag that is polled this often waits for its poll."""
 
@@ -53,7 +51,7 @@ class Rereader:
         """Raises Silent or LinkDown."""
         while True:
             await self._has_stale.wait()
-            await asyncio.sleep(PAUSE)
+            await asyncio.sleep(REREAD_AFTER)
             self._has_stale.clear()
             stale, self._stale = self._stale, {}
             for span in stale:

@@ -22,7 +22,7 @@ TAGS = {
 @pytest.fixture
 async def link(relay, connected, monkeypatch):
     """Nothing is read on it unasked."""
-    monkeypatch.setattr("connectors.registers.rereading.PAUSE", 3600)
+    monkeypatch.setattr("connectors.registers.rereading.REREAD_AFTER", 3600)
     async with connected(relay.url, TAGS, polling="1h") as connection:
         yield connection
 
