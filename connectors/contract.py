@@ -5,7 +5,7 @@ A connector has three sides, as separate types so that code holding one cannot r
 Only the write executor is ever handed `Commands`.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -142,6 +142,10 @@ class Reader(Protocol):
 
     async def read(self, tags: Sequence[str]) -> list[Sample]:
         """Ask the device now, one sample a tag. Raises LinkDown."""
+
+
+RoundTrip: TypeAlias = Callable[[], Awaitable[None]]
+"""Asks the far end something that changes nothing, on the link that brings samples. Raises LinkDown."""
 
 
 class Report(msgspec.Struct, array_like=True, gc=False):
@@ -420,3 +424,5 @@ class Connector:
     """Gives the latest event of each active alarm, as old news, for each tag whose alarms are confirmed."""
     retagging: Retagging | None = None
     """None where any change of tags takes a new link."""
+    round_trip: RoundTrip | None = None
+    """None where polling shows a dead link as soon."""

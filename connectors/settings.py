@@ -344,9 +344,14 @@ class TagSettings(ValueSettings):
         """The tags that a message on that topic could set. Where its payload names them: of those `known`."""
         return []
 
+    @property
+    def may_fall_silent(self) -> bool:
+        """Whether it would keep its last value for ever if its device died."""
+        return self.max_age is None and not (self.is_found_on_connecting or self.carries_events)
+
     def guard_objection(self) -> str | None:
         """Why a guard could not rely on this tag being current, if it could not."""
-        if self.max_age is None:
+        if self.may_fall_silent:
             return "it keeps its last value when its device falls silent; give the tag a maxAge"
         return None
 

@@ -26,4 +26,5 @@ def build(name: str, settings: MqttConnection, tags: Mapping[str, MqttTag], data
         telemetry=source.publisher,
         locator=source.locator,
         retagging=source,
+        round_trip=source.round_trip,
     )

@@ -73,6 +73,13 @@ class MqttSource:
         """Entries that a reload has brought since the link's subscriptions were placed."""
         self._retagged = asyncio.Event()
         self._relay = relay
+        self._link: BrokerLink | None = None
+        """The latest, which may have ended."""
+
+    async def round_trip(self) -> None:
+        if self._link is None:
+            raise LinkDown(f"{self._settings.endpoint} is not connected")
+        await self._link.round_trip()
 
     def can_retag(self, change: TagChange) -> bool:
         """Not if the session must last longer, or if a tag that stays moves to another subscription.
@@ -166,6 +173,7 @@ class MqttSource:
         return link
 
     def _accepted(self, link: BrokerLink) -> None:
+        self._link = link
         self.publisher.attach(link)
         self.locator.server = link.server or self.locator.server
 

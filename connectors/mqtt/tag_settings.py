@@ -303,9 +303,6 @@ class MqttTag(RegisterSettings, TagSettings):
             return False
         return own is not self if self.fields else self.metric in (None, member)
 
-    def guard_objection(self) -> str | None:
-        return None if self.is_sparkplug else super().guard_objection()
-
     @property
     def is_found_on_connecting(self) -> bool:
         return self.is_sparkplug

@@ -122,4 +122,5 @@ def build_connector(
         expect_methods=expect_methods,
         standing_alarms=source.standing_alarms,
         retagging=source,
+        round_trip=source.round_trip,
     )

@@ -54,6 +54,9 @@ class OpcUaSource:
             raise LinkDown(f"{self._settings.url} is not connected")
         return self.last_subscribed
 
+    async def round_trip(self) -> None:
+        await self.resolver.model.check_health()
+
     def standing_alarms(self) -> dict[Tag, list[Sample]]:
         """None while the link is down, since any of them may have cleared."""
         return next((feed.standing_alarms() for feed in self._feeds if isinstance(feed, SubscribingFeed)), {})

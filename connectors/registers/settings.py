@@ -99,9 +99,6 @@ class PolledTag(TagSettings):
     def is_found_on_connecting(self) -> bool:
         return True
 
-    def guard_objection(self) -> str | None:
-        return None
-
     def write_objection(self) -> str | None:
         return (
             "it is only some `bits` of a number; write the number whole, or one `bit`" if self.bits else None

@@ -61,7 +61,7 @@ def _is_name(node: nodes.Node, name: str) -> bool:
     return isinstance(node, nodes.Name) and node.name == name.replace("$", DOLLAR)
 
 
-def _reads_time(node: nodes.Node) -> bool:
+def _reads_age(node: nodes.Node) -> bool:
     match node:
         case nodes.Filter(name="age") | nodes.Filter(name="map", args=[nodes.Const(value="age")]):
             return True
@@ -70,7 +70,7 @@ def _reads_time(node: nodes.Node) -> bool:
             return _is_name(source, "$tags")
         case nodes.Name(name=name):
             return name == TRIGGER
-    return _is_name(node, "$now")
+    return False
 
 
 def _picks_at_random(node: nodes.Filter) -> bool:
@@ -143,9 +143,10 @@ class _Compiled:
         self.names = {name.replace(DOLLAR, "$", 1) for name in meta.find_undeclared_variables(checked)}
         single = _single_expression(checked)
         self.function = function_of(single, has_stand_ins) if single else None
-        self.uses_time = any(map(_reads_time, self._tree.find_all(nodes.Expr)))
+        self.reads_age = any(map(_reads_age, self._tree.find_all(nodes.Expr)))
         self.uses_chance = any(map(_picks_at_random, self._tree.find_all(nodes.Filter)))
         self.uses = Counter(node.name.replace(DOLLAR, "$", 1) for node in self._tree.find_all(nodes.Name))
+        self.uses_time = self.reads_age or "$now" in self.uses
         self.whole_sample = next(_whole_samples(_single_expression(self._tree)), None)
         self.keys = list(self._literal_keys())
         self.tag_keys = list(dict.fromkeys(key for of, key, _ in self.keys if of == "$tags"))
@@ -293,6 +294,10 @@ class Template:
     def uses_time(self) -> bool:
         """Whether it reads `$now` or an age, so that its value can change with no new sample."""
         return self._compiled.uses_time
+
+    @property
+    def reads_age(self) -> bool:
+        return self._compiled.reads_age
 
     @property
     def is_constant(self) -> bool:

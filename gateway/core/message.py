@@ -34,6 +34,10 @@ class Origin(msgspec.Struct, frozen=True, gc=False):
     """The targets whose writes by the gateway set that chain off."""
     event: tuple[float, int] | None = None
     """The steady time and a serial number of the event that began the chain, given as a run is admitted."""
+    asked: tuple[str, ...] = ()
+    """The links that were quiet at the time, and whose answers its run must wait for."""
+    doubt: str | None = None
+    """Why a value that it took to hold may not have. It then causes no write without a person."""
 
     @property
     def order(self) -> tuple[float, int]:

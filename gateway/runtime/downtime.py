@@ -21,6 +21,9 @@ class Downtime:
             return seconds + now.least_since(self._counted_to)
         return seconds
 
+    def is_up(self, connection: str) -> bool:
+        return connection in self._up
+
     def follow(self, feeding: Mapping[str, set[str]], now: Instant) -> None:
         """Take each pipeline's connections. The sets may grow later, as families gain members."""
         self._count(now)

@@ -33,6 +33,7 @@ from gateway.runtime.downtime import Downtime
 from gateway.runtime.families import Families
 from gateway.runtime.fault_watch import FaultWatch
 from gateway.runtime.group_commit import GroupCommit
+from gateway.runtime.held_values import HeldValues
 from gateway.runtime.historian_gaps import HistorianGaps
 from gateway.runtime.journal_care import answer_setbacks, answer_stop_request
 from gateway.runtime.lane import Lane
@@ -110,8 +111,15 @@ class Gateway:
         self.agents = make_agents(store, self.writes, self.plant_tools)
         self.reviews = Reviews(store, self.notifier, self.writes.audit.record)
         self.run_log = RunLog(store.state)
+        self._held_values = HeldValues(self.tags, downtime, self.clock)
         self.runs = RunEngine(
-            store, self.live, self._commits, self.timers, self.writes.proposed_by, self.agents.is_available
+            store,
+            self.live,
+            self._commits,
+            self.timers,
+            self._held_values,
+            self.writes.proposed_by,
+            self.agents.is_available,
         )
         self.workflows = Workflows(self.writes, self.run_log, self.reviews, self.runs)
 
@@ -252,7 +260,9 @@ class Gateway:
         setup = write_setup(
             config, self.functions.values(), self.agents.file_tools, self.workflows.starts.values()
         )
-        self.writes.configure(setup, {name: link.connector for name, link in plan.links.items()})
+        connectors = {name: link.connector for name, link in plan.links.items()}
+        self.writes.configure(setup, connectors)
+        self._held_values.round_trips = {name: c.round_trip for name, c in connectors.items() if c.round_trip}
         outboxes = {name: outbox.store for name, outbox in self.connections.outboxes_of(BrokerOutbox).items()}
         self.notifier.configure(config.notifications, outboxes, config.http.console_url)
         versions = {name: version_of(config, name) for name in config.pipelines}

@@ -143,6 +143,7 @@ class Lane:
             self._routing.joined -= {state.sample.tag.name for state in forgotten}
             self._mistimed.keep_only(self._tags.get)
             self._tags.clocks.keep_only(self._tags.get, now)
+            self._tags.paces.keep_only(self._tags.get)
         return self._tags.state_of(tag, now)
 
     def holds(self, tag: Tag) -> bool:
@@ -225,6 +226,7 @@ class Lane:
     def _route_all(self, now: Instant) -> None:
         self._mistimed.keep_only(self._routing.is_age_checked)
         self._tags.clocks.keep_only(self._tags.get, now)
+        self._tags.paces.keep_only(self._routing.is_paced)
         self._stop_ageing([state for state in self._ageing if not self._tags.holds(state)])
         self._recorder.release_removed(now)
         for state in list(self._tags.states()):  # a trigger must know of a tag that never speaks

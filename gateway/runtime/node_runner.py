@@ -3,10 +3,12 @@
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from gateway.core.clock import Clock
 from gateway.core.failure import Failure, Unavailable
 from gateway.core.identity import Identity
-from gateway.core.message import Message
+from gateway.core.message import Message, Origin
 from gateway.core.version import Version
 from gateway.nodes.base import SlowNode, Wait
 from gateway.runtime.job import Branch, Job, NodeTask, require_storable
@@ -26,6 +28,7 @@ class NodeRunner:
         pipelines: Mapping[str, Pipeline],
         clock: Clock,
         checkpoint: Callable[[Job], Awaitable[None]],
+        settle: Callable[[Origin], Awaitable[Origin]],
         has_proposed: Callable[[str, str], Awaitable[bool]],
     ) -> None:
         self._pipelines = pipelines
@@ -33,10 +36,13 @@ class NodeRunner:
         self.versions: Mapping[str, Version] = {}
         self._clock = clock
         self._checkpoint = checkpoint
+        self._settle = settle
         self._has_proposed = has_proposed
 
     async def run_next(self, job: Job, branch: Branch) -> None:
         """Give one branch's node its turn. The branch then waits, or gives way to those that follow."""
+        if branch.message.origin.asked:
+            branch.message = replace(branch.message, origin=await self._settle(branch.message.origin))
         pipeline = self._pipelines.get(job.pipeline)
         step = pipeline.steps.get(branch.node) if pipeline else None
         if pipeline is None or step is None or step.kind != branch.kind:

@@ -6,9 +6,11 @@ from typing import cast
 
 from connectors.contract import Json, Tag
 from gateway.config.model import PipelineSettings
+from gateway.config.walk import find
 from gateway.core.clock import Instant, iso
+from gateway.core.expressions import Template
 from gateway.core.failure import Failure
-from gateway.core.message import TRIGGER, Message
+from gateway.core.message import TRIGGER, Message, plain
 from gateway.core.selection import Selection
 from gateway.core.steps import Step
 from gateway.core.tag_map import TagMap
@@ -43,6 +45,13 @@ class Pipeline:
         self.gate_tags = settings.trigger.gate_tags()
         self.connections: set[str] = set()
         """Those that its trigger's tags come by."""
+        modes = (getattr(node, "write_mode", None) for node in settings.nodes.values())
+        self.writes_unapproved = any(mode in ("allow", "shadow") for mode in modes)
+        templates = find(Template, settings) if self.writes_unapproved else ()
+        self.relied_on = {
+            name for _, each in templates if not each.reads_age for name in each.keys_of("$tags")
+        }
+        """If it does, the tags whose last values its expressions read."""
         self.steps: dict[str, RunningStep] = {}
         self.slow_nodes: dict[str, SlowNode] = {}
         self._wiring = wiring
@@ -77,6 +86,18 @@ class Pipeline:
         batches = [node.batch for node in nodes if isinstance(node, BufferSettings) and node.batch]
         read = [each.keys_of("$tags") for each in (*self.settings.trigger.expressions(), *batches)]
         return {name for names in read if len(names) > 1 for name in names}
+
+    def grounds_of(self, message: Message) -> tuple[set[str], set[str]]:
+        """The tags that a message rests on, and its connections if it does not say which of their tags."""
+        if self.settings.trigger.watches_silence or not self.settings.trigger.selectors():
+            return self.relied_on, set()
+        steps = (self.steps.get(each.node) for each in message.chain())
+        if any(step and step.kind == "buffer" for step in steps):
+            return self.relied_on, self.connections
+        first = message.find(TRIGGER)
+        if tag := first and plain(first.result).get("tag"):
+            return self.relied_on | {tag}, set()
+        return self.relied_on, set() if self.settings.trigger.expressions() else self.connections
 
     def receiver(self, tag: Tag) -> Receiver:
         receive = self._receivers.get(tag)

@@ -30,6 +30,8 @@ class _Demand(NamedTuple):
     max_age: float | None
     is_watched: bool
     is_input: bool
+    is_paced: bool
+    """Whether a write may rest on its last value, and only its pace could show that it has fallen silent."""
 
     @property
     def age_limit(self) -> float:
@@ -70,6 +72,8 @@ class Routing:
         judged = [name for pipeline in pipelines for name in pipeline.joined_tags()]
         self.joined = {*calculator.joined, *sources_of(judged, tags.settings)}
         """The devices' tags that an expression reads along with another, or that a gate must agree with."""
+        relied_on = (name for pipeline in pipelines for name in pipeline.relied_on)
+        self._relied_on = frozenset(sources_of(relied_on, tags.settings))
         self._tags = tags
         self._calculator = calculator
         self._observe = observe
@@ -111,6 +115,10 @@ class Routing:
             recipients.samples = 0
         return total
 
+    def is_paced(self, name: str) -> bool:
+        sample = self._tags.get(name)
+        return sample is not None and self._demand(sample.tag, True).is_paced
+
     def is_age_checked(self, name: str) -> bool:
         sample = self._tags.get(name)
         return sample is not None and self._demand(sample.tag, True).age_limit < math.inf
@@ -121,14 +129,17 @@ class Routing:
         calculations = self._calculator.fed_by.get(tag.name, ()) if has_name else ()
         for calculation in calculations:
             affected |= self._wanting(calculation.tag, True)
+        is_relied_on = tag.name in self._relied_on or any(each.writes_unapproved for each in affected)
+        is_from_device = tag.name not in self._tags.calculations  # or else its inputs are checked
         return _Demand(
             wanting,
             affected,
             self._connections_of(tag.entry),
-            settings.is_dated and tag.name not in self._tags.calculations,  # its inputs are checked
+            settings.is_dated and is_from_device,
             settings.max_age,
             has_name and tag.name in self._watched,
             bool(calculations),
+            has_name and is_relied_on and is_from_device and settings.may_fall_silent,
         )
 
     def _add_recipients(self, demand: _Demand) -> _Recipients:
@@ -138,6 +149,7 @@ class Routing:
             sorted(demand.wanting, key=self._order.__getitem__),
             (
                 self._observe if demand.is_watched else None,
+                self._tags.paces.note if demand.is_paced else None,
                 self._calculator.receive if demand.is_input else None,
             ),
             age_check(demand.age_limit, self._tags.clocks, self._mistimed)

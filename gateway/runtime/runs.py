@@ -17,6 +17,7 @@ from gateway.core.message import TRIGGER, Message, Origin
 from gateway.core.timers import Timers
 from gateway.core.version import Version
 from gateway.runtime.group_commit import GroupCommit, Statement
+from gateway.runtime.held_values import HeldValues
 from gateway.runtime.job import Branch, Job, require_storable
 from gateway.runtime.job_store import JobStore
 from gateway.runtime.live_pipelines import LivePipelines
@@ -45,6 +46,7 @@ class RunEngine:
         live: LivePipelines,
         commits: GroupCommit,
         timers: Timers,
+        held_values: HeldValues,
         has_proposed: Callable[[str, str], Awaitable[bool]],
         is_available: Callable[[str], bool],
     ):
@@ -59,9 +61,10 @@ class RunEngine:
         self._live = live
         self._commits = commits
         self._timers = timers
+        self._held_values = held_values
         self._has_proposed = has_proposed
         self._is_available = is_available
-        self._runner = NodeRunner(live, store.clock, self._checkpoint, has_proposed)
+        self._runner = NodeRunner(live, store.clock, self._checkpoint, held_values.settle, has_proposed)
         self._queues: defaultdict[str, RunQueue] = defaultdict(RunQueue)
         self._alarms: defaultdict[str, LostAlarms] = defaultdict(LostAlarms)
         self._jobs = JobStore(store, commits, self._queues)
@@ -118,14 +121,14 @@ class RunEngine:
 
     def enqueue(self, step: RunningStep, message: Message, now: Instant) -> None:
         """A message in the stream lane has reached a slow node."""
-        origin = message.origin
-        if origin.retained:
+        if message.origin.retained:
             step.drop("not an event")
             return
         if self._alarms[step.pipeline].firing_for not in (None, step.name):
             step.drop("handled before")
             return
         number = next(self._jobs.numbers)
+        origin = self._held_values.question(self._live[step.pipeline], message)
         message = replace(message, origin=replace(origin, event=origin.event or (origin.at.steady, number)))
         job = Job(number, step.pipeline, branch := Branch(step.name, step.kind, message))
         queue = self._queues[step.pipeline]

@@ -9,6 +9,7 @@ from gateway.core.clock import Instant
 from gateway.tags.calculated.calculation import Calculation
 from gateway.tags.clocks import Clocks
 from gateway.tags.liveness import Liveness
+from gateway.tags.pace import Paces
 
 NEVER_HEARD = "no sample has come yet"
 NOT_HEARD_AGAIN = "no sample has come since the link came up"
@@ -71,6 +72,7 @@ class TagTable:
         """The entries whose tags are known only as they arrive."""
         self.liveness = Liveness()
         self.clocks = Clocks(self.settings_of)
+        self.paces = Paces()
         self.calculations: dict[str, Calculation] = {}
         """By the name of each calculated tag. The `Calculator` keeps them."""
         self.revision = 0

@@ -120,6 +120,11 @@ class TriggerSettings(Settings):
         return [name for expression in self.gate_expressions() for name in expression.keys_of("$tags")]
 
     @property
+    def watches_silence(self) -> bool:
+        """Whether its messages are about its tags' silence, and so rest on no value of theirs."""
+        return any(expression.reads_age for expression in self.expressions())
+
+    @property
     def pauses_for_writes(self) -> bool:
         """Whether it stops watching while the plant responds to a write of the gateway's own."""
         return False

@@ -37,6 +37,10 @@ class SilenceSettings(TagTriggerSettings):
     send: States = Field(default=["raised", "cleared"])
     """Which messages to send: `raised`, `cleared` or both."""
 
+    @property
+    def watches_silence(self) -> bool:
+        return True
+
     def most_per_hour(self, tags: float) -> float:
         return tags * len(set(self.send)) * 3600 / self.for_
 

@@ -74,6 +74,7 @@ class Executor:
         self._facts.setup = self._memory_updater.setup = setup
         self._plant.readers = {name: each.reader for name, each in connectors.items() if each.reader}
         self._plant.locators = {name: each.locator for name, each in connectors.items() if each.locator}
+        self._plant.round_trips = {name: c.round_trip for name, c in connectors.items() if c.round_trip}
         self._transmitter.commands = {name: c.commands for name, c in connectors.items() if c.commands}
         self._journal.changed.set()
 

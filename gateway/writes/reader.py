@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Collection, Iterable, Mapping
 from typing import TypeVar
 
-from connectors.contract import Json, LinkDown, Location, Locator, Reader, Sample, Tag
+from connectors.contract import Json, LinkDown, Location, Locator, Reader, RoundTrip, Sample, Tag
 from connectors.settings import Place
 from gateway.core.clock import Clock, Instant
 from gateway.tags.calculated.settings import sources_of, with_inputs
@@ -36,6 +36,7 @@ class PlantReader:
         self.clock = clock
         self.readers: Mapping[str, Reader] = {}
         self.locators: Mapping[str, Locator] = {}
+        self.round_trips: Mapping[str, RoundTrip] = {}
 
     def connection_of(self, tag: str) -> str:
         settings = self.tags.settings_of(tag)
@@ -94,8 +95,17 @@ class PlantReader:
         by_connection: defaultdict[str, list[str]] = defaultdict(list)
         for tag in self.sources(tags):
             by_connection[self.connection_of(tag)].append(tag)
-        asked = [name for name in by_connection if name in self.readers]
-        answers = await asyncio.gather(*(self._ask(name, by_connection[name], timeout) for name in asked))
+        asking = [
+            self._ask(name, each, timeout) for name, each in by_connection.items() if name in self.readers
+        ]
+        for name, each in by_connection.items():
+            if (
+                name not in self.readers
+                and name in self.round_trips
+                and (held := [*filter(self._never_ages, each)])
+            ):
+                asking.append(self._unless_link_answers(name, held, timeout))
+        answers = await asyncio.gather(*asking)
         fresh = {tag: Reading(sample) for answer in answers for tag, sample in answer}
         return {tag: fresh.get(tag) or self._arrived(tag) for each in by_connection.values() for tag in each}
 
@@ -136,6 +146,20 @@ class PlantReader:
             return zip(tags, await in_time(self.readers[connection].read(tags), timeout), strict=True)
         except LinkDown as error:
             return [(tag, self._bad(tag, str(error))) for tag in tags]
+
+    def _never_ages(self, tag: str) -> bool:
+        """Whether its last value counts as current for as long as its link is up."""
+        settings = self.tags.settings_of(tag)
+        return bool(settings and not (settings.max_age or settings.guard_objection()))
+
+    async def _unless_link_answers(
+        self, connection: str, tags: list[str], timeout: float
+    ) -> Iterable[tuple[str, Sample]]:
+        try:
+            await in_time(self.round_trips[connection](), timeout)
+        except LinkDown as error:
+            return [(tag, self._bad(tag, f"{connection}: {error}")) for tag in tags]
+        return ()
 
     def _arrived(self, tag: str) -> Reading:
         if (settings := self.tags.settings_of(tag)) is None:

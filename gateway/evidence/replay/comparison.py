@@ -25,7 +25,7 @@ Fate: TypeAlias = Literal["same", "asEdited", "different", "unknown", "failed", 
 
 OF_THE_MOMENT = frozenset(
     {"INTERVAL", "MOVEMENT", "LOCKED", "OPERATOR", "TURNED_DOWN", "OVERTAKEN", "OUTDATED", "LOOP", "MOVED"}
-    | {"STOPPED", "STALE", "LINK_DOWN", "TOO_MANY"}
+    | {"STOPPED", "STALE", "LINK_DOWN", "SILENT", "TOO_MANY"}
 )
 """Refusals that rest on what the guard remembered or the gateway was doing, which a replay cannot check."""
 _CUT_SHORT = ("INTERRUPTED", "TIMEOUT", "MODEL_UNAVAILABLE", "MODEL_AUTH", "BUDGET_EXCEEDED")

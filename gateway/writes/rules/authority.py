@@ -44,6 +44,10 @@ def to_caller(write: Write, now: Instant) -> Iterator[Objection]:
     if write.caller.origin.replayed and write.mode != "approval":
         causes = "a backlog, a retained value, or a state found after a gap"
         yield Objection("REPLAYED", f"the run began with old news: {causes}")
+    if write.caller.origin.doubt and write.mode != "approval":
+        yield Objection(
+            "SILENT", f"the run rests on values that may not have held: {write.caller.origin.doubt}"
+        )
 
 
 def to_running_node(caller: Caller, setup: Setup) -> Iterator[Objection]:

@@ -92,3 +92,11 @@ def test_an_agreement_is_for_one_address(agreed, resolved, expected):
 )
 def test_what_keeps_the_bytes_in(facts, checked, expected):
     assert codes(authority.at_departure(write(), standing(**facts), checked, 1.0)) == expected
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"), [("allow", ["SILENT"]), ("shadow", ["SILENT"]), ("approval", [])]
+)
+def test_only_a_person_may_act_on_values_that_are_in_doubt(mode, expected):
+    who = Caller(Identity("p"), mode, Origin(NOW, doubt="broker did not answer"))
+    assert codes(authority.to_caller(write(caller=who, mode=mode), NOW)) == expected
