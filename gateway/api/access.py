@@ -4,18 +4,17 @@ import secrets
 from collections.abc import Callable, Mapping
 from typing import Annotated, TypeAlias
 
-from fastapi import Depends, Request
-from fastapi.params import Depends as Dependency
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from gateway.api.parameters import Supplied
 from gateway.api.replies import refusal
 from gateway.api.sessions import Sessions, csrf_token
 from gateway.api.tokens import AccessTokens, TokenScope
 from gateway.api.users import User
 from gateway.config.model import Config
 from gateway.core.failure import Failure
-from gateway.core.identity import OWNER, Identity, Permission
+from gateway.core.identity import OWNER, Identity
 from gateway.store.store import Store
 
 PUBLIC = frozenset({"/", "/healthz", "/readyz", "/api/login", "/api/session"})
@@ -95,20 +94,4 @@ class Authentication:
         await app(scope, receive, send)
 
 
-# FastAPI would run a plain function in a thread.
-async def _identity(request: Request) -> Identity:
-    identity: Identity = request.state.identity
-    return identity
-
-
-Who: TypeAlias = Annotated[Identity, Depends(_identity)]
-
-
-def needs(*permissions: Permission) -> list[Dependency]:
-    """A route's `dependencies`, which refuse anyone who lacks these permissions."""
-
-    async def check(who: Who) -> None:
-        for permission in permissions:
-            who.require(permission)
-
-    return [Depends(check)]
+Who: TypeAlias = Annotated[Identity, Supplied(lambda request: request.state.identity)]

@@ -4,15 +4,16 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI
-from fastapi.responses import FileResponse
-from fastapi.staticfiles import StaticFiles
+from starlette.applications import Starlette
 from starlette.datastructures import State
+from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
-from starlette.routing import Route
+from starlette.requests import Request
+from starlette.responses import FileResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
 
 from gateway.api.access import MCP_PATH, PUBLIC_FOLDER, Access, Authentication
 from gateway.api.card_trends import CardTrendStore
@@ -20,8 +21,9 @@ from gateway.api.cards import Cards
 from gateway.api.demo import DemoControls
 from gateway.api.marks import ChartMarks
 from gateway.api.mcp import McpEndpoint
+from gateway.api.openapi import describe
 from gateway.api.overview import Overview
-from gateway.api.replies import JsonReply, explain_errors
+from gateway.api.replies import JsonReply, error_handlers
 from gateway.api.request_filter import LARGEST_BODY, RequestFilter
 from gateway.api.routes import (
     approvals,
@@ -44,10 +46,8 @@ from gateway.runtime.tasks import aside
 from gateway.runtime.throughput import Throughput
 
 CONSOLE = Path(__file__).parent / "console"
-DESCRIPTION = (
-    "Send a token from `plantgate tokens create` as `Authorization: Bearer TOKEN`. "
-    'An error is `{"error": {"code", "message"}}`.'
-)
+_SUBJECTS = (session, approvals, writes, pipelines, runs, tags, history, report, audit, health)
+_ENDPOINTS = [endpoint for subject in _SUBJECTS for endpoint in subject.router.endpoints]
 
 
 @asynccontextmanager
@@ -62,31 +62,28 @@ async def serving(gateway: Gateway, demo: DemoControls | None) -> AsyncIterator[
         yield
 
 
-def create_app(gateway: Gateway, demo: DemoControls | None = None) -> FastAPI:
-    app = FastAPI(
-        title="plantgate",
-        version=version("plantgate"),
-        description=DESCRIPTION,
-        openapi_url="/api/openapi.json",
-        docs_url=None,  # these pages load scripts from the internet
-        redoc_url=None,
-        redirect_slashes=False,
-        default_response_class=JsonReply,
-        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
-    )
-    app.state = _parts(gateway, demo)
-    app.add_middleware(RequestBodyLimitMiddleware, LARGEST_BODY)  # for a body that gives no length
-    app.add_middleware(Authentication, app.state.access)
-    app.add_middleware(RequestFilter, gateway.config.http)
-    explain_errors(app, gateway.config.data_dir)
-    for subject in (session, approvals, writes, pipelines, runs, tags, history, report, audit, health):
-        app.include_router(subject.router)
-    app.add_api_route("/", _console, include_in_schema=False)
-    app.mount(PUBLIC_FOLDER, StaticFiles(directory=CONSOLE))
+def create_app(gateway: Gateway, demo: DemoControls | None = None) -> Starlette:
+    parts = _parts(gateway, demo)
     mcp = McpEndpoint(
         gateway.clock, gateway.writes, gateway.workflows, gateway.plant_tools, lambda: gateway.functions
     )
-    app.router.routes.append(Route(MCP_PATH, mcp))
+    app = Starlette(
+        routes=[
+            *(endpoint.route() for endpoint in _ENDPOINTS),
+            Route("/api/openapi.json", _openapi),
+            Route("/", _console),
+            Mount(PUBLIC_FOLDER, StaticFiles(directory=CONSOLE)),
+            Route(MCP_PATH, mcp),
+        ],
+        middleware=[
+            Middleware(RequestFilter, gateway.config.http),
+            Middleware(Authentication, parts.access),
+            Middleware(RequestBodyLimitMiddleware, LARGEST_BODY),  # for a body that gives no length
+        ],
+        exception_handlers=error_handlers(gateway.config.data_dir),
+    )
+    app.state = parts
+    app.router.redirect_slashes = False
     return app
 
 
@@ -127,5 +124,9 @@ def _parts(gateway: Gateway, demo: DemoControls | None) -> State:
     )
 
 
-async def _console() -> FileResponse:
+async def _openapi(_: Request) -> JsonReply:
+    return JsonReply(await asyncio.to_thread(describe, _ENDPOINTS))
+
+
+async def _console(_: Request) -> FileResponse:
     return FileResponse(CONSOLE / "index.html")

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
 
 from gateway.core.failure import Failure
 from gateway.store.store import ask_for_repairs
@@ -29,7 +29,7 @@ _REFUSED = 409
 
 
 class JsonReply(Response):
-    """JSON by msgspec, which knows the gateway's structs and is many times faster than FastAPI's encoder."""
+    """JSON by msgspec, which knows the gateway's structs and is many times faster than `json`."""
 
     media_type = "application/json"
 
@@ -44,25 +44,18 @@ def refusal(failure: Failure) -> JsonReply:
     )
 
 
-def explain_errors(app: FastAPI, data_dir: Path) -> None:
-    """Every error leaves as `{"error": {code, message}}`."""
+def error_handlers(data_dir: Path) -> dict[type[Exception], Any]:
+    """For Starlette, so that every error leaves as `{"error": {code, message}}`."""
 
-    @app.exception_handler(Failure)
     async def refused(_: Request, failure: Failure) -> JsonReply:
         return refusal(failure)
 
-    @app.exception_handler(msgspec.DecodeError)
     async def undecodable(_: Request, error: msgspec.DecodeError) -> JsonReply:
         if not await ask_for_repairs(data_dir):
             raise error
         return refusal(Failure("STORE_ERROR", "a database is damaged. The gateway repairs it now"))
 
-    @app.exception_handler(HTTPException)
     async def not_routed(_: Request, error: HTTPException) -> JsonReply:
         return refusal(Failure(_CODE.get(error.status_code, "INVALID_INPUT"), error.detail))
 
-    @app.exception_handler(RequestValidationError)
-    async def malformed(_: Request, error: RequestValidationError) -> JsonReply:
-        # The input is left out, since it may be a password.
-        problems = [f"{'.'.join(map(str, each['loc'])):.80}: {each['msg']}" for each in error.errors()[:5]]
-        return refusal(Failure("INVALID_INPUT", "; ".join(problems)))
+    return {Failure: refused, msgspec.DecodeError: undecodable, HTTPException: not_routed}

@@ -4,7 +4,6 @@ import re
 from typing import get_args
 
 import pytest
-from fastapi.routing import iter_route_contexts
 
 from gateway.api.app import create_app
 from gateway.api.demo import DemoControls
@@ -97,8 +96,8 @@ async def test_this_file_knows_every_route(gateway):
     app = create_app(gateway)
     served = {
         f"{method} {route.path}"
-        for route in iter_route_contexts(app.routes)
-        for method in route.methods or ["POST" if route.path == "/mcp" else "GET"]
+        for route in app.routes
+        for method in getattr(route, "methods", None) or ["POST" if route.path == "/mcp" else "GET"]
         if method != "HEAD"
     }
     assert served == {*PUBLIC, *CLOSED}

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from fastapi import APIRouter
 from pydantic import Field, JsonValue
 
-from gateway.api.access import Who, needs
+from gateway.api.access import Who
 from gateway.api.assets import of_asset, review_as_json, write_as_json
 from gateway.api.replies import JsonReply
+from gateway.api.router import Router, needs
 from gateway.api.routes.parts import (
     CurrentConfig,
     TheCards,
@@ -24,7 +24,7 @@ from gateway.writes.executor import UNCHANGED
 READ = needs("agent_approval:read")
 DECIDE = needs("agent_approval:decide")
 
-router = APIRouter(prefix="/api", tags=["approvals"])
+router = Router("approvals", "/api")
 
 
 class Approve(Body):
@@ -39,7 +39,7 @@ class Approve(Body):
 _AS_PROPOSED = Approve()
 
 
-@router.get("/approvals", dependencies=READ)
+@router.get("/approvals", READ)
 async def list_approvals(config: CurrentConfig, writes: TheWrites, who: Who, asset: WantedAsset) -> JsonReply:
     """The pending and unsettled writes for your roles, oldest first."""
     waiting = [
@@ -49,7 +49,7 @@ async def list_approvals(config: CurrentConfig, writes: TheWrites, who: Who, ass
     return JsonReply(of_asset(waiting, asset))
 
 
-@router.get("/approvals/{id}", dependencies=READ)
+@router.get("/approvals/{id}", READ)
 async def show_card(id: str, writes: TheWrites, cards: TheCards, who: Who) -> JsonReply:
     """A write in any state, with its trigger, the trends around it, and the present limits and interlocks."""
     write = await writes.get(id)
@@ -59,7 +59,7 @@ async def show_card(id: str, writes: TheWrites, cards: TheCards, who: Who) -> Js
     return JsonReply(await cards.of(write, who))
 
 
-@router.post("/approvals/{id}/approve", dependencies=DECIDE)
+@router.post("/approvals/{id}/approve", DECIDE)
 async def approve(id: str, writes: TheWrites, who: Who, body: Approve = _AS_PROPOSED) -> JsonReply:
     """Answers once the outcome is known, which may be a refusal: read `state`."""
     # A null is an edit gone wrong, and must not pass for approval of the proposed value.
@@ -69,19 +69,19 @@ async def approve(id: str, writes: TheWrites, who: Who, body: Approve = _AS_PROP
     return JsonReply((await writes.approve(id, who, value, body.revision)).as_json())
 
 
-@router.post("/approvals/{id}/reject", dependencies=DECIDE)
+@router.post("/approvals/{id}/reject", DECIDE)
 async def reject(id: str, writes: TheWrites, who: Who, body: WithReason = NO_REASON) -> JsonReply:
     return JsonReply((await writes.reject(id, who, body.reason)).as_json())
 
 
-@router.get("/reviews", dependencies=READ)
+@router.get("/reviews", READ)
 async def list_reviews(config: CurrentConfig, reviews: TheReviews, who: Who, asset: WantedAsset) -> JsonReply:
     """The open reviews for your roles, oldest first."""
     waiting = [review_as_json(review, config) for review in await reviews.awaiting(who)]
     return JsonReply(of_asset(waiting, asset))
 
 
-@router.get("/reviews/decided", dependencies=READ)
+@router.get("/reviews/decided", READ)
 async def list_decided_reviews(
     reviews: TheReviews, config: CurrentConfig, who: Who, limit: Limit = 50
 ) -> JsonReply:
@@ -90,7 +90,7 @@ async def list_decided_reviews(
     return JsonReply([review_as_json(review, config) for review in decided])
 
 
-@router.get("/reviews/{id}", dependencies=READ)
+@router.get("/reviews/{id}", READ)
 async def show_review(
     id: str, reviews: TheReviews, clock: TheClock, config: CurrentConfig, who: Who
 ) -> JsonReply:
@@ -102,12 +102,12 @@ async def show_review(
     return JsonReply(review_as_json(review, config) | extra)
 
 
-@router.post("/reviews/{id}/approve", dependencies=DECIDE)
+@router.post("/reviews/{id}/approve", DECIDE)
 async def approve_review(id: str, reviews: TheReviews, who: Who, body: WithReason = NO_REASON) -> JsonReply:
     return JsonReply((await reviews.decide(id, who, True, body.reason)).as_json())
 
 
-@router.post("/reviews/{id}/reject", dependencies=DECIDE)
+@router.post("/reviews/{id}/reject", DECIDE)
 async def reject_review(id: str, reviews: TheReviews, who: Who, body: WithReason = NO_REASON) -> JsonReply:
     return JsonReply((await reviews.decide(id, who, False, body.reason)).as_json())
 

@@ -2,18 +2,19 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, TypeAlias
 
-from fastapi import APIRouter, Query
-from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, Field
+from pydantic import Field
+from starlette.responses import StreamingResponse
 
 from connectors.contract import Json
-from gateway.api.access import needs
+from gateway.api.parameters import Supplied
 from gateway.api.replies import JsonReply
+from gateway.api.router import Router, needs
 from gateway.api.routes.parts import TheAudit
-from gateway.api.routes.shared import Moment
+from gateway.api.routes.shared import Limit, Moment
 from gateway.api.spreadsheet import BYTE_ORDER_MARK, csv_lines
 from gateway.writes.journal.audit import Audit
 
@@ -22,40 +23,40 @@ BATCH = 50
 _COLUMNS = ("number", "time", "actor", "event", "write")
 _OF_DETAIL = ("function", "tag", "before", "value", "after", "unit")
 
-router = APIRouter(prefix="/api/audit", tags=["audit"], dependencies=needs("audit:read"))
+router = Router("audit", "/api/audit", needs("audit:read"))
 
 
-class Filter(BaseModel):
+@dataclass(frozen=True)
+class Filter:
     """Which entries are wanted."""
 
-    actor: str | None = Field(None, description="Part of a name, in any case.")
-    event: str | None = Field(None, description="Part of an event's name, such as `approved`.")
+    actor: Annotated[str | None, Field(description="Part of a name, in any case.")] = None
+    event: Annotated[str | None, Field(description="Part of an event's name, such as `approved`.")] = None
     write: str | None = None
     since: Moment | None = None
-    until: Moment | None = Field(None, description="Up to, and not including.")
-    before: int | None = Field(None, ge=0, lt=2**63, description="The last number on the previous page.")
+    until: Annotated[Moment | None, Field(description="Up to, and not including.")] = None
+    before: Annotated[
+        int | None, Field(ge=0, lt=2**63, description="The last number on the previous page.")
+    ] = None
 
 
-class Page(Filter):
-    """One page of the entries that match."""
-
-    limit: int = Field(50, ge=1, le=1000)
+Wanted: TypeAlias = Annotated[Filter, Supplied(Filter)]
 
 
 @router.get("")
-async def list_entries(audit: TheAudit, page: Annotated[Page, Query()]) -> JsonReply:
+async def list_entries(audit: TheAudit, wanted: Wanted, limit: Limit = 50) -> JsonReply:
     """Newest first."""
     found: list[dict[str, Json]] = []
-    async with aclosing(_batches(audit, page)) as batches:
+    async with aclosing(_batches(audit, wanted)) as batches:
         async for entries in batches:
             found += entries
-            if len(found) >= page.limit:
+            if len(found) >= limit:
                 break
-    return JsonReply(found[: page.limit])
+    return JsonReply(found[:limit])
 
 
-@router.get("/export.csv", response_class=StreamingResponse)
-async def export(audit: TheAudit, wanted: Annotated[Filter, Query()]) -> StreamingResponse:
+@router.get("/export.csv")
+async def export(audit: TheAudit, wanted: Wanted) -> StreamingResponse:
     """Every entry that matches, newest first. Text that would be a formula starts with an apostrophe."""
 
     async def lines() -> AsyncIterator[str]:

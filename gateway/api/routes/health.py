@@ -4,10 +4,11 @@ import asyncio
 import os
 from importlib import import_module
 
-from fastapi import APIRouter, Response
+from starlette.responses import Response
 
-from gateway.api.access import Who, needs
+from gateway.api.access import Who
 from gateway.api.replies import JsonReply
+from gateway.api.router import Router, needs
 from gateway.api.routes.parts import (
     CurrentConfig,
     TheAgents,
@@ -19,7 +20,7 @@ from gateway.api.routes.parts import (
     TheWrites,
 )
 
-router = APIRouter(tags=["health"])
+router = Router("health")
 
 
 @router.get("/healthz")
@@ -35,7 +36,7 @@ async def is_ready(status: TheStatus) -> JsonReply:
     return JsonReply({"ready": ready}, 200 if ready else 503)
 
 
-@router.get("/api/status", dependencies=needs("status:read"))
+@router.get("/api/status", needs("status:read"))
 async def status(status: TheStatus) -> JsonReply:
     return JsonReply(status.of_gateway() | {"pid": os.getpid()})
 
@@ -48,7 +49,7 @@ async def list_assets(config: CurrentConfig, who: Who) -> JsonReply:
     return JsonReply([{"name": name, "template": asset.template} for name, asset in assets.items()])
 
 
-@router.post("/api/reload", dependencies=needs("admin"))
+@router.post("/api/reload", needs("admin"))
 async def reload_config(reload: TheReload, status: TheStatus) -> JsonReply:
     """Read the config file again. If it is refused, the old config goes on running."""
     if refusal := await reload():
@@ -56,13 +57,13 @@ async def reload_config(reload: TheReload, status: TheStatus) -> JsonReply:
     return JsonReply(status.of_gateway()["config"])
 
 
-@router.get("/api/overview", dependencies=needs("status:read"))
+@router.get("/api/overview", needs("status:read"))
 async def overview(overview: TheOverview) -> JsonReply:
     """The status, what needs a look, spend against each budget, and the totals of the last day."""
     return JsonReply(await overview.as_json())
 
 
-@router.get("/metrics", dependencies=needs("status:read"), response_class=Response)
+@router.get("/metrics", needs("status:read"))
 async def metrics(
     status: TheStatus, live: ThePipelines, runs: TheRuns, writes: TheWrites, agents: TheAgents
 ) -> Response:

@@ -3,13 +3,15 @@
 from collections.abc import AsyncIterator
 from typing import Annotated, TypeAlias
 
-from fastapi import APIRouter, Depends, Query
-from fastapi.responses import StreamingResponse
+from pydantic import Field
+from starlette.responses import StreamingResponse
 
 from connectors.contract import Json
-from gateway.api.access import Who, needs
+from gateway.api.access import Who
 from gateway.api.history_report import HistoryReport, summary_of
+from gateway.api.parameters import Supplied
 from gateway.api.replies import JsonReply
+from gateway.api.router import Router, needs
 from gateway.api.routes.parts import (
     TheClock,
     TheHistory,
@@ -32,47 +34,47 @@ MOST_SUGGESTED = 20
 _LONGEST_CHARTED_VALUE = 500
 _TIME = "A duration before now, such as 8h, or a time with its zone."
 
-router = APIRouter(prefix="/api", tags=["history"], dependencies=needs("tag:read"))
+router = Router("history", "/api", needs("tag:read"))
 
 
-async def _span(
+def _span(
     clock: TheClock,
-    since: Annotated[str, Query(description=_TIME)] = "1h",
-    until: Annotated[str | None, Query(description=f"{_TIME} By default, now.")] = None,
+    since: Annotated[str, Field(description=_TIME)] = "1h",
+    until: Annotated[str | None, Field(description=f"{_TIME} By default, now.")] = None,
 ) -> Span:
     return read_span(since, until, clock.now().wall)
 
 
-WantedSpan: TypeAlias = Annotated[Span, Depends(_span)]
+WantedSpan: TypeAlias = Annotated[Span, Supplied(_span)]
 
 
 async def _report(
     tag_lookup: TheTagLookup,
     span: WantedSpan,
-    tag: Annotated[list[str], Query(max_length=100, description="A name, a glob or a family. Repeatable.")],
-    every: Annotated[str | None, Query(description="Give steps of this duration, such as 1m.")] = None,
-    points: Annotated[int | None, Query(ge=8, le=10_000, description="Thin each tag to so many.")] = None,
+    tag: Annotated[list[str], Field(max_length=100, description="A name, a glob or a family. Repeatable.")],
+    every: Annotated[str | None, Field(description="Give steps of this duration, such as 1m.")] = None,
+    points: Annotated[int | None, Field(ge=8, le=10_000, description="Thin each tag to so many.")] = None,
 ) -> HistoryReport:
     return await HistoryReport.prepare(tag_lookup, tag, span, every, points)
 
 
-WantedReport: TypeAlias = Annotated[HistoryReport, Depends(_report)]
+WantedReport: TypeAlias = Annotated[HistoryReport, Supplied(_report)]
 
 
-@router.post("/history/flush", dependencies=needs("admin"))
+@router.post("/history/flush", needs("admin"))
 async def flush_history(history: TheHistory) -> JsonReply:
     """Write the last minute of history to the disk now, for a command that reads the file."""
     await history.flush()
     return JsonReply({})
 
 
-@router.get("/history", response_class=StreamingResponse)
+@router.get("/history")
 async def show_history(report: WantedReport) -> StreamingResponse:
     """`{tag, unit, from, to, covered, min, max, mean, points}` for a name, and otherwise a list of them."""
     return StreamingResponse(report.as_json(), media_type="application/json")
 
 
-@router.get("/history.csv", response_class=StreamingResponse)
+@router.get("/history.csv")
 async def export_history(report: WantedReport) -> StreamingResponse:
     """A row for each point, tag after tag. Text that would be a formula starts with an apostrophe."""
 
@@ -93,8 +95,8 @@ async def show_chart(
     marks: TheMarks,
     who: Who,
     span: WantedSpan,
-    tag: Annotated[list[str], Query(max_length=MOST_CHARTED)],
-    points: Annotated[int, Query(ge=8, le=2000)] = 1000,
+    tag: Annotated[list[str], Field(max_length=MOST_CHARTED)],
+    points: Annotated[int, Field(ge=8, le=2000)] = 1000,
 ) -> JsonReply:
     """Thinned trends, with the firings and writes among them that you may see. Times are epoch seconds."""
     trends = [await _charted(tags, tag_lookup, name, span, points) for name in dict.fromkeys(tag)]

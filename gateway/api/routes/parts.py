@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Annotated, TypeAlias
 
-from fastapi import Depends, Request, params
+from starlette.requests import Request
 
 from gateway.agent.service import Agents
 from gateway.api.access import Access
@@ -15,6 +15,7 @@ from gateway.api.cards import Cards
 from gateway.api.demo import DemoControls
 from gateway.api.marks import ChartMarks
 from gateway.api.overview import Overview
+from gateway.api.parameters import Supplied
 from gateway.api.tag_index import TagIndex
 from gateway.api.tag_rows import TagRows
 from gateway.config.model import Config
@@ -34,19 +35,16 @@ from gateway.writes.executor import Executor
 from gateway.writes.journal.audit import Audit
 
 
-def _part(name: str) -> params.Depends:
-    async def find(request: Request) -> object:  # FastAPI would run a plain function in a thread
-        return getattr(request.app.state, name)
-
-    return params.Depends(find)
+def _part(name: str) -> Supplied:
+    return Supplied(lambda request: getattr(request.app.state, name))
 
 
-async def _config(request: Request) -> Config:
+def _config(request: Request) -> Config:
     config: Config = request.app.state.current_config()
     return config
 
 
-CurrentConfig: TypeAlias = Annotated[Config, Depends(_config)]
+CurrentConfig: TypeAlias = Annotated[Config, Supplied(_config)]
 """The config that was running when the request came."""
 TheAccess: TypeAlias = Annotated[Access, _part("access")]
 TheAgents: TypeAlias = Annotated[Agents, _part("agents")]

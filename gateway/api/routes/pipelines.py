@@ -6,14 +6,15 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 import msgspec
-from fastapi import APIRouter, Request
-from fastapi.responses import StreamingResponse
 from pydantic import JsonValue
+from starlette.requests import Request
+from starlette.responses import StreamingResponse
 
 from connectors.contract import Json
-from gateway.api.access import Access, Who, needs
+from gateway.api.access import Access, Who
 from gateway.api.assets import of_asset
 from gateway.api.replies import JsonReply
+from gateway.api.router import Router, needs
 from gateway.api.routes.parts import (
     CurrentConfig,
     TheAccess,
@@ -43,7 +44,7 @@ TAP_BACKLOG = 200
 TAP_PAUSE = 0.1
 """With the backlog, it limits what a tap on a busy node can cost."""
 
-router = APIRouter(prefix="/api/pipelines", tags=["pipelines"])
+router = Router("pipelines", "/api/pipelines")
 
 
 class Start(Body):
@@ -59,7 +60,7 @@ class Relearn(Body):
     until: str | None = None
 
 
-@router.get("", dependencies=needs("status:read"))
+@router.get("", needs("status:read"))
 async def list_pipelines(status: TheStatus, asset: WantedAsset) -> JsonReply:
     """Each pipeline's graph, with counts since the gateway started."""
     return JsonReply(await status.of_pipelines_in_slices(asset))
@@ -114,7 +115,7 @@ async def follow(name: str, id: str, run_log: TheRunLog, who: Who) -> JsonReply:
     raise Failure("NOT_FOUND", f"there is no run {id!r:.80} of {name} that {who.name} started")
 
 
-@router.post("/{name}/relearn", dependencies=needs("admin"))
+@router.post("/{name}/relearn", needs("admin"))
 async def relearn(
     name: str, clock: TheClock, learning: TheLearning, body: Relearn | None = None
 ) -> JsonReply:
@@ -128,7 +129,7 @@ async def relearn(
     )
 
 
-@router.get("/{name}/tap", dependencies=needs(*TAP_NEEDS))
+@router.get("/{name}/tap", needs(*TAP_NEEDS))
 async def tap(
     name: str, request: Request, live: ThePipelines, access: TheAccess, node: str | None = None
 ) -> StreamingResponse:

@@ -4,9 +4,10 @@ import asyncio
 from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Query, Response
+from pydantic import Field
+from starlette.responses import Response
 
-from gateway.api.access import needs
+from gateway.api.router import Router, needs
 from gateway.api.routes.parts import CurrentConfig, TheClock, TheHistory, TheReportTurn
 from gateway.core.child_process import run_module
 from gateway.core.failure import Failure
@@ -16,7 +17,7 @@ LONGEST_WAIT = 300.0
 _PROGRAM = "gateway.evidence.report"
 _FAILURE = 3
 
-router = APIRouter(prefix="/api", tags=["report"], dependencies=needs("audit:read", "run:read", "tag:read"))
+router = Router("report", "/api", needs("audit:read", "run:read", "tag:read"))
 
 
 @router.get("/report")
@@ -25,12 +26,12 @@ async def show_report(
     config: CurrentConfig,
     report_turn: TheReportTurn,
     history: TheHistory,
-    since: Annotated[str, Query(description="A duration before now, or a time with its zone.")] = "30d",
-    within: Annotated[str, Query(description="How long after a proposal an operator's move counts.")] = "30m",
-    pipeline: Annotated[str | None, Query(max_length=200)] = None,
+    since: Annotated[str, Field(description="A duration before now, or a time with its zone.")] = "30d",
+    within: Annotated[str, Field(description="How long after a proposal an operator's move counts.")] = "30m",
+    pipeline: Annotated[str | None, Field(max_length=200)] = None,
     limit: Annotated[
         int | None,
-        Query(ge=1, le=1000, description="The most proposals in shadow to list for each function."),
+        Field(ge=1, le=1000, description="The most proposals in shadow to list for each function."),
     ] = None,
 ) -> Response:
     """The scores of each pipeline, version and function. It changes nothing."""

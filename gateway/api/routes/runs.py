@@ -3,10 +3,10 @@
 from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Query
+from pydantic import Field
 
-from gateway.api.access import needs
 from gateway.api.replies import JsonReply
+from gateway.api.router import Router, needs
 from gateway.api.routes.parts import (
     CurrentConfig,
     TheAgents,
@@ -17,7 +17,7 @@ from gateway.api.routes.shared import Limit, Moment, WantedAsset, epoch_seconds
 from gateway.core.failure import Failure
 from gateway.store.runs import RunStatus
 
-router = APIRouter(prefix="/api/runs", tags=["runs"], dependencies=needs("run:read"))
+router = Router("runs", "/api/runs", needs("run:read"))
 
 
 @router.get("")
@@ -48,7 +48,7 @@ async def list_labels(config: CurrentConfig, asset: WantedAsset) -> JsonReply:
 
 
 @router.get("/{id}")
-async def show_run(id: str, runs: TheRuns, wait: Annotated[float, Query(ge=0, le=3600)] = 0) -> JsonReply:
+async def show_run(id: str, runs: TheRuns, wait: Annotated[float, Field(ge=0, le=3600)] = 0) -> JsonReply:
     """`wait` holds the answer for that many seconds, or until the run has ended."""
     run = await runs.ended(id, wait)
     if run is None:

@@ -4,12 +4,14 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, TypeAlias
 
 import msgspec
-from fastapi import APIRouter, Depends, Request
 from pydantic import Field
+from starlette.requests import Request
 
 from connectors.contract import Json
 from gateway.api.access import Who
+from gateway.api.parameters import Supplied
 from gateway.api.replies import JsonReply
+from gateway.api.router import Router
 from gateway.api.routes.parts import (
     CurrentConfig,
     TheAccess,
@@ -30,7 +32,7 @@ from gateway.notify.reviews import Reviews
 from gateway.runtime.announcements import in_brief
 from gateway.writes.executor import Executor
 
-router = APIRouter(prefix="/api", tags=["session"])
+router = Router("session", "/api")
 
 _Describer: TypeAlias = Callable[[Identity, str | None], Awaitable[JsonReply]]
 """Gives what every page shows to someone, who may have a session's secret."""
@@ -43,7 +45,7 @@ class Login(Body):
     password: Annotated[str, Field(max_length=1024)]
 
 
-async def _describer(
+def _describer(
     writes: TheWrites, reviews: TheReviews, config: CurrentConfig, demo: TheDemo, access: TheAccess
 ) -> _Describer:
     async def describe(who: Identity, secret: str | None) -> JsonReply:
@@ -71,15 +73,15 @@ async def _describer(
     return describe
 
 
-Describe: TypeAlias = Annotated[_Describer, Depends(_describer)]
+Describe: TypeAlias = Annotated[_Describer, Supplied(_describer)]
 
 
 @router.post("/login")
-async def log_in(login: Login, request: Request, access: TheAccess, describe: Describe) -> JsonReply:
+async def log_in(body: Login, request: Request, access: TheAccess, describe: Describe) -> JsonReply:
     """Start a session, for a browser. Its POSTs must carry `csrfToken` in the header X-CSRF-Token."""
     address = access.address_of(request)
     try:
-        user, secret = await access.sessions.open(login.name.strip(), login.password, address)
+        user, secret = await access.sessions.open(body.name.strip(), body.password, address)
     except Failure as failure:
         if failure.code == "UNAUTHENTICATED":  # without the name: people type passwords there
             log.warning("login refused", address=address)

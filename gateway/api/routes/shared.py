@@ -4,17 +4,17 @@ import json
 from datetime import UTC, datetime
 from typing import Annotated, Self, TypeAlias
 
-from fastapi import Depends, Query
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
+from gateway.api.parameters import Supplied
 from gateway.api.routes.parts import CurrentConfig
 from gateway.core.failure import Failure
 
-Limit: TypeAlias = Annotated[int, Query(ge=1, le=1000)]
+Limit: TypeAlias = Annotated[int, Field(ge=1, le=1000)]
 Moment: TypeAlias = Annotated[
     AwareDatetime, Field(gt=datetime(1900, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))
 ]
-Search: TypeAlias = Annotated[str, Query(max_length=200, description="Words in the name, or a glob.")]
+Search: TypeAlias = Annotated[str, Field(max_length=200, description="Words in the name, or a glob.")]
 Reason: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]
 
 
@@ -39,15 +39,15 @@ class WithReason(Body):
 NO_REASON = WithReason()
 
 
-async def _wanted_asset(
-    config: CurrentConfig, asset: Annotated[str | None, Query(description="Only this asset's.")] = None
+def _wanted_asset(
+    config: CurrentConfig, asset: Annotated[str | None, Field(description="Only this asset's.")] = None
 ) -> str | None:
     if asset is not None and asset not in config.assets:
         raise Failure("NOT_FOUND", f"there is no asset {asset!r:.80}")
     return asset
 
 
-WantedAsset: TypeAlias = Annotated[str | None, Depends(_wanted_asset)]
+WantedAsset: TypeAlias = Annotated[str | None, Supplied(_wanted_asset)]
 
 
 def epoch_seconds(moment: datetime | None) -> float | None:

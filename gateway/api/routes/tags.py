@@ -2,12 +2,12 @@
 
 from typing import Annotated, TypeAlias
 
-from fastapi import APIRouter, Query
+from pydantic import Field
 
 from connectors.contract import Quality
-from gateway.api.access import needs
 from gateway.api.assets import sample_as_json
 from gateway.api.replies import JsonReply
+from gateway.api.router import Router, needs
 from gateway.api.routes.parts import (
     CurrentConfig,
     TheClock,
@@ -22,9 +22,9 @@ from gateway.tags.table import TagTable
 
 SPARKLINE_POINTS, TREND_POINTS = 60, 1800
 
-Offset: TypeAlias = Annotated[int, Query(ge=0)]
+Offset: TypeAlias = Annotated[int, Field(ge=0)]
 
-router = APIRouter(prefix="/api", tags=["tags"], dependencies=needs("tag:read"))
+router = Router("tags", "/api", needs("tag:read"))
 
 
 @router.get("/tags")
@@ -36,7 +36,7 @@ async def list_tags(
     search: Search = "",
     quality: Quality | None = None,
     offset: Offset = 0,
-    limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
+    limit: Annotated[int, Field(ge=1, le=10_000)] = 1000,
 ) -> JsonReply:
     """Samples, by name. The header X-Total-Count says how many tags match."""
     names = _of_quality(tag_index.find(search, asset), quality, tags)
@@ -56,7 +56,7 @@ async def list_trends(
     search: Search = "",
     quality: Quality | None = None,
     offset: Offset = 0,
-    limit: Annotated[int, Query(ge=1, le=100)] = 50,
+    limit: Annotated[int, Field(ge=1, le=100)] = 50,
 ) -> JsonReply:
     """Samples, asset by asset, with their age and usual pace in seconds, and a rough trend of an hour."""
     names = _of_quality(tag_index.find(search, asset, by_asset=True), quality, tags)

@@ -3,20 +3,21 @@
 from contextlib import suppress
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Query
 from pydantic import Field
 
-from gateway.api.access import Who, needs
+from gateway.api.access import Who
 from gateway.api.assets import write_as_json
 from gateway.api.replies import JsonReply
+from gateway.api.router import Router, needs
 from gateway.api.routes.parts import CurrentConfig, TheWrites
 from gateway.api.routes.shared import NO_REASON, Limit, Moment, WantedAsset, WithReason, epoch_seconds
+from gateway.core.identity import Identity
 from gateway.core.stop_request import request_stop
 from gateway.functions.base import GuardedSettings
 from gateway.store.database import StoreError
 from gateway.writes.rules.states import State
 
-router = APIRouter(prefix="/api/writes", tags=["writes"])
+router = Router("writes", "/api/writes")
 
 
 class Settle(WithReason):
@@ -30,12 +31,12 @@ class Settle(WithReason):
 _NOTHING_SAID = Settle()
 
 
-async def _may_read(who: Who) -> None:
+def _may_read(who: Identity) -> None:
     if not who.may("agent_approval:read"):
         who.require("audit:read")
 
 
-@router.get("", dependencies=[Depends(_may_read)])
+@router.get("", _may_read)
 async def list_writes(
     config: CurrentConfig,
     writes: TheWrites,
@@ -46,7 +47,7 @@ async def list_writes(
     run: str | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
-    mine: Annotated[bool, Query(description="Only those that you approved, rejected or settled.")] = False,
+    mine: Annotated[bool, Field(description="Only those that you approved, rejected or settled.")] = False,
     before: str | None = None,
     limit: Limit = 50,
 ) -> JsonReply:
@@ -67,7 +68,7 @@ async def list_writes(
     return JsonReply([write_as_json(write, config) for write in found])
 
 
-@router.get("/functions", dependencies=[Depends(_may_read)])
+@router.get("/functions", _may_read)
 async def list_functions(config: CurrentConfig, asset: WantedAsset) -> JsonReply:
     """The names of the functions whose calls are journaled. An asset may call those of no asset too."""
     journaled = (
@@ -78,7 +79,7 @@ async def list_functions(config: CurrentConfig, asset: WantedAsset) -> JsonReply
     )
 
 
-@router.post("/stop", dependencies=needs("writes:stop"))
+@router.post("/stop", needs("writes:stop"))
 async def stop(writes: TheWrites, config: CurrentConfig, who: Who, body: WithReason = NO_REASON) -> JsonReply:
     """Halt every write, at once and across restarts."""
     try:
@@ -90,13 +91,13 @@ async def stop(writes: TheWrites, config: CurrentConfig, who: Who, body: WithRea
     return JsonReply({"writesStopped": writes.is_stopped})
 
 
-@router.post("/resume", dependencies=needs("writes:resume"))
+@router.post("/resume", needs("writes:resume"))
 async def resume(writes: TheWrites, who: Who) -> JsonReply:
     await writes.resume(who)
     return JsonReply({"writesStopped": writes.is_stopped})
 
 
-@router.post("/{id}/settle", dependencies=needs("agent_approval:decide"))
+@router.post("/{id}/settle", needs("agent_approval:decide"))
 async def settle(id: str, writes: TheWrites, who: Who, body: Settle = _NOTHING_SAID) -> JsonReply:
     """Unlock the target of an unknown, mismatched or partial write, having looked at the machine."""
     return JsonReply((await writes.settle(id, who, body.outcome, body.reason)).as_json())
