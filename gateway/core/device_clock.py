@@ -26,7 +26,7 @@ LONGEST_BACKLOG = 7 * 86_400.0
 LONGEST_PAUSE = 5.0
 """A backlog that has brought nothing for longer is over."""
 LONGEST_REPEAT = 60.0
-"""A broker sends no older message again. A longer step back is the clock being set."""
+"""A broker sends no older live message again. A longer step back is the clock being set."""
 LONGEST_STANDSTILL = 30.0
 """So is lateness that stays the same for longer."""
 OVERDUE = 1.5
@@ -57,6 +57,7 @@ class DeviceClock:
 
     __slots__ = (
         "_answer",
+        "_backlog_began",
         "_came",
         "_floor",
         "_late",
@@ -94,6 +95,8 @@ class DeviceClock:
         """Of the last sample that it could place."""
         self._step = self._step_before = 0.0
         """The last two intervals between samples."""
+        self._backlog_began = math.inf
+        """The time of the first sample of a recent backlog, all of which a broker may send again."""
         self._offset = 0.0
         """Steady time less the device's, for a sample that is on time."""
         self._floor = 0.0
@@ -128,17 +131,19 @@ class DeviceClock:
         step, late, self.doubt = time - self._time, steady - time - self._offset, 0.0
         if late < PLAINLY_LATE:
             self._level = None
-        elif steady != self._came.steady and self._stands_still(late, steady):
+        elif steady != self._came.steady and self._stands_still(late, steady, step < 0.0):
             self.revised -= late
-            late, step = 0.0, abs(step) or ON_TIME
-        if step <= 0.0:
-            if step > -LONGEST_REPEAT:
+            late, step = 0.0, math.inf
+        if step <= 0.0:  # as for the first sample too
+            if step > -LONGEST_REPEAT or (time >= self._backlog_began and not self._is_draining(steady)):
                 self.is_repeat = True
                 return None
             late, step = self._guess(sample, now), 0.0
-        elif late >= 0.0:
-            if late < PLAINLY_LATE:
-                drift = _DRIFT * (steady - self._came.steady)
+        elif late >= PLAINLY_LATE:
+            if self._late < PLAINLY_LATE:
+                self._backlog_began = time
+        elif late >= 0.0:  # only drift may raise the offset, or falling slowly behind would never show
+            if late < (drift := _DRIFT * (steady - self._came.steady)) + ON_TIME:
                 late = late - drift if late > drift else 0.0
         elif self._were_later(sample, steady, -late):
             self.revised -= late
@@ -151,7 +156,7 @@ class DeviceClock:
         self._time, self._came, self._offset = time, now, steady - time - late
         self._step, self._step_before = step, self._step
         self._late = self._answer = late
-        if not step or self._offset < self._floor:
+        if step == 0.0 or self._offset < self._floor:
             self._begin_guess(sample, now)
         elif steady >= self._review_at and min(late, was_late) < PLAINLY_LATE:
             self._confirm(sample, now)
@@ -167,10 +172,17 @@ class DeviceClock:
         self._floor, self._review_at = self._offset - COARSEST_STAMP, now.steady
         self.is_known, self._told = True, saved.lag
 
-    def _stands_still(self, late: float, steady: float) -> bool:
+    def _is_draining(self, steady: float) -> bool:
+        return self._late >= PLAINLY_LATE and steady - self._came.steady < LONGEST_PAUSE
+
+    def _stands_still(self, late: float, steady: float, is_behind: bool) -> bool:
+        """Whether lateness has stayed level for too long to be a backlog's.
+
+        A sample may be behind an earlier one. That needs less patience, since repeats come at once.
+        """
         if self._level is None or abs(late - self._level[1]) > COARSEST_STAMP:
             self._level = steady, late
-        elif steady - self._level[0] > LONGEST_STANDSTILL:
+        elif steady - self._level[0] > (PLAINLY_LATE if is_behind else LONGEST_STANDSTILL):
             self._level, self._review_at = None, steady
         return self._level is None
 
@@ -186,9 +198,9 @@ class DeviceClock:
     def _guess(self, sample: Sample, now: Instant) -> float:
         """The lateness of the first sample, or of the first since the clock was set."""
         age, is_first = sample.received - sample.time, self._time == math.inf
-        is_draining = self._late >= PLAINLY_LATE and now.steady - self._came.steady < LONGEST_PAUSE
-        if not (sample.replayed or is_draining):
-            return age if 0.0 < age < COARSEST_STAMP else 0.0
+        if not (sample.replayed or self._is_draining(now.steady)):
+            # A server sends a change some time after it, with its next publish.
+            return age if 0.0 < age < COARSEST_STAMP and not self.dating.is_dated else 0.0
         most = LONGEST_BACKLOG if is_first else max(0.0, now.steady - self._time - self._offset)
         if -PLAINLY_LATE < age < most + COARSEST_STAMP:  # a clock is mostly right, or set right
             return min(max(age, 0.0), most)
@@ -207,6 +219,8 @@ class DeviceClock:
 
     def _confirm(self, sample: Sample, now: Instant) -> None:
         self.is_known = True
+        if self._late < PLAINLY_LATE and self._time - self._backlog_began > _REVIEW_EVERY:
+            self._backlog_began = math.inf
         self._floor, self._review_at = self._offset - COARSEST_STAMP, now.steady + _REVIEW_EVERY
         self._tell(sample, now)
 

@@ -142,8 +142,9 @@ class Lane:
             self._recorder.release(forgotten, now)
             self._routing.joined -= {state.sample.tag.name for state in forgotten}
             self._mistimed.keep_only(self._tags.get)
-            self._tags.clocks.keep_only(self._tags.get, now)
             self._tags.paces.keep_only(self._tags.get)
+            for state in forgotten:
+                self._tags.clocks.forget(state.sample.tag.name, now)
         return self._tags.state_of(tag, now)
 
     def holds(self, tag: Tag) -> bool:
@@ -225,8 +226,8 @@ class Lane:
 
     def _route_all(self, now: Instant) -> None:
         self._mistimed.keep_only(self._routing.is_age_checked)
-        self._tags.clocks.keep_only(self._tags.get, now)
         self._tags.paces.keep_only(self._routing.is_paced)
+        self._tags.clocks.follow_reload(now)
         self._stop_ageing([state for state in self._ageing if not self._tags.holds(state)])
         self._recorder.release_removed(now)
         for state in list(self._tags.states()):  # a trigger must know of a tag that never speaks

@@ -25,14 +25,11 @@ class Clocks:
         self._settings_of = settings_of
 
     def of(self, tag: str) -> DeviceClock:
-        dating = dating_of(tag, self._settings_of)
-        if dating.is_figure:
-            return OwnClock()
         if (clock := self.by_tag.get(tag)) is None:
-            clock = self.by_tag[tag] = DeviceClock(dating, self._changed)
+            dating = dating_of(tag, self._settings_of)
+            clock = self.by_tag[tag] = OwnClock() if dating.is_figure else DeviceClock(dating, self._changed)
             if saved := self.unclaimed.pop(tag, None):
                 clock.restore(*saved)
-        clock.dating = dating  # a reload may have edited the tag
         return clock
 
     def age(self, sample: Sample) -> float:
@@ -43,9 +40,17 @@ class Clocks:
         clock, age = self.by_tag.get(sample.tag.name), sample.received - sample.time
         return age - clock.lag if clock and age and clock.lag < -PLAINLY_LATE else age
 
-    def keep_only(self, is_kept: Callable[[str], object], now: Instant) -> None:
-        for tag in [tag for tag in self.by_tag if not is_kept(tag)]:
-            del self.by_tag[tag]
+    def follow_reload(self, now: Instant) -> None:
+        """Forget the clocks of removed tags, and note what the times of edited ones now say."""
+        for tag, clock in list(self.by_tag.items()):
+            dating = dating_of(tag, self._settings_of)
+            if self._settings_of(tag) and dating.is_figure == clock.dating.is_figure:
+                clock.dating = dating
+            else:
+                self.forget(tag, now)
+
+    def forget(self, tag: str, now: Instant) -> None:
+        if self.by_tag.pop(tag, None):
             self._changed(tag, False, now)
 
     def _changed(self, tag: str, is_urgent: bool, now: Instant) -> None:

@@ -11,6 +11,7 @@ from gateway.core.clock import Instant
 from gateway.tags.calculated.feed import Feed, Result
 from gateway.tags.calculated.over_time import HeldFor, Total
 from gateway.tags.calculated.rolling import SLICES, Extreme, Mean, Rate
+from gateway.tags.clocks import Clocks
 from support.calculating import calculating, tags
 from support.commits import record_commits
 from support.virtual_gateway import pipeline
@@ -434,7 +435,7 @@ def fed(feed, value, now):
 
 
 def test_time_in_which_the_process_was_frozen_is_a_gap():
-    feed = Feed(Mean(1000, ""), "", list, Instant(0, 0))
+    feed = Feed(Mean(1000, ""), "", list, Clocks({}.get).of, Instant(0, 0))
     for second, value in ((0, 10), (10, 90), (500, 30), (510, 30)):
         shown = fed(feed, value, now := Instant(second, second))
     assert shown.value == 20
@@ -549,10 +550,12 @@ async def test_a_tag_that_a_reload_turns_into_another_kind_starts_afresh(site):
 
 @pytest.mark.parametrize(("off", "source", "highest"), [(30, "x", 90), (200, "x", 1), (30, "edited", 1)])
 def test_a_saved_span_ages_while_the_power_is_off(off, source, highest):
-    before = Feed(Extreme(100, "x", True), "x", list, Instant(0, 0))
+    before = Feed(Extreme(100, "x", True), "x", list, Clocks({}.get).of, Instant(0, 0))
     for second in (0, 10):
         fed(before, 90, Instant(second, second))
-    after = Feed(Extreme(100, source, True), source, list, booted := Instant(10 + off, 11, boot=1))
+    after = Feed(
+        Extreme(100, source, True), source, list, Clocks({}.get).of, booted := Instant(10 + off, 11, boot=1)
+    )
     after.restore(before.saved(), booted)
     assert fed(after, 1, booted).value == highest
 
@@ -572,7 +575,7 @@ TOTAL = '"type":"total","area":500,"wall":60,"is_resetting":null,"offset":0.1,"i
     ],
 )
 def test_a_figure_that_was_stored_without_its_timeline_goes_on(figure, stored, expected):
-    feed = Feed(figure, "x", list, now := Instant(70, 70))
+    feed = Feed(figure, "x", list, Clocks({}.get).of, now := Instant(70, 70))
     feed.restore(f"{{{stored}}}".encode(), now)
     shown = fed(feed, 1, now)
     assert (shown.value, shown.retained) == expected

@@ -2,11 +2,14 @@
 
 import random
 import time
+from itertools import cycle
+from unittest.mock import Mock
 
 import pytest
 
 from connectors.contract import Sample, Tag
 from gateway.core.clock import Instant
+from gateway.core.device_clock import Dating, DeviceClock
 from gateway.tags.calculated.feed import Feed, Result
 from gateway.tags.calculated.over_time import Total
 from support.calculating import CalculatingGateway, calculating, tags
@@ -290,13 +293,16 @@ async def test_batches_that_overlap_count_each_reading_once(site):
 
 
 def test_a_backlog_is_placed_after_the_power_was_off():
-    before = Feed(Total(1, None), "x", list, Instant(MIDNIGHT, 0))
-    after = Feed(Total(1, None), "x", list, booted := Instant(MIDNIGHT + 1000, 25, boot=1))
+    old, new = (DeviceClock(Dating(True, False, False), Mock()) for _ in range(2))
+    before = Feed(Total(1, None), "x", list, lambda _: old, Instant(MIDNIGHT, 0))
+    after = Feed(Total(1, None), "x", list, lambda _: new, booted := Instant(MIDNIGHT + 1000, 25, boot=1))
     for second in range(0, 1001, 10):
         feed, now = (before, Instant(MIDNIGHT + second, second)) if second <= 20 else (after, booted)
         if second == 30:
+            new.restore(old.saved(), booted)
             after.restore(before.saved(), booted)
-        result = Result(Sample(Tag("c", "c"), 2, "good", now.wall, now.wall, second > 20), ("x", second))
+        stamp = Sample(Tag("x", "x"), 2, "good", second, now.wall, second > 20)
+        result = Result(Sample(Tag("c", "c"), 2, "good", now.wall, now.wall, second > 20), stamp)
         feed.take(result, now)
         shown = feed.show(result).sample
     assert (shown.value, shown.time) == (2000, booted.wall)
@@ -461,3 +467,31 @@ async def test_the_rate_of_a_total_does_not_leap_after_an_outage(site, changes_a
     await site.wait(30)
     assert all(value is None or 9.8 < value < 11.2 for value in site.values())
     assert site.tag().value == pytest.approx(11, abs=0.2)
+
+
+@pytest.mark.parametrize("crash", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+@calculating
+async def test_the_rate_of_a_total_that_only_changes_feed_holds_through_a_restart(site, seed, crash):
+    chance, flows = random.Random(seed), cycle([10, 11])
+    await site.start(config := tags(c=("@c2", "rate: 20s"), c2=("@dated", "integral: 1s")))
+    for _ in range(2):
+        await site.send("dated", next(flows), age=0.01)
+        await site.wait(chance.uniform(10, 70))
+    await site.restart(config, after=40, crash=crash)
+    site.shown.clear()
+    for age in sorted((chance.uniform(0, 40) for _ in range(1 + seed % 2)), reverse=True):
+        await site.send("dated", next(flows), age, replayed=True)
+    await site.wait(40)
+    assert site.tag().value and all(9.5 < value < 11.5 for value in site.values() if value is not None)
+
+
+@pytest.mark.parametrize("how", ["link", "restart", "bridge"])
+@calculating
+async def test_a_clock_that_is_set_right_between_two_changes_ends_held_for_on_time(site, how):
+    await site.start(config := ALARMS["heldFor"])
+    await run_for(site, 30, 20, slow=7200)
+    await lose_the_link(site, config, how, 1000)
+    for value, age in (20, 990 + 7200), (100, 900 + 7200), (20, 500):
+        await site.send("dated", value, age, replayed=how != "bridge")
+    assert [state for state, _ in alarms(site)] == ["raised", "cleared"]

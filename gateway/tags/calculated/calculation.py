@@ -11,6 +11,7 @@ A figure that has had live data goes on from a retained value as old news, so th
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
 
 import msgspec
 
@@ -19,6 +20,7 @@ from connectors.settings import TagSettings
 from connectors.values import LARGEST_SUMMED, as_boolean, quoted_number
 from gateway.core.clock import Instant
 from gateway.core.conditions import why_not_good
+from gateway.core.device_clock import DeviceClock
 from gateway.core.expressions import LOOK_EVERY, Expression
 from gateway.core.failure import Failure
 from gateway.core.number_filters import shown
@@ -27,7 +29,6 @@ from gateway.tags.calculated.feed import Feed, Result, spoiled
 from gateway.tags.calculated.over_time import Figure, HeldFor, Total
 from gateway.tags.calculated.rolling import Extreme, Mean, Rate
 from gateway.tags.calculated.settings import CalculatedSettings
-from gateway.tags.calculated.timeline import Stamp
 
 _LEAST_SUMMED = -LARGEST_SUMMED
 _NUMBER: tuple[type, ...] = (float, int)
@@ -129,14 +130,14 @@ def _figure_of(settings: CalculatedSettings, is_stepwise: bool) -> Figure | None
     return HeldFor(settings.held_for) if settings.held_for else None
 
 
-def _stamp_of(changed: Sequence[Sample], made: Mapping[str, Result]) -> Stamp | None:
-    """When these inputs changed, if a device says. What is found on connecting may be of any age."""
+def _stamp_of(changed: Sequence[Sample], made: Mapping[str, Result]) -> Sample | None:
+    """The sample that says when these inputs changed. What is found on connecting may be of any age."""
     name = changed[0].tag.name
     if name in made:
         return made[name].stamp
     if any(each.time == each.received or each.retained or each.initial for each in changed):
         return None
-    return name, max(each.time for each in changed)
+    return max(changed, key=attrgetter("time"))
 
 
 def _is_assumed(sample: Sample, made: Mapping[str, Result]) -> bool:
@@ -167,6 +168,7 @@ class Calculation:
         "can_go_back",
         "feed",
         "follows_time",
+        "last_feed",
         "moves",
         "settings",
         "tag",
@@ -178,6 +180,7 @@ class Calculation:
         settings: CalculatedSettings,
         upstream: Sequence["Calculation"],
         sources: Callable[[], Iterable[TagSettings]],
+        clock_of: Callable[[str], DeviceClock],
         now: Instant,
     ) -> None:
         """`upstream` has its calculated inputs, and `sources` gives the devices' tags that it rests on."""
@@ -185,7 +188,10 @@ class Calculation:
         self.settings = settings
         moving = [each for each in upstream if each.moves]
         figure = _figure_of(settings, is_stepwise=not moving)
-        self.feed = Feed(figure, settings.expr.source, sources, now) if figure else None
+        leader = upstream[0].last_feed if upstream and len(settings.inputs) == 1 else None
+        self.feed = Feed(figure, settings.expr.source, sources, clock_of, now, leader) if figure else None
+        self.last_feed: Feed | None = self.feed or leader
+        """Its own, or that of the one figure that it is an expression of."""
         self._formula = _Formula(settings.expr, tag)
         of_time = _Formula.truth if settings.held_for else _Formula.number
         self._evaluate = of_time if figure else _Formula.evaluate

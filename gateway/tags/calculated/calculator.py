@@ -176,7 +176,9 @@ class Calculator(Step):
         current = self._table.get(name)
         assert current
         sources = partial(self._sources_of, settings.expr)
-        self._new.add(calculation := Calculation(current.tag, settings, upstream, sources, now))
+        self._new.add(
+            calculation := Calculation(current.tag, settings, upstream, sources, self._host.clock_of, now)
+        )
         return calculation
 
     def _sources_of(self, expression: Expression) -> Iterator[TagSettings]:

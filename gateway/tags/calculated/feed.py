@@ -13,10 +13,10 @@ import msgspec
 from connectors.contract import Json, Quality, Sample
 from connectors.settings import TagSettings
 from gateway.core.clock import Instant
-from gateway.core.device_clock import LONGEST_PAUSE, ON_TIME
+from gateway.core.device_clock import LONGEST_PAUSE, ON_TIME, DeviceClock
 from gateway.tags.calculated.over_time import LONG_AGO, Figure, HeldFor, Newness, Snapshot
 from gateway.tags.calculated.rolling import Rolling
-from gateway.tags.calculated.timeline import Stamp, Timeline
+from gateway.tags.calculated.timeline import Timeline
 
 SHORTEST_TICK = 1.0
 LONGEST_TICK = 10.0
@@ -28,14 +28,15 @@ MOST_STEPS_OF_A_TOTAL = 3600
 AT_ONCE = 0.02
 """Old news that follows within this many seconds is a backlog, even if it has no times."""
 _ROUNDING = 1e-6
-"""So that a timer that is set by the gateway's steady time is not early by the figure's."""
+"""By this much, a moment may differ between the gateway's steady time, a figure's and the wall clock."""
 
 
 class Result(msgspec.Struct, gc=False):
     """A sample of a calculated tag, with what the tags that are calculated from it must know of it."""
 
     sample: Sample
-    stamp: Stamp | None = None
+    stamp: Sample | None = None
+    """The sample whose own time says when it was taken: a device's, or a figure's."""
     is_assumed: bool = False
     """Whether no message says that it is so, and a backlog may yet say otherwise."""
     jump: float = 0.0
@@ -83,12 +84,14 @@ class Feed:
 
     __slots__ = (
         "_certain",
+        "_clock_of",
         "_expression",
         "_good_since",
         "_heard",
         "_is_condition",
         "_is_usual",
         "_last",
+        "_leader",
         "_now",
         "_owes_initial",
         "_shown",
@@ -100,18 +103,28 @@ class Feed:
     )
 
     def __init__(
-        self, figure: Figure, expression: str, sources: Callable[[], Iterable[TagSettings]], now: Instant
+        self,
+        figure: Figure,
+        expression: str,
+        sources: Callable[[], Iterable[TagSettings]],
+        clock_of: Callable[[str], DeviceClock],
+        now: Instant,
+        leader: "Feed | None" = None,
     ) -> None:
-        """`sources` gives the settings of the devices' tags behind the expression."""
+        """`sources` gives the settings of the devices' tags behind the expression.
+
+        A `leader` is the one figure that it is calculated from.
+        """
         self.figure = figure
         self.is_read = False
         """Whether another tag is calculated from it."""
         self.has_been_live = False
         """Whether it has ever had a value that was not retained."""
         self._expression = expression
-        self._sources = sources
+        self._sources, self._clock_of = sources, clock_of
         self._timeline = Timeline()
         self._is_condition = isinstance(figure, HeldFor)
+        self._leader = None if self._is_condition else leader
         self._now = now
         """When it was last moved on."""
         self._certain: Snapshot | None = None
@@ -138,10 +151,10 @@ class Feed:
         if self._is_condition and sample.value is not figure.held:
             return None
         if changed.time == changed.received:
-            if timeline.devices:
+            if timeline.inputs:
                 return None
             taken = self._present(now) if timeline.behind else now
-        elif placed := timeline.follow(changed.tag.name, changed.time, figure.at.steady, now):
+        elif placed := timeline.follow(self._clock_of(changed.tag.name), changed, figure.at.steady, now):
             taken, self._certain, self._shown = placed, None, None
         else:
             return None
@@ -196,7 +209,7 @@ class Feed:
         self._is_usual = sample.quality == "good" and not (sample.replayed or is_unsure)
         if sample.value is not None or not result.is_assumed:
             sample.time = figure.at.wall
-        result.stamp, result.jump = result.stamp and (sample.tag.name, sample.time), 0.0
+        result.stamp, result.jump = result.stamp and sample, 0.0
         if sample.value is not None:
             sample.value, newness = figure.publish()
             result.jump = figure.jump
@@ -208,7 +221,7 @@ class Feed:
     def is_in_backlog(self) -> bool:
         """Whether old news that is not one of its own samples may be from before or after them."""
         timeline = self._timeline
-        return bool(timeline.devices) and (timeline.is_cut or timeline.is_replayed)
+        return bool(timeline.inputs) and (timeline.is_cut or timeline.is_replayed)
 
     def due(self, now: Instant) -> float:
         """The steady time of the next tick. They fall on one grid, so that figures move on together."""
@@ -280,15 +293,23 @@ class Feed:
         return bool(self._shown and self._timeline.late and self.figure.at.steady < self._shown.until)
 
     def _present(self, now: Instant) -> Instant:
-        """A clock that was set back must not end a `heldFor`, so that never leaps."""
-        present = self._timeline.present(now, may_leap=not self._is_condition)
+        """A clock that was set back must not end a `heldFor`, so that never leaps.
+
+        Any other figure keeps step with its leader, or a rate would take a leap of either for a change.
+        """
+        if leader := self._leader:
+            at = leader._present(now)  # noqa: SLF001
+            behind = self._timeline.behind - leader._timeline.behind  # noqa: SLF001
+            present = Instant(at.wall, at.steady - behind, at.boot)
+        else:
+            present = self._timeline.present(now, may_leap=not self._is_condition)
         return present if present.steady >= self.figure.at.steady else self.figure.at
 
     def _time_of_assumed(self, result: Result, now: Instant) -> Instant:
         """The present, but for another figure's missed tick, which is dated by the gateway's clock."""
         if result.stamp is None:
             return self._present(now)
-        wall = result.stamp[1]
+        wall = result.stamp.time
         at = Instant(wall, now.steady - self._timeline.behind - (now.wall - wall), now.boot)
         return at if at.steady >= self.figure.at.steady else self.figure.at
 
@@ -306,7 +327,7 @@ class Feed:
         self._good_since, self._is_usual = None, False
 
     def _start_assuming(self) -> None:
-        if self._certain is None and (self._timeline.devices or self.figure.at == LONG_AGO):
+        if self._certain is None and (self._timeline.inputs or self.figure.at == LONG_AGO):
             self._certain = self.figure.snapshot()
 
     def _notice_reset(self) -> None:
@@ -315,17 +336,18 @@ class Feed:
             self.figure.has_reset, self._certain, self._shown = False, None, None
             self._timeline.settle(self._present(self._now) if self.figure.held is None else self.figure.at)
 
-    def _place(self, stamp: Stamp, waited: float, result: Result) -> list[Result] | None:
+    def _place(self, stamp: Sample, waited: float, result: Result) -> list[Result] | None:
         """Move the figure to when a dated sample was taken, going back first if need be."""
         figure, timeline, sample = self.figure, self._timeline, result.sample
         before, was_cut, counted = timeline.taken, timeline.is_cut, figure.at
-        figure.must_save |= stamp[0] not in timeline.devices  # or a crash would lose what its clock shows
+        figure.must_save |= stamp.tag.name not in timeline.inputs  # or after a crash it could not go back
         may_repeat = sample.replayed or (
             not timeline.is_next(stamp) and any(each.comes_in_batches for each in self._sources())
         )
-        if (taken := timeline.place(stamp, sample.replayed, may_repeat, self._now)) is None:
+        clock = self._clock_of(stamp.tag.name)
+        if (taken := timeline.place(clock, stamp, sample.replayed, may_repeat, self._now)) is None:
             return None
-        goes_back = taken.steady < figure.at.steady or (was_cut and timeline.is_unbroken)
+        goes_back = taken.steady < figure.at.steady - _ROUNDING or (was_cut and timeline.is_unbroken)
         if goes_back and self._certain:
             figure.go_back(self._certain)
             waited = -math.inf
@@ -350,7 +372,7 @@ class Feed:
         self.figure.hold(None, "event")
         tag, wall = next_up.sample.tag, self.figure.at.wall
         sample = Sample(tag, None, "bad", wall, self._now.wall, replayed=True, cause=cause)
-        return Result(sample, (tag.name, wall), is_hidden=is_hidden or next_up.is_hidden)
+        return Result(sample, sample, is_hidden=is_hidden or next_up.is_hidden)
 
     def _advance(self, to: Instant, waited: float, next_up: Result) -> list[Result]:
         """Move the figure on. If that is further than the gateway has waited, give its missed ticks."""
@@ -362,9 +384,7 @@ class Feed:
                 sample = Sample(
                     next_up.sample.tag, figure.held, quality, at.wall, self._now.wall, is_replayed
                 )
-                result = Result(
-                    sample, (sample.tag.name, at.wall), next_up.is_assumed, 0.0, next_up.is_hidden
-                )
+                result = Result(sample, sample, next_up.is_assumed, 0.0, next_up.is_hidden)
                 earlier.append(self.show(result))
         figure.advance(to)
         return earlier
