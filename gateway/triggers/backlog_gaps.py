@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from connectors.contract import Sample
-from gateway.core.device_clock import PLAINLY_LATE
+from gateway.core.device_clock import LONGEST_REPEAT, PLAINLY_LATE, DeviceClock
 
 MOST_GAPS = 100
 
@@ -21,10 +21,13 @@ class Gap(NamedTuple):
 class BacklogGaps:
     """Collects the long gaps in one tag's backlog. Only its end shows which of them are sure."""
 
-    def __init__(self, first: Sample, shortest: float, lag: float) -> None:
-        """`lag` is how far the tag's clock was behind the gateway's before the backlog."""
-        self._first = self._last = first
-        self._shortest, self._lag = shortest, lag
+    def __init__(self, first: Sample, shortest: float, clock: DeviceClock) -> None:
+        """The `clock` must have had each sample already."""
+        self._last, self._shortest = first, shortest
+        self._clock, self._lag = clock, clock.lag
+        self._news = int(not clock.is_repeat)
+        self._repeats_until = first.time + LONGEST_REPEAT
+        """Samples up to then may be redeliveries, from before a start that a full broker has dropped."""
         self._least_delay = math.inf
         self._gaps: list[Gap] = []
 
@@ -32,8 +35,13 @@ class BacklogGaps:
         """Take the next sample. False if it ends a gap for which there is no room."""
         last, self._last = self._last, sample
         self._least_delay = min(self._least_delay, sample.received - sample.time)
-        # The first may be a redelivery, from before a start that a full broker has dropped.
-        if sample.time - last.time < self._shortest or last.time <= self._first.time:
+        self._news += not self._clock.is_repeat
+        if self._news == 2 and self._clock.keeps_pace:  # it began with the sample that was due at a stop
+            self._repeats_until = -math.inf
+        if sample.time - last.time < self._shortest:
+            return True
+        if last.time <= self._repeats_until:
+            self._repeats_until = -math.inf
             return True
         if has_room := len(self._gaps) < MOST_GAPS:
             self._gaps.append(Gap(last.time + self._lag, last, sample))

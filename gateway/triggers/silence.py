@@ -108,10 +108,10 @@ class _SilenceTimer:
             self.begin(now)
             return
         if clock := self.clock:
+            clock.lateness(sample, now)
             if sample.replayed or self.backlog:
                 self._follow_backlog(clock, sample, now)
             self.has_been_live = self.has_been_live or not sample.replayed
-            clock.lateness(sample, now)
         self.heard, self.replayed = now, sample.replayed
         if self.frozen and sample.value == self.value and same(sample.value, self.value):
             self.begin(now)
@@ -140,7 +140,7 @@ class _SilenceTimer:
             if not sample.replayed:
                 self._end_backlog(now)
         elif not self.has_been_live:
-            self.backlog = BacklogGaps(sample, owner.settings.for_, clock.lag)
+            self.backlog = BacklogGaps(sample, owner.settings.for_, clock)
 
     def _end_backlog(self, now: Instant) -> None:
         """Raise and clear each silence that came and went while the gateway was stopped."""

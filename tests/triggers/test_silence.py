@@ -151,6 +151,14 @@ def test_what_a_full_broker_dropped_is_no_silence(clock, times):
     assert not host.messages
 
 
+@pytest.mark.parametrize("clock", [0, 180, -180])
+def test_what_a_full_broker_dropped_behind_the_redeliveries_of_a_crash_is_no_silence(clock):
+    host = stopped_from_10_to_100(clock)  # as far as the disk knows: it ran on until 25
+    send_backlog(host, [*range(20, 25), *range(50, 60), *range(80, 100)], clock)
+    send_live(host, range(30), clock)
+    assert [(each["state"], each["value"]) for each in host.take()] == [("raised", 59), ("cleared", 80)]
+
+
 @pytest.mark.parametrize(("before", "after"), [(0, 20), (0, 300), (-200, 0)])
 def test_a_clock_that_was_set_forward_in_a_backlog_is_no_silence(before, after):
     host = stopped_from_10_to_100(before)
