@@ -84,6 +84,8 @@ class Gate:
         self._host, self._on_review = host, on_review
         expressions = [each for each in (condition, mode) if each]
         self.is_open = not expressions
+        self.wants_samples = bool(expressions)
+        """Whether `show` can make a difference. Without expressions only writes and timers move it."""
         self.remembers = False
         self.doubt: str | None = None
         """Why an expression has no answer."""
@@ -162,7 +164,7 @@ class Gate:
         if (self._condition, self._mode) == (earlier._condition, earlier._mode):
             self._state = earlier._state
             self._state.settles += self._settle - earlier._settle
-            self._has_looked = False
+            self._has_looked, self.is_open = False, self.is_open and earlier.is_open
             self._host.at(0.0, self.look)
 
     def look(self, now: Instant) -> None:

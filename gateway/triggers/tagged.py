@@ -13,6 +13,7 @@ from connectors.contract import Json, Sample, Tag
 from connectors.settings import Duration, Period, TagSettings, ValueSettings, never_blank
 from connectors.values import LARGEST_SUMMED, quoted_number
 from gateway.core.clock import Instant
+from gateway.core.device_clock import DeviceClock
 from gateway.core.expressions import Expression, Sees
 from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.names import ONE_OR_MANY, TagSelectors
@@ -123,12 +124,36 @@ class TagTriggerSettings(TriggerSettings):
 class _Gated:
     """A watched tag behind a gate."""
 
+    trigger: "TagTrigger"
+    gate: Gate
+    clock: DeviceClock
+    retracer: Retracer | None
     receive: Receiver
     held: Sample | None = None
     """Its latest sample, if that came while the gate was shut."""
     is_due: bool = False
     """Whether the gate has opened, and the trigger has yet to be given the tag's value."""
     is_bad: bool = True
+
+    def offer(self, sample: Sample, now: Instant) -> None:
+        """Give a sample to `receive`, if the gate lets it through."""
+        gate, receive = self.gate, self.receive
+        if gate.wants_samples:
+            gate.show(self.clock, sample, now)
+        if self.is_bad != (sample.quality == "bad"):
+            self.is_bad = not self.is_bad
+            if gate.doubt and not self.is_bad:
+                gate.await_answer(now)
+        if self.retracer and self.retracer.takes(self.clock, sample, now):
+            self.held, self.is_due = None, False
+        elif gate.is_open or self.trigger.hears_while_shut:
+            self.held, self.is_due = None, False
+            receive(sample, now)
+        else:
+            self.held = sample
+            if self.clock.dating.is_dated:
+                self.clock.lateness(sample, now)  # so that it is known when the gate opens
+            self.trigger.host.drop("not watching")
 
 
 class TagTrigger(Trigger, ABC):
@@ -252,30 +277,12 @@ class TagTrigger(Trigger, ABC):
         self.host.emit(Message(TRIGGER, result, Origin(now, replayed)), now)
 
     def _behind(self, gate: Gate, tag: Tag) -> Receiver:
-        gated = self._gated[tag.name] = _Gated(self.watch(tag))
         clock, retracer = self.host.clock_of(tag.name), self._retracer_of(tag.name)
-
-        def receive(sample: Sample, now: Instant) -> None:
-            gate.show(clock, sample, now)
-            if gated.is_bad != (sample.quality == "bad"):
-                gated.is_bad = not gated.is_bad
-                if gate.doubt and not gated.is_bad:
-                    gate.await_answer(now)
-            if retracer and retracer.takes(clock, sample, now):
-                gated.held, gated.is_due = None, False
-            elif gate.is_open or self.hears_while_shut:
-                gated.held, gated.is_due = None, False
-                gated.receive(sample, now)
-            else:
-                gated.held = sample
-                if clock.dating.is_dated:
-                    clock.lateness(sample, now)  # so that it is known when the gate opens
-                self.host.drop("not watching")
-
-        return receive
+        gated = self._gated[tag.name] = _Gated(self, gate, clock, retracer, self.watch(tag))
+        return gated.offer
 
     def _retracer_of(self, tag: str) -> Retracer | None:
-        if self.hears_while_shut or not self._past_for(tag):
+        if self.hears_while_shut or not self._has_condition or not self._past_for(tag):
             return None
         if (key := self.alarm_key_of(tag)) not in self._retracers:
             self._retracers[key] = Retracer(partial(self._past_for, tag), self)
@@ -285,7 +292,7 @@ class TagTrigger(Trigger, ABC):
         """The gate's past, if the tag can have a backlog that brings none of the gate's own tags."""
         own, gates = (entries_behind(each, self.host.tag_settings) for each in ([tag], self._gate_tags))
         brokers = {each.connection for each in own if each.topic_filter}
-        is_apart = brokers and self._has_condition and brokers.isdisjoint(each.connection for each in gates)
+        is_apart = brokers and brokers.isdisjoint(each.connection for each in gates)
         return self.gate.past if self.gate and is_apart else None
 
     def _follow_gate(self, now: Instant) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
 
 import msgspec
 
@@ -46,6 +45,11 @@ class Anomaly(LearningTrigger):
         """By mode, the one that ran longest ago first."""
         self._recollections: dict[str, Recollection] = {}
         self._watched: set[str] = set()
+        self._may_rest: dict[str, Seconds] = {}
+        """The learning time, by the tags that send only changes and so may say nothing in all of it."""
+        self._receive = self._hold if settings.holds_back else self._judge
+        """One for all tags, since a closure each would not fit the processor's cache."""
+        self._unusable = host.unusable
         self._held = HeldBack(self._pass_on)
         self._is_holding = False
         self._hold_checked = -math.inf
@@ -67,34 +71,33 @@ class Anomaly(LearningTrigger):
         self.report(result, tags, now, replayed)
 
     def watch(self, tag: Tag) -> Receiver:
-        name, unusable, learn = tag.name, self.host.unusable, self.settings.learn
-        self._watched.add(name)
-        self._enrol(name)
-        entry = self.host.tag_settings(name)
-        rests_for = learn if isinstance(learn, Seconds) and entry and entry.is_found_on_connecting else None
+        self._watched.add(tag.name)
+        self._enrol(tag.name)
+        entry = self.host.tag_settings(tag.name)
+        if isinstance(self.settings.learn, Seconds) and entry and entry.is_found_on_connecting:
+            self._may_rest[tag.name] = self.settings.learn
+        return self._receive
 
-        def receive(sample: Sample, now: Instant) -> None:
-            baseline = self._baseline
-            if sample.retained or sample.quality == "bad":
-                baseline.relations.hold(name, self._number_in(sample))
-                return
+    def _judge(self, sample: Sample, now: Instant) -> None:
+        name, baseline = sample.tag.name, self._baseline
+        if sample.retained or sample.quality == "bad":
+            baseline.relations.hold(name, self._number_in(sample))
+            return
+        if not is_number(sample.value):
+            sample = self.unquoted(sample)
             if not is_number(sample.value):
-                sample = self.unquoted(sample)
-                if not is_number(sample.value):
-                    baseline.relations.hold(name, math.nan)
-                    self.refuse(sample, "a number")
-                    return
-            if unusable.tags:
-                unusable.remove(name, now)
-            if rests_for and not (member := baseline.members[name]).chart.limits:
-                member.learn_from_rest(now.steady, rests_for)
-            baseline.add(name, sample, now)
+                baseline.relations.hold(name, math.nan)
+                self.refuse(sample, "a number")
+                return
+        if self._unusable.tags:
+            self._unusable.remove(name, now)
+        if name in self._may_rest and not (member := baseline.members[name]).chart.limits:
+            member.learn_from_rest(now.steady, self._may_rest[name])
+        baseline.add(name, sample, now)
 
-        return partial(self._hold, receive) if self.settings.holds_back else receive
-
-    def _hold(self, receive: Receiver, sample: Sample, now: Instant) -> None:
+    def _hold(self, sample: Sample, now: Instant) -> None:
         """Judge a sample later. A run flag or a product's name may come after the values have moved."""
-        self._held.add(now.steady, (receive, sample, now))
+        self._held.add(now.steady, (sample, now))
         if not self._is_holding:
             self._release(now)
 
@@ -108,10 +111,10 @@ class Anomaly(LearningTrigger):
         if held.next_due is not None:
             self.host.at(held.next_due, self._release)
 
-    def _pass_on(self, held: tuple[Receiver, Sample, Instant]) -> None:
-        receive, sample, came = held
+    def _pass_on(self, held: tuple[Sample, Instant]) -> None:
+        sample, came = held
         if sample.tag.name in self._watched:
-            receive(sample, came.after(self._held.seconds))
+            self._judge(sample, came.after(self._held.seconds))
 
     def _enrol(self, name: str) -> None:
         self._baseline.enrol(name)
@@ -135,6 +138,7 @@ class Anomaly(LearningTrigger):
     def forget(self, tag: Tag) -> bool:
         super().forget(tag)
         self._watched.discard(tag.name)
+        self._may_rest.pop(tag.name, None)
         had_alarms = [each.forget(tag.name) for each in {self._baseline, *self._baselines.values()}]
         return any(had_alarms)
 
