@@ -1,7 +1,8 @@
 """Tells people of alarms and calculated tags that wait for a tag which has not spoken since an outage.
 
 A device that sends only changes, and does not retain them, may say nothing for days. Nothing shows that its
-last value still holds, so the tag stays bad, and all that rests on it stands still.
+last value still holds, so the tag stays bad, and all that rests on it stands still. A retained value raises
+and clears no alarm, so one that would is waited on in the same way.
 """
 
 import math
@@ -56,7 +57,7 @@ class UnheardTags:
         self._due = now.steady + LOOK_EVERY
         for waiter, awaited in self._awaited(now):
             for name in sources_of([awaited.tag], self._tags.settings):
-                if wait := self._wait_for(name, now):
+                if wait := self._wait_for(name, awaited.needs_live, now):
                     wait.waiting[waiter], wait.needed_at = None, now.steady
                     wait.is_holding_up |= awaited.is_holding_up
         self._waits = {name: wait for name, wait in self._waits.items() if self._goes_on(name, wait, now)}
@@ -75,9 +76,9 @@ class UnheardTags:
             if calculation.lacks_an_input and (sample := self._tags.get(name)) and sample.quality == "bad":
                 yield f"tag {name}", Awaited(name, is_holding_up=True)
 
-    def _wait_for(self, name: str, now: Instant) -> _Wait | None:
-        tags = self._tags
-        if not is_unheard(tags.get(name)):
+    def _wait_for(self, name: str, needs_live: bool, now: Instant) -> _Wait | None:
+        tags, sample = self._tags, self._tags.get(name)
+        if not (is_unheard(sample) or (needs_live and sample and sample.retained)):
             return None
         if name not in self._waits or self._waits[name].heard != tags.heard(name):
             settings = tags.settings_of(name)
@@ -91,14 +92,15 @@ class UnheardTags:
         """One that people know of lasts through the next outage too."""
         unneeded_for = now.steady - wait.needed_at
         is_needed = unneeded_for < REMEMBERED_FOR if wait.is_told else not unneeded_for
-        is_link_down = wait.is_told and not is_unheard(self._tags.get(name))
+        sample = self._tags.get(name)
+        is_link_down = wait.is_told and sample is not None and not (sample.retained or is_unheard(sample))
         return wait.heard == self._tags.heard(name) and (is_needed or is_link_down)
 
 
 def _in_words(waits: Mapping[str, _Wait]) -> str:
     waiting = dict.fromkeys(each for wait in waits.values() for each in wait.waiting)
     return (
-        f"No value has come for {some_of(waits)} since the gateway started or the link came back. Until one "
-        f"does, an alarm can be missed or stay raised in {some_of(waiting)}, so look at the plant. "
-        "A device that sends only changes should retain them."
+        f"No live value has come for {some_of(waits)} since the gateway started or the link came back. "
+        f"Until one does, an alarm can be missed or stay raised in {some_of(waiting)}, so look at the plant. "
+        "A device that sends only changes should retain them, and send them at QoS 1."
     )

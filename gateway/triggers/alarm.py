@@ -97,6 +97,8 @@ class Alarm:
         """None while there is no usable data, which neither raises nor clears."""
         self.is_expected = False
         """Whether its tag is in the config by name. A family's member may never come back."""
+        self.is_contradicted = False
+        """Whether its latest value is a retained one that would raise or clear it, and so was not judged."""
         self.evidence: Json = None
         self.replayed = self.began_replayed = False
         self.delay: Timer | None = None
@@ -130,7 +132,7 @@ class Alarm:
         self, seen: Side | None, evidence: Json, replayed: bool, is_found: bool, now: Instant
     ) -> None:
         """A side that `is_found` on connecting was reached at some unknown time, which is old news too."""
-        self.evidence, self.replayed = evidence, replayed
+        self.evidence, self.replayed, self.is_contradicted = evidence, replayed, False
         if seen == self.seen:
             return
         self.seen, self.began_replayed, self._seen_since = seen, replayed or is_found, now.steady

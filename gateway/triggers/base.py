@@ -31,6 +31,8 @@ class Awaited(NamedTuple):
     tag: str
     is_holding_up: bool
     """Whether the alarm would act though this tag stays the same, so that its next change comes too late."""
+    needs_live: bool = False
+    """Whether a retained value will not do, since it would raise or clear the alarm."""
 
 
 class Trigger(Step):

@@ -213,7 +213,10 @@ class Threshold(TagTrigger):
 
     def heeds_retained(self, alarm: Alarm, seen: Side | None) -> bool:
         """A start judges the current value, even if an outage has left only a retained one."""
-        return alarm.heeds_retained(seen) or (self._judged is not None and alarm.key not in self._judged)
+        if alarm.heeds_retained(seen) or (self._judged is not None and alarm.key not in self._judged):
+            return True
+        alarm.is_contradicted = seen not in (None, alarm.side)
+        return False
 
     def note_judged(self, alarm: Alarm) -> None:
         if self._judged is not None and self.is_watching:
@@ -396,7 +399,9 @@ class LimitThreshold(Threshold):
 
     def awaited(self, now: Instant) -> Iterator[Awaited]:
         for name, alarm in self._alarms.items() if self.is_watching else ():
-            if alarm.seen is None and (alarm.is_expected or alarm.is_held_up):
+            if alarm.is_contradicted:
+                yield Awaited(name, alarm.is_expected, needs_live=True)
+            elif alarm.seen is None and (alarm.is_expected or alarm.is_held_up):
                 yield Awaited(name, alarm.is_held_up)
 
     def watch(self, tag: Tag) -> Receiver:
@@ -476,7 +481,11 @@ class ExpressionThreshold(Threshold):
         self._past_values = {}
 
     def awaited(self, now: Instant) -> Iterator[Awaited]:
-        if self.is_watching and self._side_now(now) is None:
+        if not self.is_watching:
+            return
+        if (side := self._side_now(now)) and side != self._alarm.side and self._alarm.is_contradicted:
+            yield from (Awaited(name, is_holding_up=True, needs_live=True) for name in self._read)
+        elif side is None:
             is_held_up = self._alarm.is_held_up or self._uses_time or len(self.settings.selectors()) > 1
             yield from (Awaited(name, is_held_up) for name, value in self._read.items() if value is None)
 

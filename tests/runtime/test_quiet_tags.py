@@ -64,7 +64,7 @@ async def test_a_tag_that_is_not_sent_again_is_told_of_once(site, outage, config
     await site.blip("broker")
     await site.wait(700)
     [notice] = await told(site)
-    assert notice.title == UNHEARD and "No value has come for m since" in notice.text
+    assert notice.title == UNHEARD and "No live value has come for m since" in notice.text
     assert list(site.problems()) == ["missing values"] * stands
     await site.send("m", 2)
     await site.wait(20)
@@ -134,3 +134,21 @@ async def test_nobody_is_told_of_a_field_that_is_not_missed(site, stretches):
     for fields, seconds in stretches:
         await report(site, *fields.split(), seconds=seconds)
     assert not await told(site)
+
+
+@pytest.mark.parametrize("rule", ["tags: m, above: 5", "if: $tags.m.value > 5"])
+@pytest.mark.parametrize(
+    ("before", "retained", "is_told"), [(1, 9, True), (9, 1, True), (1, 2, False), (9, 8, False)]
+)
+@calculating
+async def test_a_change_that_only_a_retained_value_shows_is_told_of(site, rule, before, retained, is_told):
+    await site.start(OTHER + alarm(rule))
+    watch(site)
+    await site.send("m", before)
+    await site.blip("broker")
+    await site.send("m", retained, retained=True, replayed=True)
+    await site.wait(100)
+    assert len(site.sent) == (before > 5) and bool(site.problems()) == is_told
+    await site.send("m", retained)
+    await site.wait(20)
+    assert await titles(site) == [UNHEARD, CLEARED] * is_told
