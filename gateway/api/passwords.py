@@ -21,9 +21,9 @@ _T = TypeVar("_T")
 def _hasher() -> "PasswordHasher":
     from argon2 import PasswordHasher
 
-    # OWASP recommends 19 MiB and two passes. A stored hash is checked with the parameters that it names,
-    # and the third pass makes this take as long as one of 32 MiB, which earlier releases made.
-    return PasswordHasher(time_cost=3, memory_cost=19 * 1024, parallelism=1)
+    # OWASP rates 7 MiB in five passes as it does 19 MiB in two. A stored hash is checked with the parameters
+    # that it names, and nine passes do the work of 32 MiB in two, which earlier releases made.
+    return PasswordHasher(time_cost=9, memory_cost=7 * 1024, parallelism=1)
 
 
 def _matches(hashed: str | None, password: str) -> bool:
