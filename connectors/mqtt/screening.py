@@ -20,7 +20,7 @@ from connectors.mqtt.link import BrokerLink
 from connectors.mqtt.session_files import SessionFiles
 from connectors.mqtt.trials import HANG_UPS_AS_PROOF, HANGS_UP, LinkOnDemand, hangs_up_on
 
-MAX_REMEMBERED_TOPICS = 200_000
+MAX_REMEMBERED_TOPICS = 32_768
 _EXTRA_TRIALS = 100  # a topic that holds a batch number never comes twice, so the next new ones are tried too
 _SPARE_PAUSE_SECONDS = 600.0
 

@@ -6,7 +6,7 @@ from gateway.core.expressions import Template
 from gateway.core.message import TRIGGER, Message
 from gateway.core.sandbox import TagLookup
 
-MOST_TAGS = 100_000
+MOST_TAGS = 32_768
 LONGEST_TEXT = 256
 
 
