@@ -23,6 +23,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from connectors.compaction import Compactable
 from connectors.contract import BitSpan, Connector, ConnectorError, Json, Tag, spans_meet
 
 
@@ -247,7 +248,7 @@ def entries_naming(name: str) -> Iterator[str]:
         yield name
 
 
-class TagSettings(ValueSettings):
+class TagSettings(Compactable, ValueSettings):
     """The settings that the tags of every protocol have.
 
     Its methods are all that the gateway may ask about a tag. Each default is the cautious answer.

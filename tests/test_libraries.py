@@ -23,7 +23,6 @@ from uvicorn.server import ServerState
 from connectors.mqtt.tag_settings import MqttTag
 from gateway.backtest.virtual_loop import VirtualLoop
 from gateway.backtest.virtual_store import inline_connection
-from gateway.config.compaction import compact
 from support.waiting import eventually
 
 ROOT = Path(__file__).parents[1]
@@ -145,8 +144,8 @@ def test_pydantic_takes_a_compacted_model_for_the_one_that_it_made():
         return size / len(held)
 
     plain, first, second = settings(), settings(), settings()
-    compact(first)
-    compact(second)
+    first.compact()
+    second.compact()
     edited = first.model_copy(update={"description": "Zone 1"})
     assert edited.model_fields_set == {"connection", "address", "unit", "description"}
     assert first == second == plain != edited
@@ -156,4 +155,4 @@ def test_pydantic_takes_a_compacted_model_for_the_one_that_it_made():
         "address": "oven/1",
         "unit": "°C",
     }
-    assert size_of_many(compact) < size_of_many(id) / 2
+    assert size_of_many(MqttTag.compact) < size_of_many(id) / 4

@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 from connectors.catalog import CONNECTION_TYPES
 from connectors.settings import Settings, TagSettings
-from gateway.config.compaction import compact
 from gateway.config.document import NAMED_SECTIONS, Document
 from gateway.config.model import GeneralSettings
 from gateway.config.names import ConfigNames
@@ -78,7 +77,7 @@ class SectionReader:
             elif settings := self.validator.settings(
                 protocol.tag_settings, table, ("tags", name), self.names
             ):
-                compact(settings)
+                settings.compact()
                 tags[name] = earlier[name] if earlier.get(name) == settings else settings
         for connection, entries in strays.items():
             self._report_strays(connection, entries)

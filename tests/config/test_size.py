@@ -16,8 +16,7 @@ def listing(path, unit_of_first="bar"):
     return path
 
 
-def test_a_listed_tag_takes_under_a_kilobyte(tmp_path):
-    """It would take half as much again if its class outgrew the 30 keys that Python can share."""
+def test_a_listed_tag_takes_under_half_a_kilobyte(tmp_path):
     path = listing(tmp_path / "plantgate.yaml")
     load(path)  # the first builds the validators
     tracemalloc.start()
@@ -27,7 +26,7 @@ def test_a_listed_tag_takes_under_a_kilobyte(tmp_path):
         kept, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert kept / len(config.tags) < 1000
+    assert kept / len(config.tags) < 500
 
 
 def test_a_reload_shares_the_settings_of_unchanged_tags(tmp_path):
