@@ -10,7 +10,7 @@ A figure that has had live data goes on from a retained value as old news, so th
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from operator import attrgetter
 
 import msgspec
@@ -148,20 +148,52 @@ def _is_assumed(sample: Sample, made: Mapping[str, Result]) -> bool:
     return is_lost or sample.retained
 
 
+class _LastValues:
+    """Remembers the inputs of a figure that has several, for a backlog of one to be held against the rest."""
+
+    __slots__ = ("_count", "good", "have_repeated")
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self.good: dict[str, Sample] = {}
+        """The last usable sample of each. A link that is lost for all of them takes none away."""
+        self.have_repeated = False
+        """Whether only some of them have just come, and as they were."""
+
+    def note(self, changed: Sequence[Sample], unknown: Container[str]) -> None:
+        """`unknown` has the inputs that had no usable value until now."""
+        is_whole = len(changed) == self._count
+        self.have_repeated = not is_whole
+        for each in changed:
+            name = each.tag.name
+            before = None if name in unknown else self.good.get(name)
+            self.have_repeated &= (before and before.value) == each.value
+            if each.quality != "bad":
+                self.good[name] = each
+            elif not (is_whole and _is_assumed(each, {})):
+                self.good.pop(name, None)
+
+    def note_usual(self, changed: Sample) -> None:
+        """The short way to `note` a good sample after another. It may be shown twice."""
+        before, self.good[changed.tag.name] = self.good.get(changed.tag.name), changed
+        if before is not changed:
+            self.have_repeated = before is not None and before.value == changed.value
+
+
 class Calculation:
     """Evaluates one calculated tag, and remembers enough of its inputs to tell an event from old news."""
 
     __slots__ = (
         "_evaluate",
         "_formula",
+        "_has_upstream",
         "_is_retained",
         "_kinds",
-        "_last_good",
+        "_last",
         "_of_values",
         "_operands",
         "_reset",
         "_sources",
-        "_undated",
         "_unknown",
         "_upstream_feeds",
         "_uses_time",
@@ -210,10 +242,8 @@ class Calculation:
         self._of_values = None if self._reset else settings.expr.of_tag_values
         self._operands = self._formula.inputs if len(self._formula.inputs) > 1 else None
         """None if it has only the one."""
-        self._undated: dict[str, Json] | None = {} if figure and self._operands else None
-        """For a figure of several inputs, the last values that came without a time."""
-        self._last_good: dict[str, Sample] | None = {} if figure and self._operands and not upstream else None
-        """For a figure of several devices' tags, the last good sample of each."""
+        self._last = _LastValues(len(self._operands)) if figure and self._operands else None
+        self._has_upstream = bool(upstream)
         self._sources = sources
         self._upstream_feeds = tuple(each.feed for each in upstream if each.feed) if is_in_chain else ()
         self._kinds = _TRUTH if settings.held_for else _NUMBER if figure else _NUMBER_OR_TRUTH
@@ -231,8 +261,8 @@ class Calculation:
             if self._operands is None:
                 value, time = of_values(changed.value), changed.time
             elif values := _live_values(self._operands, tags):
-                if self._last_good is not None:
-                    self._last_good[changed.tag.name] = changed
+                if self._last:
+                    self._last.note_usual(changed)
                 value, time = of_values(*values), now.wall
             else:
                 return None
@@ -311,6 +341,8 @@ class Calculation:
         if len(changed) == 1 and not is_found and (sample := self.usual(changed[0], tags, now)):
             time, sample.time = None if self._operands else sample.time, now.wall
         else:
+            if self._last:
+                self._last.note(changed, self._unknown)
             sample = self._evaluate(formula, self._as_in_backlog(changed, tags), now)
             sample.initial = is_found
             time = self._note(changed, sample, tags) if changed else None
@@ -324,7 +356,7 @@ class Calculation:
             result.is_assumed = False
         if changed and not (is_found or formula.uses_time):
             result.stamp = _stamp_of(changed, made)
-            if result.stamp is None and self.can_go_back and self._only_repeat(changed):
+            if result.stamp is None and self.can_go_back and self._last and self._last.have_repeated:
                 result.is_assumed = True
         if upstream := [made[name] for name in formula.inputs if name in made]:
             result.is_hidden = upstream[0].is_hidden
@@ -334,28 +366,14 @@ class Calculation:
 
     def _as_in_backlog(self, changed: Sequence[Sample], tags: TagLookup) -> TagLookup:
         """A broker's backlog is in order, so an input that has yet to speak in it had its last value."""
-        if (last_good := self._last_good) is None:
+        if (last := self._last) is None or self._has_upstream:
             return tags
-        for each in changed:
-            if each.quality != "bad":
-                last_good[each.tag.name] = each
-            elif len(changed) < len(self._formula.inputs) or not _is_assumed(each, {}):  # no lost link
-                last_good.pop(each.tag.name, None)
         if not (changed and all(each.replayed for each in changed) and _stamp_of(changed, {})):
             return tags
         sources = list(self._sources())
         if len({each.connection for each in sources}) > 1 or any(each.max_age for each in sources):
             return tags
-        return lambda name: last_good.get(name) or tags(name)
-
-    def _only_repeat(self, changed: Sequence[Sample]) -> bool:
-        """Whether these inputs are as they were, so that another's backlog can still be held against them."""
-        if self._undated is None:
-            return False
-        values = {each.tag.name: each.value for each in changed}
-        is_same = values.items() <= self._undated.items()
-        self._undated |= values
-        return is_same and len(changed) < len(self._formula.inputs)
+        return lambda name: last.good.get(name) or tags(name)
 
     def _note(self, changed: Sequence[Sample], result: Sample, tags: TagLookup) -> float | None:
         """Note what has changed, and mark the result if that is a state that was found, and so no event.
