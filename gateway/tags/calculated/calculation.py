@@ -245,7 +245,9 @@ class Calculation:
         self._last = _LastValues(len(self._operands)) if figure and self._operands else None
         self._has_upstream = bool(upstream)
         self._sources = sources
-        self._upstream_feeds = tuple(each.feed for each in upstream if each.feed) if is_in_chain else ()
+        follows = is_in_chain and isinstance(figure, Rate)
+        self._upstream_feeds = tuple(each.feed for each in upstream if each.feed) if follows else ()
+        """Of a rate, the figure whose backlog it waits for."""
         self._kinds = _TRUTH if settings.held_for else _NUMBER if figure else _NUMBER_OR_TRUTH
         """The types of result that it can take as they are."""
 
@@ -310,8 +312,7 @@ class Calculation:
         """
         if self.feed is None or self._uses_time:
             return False
-        is_waiting = isinstance(self.feed.figure, Rate) and any(map(Feed.is_retracing, self._upstream_feeds))
-        return is_waiting or self.feed.skips_tick(now)
+        return self.feed.skips_tick(now) or any(map(Feed.is_retracing, self._upstream_feeds))
 
     def afresh(self, samples: Mapping[str, Sample], now: Instant, for_guard: bool) -> Sample:
         """Its sample on inputs that have just been read. For a guard it is bad unless it is sure."""

@@ -236,9 +236,10 @@ class Calculator(Step):
         calculation = placed.calculation
         if (due := calculation.due(now)) < placed.due:
             placed.due = due
-            if due not in self._ticks:
+            if (waiting := self._ticks.get(due)) is None:
+                waiting = self._ticks[due] = []
                 self._host.at(due, partial(self._tick, due))
-            self._ticks.setdefault(due, []).append(placed)
+            waiting.append(placed)
         if figure := calculation.feed and calculation.feed.figure:
             if figure.must_save:
                 self._host.changed(calculation.tag.name)

@@ -89,6 +89,7 @@ class Feed:
         "_good_since",
         "_heard",
         "_is_condition",
+        "_is_rolling",
         "_is_usual",
         "_last",
         "_leader",
@@ -96,6 +97,7 @@ class Feed:
         "_owes_initial",
         "_shown",
         "_sources",
+        "_tick",
         "_timeline",
         "figure",
         "has_been_live",
@@ -123,7 +125,8 @@ class Feed:
         self._expression = expression
         self._sources, self._clock_of = sources, clock_of
         self._timeline = Timeline()
-        self._is_condition = isinstance(figure, HeldFor)
+        self._is_condition, self._is_rolling = isinstance(figure, HeldFor), isinstance(figure, Rolling)
+        self._tick = min(max(figure.span // STEPS_IN_A_SPAN, SHORTEST_TICK), LONGEST_TICK)
         self._leader = None if self._is_condition else leader
         self._now = now
         """When it was last moved on."""
@@ -225,7 +228,7 @@ class Feed:
 
     def due(self, now: Instant) -> float:
         """The steady time of the next tick. They fall on one grid, so that figures move on together."""
-        figure, tick = self.figure, self._tick()
+        figure, tick = self.figure, self._tick
         if figure.held is None:
             return math.inf
         due = figure.due()
@@ -238,8 +241,8 @@ class Feed:
 
         Otherwise a gateway that has fallen behind would run ahead at each tick, only to go back again.
         """
-        patience = min(SHORTEST_TICK + self._timeline.late, LONGEST_PAUSE)
-        return now.steady - self._heard < patience and isinstance(self.figure, Rolling)
+        waited = now.steady - self._heard
+        return self._is_rolling and waited < LONGEST_PAUSE and waited < SHORTEST_TICK + self._timeline.late
 
     def count_until(self, now: Instant) -> None:
         """Bring the figure up to date without showing it."""
@@ -282,9 +285,6 @@ class Feed:
                 self._shown = own.shown
                 self._start_assuming()
         self._lose_sight()
-
-    def _tick(self) -> float:
-        return min(max(self.figure.span // STEPS_IN_A_SPAN, SHORTEST_TICK), LONGEST_TICK)
 
     def _max_age(self) -> float:
         return min((each.max_age for each in self._sources() if each.max_age), default=math.inf)
@@ -394,8 +394,8 @@ class Feed:
 
         But a total goes on rising, which a tag that reads it must see as it would have live.
         """
-        figure, step, still = self.figure, self._tick(), -math.inf
-        if isinstance(figure, Rolling):
+        figure, step, still = self.figure, self._tick, -math.inf
+        if self._is_rolling:
             step = max(figure.span / STEPS_IN_A_SPAN, step)
             still = figure.at.steady + figure.span + step
         elif self.is_read and figure.held and not self._is_condition:
