@@ -56,10 +56,10 @@ class DeviceClock:
     """The estimate of one tag's clock. All who ask share it, and it takes in each sample only once."""
 
     __slots__ = (
-        "_answer",
         "_backlog_began",
         "_came",
         "_floor",
+        "_is_placed",
         "_late",
         "_level",
         "_offset",
@@ -90,7 +90,7 @@ class DeviceClock:
         """Grows by as much as all samples so far turn out to have been taken earlier."""
         self._on_change = on_change
         self._sample: Sample | None = None
-        self._answer: float | None = None
+        self._is_placed = False
         self._time, self._came, self._late = math.inf, Instant(0.0, 0.0), 0.0
         """Of the last sample that it could place."""
         self._step = self._step_before = 0.0
@@ -123,8 +123,8 @@ class DeviceClock:
         A state that is retained, or that is found on connecting, may be of any age.
         """
         if sample is self._sample:
-            return self._answer
-        self._sample, self._answer, self.is_repeat = sample, None, False
+            return self._late + (now.steady - self._came.steady) if self._is_placed else None
+        self._sample, self._is_placed, self.is_repeat = sample, False, False
         time, steady = sample.time, now.steady
         if time == sample.received or sample.retained or sample.initial or sample.historical:
             return None
@@ -155,7 +155,7 @@ class DeviceClock:
         was_late = self._late
         self._time, self._came, self._offset = time, now, steady - time - late
         self._step, self._step_before = step, self._step
-        self._late = self._answer = late
+        self._late, self._is_placed = late, True
         if step == 0.0 or self._offset < self._floor:
             self._begin_guess(sample, now)
         elif steady >= self._review_at and min(late, was_late) < PLAINLY_LATE:

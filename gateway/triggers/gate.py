@@ -126,6 +126,12 @@ class Gate:
         return self._state.holds is False
 
     @property
+    def is_settling(self) -> bool:
+        """Whether only the settling that its `stopwatch` times keeps it shut."""
+        state = self._state
+        return bool(state.holds) and not (self.is_open or self.doubt or state.written or state.sending)
+
+    @property
     def assumed(self) -> str | None:
         """What it takes for granted, and why, while it goes by last answers."""
         return f"{' and '.join(self._assumed)}, since {self.doubt}" if self._assumed else None

@@ -35,6 +35,11 @@ class Stopwatch:
         self._heard = -math.inf
         """When the last sample came, if it said when it was taken."""
 
+    @property
+    def ends(self) -> float:
+        """The steady time at which the wait is over by the samples."""
+        return self._ends - self._ends_by.revised
+
     def note(self, clock: DeviceClock, sample: Sample, now: Instant) -> bool:
         """Take in a sample, and return whether the wait was over by the time that it was taken."""
         is_dated = clock.dating.is_dated or sample.replayed
@@ -72,7 +77,7 @@ class Stopwatch:
         self._reached, self._reached_by, self._heard = steady, _GATEWAY, now.steady
 
     def saved(self, at: Instant) -> SavedWait:
-        return SavedWait(at.wall + self._ends - self._ends_by.revised - at.steady, self.due)
+        return SavedWait(at.wall + self.ends - at.steady, self.due)
 
     def restore(self, saved: SavedWait, now: Instant) -> None:
         self._ends, self._ends_by, self.due = now.steady + saved.ends - now.wall, _GATEWAY, saved.due

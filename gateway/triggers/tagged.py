@@ -13,7 +13,7 @@ from connectors.contract import Json, Sample, Tag
 from connectors.settings import Duration, Period, TagSettings, ValueSettings, never_blank
 from connectors.values import LARGEST_SUMMED, quoted_number
 from gateway.core.clock import Instant
-from gateway.core.device_clock import DeviceClock
+from gateway.core.device_clock import COARSEST_STAMP, DeviceClock
 from gateway.core.expressions import Expression, Sees
 from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.names import ONE_OR_MANY, TagSelectors
@@ -134,10 +134,15 @@ class _Gated:
     is_due: bool = False
     """Whether the gate has opened, and the trigger has yet to be given the tag's value."""
     is_bad: bool = True
+    last: Sample | None = None
+    """Its sample before the one that is being shown."""
 
     def offer(self, sample: Sample, now: Instant) -> None:
         """Give a sample to `receive`, if the gate lets it through."""
         gate, receive = self.gate, self.receive
+        if self.trigger.owes_values:
+            self.trigger.judge_steady_values(gate, self.clock, sample, now)
+        self.last = sample
         if gate.wants_samples:
             gate.show(self.clock, sample, now)
         if self.is_bad != (sample.quality == "bad"):
@@ -172,6 +177,8 @@ class TagTrigger(Trigger, ABC):
         if settings.gate_expressions() or settings.pauses_for_writes:
             self.gate = Gate(settings.while_, settings.mode, settings.settle, host, self._follow_gate)
         self.is_watching = self.gate is None or self.gate.is_open
+        self.owes_values = False
+        """Whether a backlog may show that the gate has been open with values that were not judged."""
         self._has_stood_down = False
         self._watched_mode: Json = None
         self._selection = Selection(settings.selectors())
@@ -210,6 +217,9 @@ class TagTrigger(Trigger, ABC):
             why = "the trigger had stopped watching when its backlog came"
             self.host.lose("backlog not judged", f"{sample.tag.name}: {why}")
 
+    def end_delays_by(self, clock: DeviceClock, sample: Sample, now: Instant) -> None:
+        """End each delay that was over when a sample, of whatever tag, was taken."""
+
     def end_past(self, tag: str, now: Instant) -> None:
         """The tag's backlog has reached a moment at which the gate shut."""
 
@@ -228,7 +238,7 @@ class TagTrigger(Trigger, ABC):
 
     def receiver(self, tag: Tag) -> Receiver:
         if (gate := self.gate) and not self.selects(tag):
-            return partial(gate.show, self.host.clock_of(tag.name))
+            return partial(self._show_gate, gate, self.host.clock_of(tag.name))
         receive = self._behind(gate, tag) if gate else self.watch(tag)
         if self.lead_up:
             return self.lead_up.recording(tag, receive, self.host.clock_of(tag.name))
@@ -281,6 +291,26 @@ class TagTrigger(Trigger, ABC):
         gated = self._gated[tag.name] = _Gated(self, gate, clock, retracer, self.watch(tag))
         return gated.offer
 
+    def _show_gate(self, gate: Gate, clock: DeviceClock, sample: Sample, now: Instant) -> None:
+        if self.owes_values:
+            self.judge_steady_values(gate, clock, sample, now)
+        gate.show(clock, sample, now)
+
+    def judge_steady_values(self, gate: Gate, clock: DeviceClock, sample: Sample, now: Instant) -> None:
+        """If a sample was taken well after the gate opened, judge the values that held until then."""
+        if not gate.stopwatch.note(clock, sample, now):
+            return
+        opened, late = gate.stopwatch.ends, clock.lateness(sample, now) or 0.0
+        is_live_batch = clock.dating.comes_in_batches and not sample.replayed
+        if is_live_batch or now.steady - late - opened <= COARSEST_STAMP:
+            return
+        self.owes_values = False
+        values = {name: each.last for name, each in self._gated.items() if each.last}
+        for name, last in values.items():
+            if (self._gated[name].is_due or not self.is_watching) and not last.retained:
+                self.begin_past(last, Spell(True, opened), values, now)
+        self.end_delays_by(clock, sample, now)
+
     def _retracer_of(self, tag: str) -> Retracer | None:
         if self.hears_while_shut or not self._has_condition or not self._past_for(tag):
             return None
@@ -299,6 +329,8 @@ class TagTrigger(Trigger, ABC):
         gate = self.gate
         assert gate
         if self.is_watching and (not gate.is_open or gate.mode != self._watched_mode):
+            for sample in filter(None, map(self.host.tag, self._gate_tags)):
+                self.end_delays_by(self.host.clock_of(sample.tag.name), sample, now)
             self.is_watching = False
             self.pause(now)
             self.host.paused(self._gated, now)
@@ -307,6 +339,8 @@ class TagTrigger(Trigger, ABC):
             self._has_stood_down = gate.is_stopped
             if gate.is_stopped:
                 self.stand_down(now, gate.is_old_news or not gate.is_event)
+        if not self.is_watching:
+            self.owes_values = self.judges_past and (gate.is_open or gate.is_settling)
         if gate.is_open and not self.is_watching:
             self.is_watching, self._watched_mode = True, gate.mode
             self.resume(now)
@@ -331,6 +365,7 @@ class TagTrigger(Trigger, ABC):
     def _give_current_values(self, now: Instant) -> None:
         gate = self.gate
         assert gate
+        self.owes_values &= not gate.is_open
         for name, gated in self._gated.items() if gate.is_open else ():
             held, is_due = gated.held, gated.is_due
             gated.held, gated.is_due = None, False

@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from connectors.contract import Json, Sample, Tag
 from connectors.settings import Duration, Period, TagSettings, ValueSettings
 from gateway.core.clock import Instant, iso
+from gateway.core.device_clock import DeviceClock
 from gateway.core.expressions import LOOK_EVERY, Expression
 from gateway.core.failure import Failure
 from gateway.core.message import plain
@@ -256,6 +257,11 @@ class Threshold(TagTrigger):
             self._is_in_past, alarm.began_replayed = False, True
         if alarm.delay and alarm.seen and alarm.seen != seen and left < self.delay_before(alarm.seen):
             alarm.pause(now)
+
+    def end_delays_by(self, clock: DeviceClock, sample: Sample, now: Instant) -> None:
+        for alarm in self._alarms.values():
+            if alarm.delay and alarm.stopwatch.note(clock, sample, now):
+                alarm.switch(now)
 
     def end_past(self, tag: str, now: Instant) -> None:
         alarm = self.alarm(self.alarm_key_of(tag))

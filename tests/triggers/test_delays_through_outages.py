@@ -23,7 +23,7 @@ def states(site):
     return [result["state"] for result in site.results()]
 
 
-def play(rule, signals, *, outage, only_changes, wrong_by=lambda name, second: 0):
+def play(rule, signals, *, outage, only_changes, wrong_by=lambda name, second: 0, pause=0.002):
     """The states that are sent. Each signal gives a value a second, and an `outage` holds up 15 to 44."""
 
     def started(after=None, away=0.0):
@@ -45,7 +45,8 @@ def play(rule, signals, *, outage, only_changes, wrong_by=lambda name, second: 0
             host.is_link_down = False
             for name, value, time in queued:
                 host.send(name, value, time=time, replayed=outage != "bridge")
-                host.advance(0.002)
+                if pause:
+                    host.advance(pause)
         for name, signal in signals.items():
             if not (only_changes and second and signal(second) == signal(second - 1)):
                 time = host.now.wall - 0.01 + wrong_by(name, second)
@@ -132,6 +133,29 @@ def test_a_machine_that_started_in_a_backlog_settles_first(outage, wrong_by, end
     rule = ONE | {"onDelay": "3s", "while": "$tags.b.value > 5", "settle": "8s"}
     signals = {"b": high(20, 42), "a": high(0, end)}
     sent = play(rule, signals, outage=outage, only_changes=False, wrong_by=lambda *_: wrong_by)
+    assert sent == ["raised", "cleared"] * is_alarm
+
+
+@pytest.mark.parametrize("limit", [ONE, {"if": "$tags.a.value > 5"}], ids=["limit", "if"])
+@pytest.mark.parametrize("settle", [0, 4])
+@pytest.mark.parametrize("first", ["a", "b"], ids=["it falls", "the machine stops"])
+@pytest.mark.parametrize(("lasts", "is_alarm"), [(4, False), (9, True)])
+@pytest.mark.parametrize("outage", ["link", "bridge"])
+@pytest.mark.parametrize("pause", [0, 0.002], ids=["in one read", "one by one"])
+def test_a_steady_value_is_judged_from_a_start_in_a_backlog(
+    limit, settle, first, lasts, is_alarm, outage, pause
+):
+    ends = dict.fromkeys("ab", 40) | {first: 20 + settle + lasts}
+    signals = {"a": high(17, ends["a"]), "b": high(20, ends["b"])}
+    rule = limit | {"while": "$tags.b.value > 5", "settle": f"{settle}s"}
+    sent = play(
+        rule,
+        signals,
+        outage=outage,
+        only_changes=True,
+        wrong_by=lambda name, _: 90 * (name == "a"),
+        pause=pause,
+    )
     assert sent == ["raised", "cleared"] * is_alarm
 
 
