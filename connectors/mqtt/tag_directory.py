@@ -1,5 +1,6 @@
 """Finds the entries that a topic belongs to, and keeps the one Tag object of each tag."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping
 
 import msgspec
@@ -45,26 +46,28 @@ class TagDirectory:
             name: entry for entry, tag in entries.items() if tag.fields for name in tag.names(entry)
         }
         """The entry of each declared tag that is a field. Any other has its entry's name."""
-        self._first_on: dict[str, str] = {}
-        """The first fixed entry on each topic. Most topics have no other, and so need no list."""
-        self._others_on: dict[str, list[str]] = {}
         self._wild: topics.FilterTree[tuple[int, str]] = topics.FilterTree()
+        fixed = []
         for position, (entry, settings) in enumerate(entries.items()):
             if topics.has_wildcard(pattern := settings.pattern):
                 self._wild.add(pattern, (position, entry))
-            elif self._first_on.setdefault(pattern, entry) != entry:
-                self._others_on.setdefault(pattern, []).append(entry)
+            else:
+                fixed.append(entry)
+        self._fixed = sorted(fixed, key=lambda entry: entries[entry].pattern)
+        self._topics = [entries[entry].pattern for entry in self._fixed]
+        """The entries that have one topic each, and those topics, in order. A dict takes twice the memory."""
 
     def matching(self, address: str) -> list[str]:
-        """Fixed entries, then families in the order of the config."""
-        fixed = (
-            [self._first_on[address], *self._others_on.get(address, ())] if address in self._first_on else []
-        )
+        """Fixed entries, then families, each in the order of the config."""
+        fixed = self._fixed[self._places_of(address)]
         return fixed + [entry for _, entry in sorted(self._wild.overlapping(address))]
 
     def shared_text(self, topic: str) -> str:
         """The config's own copy of a topic, if it has one, so that no second copy is kept."""
-        return self.entries[self._first_on[topic]].pattern if topic in self._first_on else topic
+        return next(iter(self._topics[self._places_of(topic)]), topic)
+
+    def _places_of(self, topic: str) -> slice:
+        return slice(bisect_left(self._topics, topic), bisect_right(self._topics, topic))
 
     def tag(self, entry: str, address: str, field: str | None, unit: str | None = None) -> Tag | None:
         """Find or make a tag. None if another entry has the name. Raises Dropped if it is no usable name."""

@@ -12,7 +12,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Generic, TypeVar
 
 import msgspec
@@ -22,6 +21,7 @@ from connectors.contract import Connector, LinkDown, Report, Row
 from connectors.historian import HistorianSettings
 from connectors.settings import ConnectionSettings
 from gateway.core.drops import Drops
+from gateway.core.memo import Memo
 from gateway.runtime.group_commit import DELIVERY_GRACE, GroupCommit, Statement, TelemetryRows
 from gateway.runtime.refused_rows import RefusedRows
 from gateway.store.database import Database, StoreError
@@ -280,7 +280,7 @@ class BrokerOutbox(Outbox[Report]):
 
     def send_by(self, settings: ConnectionSettings, connector: Connector) -> None:
         assert isinstance(settings, BrokerSettings) and connector.telemetry
-        self.objection = lru_cache(maxsize=32768)(settings.forward_objection)
+        self.objection = Memo(settings.forward_objection, 32_768).__getitem__
         self.send = connector.telemetry.send
         self._telemetry = connector.telemetry
         self._limit = settings.forward_limit_bytes

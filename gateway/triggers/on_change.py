@@ -133,34 +133,18 @@ class _Swing:
 class _Watch:
     """Decides which samples of one tag pass. Numbers strictly between `low` and `high` do not."""
 
-    __slots__ = (
-        "band",
-        "high",
-        "last",
-        "low",
-        "may_have_problem",
-        "owner",
-        "passed_at",
-        "quality",
-        "swing",
-        "tag",
-        "timer",
-    )
+    __slots__ = ("band", "high", "last", "low", "owner", "passed_at", "quality", "tag")
 
     def __init__(self, owner: "OnChange", tag: Tag) -> None:
         self.owner = owner
         self.tag = tag
         self.band = owner.band_of(tag)
-        self.may_have_problem = True
-        rate = owner.settings.rate
-        self.swing = _Swing(rate, owner.host.clock_of(tag.name)) if rate else None
         self.quality: Quality | None = None
         """Of the last sample passed. None lets the next one through whatever it is."""
         self.last: Json = None
         self.low = self.high = 0.0
         self.passed_at: float | None = None
         """When the heartbeat's quiet time began."""
-        self.timer: Timer | None = None
 
     def receive(self, sample: Sample, now: Instant) -> None:
         if sample.quality == self.quality and not sample.retained:
@@ -177,26 +161,20 @@ class _Watch:
                 return
         self.send(sample, now)
 
-    def receive_with_rate(self, sample: Sample, now: Instant) -> None:
-        assert self.swing
-        read = self.owner.unquoted(sample) if type(sample.value) is str else sample
-        if is_number(read.value) and not sample.retained and self.swing.is_fast(sample, read.value, now):
-            self.send(read, now, is_fast=True)
-        else:
-            self.receive(read, now)
-
     def _is_within_deadband(self, value: Json) -> bool:
         """A list of numbers is if each of them is, as in OPC UA."""
         if is_number(value):
             return self.low < value < self.high
-        if self.swing or not (_is_numbers(value) and _is_numbers(self.last)) or len(value) != len(self.last):
+        if not (_is_numbers(value) and _is_numbers(self.last)) or len(value) != len(self.last):
             return False
         pairs = zip(value, self.last, strict=True)
         return all(abs(new - old) < self.band - slack(old, self.band) for new, old in pairs)
 
     def send(self, sample: Sample, now: Instant, is_fast: bool = False, is_beat: bool = False) -> None:
-        if self.owner.needs_numbers and (self.may_have_problem or type(sample.value) not in _NUMBERS):
-            sample = self.owner.unquoted(sample)
+        owner = self.owner
+        is_in_doubt = self.last is None or type(sample.value) not in _NUMBERS or owner.host.unusable.tags
+        if is_in_doubt and owner.needs_numbers:
+            sample = owner.unquoted(sample)
             self._review(sample, now)
         if self.passed_at is None:
             self._begin(now.steady)
@@ -206,16 +184,14 @@ class _Watch:
         self.quality = None if sample.retained else sample.quality
         self.last = value = sample.value
         if sample.tag is not self.tag:
-            self.tag, self.band = sample.tag, self.owner.band_of(sample.tag)
+            self.tag, self.band = sample.tag, owner.band_of(sample.tag)
             self.low = self.high = 0.0
         if self.band:
             self._centre_on(value)
-        if self.swing and is_number(value) and not (is_beat or sample.retained):
-            self.swing.restart(value)
         metadata = _BEAT if is_beat else None
-        last_passed = self.owner.last_passed
+        last_passed = owner.last_passed
         if last_passed is None or (is_beat and (sample.retained or sample.quality == "bad")):
-            emit, origin = self.owner.emit, Origin(now, sample.replayed, sample.retained)
+            emit, origin = owner.emit, Origin(now, sample.replayed, sample.retained)
             emit(Message(TRIGGER, sample, origin, None, None, metadata), now)
         elif is_beat:
             last_passed.send_event(sample, sample.replayed, now, metadata)
@@ -247,7 +223,7 @@ class _Watch:
     def _begin(self, steady: float) -> None:
         self.passed_at = steady
         if heartbeat := self.owner.settings.heartbeat:
-            self.timer = self.owner.host.at(steady + heartbeat, self._beat)
+            self.owner.beats[self.tag] = self.owner.host.at(steady + heartbeat, self._beat)
 
     def _review(self, sample: Sample, now: Instant) -> None:
         """Keep a standing problem for as long as the deadband or the rate can do nothing with the values."""
@@ -255,7 +231,6 @@ class _Watch:
             return
         name, unusable = sample.tag.name, self.owner.host.unusable
         lacking = self._lacking(sample)
-        self.may_have_problem = lacking is not None
         if lacking is None:
             unusable.remove(name, now)
         elif name not in unusable.tags:
@@ -285,9 +260,36 @@ class _Watch:
         host, heartbeat = self.owner.host, self.owner.settings.heartbeat
         assert heartbeat and self.passed_at is not None
         is_due = self.passed_at + heartbeat <= now.steady
-        self.timer = host.at((now.steady if is_due else self.passed_at) + heartbeat, self._beat)
+        due_next = (now.steady if is_due else self.passed_at) + heartbeat
+        self.owner.beats[self.tag] = host.at(due_next, self._beat)
         if is_due and self.owner.is_watching and (sample := host.tag(self.tag.name)):
             self.send(sample, now, is_beat=True)
+
+
+class _RateWatch(_Watch):
+    """Also passes a number that moves fast."""
+
+    __slots__ = ("_swing",)
+
+    def __init__(self, owner: "OnChange", tag: Tag, rate: RateSettings) -> None:
+        super().__init__(owner, tag)
+        self._swing = _Swing(rate, owner.host.clock_of(tag.name))
+
+    def receive(self, sample: Sample, now: Instant) -> None:
+        read = self.owner.unquoted(sample) if type(sample.value) is str else sample
+        if is_number(read.value) and not sample.retained and self._swing.is_fast(sample, read.value, now):
+            self.send(read, now, is_fast=True)
+        else:
+            _Watch.receive(self, read, now)  # quicker than `super()`
+
+    def _is_within_deadband(self, value: Json) -> bool:
+        """A list never is, since its rate is not watched."""
+        return is_number(value) and super()._is_within_deadband(value)
+
+    def send(self, sample: Sample, now: Instant, is_fast: bool = False, is_beat: bool = False) -> None:
+        super().send(sample, now, is_fast, is_beat)
+        if is_number(self.last) and not (is_beat or sample.retained):
+            self._swing.restart(self.last)
 
 
 def _no_range(name: str) -> str:
@@ -306,6 +308,8 @@ class OnChange(TagTrigger):
         self.settings = settings
         self.needs_numbers = settings.needs_numbers
         self.last_passed = LastPassed(host, self.emit, self._current) if host.leads_to_run else None
+        self.beats: TagMap[Timer] = TagMap()
+        """The timer of each tag's heartbeat."""
         self._watches: TagMap[_Watch] = TagMap()
         self._earlier: TagMap[_Watch] = TagMap()
 
@@ -321,14 +325,16 @@ class OnChange(TagTrigger):
         self._earlier = TagMap()
 
     def watch(self, tag: Tag) -> Receiver:
-        watch = self._watches[tag] = _Watch(self, tag)
+        rate = self.settings.rate
+        watch = self._watches[tag] = _RateWatch(self, tag, rate) if rate else _Watch(self, tag)
         if tag in self._earlier:
             watch.take_over(self._earlier[tag])
-        return watch.receive_with_rate if watch.swing else watch.receive
+        return watch.receive
 
     def forget(self, tag: Tag) -> bool:
-        if (watch := self._watches.pop(tag)) and watch.timer:
-            watch.timer.cancel()
+        self._watches.pop(tag)
+        if beat := self.beats.pop(tag):
+            beat.cancel()
         if self.last_passed:
             self.last_passed.forget(tag.name)
         return super().forget(tag)
