@@ -56,6 +56,7 @@ class DeviceClock:
     """The estimate of one tag's clock. All who ask share it, and it takes in each sample only once."""
 
     __slots__ = (
+        "_adjusted",
         "_backlog_began",
         "_came",
         "_floor",
@@ -70,6 +71,7 @@ class DeviceClock:
         "_step_before",
         "_time",
         "_told",
+        "_usual_until",
         "dating",
         "doubt",
         "is_known",
@@ -101,7 +103,11 @@ class DeviceClock:
         """Steady time less the device's, for a sample that is on time."""
         self._floor = 0.0
         """An offset below this has moved by more than coarse stamps explain."""
+        self._adjusted = 0.0
+        """When the offset was last worked out."""
         self._review_at = math.inf
+        self._usual_until = -math.inf
+        """Until then, a sample that is on time teaches nothing."""
         self._level: tuple[float, float] | None = None
         """Since what steady time samples have been about as plainly late as now, and how late."""
         self._told: float | None = None
@@ -124,11 +130,17 @@ class DeviceClock:
         """
         if sample is self._sample:
             return self._late + (now.steady - self._came.steady) if self._is_placed else None
-        self._sample, self._is_placed, self.is_repeat = sample, False, False
-        time, steady = sample.time, now.steady
+        self._sample, time, steady = sample, sample.time, now.steady
         if time == sample.received or sample.retained or sample.initial or sample.historical:
+            self._is_placed, self.is_repeat, self._usual_until = False, False, -math.inf
             return None
-        step, late, self.doubt = time - self._time, steady - time - self._offset, 0.0
+        step, late = time - self._time, steady - time - self._offset
+        if 0.0 <= late <= ON_TIME and step > 0.0 and steady < self._usual_until:
+            self._time, self._came, self._late = time, now, late
+            self._step, self._step_before = step, self._step
+            return late
+        self._is_placed, self.is_repeat, self._usual_until = False, False, -math.inf
+        self.doubt = 0.0
         if late < PLAINLY_LATE:
             self._level = None
         elif steady != self._came.steady and self._stands_still(late, steady, step < 0.0):
@@ -143,7 +155,7 @@ class DeviceClock:
             if self._late < PLAINLY_LATE:
                 self._backlog_began = time
         elif late >= 0.0:  # only drift may raise the offset, or falling slowly behind would never show
-            if late < (drift := _DRIFT * (steady - self._came.steady)) + ON_TIME:
+            if late < (drift := _DRIFT * (steady - self._adjusted)) + ON_TIME:
                 late = late - drift if late > drift else 0.0
         elif self._were_later(sample, steady, -late):
             self.revised -= late
@@ -155,11 +167,13 @@ class DeviceClock:
         was_late = self._late
         self._time, self._came, self._offset = time, now, steady - time - late
         self._step, self._step_before = step, self._step
-        self._late, self._is_placed = late, True
+        self._late, self._is_placed, self._adjusted = late, True, steady
         if step == 0.0 or self._offset < self._floor:
             self._begin_guess(sample, now)
         elif steady >= self._review_at and min(late, was_late) < PLAINLY_LATE:
             self._confirm(sample, now)
+        elif late <= ON_TIME:
+            self._usual_until = self._review_at
         return late
 
     def saved(self) -> SavedClock | None:
@@ -170,7 +184,7 @@ class DeviceClock:
         """Steady time leaves out how long the power was off, so this goes by the wall clock."""
         self._time, self._came, self._offset = saved.time, now, saved.lag + now.steady - now.wall
         self._floor, self._review_at = self._offset - COARSEST_STAMP, now.steady
-        self.is_known, self._told = True, saved.lag
+        self.is_known, self._told, self._adjusted = True, saved.lag, now.steady
 
     def _is_draining(self, steady: float) -> bool:
         return self._late >= PLAINLY_LATE and steady - self._came.steady < LONGEST_PAUSE

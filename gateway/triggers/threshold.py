@@ -411,32 +411,40 @@ class LimitThreshold(Threshold):
                 yield Awaited(name, alarm.is_held_up)
 
     def watch(self, tag: Tag) -> Receiver:
-        settings, alarm, unusable = self.settings, self.alarm(tag.name), self.host.unusable
+        settings, alarm = self.settings, self.alarm(tag.name)
         low = -math.inf if settings.below is None else settings.below
         high = math.inf if settings.above is None else settings.above
-        side_of = settings.side_of
         alarm.is_expected = self.is_named(tag) or not self.host.is_member(tag)
+        judge = self.timed(alarm, tag, self._judge)
+        clock = self.host.clock_of(tag.name) if self._has_delay else None
 
         def receive(sample: Sample, now: Instant) -> None:
             value = sample.value
             is_numeric = type(value) is float or type(value) is int
-            if is_numeric and low <= value <= high and alarm.seen == alarm.side == "normal":
-                return
-            if not is_numeric:
-                sample = self.unquoted(sample)
-                value = sample.value
-            seen = side_of(value, alarm.side) if is_numeric or self.can_compare(value) else None
-            if sample.retained and not self.heeds_retained(alarm, seen):
-                return
-            if seen and self.gate:
-                self.note_judged(alarm)
-            if seen and unusable.tags:
-                unusable.remove(tag.name, now)
-            elif not seen and sample.quality != "bad":
-                self.refuse(sample, "a number", _FOR_BOOLEANS if type(value) is bool else None)
-            alarm.observe(seen, sample, sample.replayed, sample.initial, now)
+            if not (is_numeric and low <= value <= high and alarm.seen == alarm.side == "normal"):
+                judge(sample, now)
+            elif clock and clock.dating.is_dated:
+                clock.lateness(sample, now)  # so that it is known when a delay begins
 
-        return self.timed(alarm, tag, receive)
+        return receive
+
+    def _judge(self, sample: Sample, now: Instant) -> None:
+        name, value = sample.tag.name, sample.value
+        alarm, unusable = self._alarms[name], self.host.unusable
+        is_numeric = type(value) is float or type(value) is int
+        if not is_numeric:
+            sample = self.unquoted(sample)
+            value = sample.value
+        seen = self.settings.side_of(value, alarm.side) if is_numeric or self.can_compare(value) else None
+        if sample.retained and not self.heeds_retained(alarm, seen):
+            return
+        if seen and self.gate:
+            self.note_judged(alarm)
+        if seen and unusable.tags:
+            unusable.remove(name, now)
+        elif not seen and sample.quality != "bad":
+            self.refuse(sample, "a number", _FOR_BOOLEANS if type(value) is bool else None)
+        alarm.observe(seen, sample, sample.replayed, sample.initial, now)
 
     def side_at(self, sample: Sample, now: Instant) -> Side | None:
         value, raised = self.unquoted(sample).value, self.alarm(sample.tag.name).side
