@@ -19,7 +19,7 @@ _COMMANDS = {
     "backtest": "backtest:backtest",
     "test": "scenarios:test",
     "run": "run:run",
-    "reload": "run:reload",
+    "reload": "reload:reload",
     "status": "status:status",
     "tags": "status:tags",
     "history": "history:history",

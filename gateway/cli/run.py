@@ -1,8 +1,6 @@
-"""`plantgate run` and `reload`: start the gateway, and have a running one take up its config again."""
+"""`plantgate run`: start the gateway."""
 
-from gateway.cli.client import DaemonClient, TokenOption
-from gateway.cli.shared import ConfigOption, JsonOption, config_path, wrong_usage_on
-from gateway.cli.terminal import print_json
+from gateway.cli.shared import ConfigOption, config_path, wrong_usage_on
 
 
 def run(config: ConfigOption = None) -> None:
@@ -19,12 +17,3 @@ def run(config: ConfigOption = None) -> None:
     configure_logging()
     with wrong_usage_on(ConfigError):
         uvloop.run(serve(load_to_run(config_path(config))))
-
-
-def reload(config: ConfigOption = None, json: JsonOption = False, token: TokenOption = None) -> None:
-    """Have the running gateway take up its config. Exit 2 if that is invalid, and 1 on any other refusal."""
-    running = DaemonClient(config, token).post("/api/reload")
-    if json:
-        print_json(running)
-    else:
-        print(f"Reloaded {running['path']}.")

@@ -36,7 +36,7 @@ class Approve(Body):
     revision: int | None = Field(None, ge=0, description="Fail unless the write is still at this revision.")
 
 
-_AS_PROPOSED = Approve()
+_AS_PROPOSED = Approve.model_construct()
 
 
 @router.get("/approvals", READ)

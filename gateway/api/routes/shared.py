@@ -21,7 +21,7 @@ Reason: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, max_
 class Body(BaseModel):
     """A request's JSON. A misspelt key is an error: ignoring `valeu` would approve the wrong value."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @model_validator(mode="after")
     def _can_be_stored(self) -> Self:
@@ -36,7 +36,7 @@ class WithReason(Body):
     reason: Reason = ""
 
 
-NO_REASON = WithReason()
+NO_REASON = WithReason.model_construct()  # which builds no validator until a request needs one
 
 
 def _wanted_asset(

@@ -28,7 +28,7 @@ class Settle(WithReason):
     )
 
 
-_NOTHING_SAID = Settle()
+_NOTHING_SAID = Settle.model_construct()
 
 
 def _may_read(who: Identity) -> None:
