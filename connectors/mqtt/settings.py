@@ -192,9 +192,10 @@ class MqttConnection(BrokerSettings):
     def forward_objection(self, topic: str) -> str | None:
         if objection := topics.publish_objection(topic):
             return objection
-        if not any(topics.matches(allowed, topic) for allowed in self.forward_topics):
-            return f"{topic!r:.200} is outside the connection's forwardTopics"
-        return None
+        for allowed in self.forward_topics:
+            if topics.matches(allowed, topic):
+                return None
+        return f"{topic!r:.200} is outside the connection's forwardTopics"
 
     def forward_template_objection(self, start: str, is_whole: bool) -> str | None:
         if (start or is_whole) and (objection := topics.publish_objection(start)):

@@ -35,6 +35,7 @@ LOOK_EVERY = 1.0
 """Seconds between evaluations of a standing expression that uses the time, when no sample comes."""
 
 _STRING = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """
+_AROUND_TAG_NAME = re.compile(r"([^{\r\n]*)\{\{ *trigger\.tag *\}\}([^{\r\n]*)")
 _CODE = re.compile(rf"""\{{[{{%] (?: {_STRING} | [^"'] )*? [}}%]\}}""", re.VERBOSE | re.DOTALL)
 _DOLLAR_OR_STRING = re.compile(rf"{_STRING} | \$(?=[A-Za-z])", re.VERBOSE | re.DOTALL)
 
@@ -308,6 +309,12 @@ class Template:
         """Whether it gives one value for all the samples of a tag, as `trigger.labels.line` does."""
         is_of_tag = {*self.keys_of(TRIGGER)} <= {"tag", "labels", "unit"}
         return self._depends_only_on({TRIGGER}) and is_of_tag and not self.computes_keys_of(TRIGGER)
+
+    @property
+    def around_tag_name(self) -> tuple[str, str] | None:
+        """The plain text before and after `{{ trigger.tag }}`, if there is no more to it than that."""
+        match = _AROUND_TAG_NAME.fullmatch(self._jinja(self.source))
+        return (match[1], match[2]) if match else None
 
     def _depends_only_on(self, names: set[str]) -> bool:
         return self.names == names and not (self.uses_time or self._compiled.uses_chance)

@@ -6,7 +6,7 @@ from gateway.core.expressions import Template
 from gateway.core.message import TRIGGER, Message
 from gateway.core.sandbox import TagLookup
 
-MOST_TAGS = 32_768
+MOST_TAGS = 100_000
 LONGEST_TEXT = 256
 
 
@@ -16,6 +16,8 @@ class MessageText:
     def __init__(self, template: Template, tags: TagLookup) -> None:
         self._template, self._tags = template, tags
         self._is_constant, self._is_fixed_by_tag = template.is_constant, template.is_fixed_by_tag
+        self._around_name = template.around_tag_name
+        """The usual topic or key is quick to put together, so it takes no memory for each tag."""
         self._known: dict[Tag | None, str] = {}
 
     def of(self, message: Message, now: Instant) -> str:
@@ -28,6 +30,9 @@ class MessageText:
             tag = first.result.tag
         else:
             return self._template.text(message, self._tags, now=now)
+        if self._around_name and tag:
+            before, after = self._around_name
+            return before + tag.name + after
         text = self._known.get(tag)
         if text is None:
             text = self._template.text(message, self._tags, now=now)
