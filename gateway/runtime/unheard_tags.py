@@ -8,6 +8,7 @@ and clears no alarm, so one that would is waited on in the same way.
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 from gateway.core.clock import Instant
 from gateway.notify.losses import Loss, LossReports
@@ -22,6 +23,8 @@ from gateway.triggers.tagged import some_of
 LOOK_EVERY = 10.0
 REMEMBERED_FOR = 600.0
 """A tag that is needed on and off, as in `a and b`, is not told of anew each time."""
+MOST_NEEDS = 2_000
+"""So that a look holds up no samples. The rest have their turn as these tags speak."""
 SUBJECT = "missing values"
 _MISSING = Loss("problem", "Missing values", "tag", "not sent since an outage or a start")
 
@@ -55,11 +58,9 @@ class UnheardTags:
         if now.steady < self._due:
             return
         self._due = now.steady + LOOK_EVERY
-        for waiter, awaited in self._awaited(now):
-            for name in sources_of([awaited.tag], self._tags.settings):
-                if wait := self._wait_for(name, awaited.needs_live, now):
-                    wait.waiting[waiter], wait.needed_at = None, now.steady
-                    wait.is_holding_up |= awaited.is_holding_up
+        for waiter, awaited, wait in islice(self._needs(now), MOST_NEEDS):
+            wait.waiting[waiter], wait.needed_at = None, now.steady
+            wait.is_holding_up |= awaited.is_holding_up
         self._waits = {name: wait for name, wait in self._waits.items() if self._goes_on(name, wait, now)}
         due = {name: wait for name, wait in self._waits.items() if now.steady >= wait.tell_at}
         if new := {name: wait for name, wait in due.items() if not wait.is_told}:
@@ -68,6 +69,12 @@ class UnheardTags:
             wait.is_told = True
         standing = {name: wait for name, wait in due.items() if wait.is_holding_up}
         self._problems.report(SUBJECT, _in_words(standing) if standing else None, is_told=True)
+
+    def _needs(self, now: Instant) -> Iterator[tuple[str, Awaited, _Wait]]:
+        for waiter, awaited in self._awaited(now):
+            for name in sources_of([awaited.tag], self._tags.settings):
+                if wait := self._wait_for(name, awaited.needs_live, now):
+                    yield waiter, awaited, wait
 
     def _awaited(self, now: Instant) -> Iterator[tuple[str, Awaited]]:
         for name, pipeline in self._live.items():

@@ -67,6 +67,8 @@ class PastJudge(Protocol):
 
     def begin_past(self, last: Sample, spell: Spell, values: Mapping[str, Sample], now: Instant) -> None: ...
 
+    def resume_past(self, last: Sample, spell: Spell, values: Mapping[str, Sample], now: Instant) -> None: ...
+
     def judge_past(self, sample: Sample, taken: float, spell: Spell, now: Instant) -> None: ...
 
     def end_past(self, tag: str, now: Instant) -> None: ...
@@ -77,7 +79,7 @@ class PastJudge(Protocol):
 class Retracer:
     """Takes the late samples of one alarm's tags through the spells in which they were taken."""
 
-    __slots__ = ("_has_told", "_heard", "_judge", "_last", "_past", "_reached", "_timer", "_values")
+    __slots__ = ("_has_told", "_heard", "_judge", "_last", "_lost", "_past", "_reached", "_timer", "_values")
 
     def __init__(self, past: Callable[[], GatePast | None], judge: PastJudge) -> None:
         """`past` gives None if the gate turns out to read the tags' own connection."""
@@ -88,10 +90,16 @@ class Retracer:
         """That sample, while it is of a spell that is over."""
         self._heard = -math.inf
         """When it came."""
+        self._lost: Sample | None = None
+        """The last sample before the link was lost. It holds until the first of a backlog."""
         self._values: dict[str, Sample] = {}
         """By tag, the sample before the one that is being shown. A lost link is none."""
         self._timer: Timer | None = None
         self._has_told = False
+
+    @property
+    def is_retracing(self) -> bool:
+        return self._last is not None
 
     def takes(self, clock: DeviceClock, sample: Sample, now: Instant) -> bool:
         """Deal with a sample if it is from a spell that is over, and say whether it was."""
@@ -99,24 +107,51 @@ class Retracer:
         is_taken = False
         if not (sample.replayed or self._last or (late and late > PLAINLY_LATE)):
             self._reached, self._has_told = now.steady, False
-        elif not sample.retained and (past := self._past()):
+            self._lost = self._values.get(sample.tag.name) if sample.value is None else None
+        elif past := self._past():
+            if clock.is_repeat and self._reached > -math.inf:
+                late = now.steady - self._reached
             if late is not None:
                 is_taken = self._retrace(past, sample, max(now.steady - late, self._reached), now)
-            elif clock.is_repeat and self._reached > -math.inf:
-                is_taken = self._retrace(past, sample, self._reached, now)
             else:
-                self._end_retracing(past, now)
-                if sample.replayed and (past.present.since > self._reached or past.present.is_open is None):
-                    self._tell_if_lost(sample, now)
+                self._take_untimed(past, sample, now)
         if is_taken or sample.quality != "bad":
             self._values[sample.tag.name] = sample
         return is_taken
 
     def forget(self, tag: str) -> None:
-        if self._values.pop(tag, None) and self._last and self._last.tag.name == tag:
-            self._last = None
+        self._values.pop(tag, None)
+        self._last, self._lost = (
+            each if each and each.tag.name != tag else None for each in (self._last, self._lost)
+        )
+
+    def _take_untimed(self, past: GatePast, sample: Sample, now: Instant) -> None:
+        if not sample.retained:
+            self._end_retracing(past, now)
+            if sample.replayed and (past.present.since > self._reached or past.present.is_open is None):
+                self._tell_if_lost(sample, now)
+        elif (lost := self._lost) and (lost.tag, lost.value) == (sample.tag, sample.value):
+            self._bridge_outage(past, now.steady, now)
+            self._end_retracing(past, now)
+
+    def _bridge_outage(self, past: GatePast, until: float, now: Instant) -> None:
+        """Go on from the last sample before the link was lost, unless that was too old by `until`."""
+        lost, self._lost = self._lost, None
+        if lost is None:
+            return
+        settings = self._judge.host.tag_settings(lost.tag.name)
+        if (
+            settings
+            and settings.max_age
+            and now.after(until - now.steady).wall > lost.received + settings.max_age
+        ):
+            return
+        self._last, [spell] = lost, past.between(self._reached, self._reached)
+        if spell.is_open and spell is not past.present:
+            self._judge.resume_past(lost, spell, self._values, now)
 
     def _retrace(self, past: GatePast, sample: Sample, taken: float, now: Instant) -> bool:
+        self._bridge_outage(past, taken, now)
         spell = self._move_on(past, taken, now)
         if spell.is_open is None:
             self._tell_if_lost(sample, now)

@@ -185,7 +185,7 @@ class TagTrigger(Trigger, ABC):
         self._gated: dict[str, _Gated] = {}
         self._gate_tags, self._has_condition = settings.gate_tags(), settings.while_ is not None
         self._has_one_alarm = bool(settings.expressions())
-        self._retracers: dict[str, Retracer] = {}
+        self.retracers: dict[str, Retracer] = {}
         """By alarm, where a broker's backlog would leave the gate behind."""
 
     @abstractmethod
@@ -208,6 +208,9 @@ class TagTrigger(Trigger, ABC):
         """A backlog has reached a moment at which the gate opened. `values` are its tags' from then."""
         if self.is_watching and last is self.host.tag(last.tag.name):
             self._gated[last.tag.name].receive(last, now)
+
+    def resume_past(self, last: Sample, spell: Spell, values: Mapping[str, Sample], now: Instant) -> None:
+        """A backlog begins in the open spell in which its link was lost, and which has since ended."""
 
     def judge_past(self, sample: Sample, taken: float, spell: Spell, now: Instant) -> None:
         """Judge a sample of a backlog that was taken in an open spell, which is over."""
@@ -252,7 +255,7 @@ class TagTrigger(Trigger, ABC):
 
     def forget(self, tag: Tag) -> bool:
         self._gated.pop(tag.name, None)
-        if retracer := self._retracers.pop(tag.name, None) or self._retracers.get(WHOLE):
+        if retracer := self.retracers.pop(tag.name, None) or self.retracers.get(WHOLE):
             retracer.forget(tag.name)
         if self.lead_up:
             self.lead_up.forget(tag.name)
@@ -314,9 +317,9 @@ class TagTrigger(Trigger, ABC):
     def _retracer_of(self, tag: str) -> Retracer | None:
         if self.hears_while_shut or not self._has_condition or not self._past_for(tag):
             return None
-        if (key := self.alarm_key_of(tag)) not in self._retracers:
-            self._retracers[key] = Retracer(partial(self._past_for, tag), self)
-        return self._retracers[key]
+        if (key := self.alarm_key_of(tag)) not in self.retracers:
+            self.retracers[key] = Retracer(partial(self._past_for, tag), self)
+        return self.retracers[key]
 
     def _past_for(self, tag: str) -> GatePast | None:
         """The gate's past, if the tag can have a backlog that brings none of the gate's own tags."""
@@ -367,7 +370,7 @@ class TagTrigger(Trigger, ABC):
         assert gate
         self.owes_values &= not gate.is_open
         for name, gated in self._gated.items() if gate.is_open else ():
-            held, is_due = gated.held, gated.is_due
+            held, is_due = gated.held, gated.is_due and not (gated.retracer and gated.retracer.is_retracing)
             gated.held, gated.is_due = None, False
             if is_due and (sample := held or self.host.tag(name)) and (held or sample.quality != "bad"):
                 is_found = gate.is_old_news or (not gate.is_event and (held is None or held.initial))

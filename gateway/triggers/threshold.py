@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from connectors.contract import Json, Sample, Tag
 from connectors.settings import Duration, Period, TagSettings, ValueSettings
 from gateway.core.clock import Instant, iso
-from gateway.core.device_clock import DeviceClock
+from gateway.core.device_clock import PLAINLY_LATE, DeviceClock
 from gateway.core.expressions import LOOK_EVERY, Expression
 from gateway.core.failure import Failure
 from gateway.core.message import plain
@@ -20,6 +20,7 @@ from gateway.core.names import TagSelectors
 from gateway.core.number_filters import shown
 from gateway.core.sandbox import without_value
 from gateway.core.steps import StepHost
+from gateway.tags.table import is_unheard
 from gateway.triggers.alarm import Alarm, SavedDelay, Side, Timing
 from gateway.triggers.base import Awaited, Receiver, Trigger, alarm_key, tag_of
 from gateway.triggers.gate import PATIENCE
@@ -169,6 +170,8 @@ class Threshold(TagTrigger):
         self._is_in_past = False
         self._was_shut = False
         """Whether the gate was shut before a restart, and has not opened since."""
+        self._began: dict[str, float] = {}
+        """When each delay began that an outage interrupted and a stop then ended."""
         self._stood_down: dict[str, tuple[Side, float]] = {}
         """The side of each alarm that a stop has ended, and the steady time of that."""
 
@@ -187,6 +190,7 @@ class Threshold(TagTrigger):
         super().forget(tag)
         self.earlier.pop(tag.name, None)
         self._stood_down.pop(tag.name, None)
+        self._began.pop(tag.name, None)
         if self._judged:
             self._judged.discard(tag.name)
         was_raised = self._restored.pop(tag.name, None) is not None
@@ -204,7 +208,18 @@ class Threshold(TagTrigger):
 
     def pause(self, now: Instant) -> None:
         for alarm in self._alarms.values():
+            if alarm.is_timed and alarm.key in self.retracers:
+                self._cut_short(alarm, now)
             alarm.pause(now)
+
+    def _cut_short(self, alarm: Alarm, now: Instant) -> None:
+        """The gate has shut by the gateway's clock, while the alarm's tags may be far behind that."""
+        ends = alarm.stopwatch.ends
+        if alarm.interruption and alarm.interruption.side != "normal":
+            self._began[alarm.key] = ends - self.settings.on_delay
+        elif alarm.delay and ends <= min(now.steady, alarm.stopwatch.due - PLAINLY_LATE):
+            alarm.began_replayed = True
+            alarm.switch(now)
 
     def note_gate(self, now: Instant) -> None:
         assert self.gate
@@ -238,6 +253,11 @@ class Threshold(TagTrigger):
         alarm.stopwatch.go_to(spell.since, now)
         with self._in_past(alarm, spell.until - spell.since, now):
             self.judge_values(last, values, now)
+
+    def resume_past(self, last: Sample, spell: Spell, values: Mapping[str, Sample], now: Instant) -> None:
+        began = self._began.pop(self.alarm_key_of(last.tag.name), -math.inf)
+        if began > spell.since - PLAINLY_LATE:
+            self.begin_past(last, Spell(True, began, spell.until), values, now)
 
     def judge_past(self, sample: Sample, taken: float, spell: Spell, now: Instant) -> None:
         alarm = self.alarm(self.alarm_key_of(sample.tag.name))
@@ -404,10 +424,14 @@ class LimitThreshold(Threshold):
     """Holds each tag's value against the limits, with an alarm for each tag."""
 
     def awaited(self, now: Instant) -> Iterator[Awaited]:
-        for name, alarm in self._alarms.items() if self.is_watching else ():
+        for name, alarm in self._alarms.items():
             if alarm.is_contradicted:
                 yield Awaited(name, alarm.is_expected, needs_live=True)
-            elif alarm.seen is None and (alarm.is_expected or alarm.is_held_up):
+            elif (
+                alarm.seen is None
+                and (alarm.is_expected or alarm.is_held_up)
+                and is_unheard(self.host.tag(name))
+            ):
                 yield Awaited(name, alarm.is_held_up)
 
     def watch(self, tag: Tag) -> Receiver:
@@ -495,8 +519,6 @@ class ExpressionThreshold(Threshold):
         self._past_values = {}
 
     def awaited(self, now: Instant) -> Iterator[Awaited]:
-        if not self.is_watching:
-            return
         if (side := self._side_now(now)) and side != self._alarm.side and self._alarm.is_contradicted:
             yield from (Awaited(name, is_holding_up=True, needs_live=True) for name in self._read)
         elif side is None:

@@ -48,6 +48,7 @@ async def titles(site):
         pytest.param(alarm("tags: m, above: 5, offDelay: 5m"), True, id="offDelay"),
         pytest.param(alarm("tags: m, above: 0, repeat: 5m"), True, id="reminders"),
         pytest.param(alarm("tags: m, above: 50"), False, id="limit"),
+        pytest.param(alarm("tags: m, above: 0, while: $tags.a.value > 5"), False, id="stopped"),
     ],
 )
 @calculating

@@ -116,6 +116,34 @@ def test_a_backlog_is_judged_by_what_another_connection_said_then(
 
 
 @RULES
+@pytest.mark.parametrize("only_changes", [False, True], ids=["each second", "on change"])
+@pytest.mark.parametrize(
+    ("high", "running", "states"),
+    [
+        pytest.param([(5, 55)], [(22, 99)], INCIDENT, id="steady through a start"),
+        pytest.param([(5, 55)], [(22, 40)], INCIDENT, id="steady through a run"),
+        pytest.param([(10, 30)], [(0, 20)], INCIDENT, id="delay from before the outage"),
+        pytest.param([(10, 30)], [(0, 17)], [], id="delay that the stop cut short"),
+        pytest.param([(30, 99)], [(0, 64)], INCIDENT, id="stop soon after the backlog"),
+        pytest.param([(55, 67)], [(46, 58), (64, 99)], [], id="start soon after the backlog"),
+    ],
+)
+def test_a_backlog_joins_up_with_what_is_seen_before_and_after_it(rule, only_changes, high, running, states):
+    played = play(rule | {"onDelay": "8s"}, during(*high), during(*running), "link", only_changes)
+    assert played == (states, [])
+
+
+@RULES
+def test_a_value_that_is_retained_unchanged_held_through_a_run_in_the_outage(rule):
+    host = started(rule, FLAG)
+    host.feed("run", [False])
+    host.feed("a", [9, None])
+    host.feed("run", [True, False], every=10)
+    retain(host, a=9)
+    assert story(host) == [("raised", True), ("cleared", True)]
+
+
+@RULES
 @pytest.mark.parametrize("outage", ["both", "restart"])
 @pytest.mark.parametrize("high", [[], [(20, 30)]])
 def test_people_are_told_once_of_an_excursion_for_which_nothing_says_whether_it_ran(rule, outage, high):
