@@ -98,7 +98,7 @@ class HistoryTools:
             raise Failure("INVALID_INPUT", "give since or seconds, and not both")
         if since:
             return read_span(since, until, now)
-        end = min(now, read_time(until, now, now)) if until else now
+        end = min(now, read_time(until, now)) if until else now
         return Span(end - (seconds or 3600), end)
 
     async def _points(self, view: PlantView, tag: str, points: int = 100, **when: Json) -> Json:

@@ -28,7 +28,15 @@ def in_berlin(monkeypatch):
         ("2026-03-28", "2026-03-29 06:00", ("03-27T23:00", "03-29T04:00")),
         ("2026-03-28T06:00+05:30", "2030-01-01T00:00Z", ("03-28T00:30", "03-29T10:00")),
         ("22:00", "06:00", ("03-28T21:00", "03-29T04:00")),
-        ("06:00", "14:00", ("03-28T05:00", "03-28T13:00")),
+        ("06:00", "14:00", ("03-29T04:00", "03-29T10:00")),
+        ("14:00", "22:00", ("03-28T13:00", "03-28T21:00")),
+        ("22:00", "14:00", ("03-28T21:00", "03-29T10:00")),
+        ("6:00", "24:00", ("03-29T04:00", "03-29T10:00")),
+        ("16:00", "24:00", ("03-28T15:00", "03-28T23:00")),
+        ("2h", "14:00", ("03-29T08:00", "03-29T10:00")),
+        ("3d", "14:00", ("03-26T10:00", "03-28T13:00")),
+        ("2026-03-20 22:00", "06:00", ("03-20T21:00", "03-21T05:00")),
+        ("22:00", "2026-03-21 06:00", ("03-20T21:00", "03-21T05:00")),
     ],
 )
 def test_a_span_as_a_person_types_it(since, until, expected):
@@ -49,3 +57,9 @@ def test_a_span_must_hold_some_of_the_past(since, until):
 
 def test_a_span_reaches_back_no_further_than_times_can_be_written():
     assert read_span("9999999999d", None, NOW).since == 0
+
+
+@pytest.mark.parametrize("until", ["24:01", "25:00", "06:60"])
+def test_a_time_of_day_that_no_clock_shows_is_refused(until):
+    with pytest.raises(Failure, match="cannot read"):
+        read_span("06:00", until, NOW, is_local=True)
