@@ -12,6 +12,7 @@ from pathlib import Path
 from gateway.core.failure import Failure
 from gateway.core.local_socket import SOCKET_FILE
 from gateway.core.stop_request import STOP_FILE
+from gateway.store.carried_spend import carry_spend
 from gateway.store.database import StoreError, is_damage, request_repair
 from gateway.store.history_file import HISTORY_FILE, copy_history, is_history_damage
 from gateway.store.marks import mark_file
@@ -79,7 +80,7 @@ def back_up(data_dir: Path, destination: Path, with_history: bool = False) -> No
 def restore(backup: Path, data_dir: Path, label: str, keeps_client_ids: bool = True) -> Path:
     """Check a backup and put it in place. Returns the folder that holds the state that it replaced.
 
-    If the backup has no history, the one that is there stays.
+    If the backup has no history, the one that is there stays. So does the spend on models.
     """
     _require_state(backup)
     if backup.resolve() == data_dir.resolve():
@@ -89,6 +90,7 @@ def restore(backup: Path, data_dir: Path, label: str, keeps_client_ids: bool = T
         with hold_directory(data_dir), tempfile.TemporaryDirectory(prefix=_REPLACED, dir=data_dir) as scratch:
             incoming, owner = Path(scratch) / "state", data_dir.stat()
             _copy(backup, incoming, with_history=True)
+            carry_spend(data_dir, incoming)
             staying = (_REPLACED,) if (incoming / HISTORY_FILE).exists() else (_REPLACED, HISTORY_FILE)
             for path in () if keeps_client_ids else list(incoming.glob("*/*.client-id")):
                 path.unlink()

@@ -3,10 +3,11 @@
 import asyncio
 import fcntl
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from gateway.core.clock import Clock, SystemClock, uptime
 from gateway.core.failure import Failure
@@ -41,6 +42,16 @@ TELEMETRY_CLOCK_LAG = 10.0
 Steady time counts the uptime of a new boot, and that makes up for it.
 """
 BOOT_ID_FILE = Path("/proc/sys/kernel/random/boot_id")
+CLOCK_MARKS = "SELECT boot, steady, steady_at_boot, boot_id FROM clock"
+
+
+class ClockMark(NamedTuple):
+    """The clock at a database's last commit. A later one is greater."""
+
+    boot: int
+    steady: float
+    steady_at_boot: float
+    boot_id: str
 
 
 @dataclass(frozen=True)
@@ -123,15 +134,23 @@ def hold_directory(data_dir: Path) -> Iterator[None]:
         yield
 
 
-async def _continue_clock(*databases: Database) -> SystemClock:
+def this_boot() -> str:
+    return BOOT_ID_FILE.read_text() if BOOT_ID_FILE.exists() else new_id("boot")
+
+
+def clock_after(marks: Iterable[ClockMark], boot_id: str) -> SystemClock:
     """Take up steady time from the last commit, which is later than every time that was stored."""
-    boot_id = BOOT_ID_FILE.read_text() if BOOT_ID_FILE.exists() else new_id("boot")
-    marks = [mark for database in databases for mark in await database.all("SELECT * FROM clock")]
-    last = max(marks, key=lambda mark: (mark["boot"], mark["steady"]))
-    if last["boot_id"] == boot_id and last["steady_at_boot"] + uptime() >= last["steady"]:
-        clock = SystemClock(last["steady_at_boot"], last["boot"])
-    else:
-        clock = SystemClock(last["steady"], last["boot"] + 1)
+    last = max(marks, default=ClockMark(0, 0.0, 0.0, ""))
+    if last.boot_id == boot_id and last.steady_at_boot + uptime() >= last.steady:
+        return SystemClock(last.steady_at_boot, last.boot)
+    return SystemClock(last.steady, last.boot + 1)
+
+
+async def _continue_clock(*databases: Database) -> SystemClock:
+    """The clock of some databases, which each of their commits then marks."""
+    boot_id = this_boot()
+    marks = [ClockMark(*row) for database in databases for row in await database.all(CLOCK_MARKS)]
+    clock = clock_after(marks, boot_id)
 
     async def mark_time(transaction: Transaction, only_telemetry: bool) -> None:
         await transaction.execute(

@@ -1,5 +1,7 @@
 import asyncio
 import shutil
+import time
+from datetime import datetime
 
 import pytest
 
@@ -8,6 +10,8 @@ from gateway.agent.model import Prompt
 from gateway.agent.prices import Tokens
 from gateway.core.clock import Instant
 from gateway.core.failure import Failure
+from gateway.store import store
+from gateway.store.backup import back_up, restore
 from support.model import MODEL, answer, asking, hang_up, in_order, stall
 from support.waiting import eventually
 
@@ -45,6 +49,49 @@ async def test_a_small_ceiling_is_usable_and_holds_under_concurrency_and_restart
     async with asking(tmp_path, node, reply, **config) as bench:
         assert (await bench.run()).code == "BUDGET_EXCEEDED"
         assert bench.requests == []
+
+
+@pytest.mark.parametrize("reboots", [False, True])
+async def test_a_restore_gives_back_no_spend(tmp_path, monkeypatch, reboots):
+    def gateway():
+        return asking(tmp_path, {}, FINE.using(400, 50), budget={"dailyTokens": 1000})
+
+    def reboot(uptime):
+        (boot_id := tmp_path / "boot_id").write_text(str(uptime))
+        monkeypatch.setattr(store, "BOOT_ID_FILE", boot_id)
+        real = time.clock_gettime
+        shift = uptime - store.uptime()
+        monkeypatch.setattr(time, "clock_gettime", lambda clock: real(clock) + shift)
+
+    async with gateway() as bench:
+        await bench.run()
+    back_up(tmp_path / "data", tmp_path / "backup")
+    if reboots:
+        reboot(uptime=30 * DAY)
+        async with gateway() as bench:
+            await bench.run()
+    async with gateway() as bench:
+        await bench.run()
+        before = await spend_of(bench, "gateway")
+    for label in "first", "second":
+        restore(tmp_path / "backup", tmp_path / "data", label)
+    if reboots:
+        reboot(uptime=0)
+    async with gateway() as bench:
+        after = await spend_of(bench, "gateway")
+        assert ((await bench.run()).code, bench.requests) == ("BUDGET_EXCEEDED", [])
+    assert (after["tokens"], after["usd"]) == (900, before["usd"])
+    assert abs(datetime.fromisoformat(after["resets"]) - datetime.fromisoformat(before["resets"])).days == 0
+
+
+async def test_a_state_that_cannot_be_read_leaves_the_backups_spend(tmp_path):
+    async with asking(tmp_path, {}, FINE.using(400, 50)) as bench:
+        await bench.run()
+    back_up(tmp_path / "data", tmp_path / "backup")
+    (tmp_path / "data/state.db").write_bytes(b"noise" * 1000)
+    restore(tmp_path / "backup", tmp_path / "data", "earlier")
+    async with asking(tmp_path, {}, FINE) as bench:
+        assert (await spend_of(bench, "account llm-prod"))["tokens"] == 450
 
 
 async def test_spend_always_has_a_ceiling(tmp_path):
