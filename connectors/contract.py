@@ -176,6 +176,8 @@ class Summary(msgspec.Struct, gc=False, rename="camel"):
     """Epoch microseconds."""
     key: str | None = None
     batch: str | None = None
+    buffer: str | None = None
+    """PIPELINE.NODE, which tells it from another buffer's summary of the same tag and time."""
     count: int = 0
     bad: int = 0
     uncertain: int = 0

@@ -14,7 +14,7 @@ from connectors.contract import Row, Summary
 from connectors.values import LARGEST_EXACT
 
 MOST_SERIES = 400_000
-_NOT_FIGURES = ("start", "key", "batch", "integral_unit", "seconds")
+_NOT_FIGURES = ("start", "key", "batch", "buffer", "integral_unit", "seconds")
 _FIGURES = {f.name: f.encode_name for f in msgspec.structs.fields(Summary) if f.name not in _NOT_FIGURES}
 _OWN_NAMES = {
     *("tag", "unit", "time", "value", "text", "uncertain", "bad", "replayed", "db"),
@@ -78,7 +78,8 @@ def _any_line(series: str, row: Row, stores_text: bool) -> str:
     elif isinstance(value, str):
         series, fields = series + _tags({"text": value}), ",text=1.0"
     if summary := row.summary:
-        series += _tags({"batch": summary.batch, "integralUnit": summary.integral_unit, "key": summary.key})
+        series += _tags({"batch": summary.batch, "buffer": summary.buffer})
+        series += _tags({"integralUnit": summary.integral_unit, "key": summary.key})
         fields += "".join(f",{name}={float(figure)!r}" for name, figure in _figures(summary))
     else:
         fields += _FLAGS["bad" if value is None else row.quality] + (",replayed=1.0" if row.replayed else "")

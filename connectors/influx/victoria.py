@@ -12,6 +12,7 @@ LONGEST_LABEL = 4096
 """Bytes. Older releases cut a longer one, and newer ones drop its row."""
 MOST_LABELS = 25
 """It keeps 30 of a series, and five may be the gateway's own."""
+_LABELS_OF_A_SUMMARY = 4
 _DAY = 86_400
 _NO_LIMIT = 1e12
 _SECONDS = {"h": 3600, "d": _DAY, "w": 7 * _DAY, "M": 31 * _DAY, "": 31 * _DAY, "y": 365 * _DAY}
@@ -50,8 +51,8 @@ class VictoriaLimits:
 def label_objection(row: Row) -> str | None:
     if type(row.value) is str and len(row.value.encode()) > LONGEST_LABEL:
         return f"VictoriaMetrics keeps text only as a label, of up to {LONGEST_LABEL:,} bytes"
-    if len(row.labels) > MOST_LABELS:
-        return f"VictoriaMetrics has room for {MOST_LABELS} labels"
+    if len(row.labels) > (room := MOST_LABELS - (_LABELS_OF_A_SUMMARY if row.summary else 0)):
+        return f"VictoriaMetrics has room for {room} labels"
     return None
 
 

@@ -11,6 +11,7 @@ from connectors.sql.database import Database
 from connectors.sql.worker import Abandoned
 
 _TAKEN = "the table has another value for this tag at this time; check the device's clock"
+_SUMMARY_TAKEN = "the table has another summary of this tag that ends at this time"
 
 
 class Appender:
@@ -81,7 +82,7 @@ class Appender:
             for row, record in zip(fitting, records, strict=True):
                 found = stored.get(tables.key_of(record, table))
                 if not (found and tables.is_repeat(record, found)):
-                    yield Refusal(row, _TAKEN)
+                    yield Refusal(row, _SUMMARY_TAKEN if row.summary else _TAKEN)
 
 
 def _existing(connection: sa.Connection, name: str) -> sa.Table | None:

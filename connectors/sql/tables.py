@@ -34,7 +34,7 @@ _OF_SAMPLES: dict[str, sa.types.TypeEngine[Any]] = {
 }
 _OF_SUMMARIES: dict[str, sa.types.TypeEngine[Any]] = {
     "start": _TIME,
-    **dict.fromkeys(("key", "batch"), _NAME),
+    **dict.fromkeys(("buffer", "key", "batch"), _NAME),
     **dict.fromkeys(("count", "bad", "uncertain"), sa.BigInteger()),
     **dict.fromkeys(("covered", "min", "max", "mean", "deviation", "slope"), sa.Double()),
     **dict.fromkeys(("sample_mean", "sample_deviation", "integral"), sa.Double()),
@@ -43,6 +43,9 @@ _OF_SUMMARIES: dict[str, sa.types.TypeEngine[Any]] = {
 }
 _COLUMNS = _OF_SAMPLES | _OF_SUMMARIES
 _OPTIONAL = ("unit", "labels", "replayed")
+_OF_THE_KEY = ("tag", "time", "buffer", "key")
+_COMPARED = ("value", "text", "quality", *(name for name, kind in _OF_SUMMARIES.items() if kind is not _JSON))
+"""What a repeat has in common with the stored row. A database may round the numbers within JSON."""
 
 
 def table_of(name: str, columns: Collection[str], dialect: sa.Dialect) -> sa.Table:
@@ -51,7 +54,7 @@ def table_of(name: str, columns: Collection[str], dialect: sa.Dialect) -> sa.Tab
     own = [
         sa.Column(column, _suited(kind, dialect)) for column, kind in _COLUMNS.items() if column in columns
     ]
-    key = sa.PrimaryKeyConstraint(*(column for column in ("tag", "time", "key") if column in columns))
+    key = sa.PrimaryKeyConstraint(*(column for column in _OF_THE_KEY if column in columns))
     return sa.Table(table, sa.MetaData(), *own, key, schema=schema or None)
 
 
@@ -92,29 +95,30 @@ def record_of(row: Row) -> Record:
         record["value"] = float(value)
         if type(value) is int and abs(value) > LARGEST_EXACT:
             record["text"] = str(value)
-    record["replayed"], record["key"] = row.replayed, ""  # a part of the primary key cannot be NULL
+    record["replayed"] = row.replayed
+    record["buffer"] = record["key"] = ""  # a part of the primary key cannot be NULL
     if row.unit:
         record["unit"] = _without_nul(row.unit)
     if row.labels:
         record["labels"] = _without_nul(dict(row.labels))
     if summary := row.summary:
         figures = _without_nul(msgspec.structs.asdict(summary))
-        record |= figures | {"start": _moment(summary.start), "key": figures["key"] or ""}
+        record |= figures | {name: figures[name] or "" for name in ("buffer", "key")}
+        record["start"] = _moment(summary.start)
     return record
 
 
 def key_of(record: Record, table: sa.Table) -> tuple[object, ...]:
-    """A record's key. A database without time zones gives back UTC, as it was given."""
-    time = record["time"]
-    return (
-        record["tag"],
-        time if time.tzinfo else time.replace(tzinfo=UTC),
-        "key" in table.c and record["key"],
-    )
+    return tuple(_with_zone(record[column]) for column in _OF_THE_KEY if column in table.c)
 
 
 def is_repeat(record: Record, stored: Record) -> bool:
-    return all(record.get(column) == stored[column] for column in ("value", "text", "quality"))
+    return all(record.get(column) == _with_zone(stored[column]) for column in _COMPARED if column in stored)
+
+
+def _with_zone(cell: object) -> object:
+    """A database without time zones gives back UTC, as it was given."""
+    return cell.replace(tzinfo=UTC) if isinstance(cell, datetime) and not cell.tzinfo else cell
 
 
 def _moment(microseconds: int) -> datetime:

@@ -81,7 +81,7 @@ class ForwardRows(StreamNode):
 
     def __init__(self, settings: ForwardSettings, host: StepHost, outlet: RowOutlet) -> None:
         self._name = host.name
-        self._rows = RowMaker(settings.table, outlet, host.tag)
+        self._rows = RowMaker(settings.table, outlet, host)
 
     def process(self, message: Message, now: Instant) -> Message | None:
         self._rows.add(message, now)

@@ -1,6 +1,6 @@
 """Turns samples and a buffer's summaries into a historian's rows."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from math import floor
@@ -12,8 +12,9 @@ from connectors.values import EPOCH, as_text
 from gateway.core.clock import Instant
 from gateway.core.failure import Failure
 from gateway.core.message import Message
+from gateway.core.steps import StepHost
 from gateway.nodes.buffer.readings import DEEPEST_FIELD, MOST_FIELDS, fields_of
-from gateway.nodes.services import RowOutlet
+from gateway.nodes.services import LatestRow, RowOutlet
 
 SAMPLES, SUMMARIES = "samples", "summaries"
 """The tables that rows go to, unless the node names one."""
@@ -21,7 +22,7 @@ MOST_TAGS = 400_000
 ROW_BYTES, _SUMMARY_BYTES = 40, 200
 _MICROSECOND = timedelta(microseconds=1)
 _EARLIEST, _LATEST = (datetime(year, 1, 2, tzinfo=UTC).timestamp() for year in (1, 9999))
-_NO_ROW = 1, Row("", "", 0, None, "bad")
+_NO_ROW: LatestRow = 1, Row("", "", 0, None, "bad"), "", None
 """No time is both from 1 and up to 0, and no other row has these very labels."""
 
 
@@ -52,12 +53,11 @@ class _BufferOutput(msgspec.Struct):
 class RowMaker:
     """Makes one forward node's rows, and keeps the rows of each series at distinct times."""
 
-    def __init__(self, table: str | None, outlet: RowOutlet, current: Callable[[str], Sample | None]) -> None:
+    def __init__(self, table: str | None, outlet: RowOutlet, host: StepHost) -> None:
         self._samples_table, self._summaries_table = table or SAMPLES, table or SUMMARIES
         self._keep, self._note_series = outlet.keep, outlet.note_series
-        self._current = current
-        self._latest: dict[Hashable, tuple[int, Row]] = {}
-        """For each series, the time that its latest row came with, and that row."""
+        self._current, self._pipeline, self._node = host.tag, host.pipeline, f"{host.pipeline}.{host.name}"
+        self._latest = outlet.latest
 
     def add(self, message: Message, now: Instant) -> None:
         """Keep a message's rows. Raises Failure unless it is a sample or a buffer's output."""
@@ -68,11 +68,12 @@ class RowMaker:
             is_restated = result.initial and not result.replayed
             if message.metadata or message.previous:
                 is_restated |= _is_heartbeat(message)
-            self._add_sample(result, now.wall if is_restated else result.time)
+            is_late = message.origin.at.steady < now.steady
+            self._add_sample(result, now.wall if is_restated else result.time, is_late)
             return
         try:
             if isinstance(result, dict) and "closedBy" in result:
-                self._add_window(msgspec.convert(result, _BufferOutput))
+                self._add_window(msgspec.convert(result, _BufferOutput), _maker_of(message))
             else:
                 self._add_plain(msgspec.convert(result, _PlainSample))
         except msgspec.ValidationError as error:
@@ -81,54 +82,71 @@ class RowMaker:
     def _add_plain(self, plain: _PlainSample) -> None:
         tag = Tag(plain.tag, plain.tag, plain.unit, plain.labels)
         time, received = plain.time.timestamp(), plain.received.timestamp()
-        self._add_sample(Sample(tag, plain.value, plain.quality, time, received, plain.replayed), time)
+        self._add_sample(Sample(tag, plain.value, plain.quality, time, received, plain.replayed), time, True)
 
-    def _add_sample(self, sample: Sample, seconds: float) -> None:
+    def _add_sample(self, sample: Sample, seconds: float, is_late: bool) -> None:
         tag, value, table = sample.tag, sample.value, self._samples_table
         if not _EARLIEST < seconds < _LATEST:
             raise Failure("NOT_A_SAMPLE", f"the time of {tag.name!r:.200} is outside the calendar")
         time, is_dated = floor(seconds * 1e6 + 0.5), seconds != sample.received
+        fresh = None if is_late else sample
         if type(value) is float:
             row = Row(table, tag.name, time, value, sample.quality, tag.unit, tag.labels, sample.replayed)
-            self._add(tag.name, row, is_dated, ROW_BYTES + len(tag.name))
+            self._add(tag.name, row, fresh, is_dated, ROW_BYTES + len(tag.name))
             return
         for name, part in _parts(tag.name, value):
             row = Row(table, name, time, part, sample.quality, tag.unit, tag.labels, sample.replayed)
-            self._add(name, row, is_dated, ROW_BYTES + _text_bytes(row))
+            self._add(name, row, fresh, is_dated, ROW_BYTES + _text_bytes(row))
 
-    def _add_window(self, window: _BufferOutput) -> None:
+    def _add_window(self, window: _BufferOutput, node: str) -> None:
         for sample in window.samples:
             self._add_plain(sample)
         start, end = _microseconds(window.start), _microseconds(window.end)
         key, batch = (None if each is None else as_text(each) for each in (window.key, window.batch))
+        of_window = {"start": start, "key": key, "batch": batch, "buffer": f"{self._pipeline}.{node}"}
         for name, figures in window.tags.items():
-            summary = msgspec.convert(figures | {"start": start, "key": key, "batch": batch}, Summary)
+            summary = msgspec.convert(figures | of_window, Summary)
             known = self._current(name)
             value, labels = _scalar(figures["last"]), known.tag.labels if known else {}
             row = Row(self._summaries_table, name, end, value, figures["quality"], figures["unit"], labels)
             row.summary = summary
-            self._add((name, key), row, True, _SUMMARY_BYTES + _text_bytes(row))
+            self._add((name, summary.buffer, key or ""), row, None, True, _SUMMARY_BYTES + _text_bytes(row))
 
-    def _add(self, series: Hashable, row: Row, is_dated: bool, size: int) -> None:
+    def _add(self, series: Hashable, row: Row, fresh: Sample | None, is_dated: bool, size: int) -> None:
         """Keep a row, a microsecond after the last if they share a time, since it would replace that one.
 
         The samples of one socket read share a time, and so do those of a device that counts in seconds.
+        `fresh` is the row's sample if that has only just arrived: each node that logs it does so before the
+        next comes, so they can share the series. Rows that were held back follow only this node's own.
         """
-        time = row.time
-        came_with, latest = self._latest.get(series) or self._make_room()
+        time, by_series = row.time, self._latest[row.table]
+        came_with, latest, node, sample = by_series.get(series) or _make_room(by_series)
+        if fresh is None and node and node != self._node:
+            series = series, self._node
+            came_with, latest, node, sample = by_series.get(series) or _make_room(by_series)
         if came_with <= time <= latest.time:
+            if fresh is not None and fresh is sample and time == came_with and node != self._node:
+                return  # another node has logged it
             row.time = latest.time
             if not (is_dated and time == came_with and _is_repeat(row, latest)):
                 row.time += 1
         if (row.labels is not latest.labels or row.unit is not latest.unit) and not row.summary:
             self._note_series(row)
-        self._latest[series] = time, row
+        by_series[series] = time, row, self._node, fresh
         self._keep(row, size)
 
-    def _make_room(self) -> tuple[int, Row]:
-        if len(self._latest) >= MOST_TAGS:
-            self._latest.clear()
-        return _NO_ROW
+
+def _make_room(by_series: dict[Hashable, LatestRow]) -> LatestRow:
+    if len(by_series) >= MOST_TAGS:
+        by_series.clear()
+    return _NO_ROW
+
+
+def _maker_of(message: Message) -> str:
+    """The node that made a message's result. Any since have only passed it on."""
+    while message.previous and message.previous.result == message.result:
+        message = message.previous
+    return message.node
 
 
 def _is_heartbeat(message: Message) -> bool:

@@ -1,10 +1,10 @@
 """The parts of the gateway that nodes are built with."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
-from connectors.contract import Report, Row
+from connectors.contract import Report, Row, Sample
 from gateway.core.calls import Function
 from gateway.core.clock import Clock
 
@@ -29,8 +29,16 @@ class Outlet(Protocol):
         """At least once and in order, through outages and restarts. `size` is about its bytes."""
 
 
+LatestRow: TypeAlias = tuple[int, Row, str, Sample | None]
+"""The time that a series' latest row came with, that row, the node that made it, and any sample it is of."""
+
+
 class RowOutlet(Protocol):
     """The way out to one historian."""
+
+    @property
+    def latest(self) -> Mapping[str, dict[Hashable, LatestRow]]:
+        """For any table, by series. All its forwards share this, so that none overwrites another's row."""
 
     def keep(self, row: Row, size: int, /) -> None:
         """As `Outlet.keep`."""

@@ -6,7 +6,8 @@ the values that were delivered after it would cover the gap again.
 """
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +18,7 @@ import msgspec
 from connectors.contract import Row
 from gateway.core.clock import SystemClock
 from gateway.nodes.rows import MOST_TAGS, ROW_BYTES
+from gateway.nodes.services import LatestRow
 from gateway.runtime.connections import Connections
 from gateway.runtime.group_commit import FLUSH_WITHIN, GroupCommit
 from gateway.runtime.outbox import HistorianOutbox
@@ -49,6 +51,7 @@ class _Outlet:
 
     keep: Callable[[Row, int], None]
     note_series: Callable[[Row], None]
+    latest: Mapping[str, dict[Hashable, LatestRow]]
 
 
 class HistorianGaps:
@@ -64,10 +67,16 @@ class HistorianGaps:
         self._unsaved: dict[_Series, _Naming] = {}
         self._has_unsaved = asyncio.Event()
         self._has_stopped = False
+        self._latest: dict[str, Mapping[str, dict[Hashable, LatestRow]]] = {}
+        """By historian. It outlasts a reload, as the nodes do that it leaves unchanged."""
 
     def outlets(self) -> dict[str, _Outlet]:
         outboxes = self._connections.outboxes_of(HistorianOutbox)
-        return {name: _Outlet(outbox.keep, partial(self._note, name)) for name, outbox in outboxes.items()}
+        self._latest = {name: self._latest.get(name, defaultdict(dict)) for name in outboxes}
+        return {
+            name: _Outlet(outbox.keep, partial(self._note, name), self._latest[name])
+            for name, outbox in outboxes.items()
+        }
 
     async def mark_crash(self) -> None:
         """Add the rows that the gateway before this one had no time for, if any."""

@@ -76,6 +76,33 @@ def test_a_summary_is_a_row_for_each_tag_at_the_end_of_its_window(expect):
     expect(buffered("window: 1m, by: trigger.labels.line"), steps, [row | figures])
 
 
+def test_a_summary_names_its_buffer_whatever_comes_between_that_and_the_forward(expect):
+    nodes = """{
+      any: {type: condition, if: "true", next: {true: [all, high]}},
+      all: {type: buffer, window: 1m, next: out},
+      high: {type: condition, if: "trigger.value > 20", next: {true: some}},
+      some: {type: buffer, window: 1m, next: pass},
+      pass: {type: condition, if: "true", next: {true: out}},
+      out: {type: forward, connection: trends}}"""
+    steps = [{"set": {"flow": 30}}, {"set": {"flow": 10}}, {"set": {"flow": 50}}, {"wait": "70s"}]
+    rows = [{"buffer": "log.all", "count": 3}, {"buffer": "log.some", "count": 2}]
+    expect(nodes, steps, [row | {"time": at("01:00")} for row in rows])
+
+
+def test_two_pipelines_that_log_one_tag_give_each_sample_one_row(expect):
+    changes = f"{DIRECT}\n  changes: {{trigger: {{type: onChange, tags: [flow]}}, nodes: {DIRECT}}}"
+    steps = [{"set": {"flow": value}} for value in (1, 1, 2)]
+    rows = [(1, "00:00"), (1, "00:00.000001"), (2, "00:00.000002")]
+    expect(changes, steps, [{"value": value, "time": at(time)} for value, time in rows])
+
+
+def test_a_buffer_that_lists_samples_which_were_logged_already_repeats_their_rows(expect):
+    late = buffered("window: 1s, emit: samples")
+    both = f"{DIRECT}\n  late: {{trigger: {{type: sample, tags: [flow]}}, nodes: {late}}}"
+    rows = [{"value": 1, "time": at("00:00")}, {"value": 2, "time": at("00:00.000001")}]
+    expect(both, [{"set": {"flow": 1}}, {"set": {"flow": 2}}, {"wait": "2s"}], rows * 2)
+
+
 def test_the_samples_that_a_buffer_lists_keep_their_own_times(expect):
     steps = [{"set": {"flow": 1}}, {"wait": "5s"}, {"set": {"flow": 2}}]
     rows = [{"table": "samples", "value": 1, "time": at("00:00")}, {"value": 2, "time": at("00:05")}]

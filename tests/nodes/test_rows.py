@@ -1,5 +1,6 @@
 """Which time a sample's row gets."""
 
+from collections import defaultdict
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +17,8 @@ TAG, NOW = Tag("t", "t"), Instant(1000.0, 0.0)
 def times(*results, metadata=None):
     rows = []
     outlet = SimpleNamespace(keep=lambda row, size: rows.append(row), note_series=lambda row: None)
-    maker = RowMaker(None, outlet, lambda name: None)
+    outlet.latest = defaultdict(dict)
+    maker = RowMaker(None, outlet, SimpleNamespace(pipeline="log", name="out", tag=lambda name: None))
     for result in results:
         maker.add(Message(TRIGGER, result, Origin(NOW), metadata=metadata).then("condition", result), NOW)
     return [row.time for row in rows]

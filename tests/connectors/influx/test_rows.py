@@ -123,6 +123,24 @@ async def test_a_summary_has_a_field_for_each_figure_that_is_known(influxdb, dat
     assert influxdb.points(database) == [{"time": NOW, "start": NOW / 10**6 - 60, **names, **figures}]
 
 
+async def test_each_buffer_has_its_own_series(influxdb, database, victoria):
+    means = {"shift.s": 1.0, "short.s": 2.0}
+    rows = [row(4, table="both", summary=Summary(NOW - 1, buffer=b, mean=mean)) for b, mean in means.items()]
+    assert await append(influxdb, rows * 2, database=database) == await append(victoria, rows) == {}
+    assert sorted((p["buffer"], p["mean"]) for p in influxdb.points(database, "both")) == [*means.items()]
+    await eventually(lambda: len(victoria.series("both_mean")) == 2)
+    assert {s["metric"]["buffer"]: s["values"][0] for s in victoria.series("both_mean")} == means
+
+
+async def test_a_summary_leaves_less_room_for_labels_in_victoriametrics(victoria):
+    summary = Summary(NOW - 1, "key", "batch", "p.b", mean=1.0, integral_unit="l")
+    labels = [{f"l{n}": "x" for n in range(count)} for count in (21, 22)]
+    rows = [row("text", table="crowded", unit="l/h", labels=each, summary=summary) for each in labels]
+    assert [*await append(victoria, rows, database="plant")] == [1]
+    [series] = await eventually(lambda: victoria.series("crowded_mean"))
+    assert len(series["metric"]) == 30
+
+
 async def test_rows_that_clash_with_another_writers_field_are_named_in_few_requests(
     influxdb, database, requests
 ):

@@ -62,6 +62,22 @@ async def test_summaries_have_their_figures_and_a_row_for_each_key(database, lin
     assert found == [("", 3, 2.5, None, 4), ("a", 3, 2.5, None, 4)]
 
 
+async def test_each_buffer_has_its_own_row_and_another_summary_in_its_place_is_named(database, linked):
+    def summary(buffer, start=NOON - 60, mean=0.1):
+        return row(3.0, summary=Summary(start, buffer=buffer, mean=mean, seconds={"on": 0.1}))
+
+    rows = [summary("shift.s"), summary("short.s"), row(3.0)]
+    clashes = [summary("shift.s", mean=0.2), summary("shift.s", start=NOON - 20)]
+    async with linked(database.url) as historian:
+        assert await historian.append(rows) == []
+        assert [refusal.row for refusal in await historian.append(rows + clashes)] == clashes
+    assert database.rows("select buffer, mean from samples") == [
+        ("shift.s", 0.1),
+        ("short.s", 0.1),
+        ("", None),
+    ]
+
+
 async def test_a_resend_adds_nothing_and_another_value_at_the_same_time_is_named(database, linked):
     rows = [row(n / 10, n) for n in range(1500)]
     async with linked(database.url) as historian:
