@@ -24,7 +24,7 @@ def judge(
         if cause := why_not_good(tag, samples.get(tag)):
             return "unknown", cause
     try:
-        result = condition.value(None, samples.get, names, now=now)
+        result = condition.strict.value(None, samples.get, names, now=now)
     except Failure as failure:
         return "unknown", failure.message
     if result is True:

@@ -1,12 +1,13 @@
 """Expressions and templates: compiled when the config loads, and never made from data."""
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from types import CodeType
-from typing import Annotated, Any, TypeAlias, cast
+from typing import Annotated, Any, Self, TypeAlias, cast
 
 import jinja2
 from jinja2 import meta, nodes
@@ -16,8 +17,10 @@ from pydantic_core import CoreSchema, core_schema
 from connectors.contract import Json
 from connectors.values import as_text
 from gateway.core.clock import Instant
+from gateway.core.equality import Strictness
 from gateway.core.expression_errors import in_plain_words
 from gateway.core.expression_function import (
+    ExpressionFunction,
     ExpressionScope,
     Operand,
     ValueFunction,
@@ -25,9 +28,18 @@ from gateway.core.expression_function import (
     function_of_values,
 )
 from gateway.core.failure import Failure
-from gateway.core.message import TRIGGER, Message
+from gateway.core.message import SAMPLE_FIELDS, TRIGGER, Message
 from gateway.core.names import check_name
-from gateway.core.sandbox import SANDBOX, TAGS, Scope, TagLookup, owner_of_age, prepared, to_json
+from gateway.core.sandbox import (
+    OTHER_SAMPLE_FIELDS,
+    SANDBOX,
+    TAGS,
+    Scope,
+    TagLookup,
+    owner_of_age,
+    prepared,
+    to_json,
+)
 from gateway.core.stand_ins import DOLLAR, put_back, put_back_in_code, take_out
 from gateway.core.time_filters import ZONE_ARGUMENTS, zone_named
 
@@ -100,6 +112,18 @@ def _refuse_tests_of_samples(tree: nodes.Template) -> None:
                 raise ValueError('$tags["NAME"] is a whole sample, which cannot be tested; add .value')
 
 
+def _refuse_unknown_fields(tree: nodes.Template) -> None:
+    fields = (*SAMPLE_FIELDS, *OTHER_SAMPLE_FIELDS, "age")
+    for node in tree.find_all(nodes.Getattr):
+        owner = node.node
+        if (
+            isinstance(owner, nodes.Getattr | nodes.Getitem)
+            and _is_name(owner.node, "$tags")
+            and node.attr not in fields
+        ):
+            raise ValueError(f"a sample has no field {node.attr!r}, only: {', '.join(fields)}")
+
+
 def _whole_samples(node: nodes.Node | None) -> Iterator[str]:
     """The tags whose samples, and not some field of them, an expression's value is made of."""
     match node:
@@ -116,6 +140,7 @@ def _whole_samples(node: nodes.Node | None) -> Iterator[str]:
 def _refuse_slips(tree: nodes.Template) -> None:
     """Raise ValueError for what could never be evaluated, whatever the data."""
     _refuse_tests_of_samples(tree)
+    _refuse_unknown_fields(tree)
     for node in tree.find_all((nodes.Stmt, nodes.Call, nodes.Filter)):
         match node:
             case nodes.Include() | nodes.Import() | nodes.FromImport() | nodes.Extends():
@@ -136,7 +161,7 @@ class _Compiled:
     """The compiled form of Jinja source, and what it reads. Raises TemplateSyntaxError."""
 
     def __init__(self, source: str, has_stand_ins: bool) -> None:
-        self._source, self._tree = source, SANDBOX.parse(source)
+        self._source, self._tree, self._has_stand_ins = source, SANDBOX.parse(source), has_stand_ins
         checked = prepared(SANDBOX.parse(source))
         self.code = SANDBOX.compile(checked)
         _refuse_slips(self._tree)
@@ -151,6 +176,11 @@ class _Compiled:
         self.whole_sample = next(_whole_samples(_single_expression(self._tree)), None)
         self.keys = list(self._literal_keys())
         self.tag_keys = list(dict.fromkeys(key for of, key, _ in self.keys if of == "$tags"))
+
+    @cached_property
+    def strict_function(self) -> ExpressionFunction | None:
+        single = _single_expression(prepared(Strictness().visit(SANDBOX.parse(self._source))))
+        return function_of(single, self._has_stand_ins) if single else None
 
     @cached_property
     def of_trigger_value(self) -> ValueFunction | None:
@@ -349,6 +379,13 @@ class Expression(Template):
         super().__init__(source)
         if not self.is_single_expression:
             raise ValueError(f"{source!r:.120} is not one expression")
+
+    @cached_property
+    def strict(self) -> Self:
+        """The same, but a comparison or a test that can only be a slip is an error: see equality.py."""
+        twin = copy.copy(self)
+        twin._function = self._compiled.strict_function  # noqa: SLF001
+        return twin
 
     def _jinja(self, source: str) -> str:
         code = _without_dollars(source.strip())

@@ -13,8 +13,8 @@ from jinja2.utils import missing
 from jinja2.visitor import NodeTransformer
 
 from connectors.contract import Json, Sample, Unsuitable
-from connectors.values import as_number, as_text, quoted_number
-from gateway.core import number_filters, time_filters
+from connectors.values import as_number, as_text
+from gateway.core import equality, number_filters, time_filters
 from gateway.core.bounded_jinja import BoundedContext, BoundedSandbox, applied, with_checks
 from gateway.core.clock import Instant, iso
 from gateway.core.costs import SMALL, require_bits
@@ -25,6 +25,7 @@ from gateway.core.stand_ins import DOLLAR, put_back
 TAGS = f"{DOLLAR}tags"
 _AGE_FIELD = "field age"
 """The filter that `.age` is compiled to. With its space, it cannot be written after a `|`."""
+OTHER_SAMPLE_FIELDS = ("replayed", "cause")
 _CLOCK_SLACK = 1.0
 _MAPPING_METHODS = ("get", "items", "keys", "values")
 
@@ -149,7 +150,7 @@ class _Sandbox(BoundedSandbox):
                 return obj.value
             if field := SAMPLE_FIELDS.get(attribute):
                 return field(obj)
-            if attribute in ("replayed", "cause"):
+            if attribute in OTHER_SAMPLE_FIELDS:
                 return getattr(obj, attribute)
             return self._no_field(attribute, SAMPLE_FIELDS)
         if kind is dict:
@@ -226,40 +227,12 @@ class _Methods(NodeTransformer):
         return node
 
 
-def _is_equal(left: Any, right: Any) -> Any:
-    """A number equals the text that spells it. Otherwise `"0" != 0` would pass an interlock."""
-    if type(left) is str and type(right) in (int, float):
-        return quoted_number(left) == right
-    if type(right) is str and type(left) in (int, float):
-        return quoted_number(right) == left
-    return left == right
-
-
-def _is_among(value: Any, items: Any) -> bool:
-    if type(items) in (list, tuple):
-        return any(_is_equal(value, item) for item in items)
-    return value in items
-
-
 @pass_context
 def _test_among(scope: Scope, value: Any, items: Any) -> bool:
     """`select` runs this for each item, and it is far slower than Python's own search."""
     if type(items) in (list, tuple):
         scope.spend(len(items) * SMALL, "in")
-    return _is_among(value, items)
-
-
-class _Equalities(NodeTransformer):
-    """Turns `==`, `!=`, `in` and `not in` into filters that call the two functions above."""
-
-    def visit_Compare(self, node: nodes.Compare) -> nodes.Node:  # noqa: N802
-        self.generic_visit(node)
-        match node.ops:
-            case [nodes.Operand(op="eq" | "ne" | "in" | "notin" as operator, expr=other)]:
-                name = "is equal" if operator in ("eq", "ne") else "is among"
-                test = nodes.Filter(node.expr, name, [other], [], None, None, lineno=node.lineno)
-                return test if operator in ("eq", "in") else nodes.Not(test, lineno=node.lineno)
-        return node
+    return equality.is_among(value, items)
 
 
 def _spelled(value: Any) -> Any:
@@ -295,7 +268,7 @@ def prepared(tree: nodes.Template) -> nodes.Template:
     """The tree to compile in SANDBOX. The given one is changed."""
     _Ages().visit(tree)
     _Methods().visit(tree)
-    _Equalities().visit(with_checks(tree))
+    equality.Equalities().visit(with_checks(tree))
     _Joins().visit(tree)
     return tree
 
@@ -353,6 +326,7 @@ def _number(value: Any, kind: type[int] | type[float], default: Any) -> Any:
 
 SANDBOX = _Sandbox(
     {
+        **equality.FILTERS,
         **number_filters.FILTERS,
         **time_filters.FILTERS,
         **{
@@ -365,8 +339,6 @@ SANDBOX = _Sandbox(
         _AGE_FIELD: _age_field,
         "fromjson": _from_json,
         "its method": _method,
-        "is equal": _is_equal,
-        "is among": _is_among,
         "own text": _own_text,
         "tag field": _tag_field,
     },
@@ -377,9 +349,11 @@ SANDBOX = _Sandbox(
 )
 SANDBOX.context_class = Scope
 SANDBOX.globals = {"range": SANDBOX.globals["range"]}
-SANDBOX.tests.update(dict.fromkeys(("eq", "==", "equalto"), _is_equal))
-SANDBOX.tests.update(dict.fromkeys(("ne", "!="), lambda left, right: not _is_equal(left, right)))
+SANDBOX.tests.update(dict.fromkeys(("eq", "==", "equalto"), equality.is_equal))
+SANDBOX.tests.update(dict.fromkeys(("ne", "!="), lambda left, right: not equality.is_equal(left, right)))
 SANDBOX.tests.update({"in": _test_among})
+SANDBOX.tests["true"] = lambda value: equality.is_equal(value, True)
+SANDBOX.tests["false"] = lambda value: equality.is_equal(value, False)
 SANDBOX.filters["tojson"] = lambda value: msgspec.json.encode(to_json(value)).decode()
 SANDBOX.filters["string"] = lambda value: as_text(to_json(value))
 # Jinja's own turn what they cannot read into 0, which would pass for a measurement.

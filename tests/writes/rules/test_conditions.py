@@ -33,3 +33,67 @@ def test_only_true_on_good_tags_holds(condition, auto, status, why):
 def test_an_error_is_unknown():
     status, why = judge(Expression(f"{AUTO} > 5"), {"auto": sample("text")})
     assert status == "unknown" and "cannot compare text" in why
+
+
+@pytest.mark.parametrize(
+    ("condition", "door"),
+    [
+        ('DOOR != "true"', True),
+        ('DOOR != "1"', True),
+        ('DOOR != "open"', True),
+        ('not DOOR == "OPEN"', 3),
+        ('DOOR not in ["open", "ajar"]', True),
+        ("DOOR not in [1, 2]", "open"),
+        ('DOOR != "open"', "OPEN"),
+        ('DOOR != "open"', "open "),
+        ("DOOR != true", "ON"),
+        ("DOOR != true", "open"),
+        ("DOOR != true", {"open": True}),
+        ("DOOR != 1", [1]),
+        ("DOOR is not true", 1),
+        ("DOOR is not true", "open"),
+        ('DOOR is ne("open")', True),
+        ('DOOR is not in(["open"])', True),
+        ("DOOR.opne is not true", {"open": True}),
+        ("DOOR.fault is not number", {"falut": 3}),
+        ("DOOR and true", "open"),
+        ("(DOOR or false) and true", {"shut": False}),
+        ("true if DOOR else false", "false"),
+    ],
+)
+def test_a_slip_does_not_let_a_write_through(condition, door):
+    expression = Expression(condition.replace("DOOR", '$tags["door"].value'))
+    assert judge(expression, {"door": sample(door)})[0] != "holds"
+
+
+@pytest.mark.parametrize(
+    ("condition", "door"),
+    [
+        ('DOOR == "true"', True),
+        ("DOOR == false", "Off"),
+        ("DOOR == true", 1),
+        ("DOOR is false", 0),
+        ('DOOR != "open"', "shut"),
+        ("DOOR != 0", "2"),
+        ("DOOR != none", "shut"),
+        ('DOOR in [0, "shut"]', "shut"),
+        ('DOOR not in [1, "open"]', 0),
+        ("DOOR not in []", 0),
+        ('"open" not in DOOR', "shut"),
+        ('"jam" not in DOOR', {"shut": True}),
+        ("not DOOR", ""),
+        ("not DOOR", []),
+        ("DOOR and DOOR > 1", 2),
+        ("DOOR.fault is not defined", {}),
+        ("DOOR.fault | default(0) == 0", {}),
+        ("DOOR == [1, 2]", [1, 2]),
+    ],
+)
+def test_what_is_plainly_meant_holds(condition, door):
+    expression = Expression(condition.replace("DOOR", '$tags["door"].value'))
+    assert judge(expression, {"door": sample(door)}) == ("holds", None)
+
+
+def test_a_misspelt_field_of_a_sample_is_refused_with_the_config():
+    with pytest.raises(ValueError, match="a sample has no field 'vaule'"):
+        Expression('$tags["door"].vaule is not true')

@@ -1,0 +1,129 @@
+"""Says when two values in an expression are equal: as usual, and strictly for what a write depends on.
+
+Unlike things are never equal, so a slip such as `door != "open"` on a boolean is always true. Strictly,
+such a comparison is an error, and so is any other test whose answer could not depend on the plant.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from jinja2 import Undefined, nodes
+from jinja2.visitor import NodeTransformer
+
+from connectors.contract import Unsuitable
+from connectors.values import as_boolean, quoted_number
+from gateway.core.bounded_jinja import applied
+from gateway.core.number_filters import shown
+
+_NUMBERS = (int, float, bool)
+_TESTS_AS_OPERATORS = {
+    **dict.fromkeys(("eq", "equalto", "=="), "eq"),
+    **dict.fromkeys(("ne", "!="), "ne"),
+    "in": "in",
+}
+
+
+def is_equal(left: Any, right: Any) -> Any:
+    """A number or a boolean equals the text that spells it. Otherwise `"0" != 0` would be true."""
+    if type(left) is str and type(right) in _NUMBERS:
+        return _spelled_by(left, right) == right
+    if type(right) is str and type(left) in _NUMBERS:
+        return _spelled_by(right, left) == left
+    return left == right
+
+
+def is_among(value: Any, items: Any) -> bool:
+    if type(items) in (list, tuple):
+        return any(is_equal(value, item) for item in items)
+    return value in items
+
+
+def _spelled_by(text: str, like: float) -> float | None:
+    with suppress(Unsuitable):
+        return as_boolean(text) if type(like) is bool else quoted_number(text)
+    return None
+
+
+def _is_alike(left: Any, right: Any) -> bool:
+    """Whether two values are of kinds that can be equal."""
+    text, other = (left, right) if isinstance(left, str) else (right, left)
+    if type(other) in _NUMBERS and isinstance(text, str):
+        return _spelled_by(text, other) is not None
+    is_numeric = type(left) in _NUMBERS and type(right) in _NUMBERS
+    return is_numeric or type(left) is type(right) or left is None or right is None
+
+
+def _is_strictly_equal(left: Any, right: Any) -> bool:
+    return _is_strictly_among(left, [right])
+
+
+def _is_strictly_among(value: Any, items: Any) -> bool:
+    if (is_found := is_among(value, items)) or type(items) not in (list, tuple):
+        return is_found
+    if items and not any(_is_alike(value, item) for item in items):
+        raise ValueError(f"{shown(value)} can never equal {shown(items[0])}; compare it with its own kind")
+    for item in items if isinstance(value, str) else ():
+        if isinstance(item, str) and item.strip().casefold() == value.strip().casefold():
+            raise ValueError(f"{shown(value)} and {shown(item)} differ only in case or spaces")
+    return False
+
+
+def _strict_truth(value: Any) -> Any:
+    if value and type(value) not in _NUMBERS:
+        raise ValueError(f"{shown(value)} is neither true nor false; compare it with something")
+    return value
+
+
+def _present(value: Any) -> Any:
+    return str(value) if isinstance(value, Undefined) else value  # which raises
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "is equal": is_equal,
+    "is among": is_among,
+    "strictly is equal": _is_strictly_equal,
+    "strictly is among": _is_strictly_among,
+    "strict truth": _strict_truth,
+    "is present": _present,
+}
+"""With their spaces, they cannot be written after a `|`."""
+
+
+class Equalities(NodeTransformer):
+    """Turns `==`, `!=`, `in` and `not in` into the filters above."""
+
+    prefix = ""
+
+    def visit_Compare(self, node: nodes.Compare) -> nodes.Node:  # noqa: N802
+        self.generic_visit(node)
+        match node.ops:
+            case [nodes.Operand(op="eq" | "ne" | "in" | "notin" as operator, expr=other)]:
+                return self.comparison(node.expr, operator, other)
+        return node
+
+    def comparison(self, value: nodes.Node, operator: str, other: nodes.Node) -> nodes.Node:
+        test = applied(self.prefix + ("is equal" if operator in ("eq", "ne") else "is among"), value, other)
+        return test if operator in ("eq", "in") else nodes.Not(test, lineno=test.lineno)
+
+
+class Strictness(Equalities):
+    """Does that strictly, and also checks what is tested, or taken for true or false."""
+
+    prefix = "strictly "
+
+    def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
+        match node := super().generic_visit(node):
+            case nodes.Test(name="true" | "false"):
+                return self.comparison(node.node, "eq", nodes.Const(node.name == "true"))
+            case nodes.Test(name=name, args=[other]) if name in _TESTS_AS_OPERATORS:
+                return self.comparison(node.node, _TESTS_AS_OPERATORS[name], other)
+            case nodes.Test(name=name) if name not in ("defined", "undefined"):
+                node.node = applied("is present", node.node)
+            case nodes.And() | nodes.Or():
+                node.left, node.right = (applied("strict truth", each) for each in (node.left, node.right))
+            case nodes.Not():
+                node.node = applied("strict truth", node.node)
+            case nodes.CondExpr():
+                node.test = applied("strict truth", node.test)
+        return node
