@@ -2,7 +2,7 @@
 
 import asyncio
 
-from connectors.contract import Json
+from connectors.contract import Json, Sample
 from gateway.agent.builtin import count_input, inputs, reading_tool, text_input
 from gateway.agent.plant_view import PlantView, ViewOf
 from gateway.agent.write_log import WriteLog
@@ -59,7 +59,11 @@ class PlantTools:
             examples = ", ".join(sample.tag.name for sample in found[:: len(found) // 10])
             problem = f"{len(found)} tags match, such as {examples}; ask for at most {MOST_TAGS}"
             raise Failure("INVALID_INPUT", problem)
-        return [plain(sample) for sample in found]
+        return [plain(sample) | self._description_of(sample) for sample in found]
+
+    def _description_of(self, sample: Sample) -> dict[str, str]:
+        settings = self._tags.settings.get(sample.tag.entry)
+        return {"description": settings.description} if settings and settings.description else {}
 
     async def _writes(self, view: PlantView, function: str | None = None, limit: int = 10) -> Json:
         writes = await self._write_log.list(function=function, limit=limit, made_by=view.writers)

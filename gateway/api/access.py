@@ -11,7 +11,7 @@ from gateway.api.parameters import Supplied
 from gateway.api.replies import refusal
 from gateway.api.sessions import Sessions, csrf_token
 from gateway.api.tokens import AccessTokens, TokenScope
-from gateway.api.users import User
+from gateway.api.users import User, Users
 from gateway.config.model import Config
 from gateway.core.failure import Failure
 from gateway.core.identity import OWNER, Identity
@@ -28,6 +28,7 @@ class Access:
     def __init__(self, store: Store, config: Callable[[], Config]) -> None:
         self._config = config
         self._tokens = AccessTokens(store)
+        self._users = Users(store)
         self.sessions = Sessions(store)
         http = config().http
         self.is_secure = bool(http.tls or http.behind_tls_proxy)
@@ -54,6 +55,10 @@ class Access:
 
     def identity_of(self, user: User) -> Identity:
         return Identity.holding(user.name, user.roles, self._config().roles)
+
+    async def find_user(self, name: str) -> Identity | None:
+        user = next((each for each in await self._users.list() if each.name == name), None)
+        return self.identity_of(user) if user and not user.suspended else None
 
     def address_of(self, request: HTTPConnection) -> str:
         """The client's address. Behind a proxy it is the last one listed: the client could forge the rest."""

@@ -32,9 +32,11 @@ def read_number(typed: str) -> int | float:
 
 
 def read_edit(edit: Json, proposed: Json) -> Json:
-    """An approver's value, with text read as a number wherever the proposal holds one."""
+    """An approver's value, with text read as a number wherever the proposal holds one, and the reverse."""
     if isinstance(edit, dict) and isinstance(proposed, dict):
         return {tag: read_edit(value, proposed.get(tag)) for tag, value in edit.items()}
     if isinstance(edit, list) and isinstance(proposed, list) and proposed:
         return [read_edit(value, proposed[0]) for value in edit]
+    if type(edit) is int and isinstance(proposed, str):  # a lot number
+        return str(edit)
     return read_number(edit) if isinstance(edit, str) and type(proposed) in (int, float) else edit

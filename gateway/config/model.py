@@ -175,6 +175,8 @@ class Config(GeneralSettings):
     """By name. Their entries are in the sections above, like any others."""
     unset_urls: SkipJsonSchema[dict[str, str]] = Field(default_factory=dict)
     """For each connection whose url is in a variable or a file that this process lacks, which that is."""
+    unattended: SkipJsonSchema[frozenset[str]] = frozenset()
+    """In a backtest, which puts every write in shadow: the functions that would write without approval."""
 
     def to_dial(self, connection: str) -> ConnectionSettings:
         """A connection's settings, for connecting with. Raises ConnectorError if its url is not known."""

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -33,6 +33,14 @@ _ReadBackOrNot: TypeAlias = Annotated[
 ]
 
 
+class TagFacts(NamedTuple):
+    """What is known of a written tag so far. Only its value shows that it is an array, and how long."""
+
+    value: Json = None
+    unit: str | None = None
+    description: str | None = None
+
+
 class MemberSettings(Settings):
     """One tag to set."""
 
@@ -47,20 +55,19 @@ class MemberSettings(Settings):
     def member(self) -> Member:
         return Member(self.tag, self.limits, self.read_back)
 
-    def value_schema(self, current: Json) -> dict[str, Json]:
-        """A hint to the caller. It is the guard that holds a value to it, so that a refusal is journaled.
-
-        Only the tag's `current` value shows that it is an array, and how long.
-        """
-        limits = self.limits
+    def value_schema(self, tag: TagFacts) -> dict[str, Json]:
+        """A hint to the caller. It is the guard that holds a value to it, so that a refusal is journaled."""
+        limits, current = self.limits, tag.value
+        name = f"{self.tag} ({tag.description})" if tag.description else self.tag
+        name += f", in {tag.unit}" if tag.unit else ""
         step = f", at most {limits.max_step:.12g} from its current value" if limits.max_step else ""
         one: dict[str, Json] = {"type": "number", "minimum": limits.min, "maximum": limits.max}
         if limits.values:
             one = {"enum": limits.values}
         if not isinstance(current, list):
-            return one | {"description": f"The new value of {self.tag}{step}."}
+            return one | {"description": f"The new value of {name}{step}."}
         length = len(current)
-        description = f"All {length} elements of {self.tag}, in order{step and ', each' + step[1:]}."
+        description = f"All {length} elements of {name}, in order{step and ', each' + step[1:]}."
         return {
             "type": "array",
             "items": one,
@@ -113,20 +120,29 @@ class _TagWriter(GuardedSettings):
     _expect_given = never_blank("expect")
 
     def build(self, name: str, wiring: Wiring) -> Function:
-        def current(tag: str) -> Json:
-            return sample.value if (sample := wiring.tags.get(tag)) else None
+        def current(tag: str) -> TagFacts:
+            sample, settings = wiring.tags.get(tag), wiring.tags.settings_of(tag)
+            return (
+                TagFacts(sample.value, sample.tag.unit, settings.description)
+                if sample and settings
+                else TagFacts()
+            )
 
-        description = self.description or f"Write {', '.join(self.written_tags)}."
-        function = proposing(self.operation(name), description, self.input_schema, wiring.executor)
+        function = proposing(self.operation(name), self.for_callers, self.input_schema, wiring.executor)
         return replace(function, learn_schema=lambda: self.schema_for(current))
 
     @property
+    def for_callers(self) -> str:
+        """Its description, as a model is shown it."""
+        return self.description or f"Write {', '.join(self.written_tags)}."
+
+    @property
     def input_schema(self) -> Mapping[str, Json]:
-        return self.schema_for(lambda tag: None)
+        return self.schema_for(lambda tag: TagFacts())
 
     @abstractmethod
-    def schema_for(self, current: Callable[[str], Json]) -> Mapping[str, Json]:
-        """Its inputs, given the current value of each tag."""
+    def schema_for(self, current: Callable[[str], TagFacts]) -> Mapping[str, Json]:
+        """Its inputs, given what is known of each tag."""
 
     @abstractmethod
     def operation(self, name: str) -> Operation: ...
@@ -160,7 +176,14 @@ class WriteSettings(_SetpointWriter, MemberSettings):
 
     _given = never_blank("revert_after")
 
-    def schema_for(self, current: Callable[[str], Json]) -> Mapping[str, Json]:
+    @property
+    def for_callers(self) -> str:
+        lease = (
+            f" The earlier value is put back after {self.revert_after:,.10g} s." if self.revert_after else ""
+        )
+        return super().for_callers + lease
+
+    def schema_for(self, current: Callable[[str], TagFacts]) -> Mapping[str, Json]:
         return object_schema({"value": self.value_schema(current(self.tag)), "reason": REASON}, "value")
 
     @property
@@ -215,7 +238,7 @@ class WriteGroupSettings(_SetpointWriter):
             raise ValueError("`commit` follows only confirmed members, so none can have `readBack: false`")
         return self
 
-    def schema_for(self, current: Callable[[str], Json]) -> Mapping[str, Json]:
+    def schema_for(self, current: Callable[[str], TagFacts]) -> Mapping[str, Json]:
         return self._schema({member.tag: member.value_schema(current(member.tag)) for member in self.members})
 
     @property
@@ -256,7 +279,11 @@ class PulseSettings(_TagWriter, ButtonSettings):
 
     type: Literal["pulse"]
 
-    def schema_for(self, current: Callable[[str], Json]) -> Mapping[str, Json]:
+    @property
+    def for_callers(self) -> str:
+        return self.description or f"Press the pushbutton {self.tag}."
+
+    def schema_for(self, current: Callable[[str], TagFacts]) -> Mapping[str, Json]:
         return object_schema({"reason": REASON})
 
     @property

@@ -58,6 +58,7 @@ from gateway.tags.table import TagTable
 from gateway.writes.executor import Executor
 
 MakeAgents: TypeAlias = Callable[[Store, Executor, Sequence[Function]], Agents]
+_LOOK_AT_BUTTONS = 0.05
 CALCULATED = "(calculated)"
 """Stands for a pipeline's name where the state of calculated tags is kept."""
 
@@ -242,6 +243,8 @@ class Gateway:
         plan = await self.connections.plan(config)
         await self.agents.configure(config.accounts, config.budget, config.files)
         lead_ups = await read_lead_ups(config, self.live, self.history, self.clock.now())
+        while any(self._loses_address(tag, config) for tag in self.writes.pressed_tags()):
+            await asyncio.sleep(_LOOK_AT_BUTTONS)  # or it could never be released
         await self.connections.close(keeping=plan)
 
         # No await from here on, so that no sample or run sees half of each config.
@@ -269,6 +272,13 @@ class Gateway:
         self._deployments.note(config, setup, versions, now)
         self._commits.changed(SHOW_WITHIN)
         self._replace_pipelines(config, versions, lead_ups, now)
+
+    def _loses_address(self, tag: str, config: Config) -> bool:
+        """Whether a tag may lead elsewhere, or nowhere, under another config."""
+        sample, old = self.tags.get(tag), self.tags.settings_of(tag)
+        if sample is None or old is None or config.tags.get(sample.tag.entry) != old:
+            return True
+        return config.connections[old.connection].endpoint != self.config.connections[old.connection].endpoint
 
     def _replace_pipelines(
         self, config: Config, versions: Mapping[str, Version], lead_ups: LeadUps, now: Instant

@@ -24,4 +24,6 @@ def write_setup(
             nodes[f"{name}.{node_name}"] = NodeRights(pipeline.run_as, mode, frozenset(tools))
     operations = operations_of([*file_tools, *starts, *functions])
     heartbeats = heartbeats_of(config.functions.values())
-    return Setup(operations, heartbeats, config.connections, config.roles, nodes, config.digest)
+    return Setup(
+        operations, heartbeats, config.connections, config.roles, nodes, config.digest, config.unattended
+    )

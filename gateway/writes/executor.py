@@ -5,9 +5,9 @@ It decides nothing itself. facts.py gathers, rules/ judges, transmit.py sends an
 
 import builtins
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Final
+from typing import Final, TypeAlias
 
 from msgspec.structs import replace
 
@@ -39,6 +39,9 @@ from gateway.writes.transmit import Attempt, Objected, Transmitter, require
 
 UNCHANGED: Final = object()
 LONGEST_REASON = 4_000
+
+FindUser: TypeAlias = Callable[[str], Awaitable[Identity | None]]
+"""Gives a user's present rights, or None for one who is removed or suspended."""
 
 
 class StillPending(Failure):
@@ -105,10 +108,18 @@ class Executor:
         return await self._tasks.to_the_end(self._propose(self._draft(name, arguments, reason, caller)))
 
     async def approve(
-        self, write_id: str, person: Identity, value: Json = UNCHANGED, revision: int | None = None
+        self,
+        write_id: str,
+        person: Identity,
+        value: Json = UNCHANGED,
+        revision: int | None = None,
+        find_user: FindUser | None = None,
     ) -> Write:
-        """Approve a write, or with `value` edit it. Raises Failure, and then it is pending as before."""
-        return await self._tasks.to_the_end(self._approve(write_id, person, value, revision))
+        """Approve a write, or with `value` edit it. Raises Failure, and then it is pending as before.
+
+        A rehearsal has no users, and so no `find_user`.
+        """
+        return await self._tasks.to_the_end(self._approve(write_id, person, value, revision, find_user))
 
     async def reject(self, write_id: str, person: Identity, reason: str = "") -> Write:
         write = await self._to_decide(write_id, person)
@@ -156,6 +167,11 @@ class Executor:
             self._journal.memory.leases.put(target, None)
             self._journal.alert(lease.write, f"The value will not be put back to {lease.restores}: {reason}")
         await self._journal.save_memory()
+
+    def pressed_tags(self) -> builtins.list[str]:
+        """The pushbuttons that are on, and are about to be released."""
+        sending = (write for write in self._journal.open.values() if write.state == "sending")
+        return [write.to_release.name for write in sending if write.to_release]
 
     def watched_tags(self) -> Iterable[str]:
         """The tags whose samples `observe` must be given."""
@@ -247,7 +263,9 @@ class Executor:
         write = replace(write.becomes("pending"), **terms)
         return await self._journal.commit(write, attempt.actor, supersede=operation.supersedes)
 
-    async def _approve(self, write_id: str, person: Identity, value: Json, revision: int | None) -> Write:
+    async def _approve(
+        self, write_id: str, person: Identity, value: Json, revision: int | None, find_user: FindUser | None
+    ) -> Write:
         seen = await self._to_decide(write_id, person)
         async with self._tasks.holding(seen.claim):
             write = await self._find(write_id)
@@ -255,10 +273,13 @@ class Executor:
             if revision is None and write.changes != seen.changes:  # edited while this waited its turn
                 revision = seen.revision
             _forbid(people.to_deciding(write, person))
-            _forbid(people.to_approving(write, person, operation.approval.by if operation else ()))
+            roles = operation.approval.by if operation else ()
+            _forbid(people.to_approving(write, person, roles))
             _forbid(people.to_sight(write, revision, gives_value=value is not UNCHANGED))
             is_edit = False
             try:
+                earlier = {name: await find_user(name) for name in write.users} if find_user else {}
+                require(write, people.to_earlier_people(write, earlier, roles))
                 attempt = await self._transmitter.resolve(write, person.name)
                 require(write, authority.to_new_address(write, attempt.write))
                 if is_edit := value is not UNCHANGED:

@@ -98,16 +98,20 @@ class Facts:
         fingerprint, event = write.fingerprint, write.caller.origin.order
         others = [each for each in self._journal.pending() if each.function == write.function]
         twins = (each for each in others if write.mode == "approval" and each.fingerprint == fingerprint)
+        standing, lease = self.standing(write), self._memory.leases.get(write.changes[0].target)
+        moves = standing.moved_by_other.values()
         return Case(
             write=write,
             operation=operation,
-            standing=self.standing(write),
+            standing=standing,
             moves=[self._move(write, operation, change) for change in write.changes],
             readings=readings,
             not_live=not_live,
             set_off_by=self.set_off_by(write.caller),
             is_outdated=self.is_outdated(write.caller),
             has_begun=any(decided == event for _, decided in self._memory.decisions),
+            extends_lease=bool(lease and not any(moved_since(at, lease.since) for at in moves)),
+            stands_for_allow=write.function in self.setup.unattended,
             turned_down=self._memory.turned_down.get(fingerprint),
             others_pending=others,
             joins=next(

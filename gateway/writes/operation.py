@@ -142,6 +142,8 @@ class Setup:
     nodes: Mapping[str, NodeRights] = field(default_factory=dict)
     """By "pipeline.node", for every node."""
     config: str = ""
+    unattended: frozenset[str] = frozenset()
+    """As in `Config`."""
 
     def rights_of(self, caller: Caller) -> NodeRights | None:
         return self.nodes.get(f"{caller.pipeline}.{caller.node}")

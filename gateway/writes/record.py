@@ -8,6 +8,7 @@ from connectors.contract import Json, Location
 from connectors.settings import Place
 from gateway.core.calls import Caller
 from gateway.core.clock import Instant, iso
+from gateway.core.identity import OWNER
 from gateway.core.message import WriteMode
 from gateway.writes.operation import digest
 from gateway.writes.rules.states import LOCKING, UNDECIDED, State
@@ -52,6 +53,8 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     endpoint: str
     address: str
     value: Json
+    asked: Json = None
+    """The value as it was given, if the device holds it otherwise: 1 as true, or 40 as 39.9993."""
     before: Json = None
     after: Json = None
     unit: str | None = None
@@ -194,6 +197,12 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
     def edited_by(self) -> str | None:
         """An edit cancels the approvals before it, and counts as its editor's."""
         return None if self.edited_from is None else self.approved_by[0]
+
+    @property
+    def users(self) -> list[str]:
+        """The names of the people and programs who have proposed or approved it, but for the owner."""
+        proposer = [] if self.caller.pipeline else [self.caller.identity.name]
+        return [name for name in (*proposer, *self.approved_by) if name != OWNER.name]
 
     @property
     def is_in_doubt(self) -> bool:

@@ -34,7 +34,9 @@ from gateway.writes.journal.writes import Journal
 from gateway.writes.operation import SEND_WINDOW, Command, Operation, RejectedWith
 from gateway.writes.reader import ANSWER_TIMEOUT, in_time
 from gateway.writes.record import Change, Outcome, Write, abridged
+from gateway.writes.resolution import as_held
 from gateway.writes.rules import authority, guard, heartbeat
+from gateway.writes.rules.compare import same
 from gateway.writes.rules.guard import Case
 from gateway.writes.rules.verdict import Objection, Verdict, verdict_on
 
@@ -156,15 +158,15 @@ class Transmitter:
             raise Readdressed(f"the config has no tag {tag}")
         return await in_time(commands.target(tag))
 
-    def _converted(self, tag: str, target: Target, value: Json) -> Json:
-        """The value as the device will hold it. A refusal speaks of the raw number, so it gives the scale."""
-        try:
+    def _converted(self, tag: str, target: Target, value: Json, operation: Operation) -> Json:
+        member = next((each for each in operation.members if each.tag == tag), None)
+        settings = self.plant.tags.settings_of(tag)
+        if member is None or settings is None:
             return target.convert(value)
+        try:
+            return as_held(value, target.convert, settings.scale, member.limits)
         except Unsuitable as error:
-            if (settings := self.plant.tags.settings_of(tag)) and settings.scale:
-                scaled = f"{tag} is scaled by {settings.scale.factor:.12g}"
-                raise Unsuitable(f"{error} (that is the device's raw value: {scaled})") from None
-            raise
+            raise Unsuitable(f"{tag}: {error}" if operation.is_group else str(error)) from None
 
     async def _pressed(self, change: Change) -> Target:
         target = await self._target(change.name)
@@ -186,25 +188,29 @@ class Transmitter:
     async def _resolve_tags(self, attempt: Attempt) -> None:
         write, operation = attempt.write, attempt.operation
         asked = write.value if operation.is_group else {operation.tags[0]: write.value}
-        before = {change.tag: change.before for change in write.changes}
+        earlier, changes = {change.tag: change for change in write.changes}, []
         attempt.targets = {tag: await self._target(tag) for tag in operation.tags}
-        changes = tuple(
-            Change(
+        for tag, target in attempt.targets.items():
+            given, known = asked.get(tag, True), earlier.get(tag)
+            value = self._converted(tag, target, given, operation)
+            if known and same(known.value, given):  # resolved before, so that is the value as held
+                given = known.asked
+            change = Change(
                 tag=tag,
                 endpoint=target.endpoint,
                 address=target.address,
-                value=self._converted(tag, target, asked.get(tag, True)),
-                before=before.get(tag),
+                value=value,
+                asked=None if same(given, value) else given,
+                before=known.before if known else None,
                 unit=self.plant.latest(tag).tag.unit,
                 place=self.plant.place_in_whole(tag),
             )
-            for tag, target in attempt.targets.items()
-        )
+            changes.append(change)
         held = {change.tag: change.value for change in changes if change.tag in asked}
         attempt.write = replace(
             write,
             value=held if operation.is_group else changes[0].value,
-            changes=changes,
+            changes=tuple(changes),
             locations=tuple({at: None for tag in operation.shown_on if (at := self.plant.found_at(tag))}),
         )
 

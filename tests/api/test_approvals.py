@@ -2,6 +2,8 @@
 
 import pytest
 
+from gateway.api.typed_number import read_edit
+from gateway.api.users import Users
 from support.api import over_tcp, token_for
 from support.oven_line import ask, oven_line, propose
 
@@ -70,3 +72,18 @@ async def test_a_request_is_seen_only_by_its_audience(line):
         assert (await outsider.get("/api/feed")).json() == []
         assert (await outsider.get("/api/session")).json()["waiting"] == 0
     assert plc.writes == []
+
+
+@pytest.mark.parametrize("change", ["removed", "given another role"])
+async def test_an_approval_ends_with_its_approvers_right(line, change):
+    gateway, plc, first = line
+    id, users = await propose(gateway, "set_by_two", 185), Users(gateway.store)
+    assert (await first.post(f"/api/approvals/{id}/approve")).json()["state"] == "pending"
+    await (users.remove("first") if change == "removed" else users.set_roles("first", ["Other Engineer"]))
+    async with over_tcp(gateway, await token_for(gateway, "second", "Engineer")) as second:
+        write = (await second.post(f"/api/approvals/{id}/approve")).json()
+    assert (write["state"], write["code"], plc.writes) == ("void", "WITHDRAWN", [])
+
+
+def test_digits_that_are_typed_for_a_text_stay_text():
+    assert read_edit({"lot": 1001, "speed": 5}, {"lot": "A7", "speed": 4}) == {"lot": "1001", "speed": 5}

@@ -31,7 +31,7 @@ pipelines:
     ("tag", "value", "write"),
     [
         ("speed", 33.3, {"state": "confirmed", "after": 33.3}),
-        ("speed", 33.35, {"state": "refused", "detail": {"contains": "not a whole number"}}),
+        ("speed", 33.35, {"state": "refused", "detail": {"contains": "33.3 or 33.4"}}),
         ("speed", 4000, {"state": "refused", "detail": {"contains": "beyond the range of int16"}}),
         ("force", 33.333333333, {"state": "confirmed", "after": 33.333332}),
         ("recipe", "Rusk", {"state": "confirmed"}),

@@ -43,7 +43,7 @@ def test_copies_of_an_expression_read_their_own_tags_and_name_them_in_errors():
         "{{ '\\ue0000\\ue001' }} b",
         "it's 100% }} {{ 1 }} \\n\n",
         "{{ [$tags['a'].value, $tags[\"b\"].value, $tags['a' ~ 'b'].value, $tags['a' 'c'].value] }}",
-        "{{ [$tags['a'], $tags['a']['value'], $tags['a'].tag, $tags.b.value, $tags['a']['no'] | default(1)] }}",
+        "{{ [$tags['a'], $tags['a']['value'], $tags['a'].tag, $tags.b.value, $tags.a['no'] | default(1)] }}",
         "{{ ['dollar__tags[\"a\"]', {'$tags': 1} | length, range(2)] }}",
         "{{ $tags['a'].value if $tags['b'].value else $tags['a'].value }}\n",
     ],

@@ -130,7 +130,7 @@ async def test_a_scaled_array_is_edited_by_its_approver_and_read_back_element_by
 async def test_a_value_that_a_scaled_register_cannot_hold_is_refused_with_the_scale(plant):
     async with plant(setter("dampers")) as p:
         detail = (await p.call("dampers", [10, 20.04])).detail
-    assert detail == "200.4 is not a whole number (that is the device's raw value: dampers is scaled by 0.1)"
+    assert detail == "200.4 is not a whole number (that is the device's raw value, on a scale of 0.1)"
 
 
 async def test_the_command_line_shows_the_elements_that_change(plant):

@@ -10,6 +10,7 @@ from gateway.api.replies import JsonReply
 from gateway.api.router import Router, needs
 from gateway.api.routes.parts import (
     CurrentConfig,
+    TheAccess,
     TheCards,
     TheClock,
     TheReviews,
@@ -60,13 +61,15 @@ async def show_card(id: str, writes: TheWrites, cards: TheCards, who: Who) -> Js
 
 
 @router.post("/approvals/{id}/approve", DECIDE)
-async def approve(id: str, writes: TheWrites, who: Who, body: Approve = _AS_PROPOSED) -> JsonReply:
+async def approve(
+    id: str, writes: TheWrites, access: TheAccess, who: Who, body: Approve = _AS_PROPOSED
+) -> JsonReply:
     """Answers once the outcome is known, which may be a refusal: read `state`."""
     # A null is an edit gone wrong, and must not pass for approval of the proposed value.
     value = body.value if "value" in body.model_fields_set else UNCHANGED
     if write := await writes.get(id):
         value = read_edit(value, write.value)
-    return JsonReply((await writes.approve(id, who, value, body.revision)).as_json())
+    return JsonReply((await writes.approve(id, who, value, body.revision, access.find_user)).as_json())
 
 
 @router.post("/approvals/{id}/reject", DECIDE)

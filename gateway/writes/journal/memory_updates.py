@@ -12,7 +12,7 @@ from gateway.writes.reader import PlantReader
 from gateway.writes.record import Change, Write
 from gateway.writes.rules.compare import distance, overlap, time_left
 from gateway.writes.rules.guard import Case
-from gateway.writes.rules.operators import Echo, SetpointWatch, moved_since
+from gateway.writes.rules.operators import Echo, SetpointWatch
 from gateway.writes.rules.states import SUCCEEDED
 
 _ECHO_SLACK = 5.0
@@ -146,6 +146,6 @@ def _lease_after(case: Case, lease: Lease | None) -> Lease | None:
     write, standing = case.write, case.standing
     if write.revert_after is None:
         return None
-    if lease and not any(moved_since(at, lease.since) for at in standing.moved_by_other.values()):
+    if lease and case.extends_lease:
         return replace(lease, write=write, since=standing.now)
     return Lease(write, write.changes[0].before, standing.now)

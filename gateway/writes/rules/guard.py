@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from connectors.contract import Json, Sample
 from connectors.values import as_text
 from gateway.core.clock import Instant
@@ -66,6 +68,10 @@ class Case:
     """Whether the alarm that set its run off has since cleared, or come back."""
     has_begun: bool = False
     """Whether an earlier write has answered the same event."""
+    extends_lease: bool = False
+    """Whether a lease is running on its target, and nobody has moved the value since that began."""
+    stands_for_allow: bool = False
+    """Whether it is in shadow only because this is a backtest, and would be sent without approval."""
     turned_down: Instant | None = None
     """When a person last rejected this very proposal, or edited it into another."""
     others_pending: Sequence[Write] = ()
@@ -93,6 +99,8 @@ def objections(case: Case) -> Iterator[Objection]:
             yield from _pace(move, case)
             yield from _array_and_element(move, standing.now)
     yield from _conditions(case)
+    if write.revert_after and write.changes[0].before is not None and not case.extends_lease:
+        yield from _way_back(case)
     if standing.agreed is None:
         yield from _newness(case)
         if write.mode != "approval":
@@ -117,6 +125,21 @@ def _conditions(case: Case) -> Iterator[Objection]:
             yield Objection("INTERLOCK", f"an interlock cannot be checked: {why}")
 
 
+def _way_back(case: Case) -> Iterator[Objection]:
+    """Objections to a lease whose revert is sure to be refused, whatever the plant does meanwhile."""
+    [member], [change] = case.operation.members, case.write.changes
+    back = replace(change, value=change.before, asked=None, before=change.value)
+    why = f"it could not be put back to {as_text(back.value):.200}"
+    for each in back.elements or [back]:
+        yield from (Objection(code, f"{why}: {text}") for code, text in _value(each, member.limits))
+    own = {tag: replace(case.readings[tag], value=change.value) for tag in (member.tag, member.shown_by)}
+    for interlock in case.operation.interlocks:
+        # One that reads another tag, or the time, is unknown here, and may hold by then.
+        status, text = judge(interlock.condition, own, {"value": back.value, "current": back.before})
+        if status == "fails":
+            yield Objection("INTERLOCK", f"{why}: {text}")
+
+
 def names_of(write: Write, operation: Operation) -> dict[str, Json]:
     """What `$value` and `$current` stand for in a condition."""
     if operation.is_group:
@@ -139,7 +162,7 @@ def _place(move: Move, write: Write) -> Iterator[Objection]:
 
 def _value(change: Change, limits: Limits) -> Iterator[Objection]:
     name, value = change.name, change.value
-    if limits.values is not None and not any(same(value, allowed) for allowed in limits.values):
+    if limits.values and not any(same(value, each) or same(change.asked, each) for each in limits.values):
         yield Objection("LIMIT", f"{name} may only be one of {as_text(limits.values)}")
     if limits.min is not None and not (is_number(value) and value >= limits.min):
         yield Objection("LIMIT", f"{name} must be a number of at least {limits.min:.12g}")
@@ -238,7 +261,9 @@ def _newness(case: Case) -> Iterator[Objection]:
 
 def _giving_way(case: Case) -> Iterator[Objection]:
     """Objections to a write that no person will see."""
-    for tag, moved in case.standing.moved_by_other.items():
+    # In shadow the operators make every move, and each would hide the proposals that follow it.
+    is_sent = case.write.mode == "allow" or case.stands_for_allow
+    for tag, moved in case.standing.moved_by_other.items() if is_sent else ():
         if wait := time_left(case.operation.operator_pause, moved, case.standing.now):
             yield Objection("OPERATOR", f"someone else moved {tag}; it is theirs for {wait:.0f} s more")
         elif case.operation.operator_pause and moved_since(moved, case.write.caller.origin.at):

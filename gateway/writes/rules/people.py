@@ -1,6 +1,6 @@
 """Rules on who may decide on a write, and whether they have seen what they are deciding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from connectors.values import as_text
 from gateway.core.identity import Identity
@@ -23,6 +23,22 @@ def to_approving(write: Write, person: Identity, roles: Sequence[str]) -> Iterat
     if roles and person.roles.isdisjoint(roles):
         holders = " or ".join(roles)
         yield Objection("FORBIDDEN", f"{write.function} can be approved only by a holder of {holders}")
+
+
+def to_earlier_people(
+    write: Write, people: Mapping[str, Identity | None], roles: Sequence[str]
+) -> Iterator[Objection]:
+    """Objections if a user who proposed or approved it has lost the right to. None is one who is gone."""
+    for name, person in people.items():
+        if person is None:
+            has_right = False
+        elif name in write.approved_by:
+            is_refused = any(_audience(write, person)) or any(to_approving(write, person, roles))
+            has_right = person.may("agent_approval:decide") and not is_refused
+        else:
+            has_right = person.roles >= write.caller.identity.roles
+        if not has_right:
+            yield Objection("WITHDRAWN", f"{name} proposed or approved it, and has since lost that right")
 
 
 def to_sight(write: Write, revision: int | None, *, gives_value: bool) -> Iterator[Objection]:

@@ -14,7 +14,7 @@ Action: TypeAlias = Literal["proceed", "hold", "refused", "void", "expired"]
 WHILE_PENDING: Mapping[str, Action] = {
     "EXPIRED": "expired",
     # What was agreed is no longer what would happen.
-    **dict.fromkeys(("MOVED", "RECONFIGURED", "READDRESSED"), "void"),
+    **dict.fromkeys(("MOVED", "RECONFIGURED", "READDRESSED", "WITHDRAWN"), "void"),
     # Causes that pass by themselves, after which the same proposal is as good as before.
     **dict.fromkeys(("STOPPED", "LINK_DOWN", "BAD_QUALITY", "INTERLOCK", "LOCKED"), "hold"),
     **dict.fromkeys(("INTERVAL", "MOVEMENT"), "hold"),

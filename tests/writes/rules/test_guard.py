@@ -1,5 +1,6 @@
 """Every limit is swept across its edge. benchmarks/mutation.py checks that these tests can fail."""
 
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
@@ -449,3 +450,38 @@ def test_one_recipe_cannot_write_the_same_memory_twice():
     assert code(wide, stretch("half", 16, 48)) == code(wide, stretch("bit", 31, 32)) == "UNSUITABLE"
     assert code(wide, stretch("half", 16, 48), stretch("apart", 64, 80)) == "UNSUITABLE"
     assert code(move(tag="a"), Move(change(tag="b", address="a"), Member("b", USUAL, None))) is None
+
+
+def test_a_listed_value_may_be_held_otherwise():
+    listed = Member("sp", Limits(values=[40]), None)
+    assert code(Move(change(39.9993, 0, asked=40), listed)) is None
+    assert code(Move(change(41.001, 0, asked=41), listed)) == "LIMIT"
+
+
+@pytest.mark.parametrize(
+    ("value", "before", "interlock", "more", "expected"),
+    [
+        (185, 180, "true", {}, []),
+        (185, 0, "true", {}, ["LIMIT"]),
+        (185, 0, "true", {"extends_lease": True}, []),
+        (185, None, "true", {}, ["BAD_QUALITY"]),
+        ([185, 185], [180, 180], "true", {}, []),
+        ([185, 185], [180, 0], "true", {}, ["LIMIT"]),
+        (185, 180, "$value > $current", {}, ["INTERLOCK"]),
+        (185, 180, "$value + $current == 365", {}, []),
+        (185, 180, "$tags.sp.value == 180", {}, ["INTERLOCK"]),
+        (185, 180, "$value > $current or $tags.cold.value", {"readings": {"cold": False}}, []),
+    ],
+)
+def test_a_lease_must_have_a_way_back(value, before, interlock, more, expected):
+    leased = move(value, before)
+    leased = replace(leased, elements=[Move(each) for each in leased.change.elements])
+    function = interlocked(interlock, members=[leased.member])
+    leasing = case(leased, proposal={"revert_after": 60}, function=function, **more)
+    assert codes(guard.objections(leasing)) == expected
+
+
+@pytest.mark.parametrize(("stands_for_allow", "expected"), [(False, None), (True, "OPERATOR")])
+def test_shadow_gives_way_to_an_operator_only_in_a_backtest_of_allow(stands_for_allow, expected):
+    moved = {"moved_by_other": {"sp": ago(5)}}
+    assert code(proposal={"mode": "shadow"}, facts=moved, stands_for_allow=stands_for_allow) == expected

@@ -77,3 +77,26 @@ def test_two_approvals_need_two_people():
 )
 def test_what_can_be_settled(locked, outcome, expected):
     assert codes(people.to_settling(locked, ANN, outcome)) == expected
+
+
+DECIDES = frozenset(["agent_approval:decide"])
+
+
+@pytest.mark.parametrize(
+    ("name", "now", "roles", "lapses"),
+    [
+        ("ann", Identity("ann", frozenset(["Engineer"]), DECIDES), ["Engineer"], False),
+        ("ann", None, [], True),
+        ("ann", Identity("ann", frozenset(["Engineer"])), [], True),
+        ("ann", Identity("ann", frozenset(["Cook"]), DECIDES), [], True),
+        ("ann", Identity("ann", frozenset(["Engineer"]), DECIDES), ["Chief"], True),
+        ("bot", Identity("bot", frozenset(["Auto"])), [], False),
+        ("bot", Identity("bot", frozenset(["Auto", "Cook"])), [], False),
+        ("bot", Identity("bot", frozenset(["Cook"])), [], True),
+    ],
+)
+def test_those_who_proposed_or_approved_must_still_have_the_right(name, now, roles, lapses):
+    proposer = Caller(Identity("bot", frozenset(["Auto"])), "approval", Origin(NOW))
+    proposal = pending(caller=proposer, approved_by=("ann", OWNER.name), audience=("Engineer",))
+    assert proposal.users == ["bot", "ann"]
+    assert codes(people.to_earlier_people(proposal, {name: now}, roles)) == ["WITHDRAWN"] * lapses
