@@ -226,6 +226,11 @@ class ValueSettings(Settings):
             raise ValueError("a bit cannot be scaled; remove `scale` or `bit`")
         return self
 
+    @property
+    def holds_text(self) -> bool:
+        """Whether its values are known to be text, whatever they look like."""
+        return self.data_type == "text"
+
 
 class Place(NamedTuple):
     """Where on its server a value is, as far as the config can tell. A `Location` is what the link found."""

@@ -45,6 +45,11 @@ class PolledTag(TagSettings):
         return True
 
     @property
+    def holds_text(self) -> bool:
+        is_converted = self.data_type or self.scale
+        return self.data_type == "text" if is_converted else self.encoding == "text"
+
+    @property
     @abstractmethod
     def parsed(self) -> Address: ...
 

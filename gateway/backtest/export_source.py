@@ -31,7 +31,7 @@ class _ExportPass:
     """One reading of the file."""
 
     def __init__(self, source: ExportSource, export: Export) -> None:
-        self.labels = export.labels
+        self.labels, self.marks_gaps = export.labels, export.table.is_own
         self._source, self._export = source, export
 
     def moments(self) -> Generator[Moment, None, None]:
@@ -55,7 +55,7 @@ class _ExportPass:
             reading=_reading(export),
             bad_cells=[BadCells(c.tag.name, c.bad_cells, *c.first_bad) for c in fed if c.first_bad],
             skipped_rows=export.skipped_rows,
-            is_sorted=bool(self._source.unordered_at),
+            is_sorted=export.table.is_own or bool(self._source.unordered_at),
         )
 
     def _notes(self, fed: list[TagCells]) -> Iterator[str]:

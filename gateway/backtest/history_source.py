@@ -1,7 +1,6 @@
 """The gateway's own history as the source of a backtest."""
 
 import asyncio
-import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,9 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from connectors.contract import Json, Sample, Tag, Unsuitable
+from connectors.contract import Json, Sample
 from connectors.settings import Scale, ValueSettings
 from connectors.values import to_engineering, to_raw
+from gateway.backtest.replayed_tag import ReplayedTag
 from gateway.backtest.result import HistoryCoverage, in_zone
 from gateway.backtest.source import MOST_TOGETHER, Moment, ReadProgress, SourceReport
 from gateway.backtest.tag_maker import TagMaker
@@ -29,32 +29,6 @@ from gateway.writes.record import Write
 _PROGRESS_STEPS = 200
 _USUAL_LAG = 120.0
 """Seconds by which the disk may be behind a running gateway, and which are worth no note."""
-
-
-@dataclass(slots=True)
-class _ReplayedTag:
-    """Turns what history holds of one tag into the samples that this config would have had."""
-
-    tag: Tag
-    stored: StoredTag
-    rescale: Callable[[Json], Json] | None
-    max_age: float
-    is_heard: bool = False
-    bad_from: float = -math.inf
-    """When the rehearsed gateway takes it for bad by itself, with no further sample."""
-
-    def sample(self, record: Replayed, start: float) -> Sample | None:
-        time, _, value, quality, initial, replayed, retained, historical, is_gap = record
-        if (is_gap and time >= self.bad_from) or (initial and time <= start and self.stored.carries_events):
-            return None  # it is bad already, or it is an event from before the span
-        if self.rescale and quality != "bad" and time >= self.stored.converted_since:
-            try:
-                value = self.rescale(value)
-            except Unsuitable:
-                value, quality = None, "bad"
-        if not historical:
-            self.bad_from = time if quality == "bad" else time + self.max_age
-        return Sample(self.tag, value, quality, time, time, replayed, retained, historical, None, initial)
 
 
 def _rescaling(stored: StoredTag, settings: ValueSettings) -> Callable[[Json], Json] | None:
@@ -86,10 +60,7 @@ class _Survey:
 async def _survey(history: History, asked: Span, maker: TagMaker) -> _Survey:
     if (extent := await history.extent()) is None:
         raise Unreadable("holds nothing; check that `dataDir` is the gateway's")
-    has_rollups = extent.since < extent.exact_since
-    # The very first sample was an event, which one at the span's start would not be.
-    first = extent.exact_since if has_rollups else extent.since - 0.001
-    span = Span(max(asked.since, first), min(asked.until, extent.until))
+    span, has_rollups = Span(*extent.exact_part(*asked)), extent.has_rollups
     if span.since >= span.until:
         held = f"{_shown(extent.exact_since)} to {_shown(extent.until)}"
         older = ", and before that only roll-ups, which cannot be replayed" if has_rollups else ""
@@ -103,14 +74,14 @@ async def _survey(history: History, asked: Span, maker: TagMaker) -> _Survey:
 
 def _replayed_tags(
     stored_tags: Iterable[StoredTag], maker: TagMaker, rescales: bool
-) -> Iterator[_ReplayedTag]:
+) -> Iterator[ReplayedTag]:
     for stored in stored_tags:
         if tag := maker.named(stored.name):
-            settings, max_age = maker.value_settings(tag), maker.index.entries[tag.entry].max_age or math.inf
+            settings, entry = maker.value_settings(tag), maker.index.entries[tag.entry]
             if not rescales:
-                yield _ReplayedTag(tag, stored, None, max_age)
+                yield ReplayedTag(tag, entry, None, stored.converted_since)
             elif stored.bit in (None, settings.bit):  # the word's other bits were never stored
-                yield _ReplayedTag(tag, stored, _rescaling(stored, settings), max_age)
+                yield ReplayedTag(tag, entry, _rescaling(stored, settings), stored.converted_since)
 
 
 @contextmanager
@@ -141,6 +112,7 @@ class _HistoryPass:
     """One reading of history, as the tags of one config."""
 
     labels = None
+    marks_gaps = True
 
     def __init__(
         self, data_dir: Path, survey: _Survey, maker: TagMaker, rescales: bool, progress: ReadProgress
@@ -150,6 +122,7 @@ class _HistoryPass:
         entries = maker.index.entries
         self._entries = {key: entries[key].names(key) for key in entries if not is_calculated(key, entries)}
         self._tags = {each.tag.name: each for each in _replayed_tags(survey.stored, maker, rescales)}
+        self._heard: set[str] = set()
         if not self._tags:
             raise Unreadable(f"has none of this config's tags; it has {some_of(self._unused())}")
 
@@ -171,8 +144,8 @@ class _HistoryPass:
             replayed = tags[record.tag]
             if sample := replayed.sample(record, start):
                 samples.append(sample)
-                if not replayed.is_heard:
-                    replayed.is_heard = True
+                if record.tag not in self._heard:
+                    self._heard.add(record.tag)
                     progress.new_tags.append(replayed.tag)
         yield moment, samples
         yield max(moment, end), []  # timers run on after the last sample
@@ -189,7 +162,7 @@ class _HistoryPass:
             return [msgspec.json.decode(row, type=Write) for (row,) in journal.execute(query, self._span)]
 
     def report(self) -> SourceReport:
-        heard = [each for each in self._tags.values() if each.is_heard]
+        heard = [each for name, each in self._tags.items() if name in self._heard]
         names, entries = {each.tag.name for each in heard}, {each.tag.entry for each in heard}
         rolled_up = [name for name in self._survey.rolled_up if name not in names]
         absent = [name for each in self._entries.values() for name in each if name not in names]
@@ -201,7 +174,7 @@ class _HistoryPass:
             rollups_only=rolled_up,
             rescaled=[each.tag.name for each in heard if each.rescale],
         )
-        changed = [each.tag.name for each in heard if each.stored.converted_since > self._span.since]
+        changed = [each.tag.name for each in heard if each.rescales_from > self._span.since]
         return SourceReport(names, None, self._unused(), [*self._notes(coverage, changed)], history=coverage)
 
     def _notes(self, coverage: HistoryCoverage, changed: list[str]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import chain
 
 from connectors.contract import Json, Tag
+from gateway.backtest.daily_rates import DailyRates
 from gateway.backtest.models import EstimatedCalls, ModelCalls, RealCalls
 from gateway.backtest.record import BacktestRecord, unknown_answers
 from gateway.backtest.rehearsal import rehearsal
@@ -85,7 +86,8 @@ class Backtest:
                     gateway.writes.on_change.append(record.proposed)
                     _replay_writes(source.writes(), gateway, loop.origin)
                     _end_at_unknown_answers(gateway, config, spending.is_estimate, self.results)
-                    end, count = await _feed(moments, progress.new_tags, loop, gateway, trends)
+                    rates = DailyRates(gateway, spending, loop.origin, source.marks_gaps)
+                    count = await _feed(moments, progress.new_tags, loop, gateway, trends, rates)
                 return Tally(
                     config,
                     gateway,
@@ -94,8 +96,7 @@ class Backtest:
                     source.report(),
                     record,
                     spending,
-                    loop.origin,
-                    end,
+                    rates,
                     count,
                     self.results,
                 ).result()
@@ -118,8 +119,9 @@ async def _feed(
     loop: VirtualLoop,
     gateway: Gateway,
     trends: Trends | None,
-) -> tuple[float, int]:
-    """Returns the last time and the count of samples. It enters the loop only when something is due."""
+    rates: DailyRates,
+) -> int:
+    """Returns the count of samples. It enters the loop only when something is due."""
     time, origin, count = loop.origin, loop.origin, 0
     entries = gateway.config.tags
     unheard: set[str] = set()  # the tags whose first value stands for the state found on connecting
@@ -127,7 +129,14 @@ async def _feed(
     for link in gateway.connections.links.values():
         if link.gate:
             deliver = partial(link.gate.deliver, deliver)
+
+    async def begin_gap(since: float) -> None:
+        await loop.advance_to(since - origin)  # what the last samples cause is no part of it
+        rates.begin_gap(since)
+
     for time, samples in moments:
+        if (silent_since := rates.pass_to(time)) is not None:
+            await begin_gap(silent_since)
         steady = time - origin
         if steady >= loop.idle_until:
             await loop.advance_to(steady)
@@ -141,13 +150,18 @@ async def _feed(
                 if sample.tag.name in unheard and sample.quality != "bad":
                     unheard.remove(sample.tag.name)
                     sample.initial = True
+        if rates.open_gap and any(sample.quality != "bad" and not sample.historical for sample in samples):
+            rates.end_gap()
         count += (together := len(samples))
         is_alone = together == 1 and not samples[0].historical
         deliver(samples if is_alone else [samples], Instant(time, steady))
         if trends:
             trends.add(samples)
+        if (not samples or samples[0].quality == "bad") and not rates.open_gap and rates.is_all_bad():
+            await begin_gap(time)
     await loop.advance_to(time - origin)
-    return time, count
+    rates.end_gap()
+    return count
 
 
 def _replay_writes(writes: Iterable[Write], gateway: Gateway, origin: float) -> None:

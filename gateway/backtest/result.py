@@ -129,6 +129,8 @@ class Summary(_JsonStruct):
     history: HistoryCoverage | None
     start: datetime
     end: datetime
+    gap_seconds: float
+    """The time in long gaps, which the figures a day leave out."""
     samples: int
     tags: int
     unused_columns: list[str]

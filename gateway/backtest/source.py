@@ -55,6 +55,10 @@ class SourcePass(Protocol):
     @property
     def labels(self) -> Labels | None: ...
 
+    @property
+    def marks_gaps(self) -> bool:
+        """Whether every time without data begins with bad samples, so that a silence is a steady plant."""
+
     def moments(self) -> Generator[Moment, None, None]:
         """In order of time. Raises Unreadable or OutOfOrder."""
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from gateway.agent.budgets import DAY
+from gateway.backtest.daily_rates import DailyRates
 from gateway.backtest.models import NOT_ASKED, CallTotals, ModelCalls
 from gateway.backtest.record import BacktestRecord, unknown_answers
 from gateway.backtest.result import (
@@ -39,8 +39,7 @@ class Tally:
     report: SourceReport
     record: BacktestRecord
     spending: ModelCalls
-    start: float
-    end: float
+    rates: DailyRates
     samples: int
     canned: Collection[str]
     """The functions that were given a result."""
@@ -52,8 +51,9 @@ class Tally:
             file=self.source_name,
             reading=report.reading,
             history=report.history,
-            start=self._time(self.start),
-            end=self._time(self.end),
+            start=self._time(self.rates.start),
+            end=self._time(self.rates.end),
+            gap_seconds=round(self.rates.gap_seconds, 3),
             samples=self.samples,
             tags=len(report.tags),
             unused_columns=report.unused,
@@ -62,7 +62,7 @@ class Tally:
             skipped_rows=report.skipped_rows,
             sorted=report.is_sorted,
             pipelines=[self._pipeline(pipeline) for pipeline in self.gateway.live.values()],
-            model=self._cost(self.spending.total),
+            model=self._cost(self.spending.total, self.rates.usd()),
             writes=dict(record.write_states),
             proposals=[
                 Proposal(
@@ -89,11 +89,8 @@ class Tally:
     def _time(self, wall: float) -> datetime:
         return in_zone(wall, self.report.zone)
 
-    def _per_day(self, amount: float | None) -> float | None:
-        return None if amount is None or self.end == self.start else amount * DAY / (self.end - self.start)
-
-    def _cost(self, usage: CallTotals) -> Cost:
-        return Cost(usage.calls, usage.tokens, usage.usd, self._per_day(usage.usd), self.spending.is_estimate)
+    def _cost(self, usage: CallTotals, usd_per_day: float | None) -> Cost:
+        return Cost(usage.calls, usage.tokens, usage.usd, usd_per_day, self.spending.is_estimate)
 
     def _pipeline(self, pipeline: Pipeline) -> PipelineResult:
         name = pipeline.name
@@ -112,12 +109,12 @@ class Tally:
                     passed=None if is_beyond or step.name in unknown else step.sent,
                     dropped=dropped,
                     last_error=step.drops.last if dropped else None,
-                    model=self._cost(usage) if usage else None,
+                    model=self._cost(usage, self.rates.usd_of_node(name, step.name)) if usage else None,
                 )
             )
         runs = {status: count for status, count in self.gateway.runs.counts(name).items() if count}
         firings = pipeline.entrance.sent
-        return PipelineResult(name, firings, self._per_day(firings), runs, nodes, self._score(pipeline))
+        return PipelineResult(name, firings, self.rates.firings(name), runs, nodes, self._score(pipeline))
 
     def _score(self, pipeline: Pipeline) -> ScoreResult | None:
         if self.labels is None or not pipeline.settings.trigger.selectors():
@@ -128,6 +125,9 @@ class Tally:
         return ScoreResult(len(faults), scored.caught, scored.missed, scored.false, delays)
 
     def _notes_on_tags(self) -> Iterator[str]:
+        if seconds := round(self.rates.gap_seconds):
+            gaps = timedelta(seconds=seconds)
+            yield f"Long gaps with no data came to {gaps}. The figures a day are of the rest of the time."
         if aged := self.gateway.lane.aged:
             yield f"A tag turned bad {counted(aged, 'time')} because no sample came within its maxAge."
         for link in self.gateway.connections.links.values():
@@ -156,7 +156,7 @@ class Tally:
         if refused := self.spending.calls_past_cap:
             calls = counted(refused, "call")
             yield f"The cap held back {calls}, so the costs are too low; raise --max-usd or --max-tokens."
-        for name, usage in self.spending.by_account.items():
+        for name in self.spending.by_account:
             ceiling = self.config.accounts[name].daily_usd
-            if (self._per_day(usage.usd) or 0) > ceiling:
+            if (self.rates.usd_of_account(name) or 0) > ceiling:
                 yield f"At this rate account {name} would reach its ${ceiling:g} a day, and calls would fail."

@@ -82,6 +82,17 @@ class Extent(NamedTuple):
     """Before this only roll-ups are sure to be left."""
     until: float
 
+    @property
+    def has_rollups(self) -> bool:
+        """Whether it begins with a time of which only they are left."""
+        return self.since < self.exact_since
+
+    def exact_part(self, since: float, until: float) -> tuple[float, float]:
+        """The part of a span that has samples. If there is none, it ends no later than it begins."""
+        # The very first sample was an event, which one at the span's start would not be.
+        first = self.exact_since if self.has_rollups else self.since - 0.001
+        return max(since, first), min(until, self.until)
+
 
 class Replayed(NamedTuple):
     """A sample as it was recorded, or the start of a gap as a bad one."""

@@ -79,10 +79,20 @@ class History(ABC):
         times = [*(step.since for step in steps), steps[-1].until]
         return await self.ask(lambda reader: reader.longest_states(tag, times))
 
-    async def points(self, tag: str, since: float, until: float) -> AsyncIterator[list[Point]]:
+    def points(self, tag: str, since: float, until: float) -> AsyncIterator[list[Point]]:
         """Every point, exactly, a page at a time. Where only roll-ups are left there is a gap."""
         _require_span(since, until)
-        pages = await self.ask(lambda reader: reader.points(tag, since, until))
+        return self._pages(lambda reader: reader.points(tag, since, until))
+
+    def records(self, tag: str, since: float, until: float) -> AsyncIterator[list[Replayed]]:
+        """As `points`, with how each came."""
+        _require_span(since, until)
+        return self._pages(lambda reader: reader.records(tag, since, until))
+
+    async def _pages(
+        self, question: Callable[["HistoryReader"], Iterator[list[T]]]
+    ) -> AsyncIterator[list[T]]:
+        pages = await self.ask(question)
         while page := await self.ask(lambda _: next(pages, None)):
             yield page
 

@@ -4,6 +4,7 @@ import heapq
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple
@@ -137,6 +138,11 @@ class HistoryReader:
 
     def points(self, tag: str, since: float, until: float) -> Iterator[list[Point]]:
         return map(_points, _pages(self._windows(tag, since, until), PAGE))
+
+    def records(self, tag: str, since: float, until: float) -> Iterator[list[Replayed]]:
+        for page in _pages(self._windows(tag, since, until), PAGE):
+            columns = zip((page.time / 1000).tolist(), page.readings(), page.flags.tolist(), strict=True)
+            yield [Replayed(time, tag, *reading, *_news(bits)) for time, reading, bits in columns]
 
     def changes(self, tag: str, since: float, until: float) -> Iterator[Point]:
         for page in _pages(self._windows(tag, since, until), 25 * PAGE):
@@ -329,6 +335,7 @@ def _points(records: Records) -> list[Point]:
     return [Point(time, *reading) for time, reading in zip(times, records.readings(), strict=True)]
 
 
+@cache
 def _news(bits: int) -> tuple[bool, bool, bool, bool, bool]:
     is_made, has_value = bool(bits & flags.MADE), bool(bits & flags.HAS_VALUE)
     return (

@@ -40,9 +40,10 @@ async def joined(pieces):
 
 
 async def test_an_export_gives_quarter_hours_where_the_samples_are_gone(rig):
-    rows = list(csv.DictReader((await joined((await report_of(rig, "level")).as_csv())).splitlines()))
+    *rows, end = csv.DictReader((await joined((await report_of(rig, "level")).as_csv())).splitlines())
     steps = [row for row in rows if row["covered"]]
     assert rows[: len(steps)] == steps
+    assert ({row["flags"] for row in steps}, end["flags"]) == ({"rollup"}, "end")
     assert {tuple(float(row[key]) for key in ("value", "min", "max", "covered")) for row in steps} == {
         (5, 0, 10, 1)
     }

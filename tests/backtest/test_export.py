@@ -17,7 +17,11 @@ CONFIG = """
 connections:
   plc: {type: opcua, url: "opc.tcp://127.0.0.1:1", security: none}
   broker: {type: mqtt, url: "mqtt://127.0.0.1:1"}
+  drive: {type: modbus, url: "tcp://127.0.0.1:1"}
+  cpu: {type: s7, url: "s7://127.0.0.1:1"}
 tags:
+  lot: {connection: drive, address: "holding:0", encoding: text, length: 8}
+  recipe: {connection: cpu, address: "P#DB1.DBX4.0", encoding: text, length: 8}
   a: {connection: plc, address: "ns=2;s=A"}
   b: {connection: plc, address: "ns=2;s=B"}
   temp: {connection: plc, address: "ns=2;s=T", unit: °C, scale: 0.1}
@@ -253,3 +257,17 @@ def test_a_label_may_be_a_tag_of_a_long_file(read):
     export = read(f"time,tag,value\n{T0},a,1\n{T0},fault,0\n{T1},fault,1\n{T1},x,1\n", label="fault")
     assert [iso(fault.start) for fault in export.labels.faults] == ["2024-03-13T14:05:07Z"]
     assert export.unused == ["x"]
+
+
+@pytest.mark.parametrize("tag", ["code", "lot", "recipe"])
+def test_a_tag_of_text_stays_text_and_a_row_of_its_own_may_be_empty(read, tag):
+    texts = ["", "1001", "IPA7", "1,5", "", "true"]
+    rows = [f'{T0},{tag},"{text}",Good\n{T0},a,,Good\n' for text in texts]
+    export = read("".join(["time,tag,value,quality\n", *rows, f"{T1},a,1.5,Good\n"]))
+    assert [sample.value for sample in export.samples] == [*texts, 1.5]
+    assert read(f"time,{tag},a\n{T0},1001,1\n{T1},,2\n").rows == [{tag: "1001", "a": 1}, {"a": 2}]
+
+
+def test_text_shows_no_decimal_mark(read):
+    export = read(f"time;tag;value\n{T0};a;1.234\n{T0};lot;1,5\n{T1};a;0.5\n")
+    assert export.rows == [{"a": 1.234, "lot": "1,5"}, {"a": 0.5}]

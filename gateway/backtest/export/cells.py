@@ -22,7 +22,7 @@ NO_VALUE = re.compile(
     r"|#(?:n/a|nv|[a-z/0]+[!?])|unavailable|unknown",
     re.IGNORECASE,
 )
-_WORDS = {"true": True, "false": False, "wahr": True, "falsch": False}
+BOOLEANS = {"true": True, "false": False, "wahr": True, "falsch": False}
 _decode_number = msgspec.json.Decoder(int | float).decode
 _QUICK: dict[DecimalMark | None, Callable[[str], float]] = {
     None: msgspec.json.Decoder(int).decode,
@@ -75,8 +75,8 @@ class Qualities(dict[str, Quality]):
         quality = quality_of(text or "good")
         if text and self.good:
             quality = "good" if text in self.good else "bad"
-        elif text[:1].isdigit() or (text in _WORDS and "qual" not in self._heading):
-            if text in _WORDS or not self._is_opc_classic():
+        elif text[:1].isdigit() or (text in BOOLEANS and "qual" not in self._heading):
+            if text in BOOLEANS or not self._is_opc_classic():
                 raise ValueError(f"the quality {text:.20} differs by historian; give --good-quality CODE")
             quality = quality_of(int(whole)) if (whole := text.removesuffix(".0")).isdecimal() else "bad"
         if len(self) < 1000:
@@ -93,6 +93,8 @@ class TagCells:
     convert: Callable[[Json], Json] | None
     numbers: Numbers
     qualities: Qualities
+    has_own_rows: bool
+    """Whether the file is long, so that no cell of it is there only for another tag's sake."""
     has_numbers: bool = False
     has_text: bool = False
     bad_cells: int = 0
@@ -120,17 +122,19 @@ class TagCells:
         return Sample(self.tag, None, "bad", time, time)
 
     def _value(self, text: str) -> Json:
-        if self.settings.data_type != "text":
+        if not self.settings.holds_text:
             if (number := self.numbers.read(text, self.tag.unit)) is not None:
                 if self.has_text:
                     raise ValueError("has text and then numbers; give it `dataType: number` or `text`")
                 self.has_numbers = True
                 return number if abs(number) < 1e308 else None
-            if text.lower() in _WORDS:
-                return _WORDS[text.lower()]
+            if text.lower() in BOOLEANS:
+                return BOOLEANS[text.lower()]
+        if not text and self.has_own_rows and (self.settings.holds_text or self.has_text):
+            return text
         if not text or NO_VALUE.fullmatch(text):
             return None
-        if self.convert:
+        if self.convert or self.settings.holds_text:
             return text
         if text.startswith("{"):
             with suppress(ValueError, RecursionError):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC
+from functools import cache
 from itertools import groupby, islice, pairwise
 from operator import itemgetter
 from pathlib import Path
@@ -17,12 +18,15 @@ import msgspec
 
 from connectors.contract import Sample, Tag
 from connectors.values import as_boolean, as_number, to_engineering
+from gateway.api.spreadsheet import text_of_cell
 from gateway.backtest.export.cells import NO_VALUE, Numbers, Qualities, TagCells
 from gateway.backtest.export.layout import Layout, TagColumn
 from gateway.backtest.export.names import TagNames, unit_fault
 from gateway.backtest.export.options import ReadingOptions
+from gateway.backtest.export.own_rows import OwnRows, with_own_columns
 from gateway.backtest.export.table import ExportTable
 from gateway.backtest.export.times import Times, looks_like_time, stamp_of
+from gateway.backtest.replayed_tag import ReplayedTag
 from gateway.backtest.scoring import Labels
 from gateway.backtest.source import MOST_TOGETHER, Moment, OutOfOrder, ReadProgress
 from gateway.backtest.tag_maker import TagMaker
@@ -53,6 +57,8 @@ class Export:
         """By heading, or by what a long file's row calls its tag. Empty where no tag matches."""
         self.skipped_rows = self.first_skipped = 0
         self.table = table = ExportTable(path, self._names, options)
+        self._own = OwnRows(table.headings) if table.is_own else None
+        options = with_own_columns(options, table.headings) if self._own else options
         try:
             self.layout = layout = Layout(table, self._names, options)
         except ValueError as error:
@@ -66,7 +72,7 @@ class Export:
         self.times = {at: Times(options, zone, map(stamp_of(at), table.body()), said) for at in layout.times}
         # Columns that no tag wants show the decimal mark as well as any.
         values = layout.values or [column.place for column in layout.columns] + layout.spare
-        self.numbers = Numbers(options.decimal, table.delimiter, (r[p] for r in table.body() for p in values))
+        self.numbers = Numbers(options.decimal, table.delimiter, self._maybe_numbers(values))
         codes = (row[p] for row in table.body() for p in layout.qualities)
         self.qualities = Qualities(layout.listed(layout.qualities), options.good_quality, codes)
         self._name_of: Pick = lambda row: layout.tag.format(*row)
@@ -81,6 +87,7 @@ class Export:
 
     def moments(self, sort: bool = False) -> Generator[Moment, None, None]:
         """The moments in order of time. Without `sort` it raises OutOfOrder if the file is not."""
+        sort |= self.table.is_own  # which goes tag after tag
         streams = [self._moments_by(time, sort) for time in self.layout.times]
         if len(streams) == 1:
             yield from streams[0]
@@ -104,7 +111,21 @@ class Export:
         rows = self._one_series_a_tag(rows) if layout.spare else rows
         if self.labels and layout.time_of(layout.label or 0) == time:
             rows = self._labelled(rows, self.labels)
+        if self._own:
+            return self._recorded(rows, self._own)
         return self._long(rows) if layout.tag else self._wide(rows, columns)
+
+    def _maybe_numbers(self, places: list[int]) -> Iterator[str]:
+        """The cells of some columns, less those that are known to be text, such as a lot named 1,5."""
+
+        def is_text(tags: list[Tag]) -> bool:
+            return any(self._names.maker.value_settings(tag).holds_text for tag in tags)
+
+        texts = {column.place for column in self.layout.columns if is_text(column.tags)}
+        for row in self.table.body():
+            tags = self._names.find(self._name_of(row)) if self.layout.tag else []
+            if self._own.holds_number(row) if self._own else not is_text(tags):
+                yield from (row[place] for place in places if place not in texts)
 
     def _values_in(self, row: list[str], columns: list[TagColumn]) -> list[str]:
         """What a row holds for the config's tags."""
@@ -203,7 +224,7 @@ class Export:
                     fix = "give --values raw if the file holds what the device sends, or else --values scaled"
                     raise Unreadable(f"{problem}; {fix}", line)
                 convert = as_number if settings.scale else as_boolean
-            fed.append(TagCells(tag, settings, convert, self.numbers, self.qualities))
+            fed.append(TagCells(tag, settings, convert, self.numbers, self.qualities, bool(self.layout.tag)))
             self._progress.new_tags.append(tag)
         return fed
 
@@ -235,6 +256,36 @@ class Export:
                     samples.append(sample)
         if samples:
             yield moment, samples
+
+    def _recorded(self, rows: Iterable[TimedRow], own: OwnRows) -> Iterator[Moment]:
+        """The gateway's own export, as a replay of its history gives it. A moment may have no samples."""
+        tags_of = cache(self._replayed_tags)
+        start = None
+        for time, alike in groupby((row for row in rows if own.is_sample(row[-1])), itemgetter(0)):
+            start, samples = start or time, list[Sample]()
+            for _, line, row in alike:
+                for tag in tags_of(self._name_of(row)):
+                    try:
+                        record = own.record(row, time, self.numbers, self.qualities)
+                    except ValueError as error:
+                        raise Unreadable(f"{tag.tag.name:.200}: {error}", line) from None
+                    if sample := tag.sample(record, start):
+                        samples.append(sample)
+                if len(samples) >= MOST_TOGETHER:
+                    yield time, samples
+                    samples = []
+            yield time, samples
+
+    def _replayed_tags(self, cell: str) -> list[ReplayedTag]:
+        maker, name = self._names.maker, text_of_cell(cell).strip()
+        if not name:
+            return []
+        tags = [tag] if (tag := maker.named(name)) else self._names.find(name)
+        is_raw = self.options.values == "raw"
+        return [
+            ReplayedTag(cells.tag, maker.index.entries[cells.tag.entry], cells.convert if is_raw else None)
+            for cells in self._cells_of(name, tags, self.table.header_line)
+        ]
 
 
 def _fullness(cell: str) -> int:

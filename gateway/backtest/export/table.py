@@ -1,18 +1,25 @@
 """Finds the table in an export: its separator, its header and its rows."""
 
+import csv
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import TextIO, TypeAlias
 
 from gateway.backtest.export.names import TagNames
 from gateway.backtest.export.options import ReadingOptions
+from gateway.backtest.export.own_rows import LONGEST_CELL, is_own_header
 from gateway.backtest.export.times import looks_like_time, time_kind
 from gateway.config.problems import Unreadable
 from gateway.config.spreadsheet import MOST_TITLE_ROWS, cells_of, delimiters, is_number, split_rows
+
+_Splits: TypeAlias = dict[str, list[list[str]]]
+"""The first rows, under each separator that the file may have."""
+_Header: TypeAlias = tuple[str, int, list[str]]
+"""The separator, and the header's line and cells."""
 
 
 class ExportTable:
@@ -23,16 +30,12 @@ class ExportTable:
         with self.open() as file:
             top = list(islice(file, MOST_TITLE_ROWS + 10))
         splits = {mark: [cells_of(line, mark) for line in top] for mark in delimiters(top)}
-        # The looser test finds times in a spelling that the reader of times will then explain.
-        tests: list[Callable[[str], object]] = [lambda cell: time_kind(cell, options), looks_like_time]
-        fits = (max((*_fit(rows, test), mark) for mark, rows in splits.items()) for test in tests)
-        count, _, at, self.delimiter = next((fit for fit in fits if fit[0]), (0, 0, 0, ""))
-        if not count:
-            problem = "has no rows of times and values, between commas, semicolons or tabs"
-            raise Unreadable(f"{problem}; see --time-format", 1)
-        rows = splits[self.delimiter]
-        timed = [n for n, row in enumerate(rows) if row[at:] and any(test(row[at]) for test in tests)]
-        self.header_line, self.headings = _header(rows, timed, at, names)
+        own = _own_header(splits)
+        self.is_own = own is not None
+        """Whether it is the gateway's export of its samples."""
+        self.delimiter, self.header_line, self.headings = own or _find_header(splits, names, options)
+        if own:
+            csv.field_size_limit(LONGEST_CELL)
         self.title_lines = [line.strip() for line in top[: self.header_line][:-1]]
         self.rows_a_sample = max(20, 20_000 // len(self.headings))
 
@@ -66,6 +69,24 @@ class ExportTable:
             problem = f"this row has {len(row)} cells and the header has {width}"
             raise Unreadable(f"{problem}; put quotes around a cell that holds the separator", line)
         return row[:width] + [""] * (width - len(row))
+
+
+def _own_header(splits: _Splits) -> _Header | None:
+    found = ((mark, line, row) for mark, rows in splits.items() for line, row in enumerate(rows, 1))
+    return next((header for header in found if is_own_header(header[-1])), None)
+
+
+def _find_header(splits: _Splits, names: TagNames, options: ReadingOptions) -> _Header:
+    # The looser test finds times in a spelling that the reader of times will then explain.
+    tests: list[Callable[[str], object]] = [lambda cell: time_kind(cell, options), looks_like_time]
+    fits = (max((*_fit(rows, test), mark) for mark, rows in splits.items()) for test in tests)
+    count, _, at, delimiter = next((fit for fit in fits if fit[0]), (0, 0, 0, ""))
+    if not count:
+        problem = "has no rows of times and values, between commas, semicolons or tabs"
+        raise Unreadable(f"{problem}; see --time-format", 1)
+    rows = splits[delimiter]
+    timed = [n for n, row in enumerate(rows) if row[at:] and any(test(row[at]) for test in tests)]
+    return delimiter, *_header(rows, timed, at, names)
 
 
 def _fit(rows: list[list[str]], is_time: Callable[[str], object]) -> tuple[int, int, int]:
