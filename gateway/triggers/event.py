@@ -181,13 +181,13 @@ class EventTrigger(TagTrigger):
         if len(self._standing) > MOST_STANDING:
             self._note(next(iter(self._standing)), None)
 
-    def save(self, key: str) -> bytes | None:
+    def save_own(self, key: str) -> bytes | None:
         if key.startswith(_CAUGHT_UP):
             return self._filters if key.removeprefix(_CAUGHT_UP) in self._caught_up else None
         kept = self._held.get(key.removeprefix(_HELD)) if key.startswith(_HELD) else self._standing.get(key)
         return None if kept is None else msgspec.json.encode(kept)
 
-    def restore(self, key: str, saved: bytes, now: Instant) -> None:
+    def restore_own(self, key: str, saved: bytes, now: Instant) -> None:
         if key.startswith(_HELD):
             sample = msgspec.json.decode(saved, type=Sample)
             if self.selects(sample.tag):

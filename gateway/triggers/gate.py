@@ -6,6 +6,7 @@ since any of those changed. It is in doubt while an expression has no answer:
     for PATIENCE seconds    it goes by the last answer
     after that              an unknown `while` no longer keeps it shut, and people are told
 
+A backlog on its own connection goes by the last answers from before the outage, also across a restart.
 A gate that `remembers` goes by the last answers for as long as a tag has no value, and people are told.
 A tag that is sent only on change has none after a restart, perhaps for days.
 """
@@ -48,6 +49,15 @@ class Answers(NamedTuple):
     mode: Json = None
 
 
+class KeptGate(NamedTuple):
+    """A gate's last answers, as they are kept across a restart."""
+
+    sources: list[str]
+    holds: bool | None = None
+    mode: Json = None
+    has_settled: bool = False
+
+
 @dataclass
 class _State:
     """What a gate hands on over a reload. Times are steady."""
@@ -55,6 +65,8 @@ class _State:
     holds: bool | None = None
     mode: Json = None
     last: Answers = field(default_factory=Answers)
+    has_settled: bool = False
+    """Whether it has been open on the last answers."""
     is_event: bool = False
     is_old_news: bool = False
     settles: float = -math.inf
@@ -83,6 +95,7 @@ class Gate:
         self._condition, self._mode, self._settle = condition, mode, settle
         self._host, self._on_review = host, on_review
         expressions = [each for each in (condition, mode) if each]
+        self._sources = [each.source for each in expressions]
         self.is_open = not expressions
         self.wants_samples = bool(expressions)
         """Whether `show` can make a difference. Without expressions only writes and timers move it."""
@@ -100,7 +113,7 @@ class Gate:
         """The last answers that it goes by for want of present ones, in words."""
         self.stopwatch = Stopwatch()
         """Of the settling that the expressions began. No backlog says how long ago an own write was."""
-        self._has_settled = False
+        self._is_past_settling = False
         """By the time of the sample that it is being shown, unless that begins the settling anew."""
         self._timer: Timer | None = None
         self._timer_due = math.inf
@@ -112,13 +125,14 @@ class Gate:
         return self._state.mode
 
     @property
-    def last_answers(self) -> Answers:
-        return self._state.last
+    def to_keep(self) -> KeptGate:
+        state = self._state
+        return KeptGate(self._sources, *state.last, state.has_settled)
 
-    def recall(self, answers: Answers) -> None:
-        """Take up the last answers from before a restart."""
-        if self._state.last == Answers():
-            self._state.last = answers
+    def recall(self, kept: KeptGate) -> None:
+        """Take up the last answers from before a restart, unless the expressions have been edited."""
+        if self._state.last == Answers() and kept.sources == self._sources:
+            self._state.last, self._state.has_settled = Answers(kept.holds, kept.mode), kept.has_settled
 
     @property
     def is_stopped(self) -> bool:
@@ -186,9 +200,9 @@ class Gate:
     def show(self, clock: DeviceClock, sample: Sample, now: Instant) -> None:
         """Take in any sample of the trigger's. Its own time may be past the settling, as in a backlog."""
         state, is_of_use = self._state, bool(self._settle) or sample.tag.name in self._inputs
-        self._has_settled = is_of_use and self.stopwatch.note(clock, sample, now)
+        self._is_past_settling = is_of_use and self.stopwatch.note(clock, sample, now)
         self.look(now)
-        if self._has_settled and now.steady < state.settles and not state.written:
+        if self._is_past_settling and now.steady < state.settles and not state.written:
             state.settles = now.steady
             self._review(now)
 
@@ -196,6 +210,23 @@ class Gate:
         """A watched tag is back while in doubt. The gate's own may be next, so shut for it, once a doubt."""
         if self._state.wait_ends is None and self._read_bad:
             self._state.wait_ends = now.steady + PATIENCE
+        self._review(now)
+
+    def carry_on(self, now: Instant) -> None:
+        """A backlog has begun while in doubt. It will bring any change of the gate's tags with it.
+
+        Until it does, they are as they were before the outage. A retained value comes only after it.
+        """
+        state = self._state
+        if state.last.holds is None or state.wait_ends is not None or not self._read_bad:
+            self.await_answer(now)
+            return
+        if state.last.holds and not state.has_settled:
+            state.settles = now.steady + self._settle  # at the latest: the samples' times may end it sooner
+            if self.stopwatch.due == math.inf:
+                self.stopwatch.start(self._settle, now)
+        state.holds, state.mode = state.last
+        state.doubt_ends, state.wait_ends = now.steady + PATIENCE, now.steady
         self._review(now)
 
     def write_began(self, write: str, now: Instant) -> None:
@@ -259,6 +290,7 @@ class Gate:
             state.opened = None
         elif state.opened is None:
             state.opened, state.writes_in_a_row = steady, 0
+        state.has_settled |= self.is_open and not self.doubt
         state.past.note(None if self.doubt and not self.is_stopped else self.is_open, steady)
         times = [*waits, state.doubt_ends or -math.inf, steady + LOOK_EVERY * self._uses_time]
         self._review_at(min((time for time in times if time > steady), default=math.inf))
@@ -305,7 +337,7 @@ class Gate:
         if holds or (mode != state.mode and mode is not None):
             state.settles = now.steady + self._settle
             self.stopwatch.start(self._settle, now)
-            self._has_settled = False
+            self._is_past_settling = state.has_settled = False
         state.holds, state.mode, state.is_event = holds, mode, was_sure and not self.doubt
         state.is_old_news = any(each.replayed or each.initial for each in news)
 

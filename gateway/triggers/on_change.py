@@ -355,10 +355,10 @@ class OnChange(TagTrigger):
             return None
         return self.last_passed.send_again(tag_of(alarm), alarm, now) if self.last_passed else False
 
-    def save(self, key: str) -> bytes | None:
+    def save_own(self, key: str) -> bytes | None:
         return self.last_passed.save(key) if self.last_passed else None
 
-    def restore(self, key: str, saved: bytes, now: Instant) -> None:
+    def restore_own(self, key: str, saved: bytes, now: Instant) -> None:
         if self.last_passed:
             self.last_passed.restore(key, saved)
 

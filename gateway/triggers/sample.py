@@ -80,8 +80,8 @@ class EverySampleTowardsRuns(EverySample):
     def unheard(self) -> list[str]:
         return self._last_passed.unheard()
 
-    def save(self, key: str) -> bytes | None:
+    def save_own(self, key: str) -> bytes | None:
         return self._last_passed.save(key)
 
-    def restore(self, key: str, saved: bytes, now: Instant) -> None:
+    def restore_own(self, key: str, saved: bytes, now: Instant) -> None:
         self._last_passed.restore(key, saved)

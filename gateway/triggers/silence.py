@@ -315,7 +315,7 @@ class Silence(TagTrigger):
         watch.announce_raised(now)
         return True
 
-    def save(self, key: str) -> bytes | None:
+    def save_own(self, key: str) -> bytes | None:
         if key in self._restored:
             return msgspec.json.encode(self._restored[key])
         watch = self._watches.get(key)
@@ -323,7 +323,7 @@ class Silence(TagTrigger):
             return msgspec.json.encode(_Saved(watch.since, watch.value, watch.raised_for))
         return msgspec.json.encode(watch.family) if watch and watch.family else None
 
-    def restore(self, key: str, saved: bytes, now: Instant) -> None:
+    def restore_own(self, key: str, saved: bytes, now: Instant) -> None:
         match msgspec.json.decode(saved, type=_Saved | str):
             case str(family):
                 self._restored_members.append(Tag(key, family))

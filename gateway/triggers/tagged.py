@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Literal, Self, TypeAlias, TypeGuard, TypeVar
+from typing import Annotated, Literal, Self, TypeAlias, TypeGuard, TypeVar, final
 
 import msgspec
 from pydantic import AfterValidator, Field, model_validator
@@ -21,7 +21,7 @@ from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
 from gateway.tags.dating import entries_behind
 from gateway.triggers.base import Receiver, Trigger, TriggerSettings
-from gateway.triggers.gate import Gate
+from gateway.triggers.gate import Gate, KeptGate
 from gateway.triggers.gate_past import GatePast, Retracer, Spell
 from gateway.triggers.lead_up import LeadUp
 
@@ -30,7 +30,7 @@ CONNECTED_WITHIN = 60.0
 WHOLE = ""
 """The key of the one alarm that an expression has. Otherwise each tag has its own."""
 _GATE = "(gate)"
-"""Stands for a tag's name among those that a trigger cannot use."""
+"""Stands for a tag's name among those that a trigger cannot use, and in what it saves."""
 
 
 def _gives_values(expression: Expression) -> Expression:
@@ -148,7 +148,8 @@ class _Gated:
         if self.is_bad != (sample.quality == "bad"):
             self.is_bad = not self.is_bad
             if gate.doubt and not self.is_bad:
-                gate.await_answer(now)
+                is_backlog = sample.replayed and not (sample.retained or self.retracer)
+                (gate.carry_on if is_backlog else gate.await_answer)(now)
         if self.retracer and self.retracer.takes(self.clock, sample, now):
             self.held, self.is_due = None, False
         elif gate.is_open or self.trigger.hears_while_shut:
@@ -181,6 +182,7 @@ class TagTrigger(Trigger, ABC):
         """Whether a backlog may show that the gate has been open with values that were not judged."""
         self._has_stood_down = False
         self._watched_mode: Json = None
+        self._kept_gate: KeptGate | None = None
         self._selection = Selection(settings.selectors())
         self._gated: dict[str, _Gated] = {}
         self._gate_tags, self._has_condition = settings.gate_tags(), settings.while_ is not None
@@ -261,6 +263,32 @@ class TagTrigger(Trigger, ABC):
             self.lead_up.forget(tag.name)
         return False
 
+    @final
+    def save(self, key: str) -> bytes | None:
+        if key != _GATE:
+            return self.save_own(key)
+        return msgspec.json.encode(self._kept_gate) if self._kept_gate else None
+
+    @final
+    def restore(self, key: str, saved: bytes, now: Instant) -> None:
+        if key != _GATE:
+            self.restore_own(key, saved, now)
+        elif self.gate:
+            self.gate.recall(msgspec.json.decode(saved, type=KeptGate))
+            self._keep_gate(self.gate)
+
+    def save_own(self, key: str) -> bytes | None:
+        """As `save`, for all but the gate."""
+        return None
+
+    def restore_own(self, key: str, saved: bytes, now: Instant) -> None:
+        """As `restore`, for all but the gate."""
+
+    def _keep_gate(self, gate: Gate) -> None:
+        if (kept := gate.to_keep) != self._kept_gate and kept.sources and kept.holds is not None:
+            self._kept_gate = kept
+            self.host.changed(_GATE)
+
     def is_declared_text(self, tag: Tag) -> bool:
         entry = self.host.tag_settings(tag.name)
         return entry is not None and entry.value_settings(tag.name)[0].data_type == "text"
@@ -338,6 +366,7 @@ class TagTrigger(Trigger, ABC):
             self.pause(now)
             self.host.paused(self._gated, now)
         self.note_gate(now)
+        self._keep_gate(gate)
         if self._has_stood_down != gate.is_stopped:
             self._has_stood_down = gate.is_stopped
             if gate.is_stopped:

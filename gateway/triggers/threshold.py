@@ -375,7 +375,7 @@ class Threshold(TagTrigger):
         )
         return True
 
-    def save(self, key: str) -> bytes | None:
+    def save_own(self, key: str) -> bytes | None:
         if key == _START:
             return b"true" if self._judged == set() else None
         if key in self._restored:
@@ -386,7 +386,7 @@ class Threshold(TagTrigger):
             return msgspec.json.encode(_Saved(alarm.side, alarm.since, delay, self.settings.rule))
         return None if alarm.side == "normal" else msgspec.json.encode(_Saved(alarm.side, alarm.since))
 
-    def restore(self, key: str, saved: bytes, now: Instant) -> None:
+    def restore_own(self, key: str, saved: bytes, now: Instant) -> None:
         if key == _START:
             self._judged, self._was_shut = (set(), True) if self.gate else (None, False)
             return

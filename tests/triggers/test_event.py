@@ -82,7 +82,7 @@ def test_a_held_alarm_that_cleared_during_a_restart_does_not_pass(opens_first):
     host.send("alarms", TRIP | {"active": False}, replayed=True)
     host.feed("run", [True], every=600)
     host.commit()
-    assert not host.messages and not host.disk
+    assert not host.messages and [*host.disk] == ["(gate)"]
 
 
 @pytest.mark.parametrize(("tags", "passed"), [("alarms", [TRIP]), ("others", [])])

@@ -157,3 +157,64 @@ def test_a_short_restart_of_a_stopped_machine_tells_nobody():
     host = started(rule, FLAG, after=host)
     host.send("a", 9, time=host.now.wall - 10, replayed=True)
     assert not host.told
+
+
+def play_on_one_broker(rule, is_high, is_running, outage, only_changes):
+    """`run` is retained, and sent when it changes. Its retained value follows the backlog of 15 to 59."""
+    host, queued, last = started(rule), [], {}
+    for second in range(120):
+        if second == 15 and outage == "restart":
+            host = started(rule, after=host)
+        elif second == 15 and outage:
+            host.send("a", None)
+            host.send("run", None)
+        if second == 60 and outage:
+            for name, value, time in queued:
+                host.send(name, value, time=time, replayed=True)
+                host.advance(0.002)
+            host.send("run", last["run"][0], time=last["run"][1], retained=True)
+        for name, value in ("run", is_running(second)), ("a", 9 * is_high(second)):
+            if value != last.get(name, [None])[0] or (name == "a" and not only_changes):
+                last[name] = value, (time := host.now.wall - 0.01)
+                queued.append((name, value, time)) if outage and 15 <= second < 60 else host.send(
+                    name, value, time=time
+                )
+        host.advance(1)
+    return [result["state"] for result in host.take()], host.told
+
+
+@RULES
+@pytest.mark.parametrize("outage", [None, "link", "restart"])
+@pytest.mark.parametrize("only_changes", [False, True], ids=["each second", "on change"])
+@pytest.mark.parametrize(
+    ("high", "running", "states"),
+    [
+        pytest.param([(20, 35)], [(0, 999)], INCIDENT, id="ran throughout"),
+        pytest.param([(10, 21)], [(0, 999)], INCIDENT, id="delay from before the outage"),
+        pytest.param([(20, 35)], [(0, 40)], INCIDENT, id="has since stopped"),
+        pytest.param([(20, 35)], [(0, 12)], [], id="stood throughout"),
+        pytest.param([(20, 35)], [(0, 12), (40, 999)], [], id="has since started"),
+    ],
+)
+def test_a_backlog_is_judged_by_a_steady_while_on_the_same_broker(
+    rule, outage, only_changes, high, running, states
+):
+    played = play_on_one_broker(
+        rule | {"onDelay": "8s"}, during(*high), during(*running), outage, only_changes
+    )
+    assert played == (states, [])
+
+
+@pytest.mark.parametrize("outage", [None, "link", "restart"])
+@pytest.mark.parametrize(
+    ("start", "high", "states"), [(10, (16, 28), []), (10, (40, 50), INCIDENT), (0, (20, 25), [])]
+)
+def test_settling_that_an_outage_interrupts_goes_on_in_the_backlog(outage, start, high, states):
+    rule = {"tags": "a", "above": 5, "settle": "20s" if start else "30s"}
+    assert play_on_one_broker(rule, during(high), during((start, 999)), outage, False) == (states, [])
+
+
+@pytest.mark.parametrize("outage", ["link", "restart"])
+def test_a_machine_that_had_settled_need_not_again_in_a_backlog(outage):
+    rule = {"tags": "a", "above": 5, "settle": "10s"}
+    assert play_on_one_broker(rule, during((16, 20)), during((0, 999)), outage, False) == (INCIDENT, [])

@@ -6,8 +6,6 @@ import msgspec
 
 _MARK = "\x1e"
 NO_MODE = "null"
-GATE_KEY = _MARK + "gate"
-"""Of the last answers of `while` and `by`."""
 
 
 class SavedKey(NamedTuple):

@@ -13,10 +13,9 @@ from gateway.triggers.anomaly.baseline import Baseline
 from gateway.triggers.anomaly.chart import FEWEST_TO_LEARN
 from gateway.triggers.anomaly.member import LONG_AGO, Member, Signal
 from gateway.triggers.anomaly.recollection import Recollection
-from gateway.triggers.anomaly.saved_keys import GATE_KEY, NO_MODE, SavedKey
+from gateway.triggers.anomaly.saved_keys import NO_MODE, SavedKey
 from gateway.triggers.anomaly.settings import AnomalySettings, Seconds
 from gateway.triggers.base import Receiver, alarm_key, tag_of
-from gateway.triggers.gate import Answers
 from gateway.triggers.held_back import LEAST_HOLD, HeldBack
 from gateway.triggers.learning import LearningTrigger, Recalled, Wanted
 from gateway.triggers.tagged import is_number, some_of
@@ -53,7 +52,6 @@ class Anomaly(LearningTrigger):
         self._held = HeldBack(self._pass_on)
         self._is_holding = False
         self._hold_checked = -math.inf
-        self._answers = Answers()
         self._has_noted_write = False
         assert self.gate
         self.gate.remembers = True
@@ -163,9 +161,6 @@ class Anomaly(LearningTrigger):
             for each in self._baselines.values():
                 each.expect_change()
         self._has_noted_write = bool(self.gate.written) and not self.gate.is_open
-        if self.gate.last_answers != self._answers and self.settings.gate_expressions():
-            self._answers = self.gate.last_answers
-            self.host.changed(GATE_KEY)
 
     def resume(self, now: Instant) -> None:
         assert self.gate
@@ -261,23 +256,11 @@ class Anomaly(LearningTrigger):
         self._baseline.fire(name, now, may_rename=False)
         return True
 
-    def _gate_sources(self) -> list[str]:
-        return [expression.source for expression in self.settings.gate_expressions()]
-
-    def save(self, key: str) -> bytes | None:
-        if key == GATE_KEY:
-            is_known = self._answers != Answers()
-            return msgspec.json.encode((self._gate_sources(), *self._answers)) if is_known else None
+    def save_own(self, key: str) -> bytes | None:
         mode, part = SavedKey.parse(key)
         return self._baselines[mode].save(part) if mode in self._baselines else None
 
-    def restore(self, key: str, saved: bytes, now: Instant) -> None:
-        if key == GATE_KEY:
-            sources, *answers = msgspec.json.decode(saved)
-            if self.gate and sources == self._gate_sources():
-                self._answers = Answers(*answers)
-                self.gate.recall(self._answers)
-            return
+    def restore_own(self, key: str, saved: bytes, now: Instant) -> None:
         mode, part = SavedKey.parse(key)
         if (mode == NO_MODE) == (self.settings.by is None):  # else `by` was added or removed
             self._baseline_of(mode).restore(part, saved)

@@ -210,11 +210,11 @@ class Spc(LearningTrigger):
         episode = member and member.chart.state.episode
         return alarm_key(name, iso(episode.since)) if episode else None
 
-    def save(self, key: str) -> bytes | None:
+    def save_own(self, key: str) -> bytes | None:
         member = self._members.get(key)
         return msgspec.json.encode(member.chart.state) if member else None
 
-    def restore(self, key: str, saved: bytes, now: Instant) -> None:
+    def restore_own(self, key: str, saved: bytes, now: Instant) -> None:
         state = msgspec.json.decode(saved, type=ChartState)
         if state.baseline.subgroup == self.settings.subgroup:
             chart = Chart(self.settings, state)
