@@ -201,6 +201,8 @@ class Gate:
         """Take in any sample of the trigger's. Its own time may be past the settling, as in a backlog."""
         state, is_of_use = self._state, bool(self._settle) or sample.tag.name in self._inputs
         self._is_past_settling = is_of_use and self.stopwatch.note(clock, sample, now)
+        if self.doubt and sample.replayed and not sample.retained and sample.tag.name in self._inputs:
+            self.carry_on(now)
         self.look(now)
         if self._is_past_settling and now.steady < state.settles and not state.written:
             state.settles = now.steady
@@ -213,13 +215,12 @@ class Gate:
         self._review(now)
 
     def carry_on(self, now: Instant) -> None:
-        """A backlog has begun while in doubt. It will bring any change of the gate's tags with it.
+        """Go on from the last answers, as a backlog has begun that will bring any change of the gate's tags.
 
         Until it does, they are as they were before the outage. A retained value comes only after it.
         """
         state = self._state
         if state.last.holds is None or state.wait_ends is not None or not self._read_bad:
-            self.await_answer(now)
             return
         if state.last.holds and not state.has_settled:
             state.settles = now.steady + self._settle  # at the latest: the samples' times may end it sooner

@@ -148,8 +148,9 @@ class _Gated:
         if self.is_bad != (sample.quality == "bad"):
             self.is_bad = not self.is_bad
             if gate.doubt and not self.is_bad:
-                is_backlog = sample.replayed and not (sample.retained or self.retracer)
-                (gate.carry_on if is_backlog else gate.await_answer)(now)
+                if sample.replayed and not (sample.retained or self.retracer):
+                    gate.carry_on(now)
+                gate.await_answer(now)
         if self.retracer and self.retracer.takes(self.clock, sample, now):
             self.held, self.is_due = None, False
         elif gate.is_open or self.trigger.hears_while_shut:

@@ -218,3 +218,20 @@ def test_settling_that_an_outage_interrupts_goes_on_in_the_backlog(outage, start
 def test_a_machine_that_had_settled_need_not_again_in_a_backlog(outage):
     rule = {"tags": "a", "above": 5, "settle": "10s"}
     assert play_on_one_broker(rule, during((16, 20)), during((0, 999)), outage, False) == (INCIDENT, [])
+
+
+@pytest.mark.parametrize("outage", ["link", "restart"])
+def test_a_backlog_that_begins_with_the_flag_does_not_settle_again(outage):
+    host = started(rule := {"tags": "a", "above": 5, "settle": "10s"})
+    host.send("a", 0, time=host.now.wall - 0.01)
+    host.feed("run", [True], every=20)
+    lost = host.now.wall
+    if outage == "restart":
+        host = started(rule, after=host)
+    else:
+        host.send("a", None)
+        host.send("run", None)
+    host.advance(60)
+    for second, (name, value) in enumerate([("run", True), ("a", 9), ("a", 0)], start=1):
+        host.send(name, value, time=lost + second, replayed=True)
+    assert story(host) == [("raised", True), ("cleared", True)]
