@@ -4,7 +4,7 @@ Unlike things are never equal, so a slip such as `door != "open"` on a boolean i
 such a comparison is an error, and so is any other test whose answer could not depend on the plant.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from jinja2.visitor import NodeTransformer
 from connectors.contract import Unsuitable
 from connectors.values import as_boolean, quoted_number
 from gateway.core.bounded_jinja import applied
+from gateway.core.logic import as_truth
 from gateway.core.number_filters import shown
 
 _NUMBERS = (int, float, bool)
@@ -54,23 +55,29 @@ def _is_alike(left: Any, right: Any) -> bool:
     return is_numeric or type(left) is type(right) or left is None or right is None
 
 
+def why_never_equal(value: Any, items: Sequence[Any]) -> str | None:
+    """If comparing a value with these must be a slip: the value, and why, as the end of a sentence."""
+    if items and not any(_is_alike(value, item) for item in items):
+        return f"{shown(value)}, which can never equal {shown(items[0])}; compare it with its own kind"
+    for item in items if isinstance(value, str) and value not in items else ():
+        if isinstance(item, str) and item.strip().casefold() == value.strip().casefold():
+            return f"{shown(value)}, and that and {shown(item)} differ only in case or spaces"
+    return None
+
+
 def _is_strictly_equal(left: Any, right: Any) -> bool:
     return _is_strictly_among(left, [right])
 
 
 def _is_strictly_among(value: Any, items: Any) -> bool:
-    if (is_found := is_among(value, items)) or type(items) not in (list, tuple):
-        return is_found
-    if items and not any(_is_alike(value, item) for item in items):
-        raise ValueError(f"{shown(value)} can never equal {shown(items[0])}; compare it with its own kind")
-    for item in items if isinstance(value, str) else ():
-        if isinstance(item, str) and item.strip().casefold() == value.strip().casefold():
-            raise ValueError(f"{shown(value)} and {shown(item)} differ only in case or spaces")
-    return False
+    is_found = is_among(value, items)
+    if not is_found and type(items) in (list, tuple) and (why := why_never_equal(value, items)):
+        raise ValueError(f"it compares {why}")
+    return is_found
 
 
 def _strict_truth(value: Any) -> Any:
-    if value and type(value) not in _NUMBERS:
+    if (value := as_truth(value)) and type(value) not in _NUMBERS:
         raise ValueError(f"{shown(value)} is neither true nor false; compare it with something")
     return value
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from types import CodeType
 from typing import Annotated, Any, Self, TypeAlias, cast
 
@@ -16,6 +16,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from connectors.contract import Json
 from connectors.values import as_text
+from gateway.core import expression_tree
 from gateway.core.clock import Instant
 from gateway.core.equality import Strictness
 from gateway.core.expression_errors import in_plain_words
@@ -28,20 +29,18 @@ from gateway.core.expression_function import (
     function_of_values,
 )
 from gateway.core.failure import Failure
-from gateway.core.message import SAMPLE_FIELDS, TRIGGER, Message
+from gateway.core.logic import in_three_values
+from gateway.core.message import TRIGGER, Message
 from gateway.core.names import check_name
 from gateway.core.sandbox import (
-    OTHER_SAMPLE_FIELDS,
     SANDBOX,
     TAGS,
     Scope,
     TagLookup,
-    owner_of_age,
     prepared,
     to_json,
 )
 from gateway.core.stand_ins import DOLLAR, put_back, put_back_in_code, take_out
-from gateway.core.time_filters import ZONE_ARGUMENTS, zone_named
 
 LOOK_EVERY = 1.0
 """Seconds between evaluations of a standing expression that uses the time, when no sample comes."""
@@ -60,103 +59,6 @@ def _for_people(error: Exception) -> str:
     return in_plain_words(error).replace(DOLLAR, "$")
 
 
-def _single_expression(tree: nodes.Template) -> nodes.Expr | None:
-    match tree.body:
-        case [nodes.Output(nodes=parts)]:
-            # A YAML block ends in a newline, which should not turn a number into text.
-            parts = [p for p in parts if not (isinstance(p, nodes.TemplateData) and p.data == "\n")]
-            if len(parts) == 1 and not isinstance(parts[0], nodes.TemplateData):
-                return parts[0]
-    return None
-
-
-def _is_name(node: nodes.Node, name: str) -> bool:
-    return isinstance(node, nodes.Name) and node.name == name.replace("$", DOLLAR)
-
-
-def _reads_age(node: nodes.Node) -> bool:
-    match node:
-        case nodes.Filter(name="age") | nodes.Filter(name="map", args=[nodes.Const(value="age")]):
-            return True
-    match owner_of_age(node):
-        case nodes.Getattr(node=source) | nodes.Getitem(node=source):
-            return _is_name(source, "$tags")
-        case nodes.Name(name=name):
-            return name == TRIGGER
-    return False
-
-
-def _picks_at_random(node: nodes.Filter) -> bool:
-    return node.name == "random" or (node.name == "map" and node.args[:1] == [nodes.Const("random")])
-
-
-def _tested_by(node: nodes.Node) -> list[nodes.Node]:
-    """The parts of a node that it compares, or takes for true or false."""
-    match node:
-        case nodes.And() | nodes.Or() | nodes.Not():
-            return list(node.iter_child_nodes())
-        case nodes.If() | nodes.CondExpr():
-            return [node.test]
-        case nodes.Compare():
-            return [node.expr, *(each.expr for each in node.ops if each.op not in ("in", "notin"))]
-        case nodes.Test() if node.name not in ("defined", "undefined"):
-            return [node.node]
-    return []
-
-
-def _refuse_tests_of_samples(tree: nodes.Template) -> None:
-    """A sample is always true and equals no value, so an interlock that tested one would always pass."""
-    for node in tree.find_all(nodes.Node):
-        for part in _tested_by(node):
-            if isinstance(part, nodes.Getattr | nodes.Getitem) and _is_name(part.node, "$tags"):
-                raise ValueError('$tags["NAME"] is a whole sample, which cannot be tested; add .value')
-
-
-def _refuse_unknown_fields(tree: nodes.Template) -> None:
-    fields = (*SAMPLE_FIELDS, *OTHER_SAMPLE_FIELDS, "age")
-    for node in tree.find_all(nodes.Getattr):
-        owner = node.node
-        if (
-            isinstance(owner, nodes.Getattr | nodes.Getitem)
-            and _is_name(owner.node, "$tags")
-            and node.attr not in fields
-        ):
-            raise ValueError(f"a sample has no field {node.attr!r}, only: {', '.join(fields)}")
-
-
-def _whole_samples(node: nodes.Node | None) -> Iterator[str]:
-    """The tags whose samples, and not some field of them, an expression's value is made of."""
-    match node:
-        case nodes.Getattr(node=source, attr=key) | nodes.Getitem(node=source, arg=nodes.Const(value=key)):
-            if _is_name(source, "$tags"):
-                yield str(key)
-        case nodes.List() | nodes.Tuple() | nodes.Dict() | nodes.Pair() | nodes.Concat() | nodes.CondExpr():
-            for part in node.iter_child_nodes():
-                yield from _whole_samples(part)
-        case nodes.Filter(name="string" | "int" | "float" | "round" | "default"):
-            yield from _whole_samples(node.node)
-
-
-def _refuse_slips(tree: nodes.Template) -> None:
-    """Raise ValueError for what could never be evaluated, whatever the data."""
-    _refuse_tests_of_samples(tree)
-    _refuse_unknown_fields(tree)
-    for node in tree.find_all((nodes.Stmt, nodes.Call, nodes.Filter)):
-        match node:
-            case nodes.Include() | nodes.Import() | nodes.FromImport() | nodes.Extends():
-                raise ValueError("a template cannot load another")
-            case nodes.Call(node=nodes.Name(name=name)) if not any(tree.find_all(nodes.Macro)):
-                if name in SANDBOX.filters:
-                    value = "[a, b]" if name in ("min", "max", "sum", "mean") else "(x + 1)"
-                    raise ValueError(f"{name} is a filter; write it after its value, as in {value} | {name}")
-                if name.removeprefix(DOLLAR) == "now":
-                    raise ValueError("the time is $now, without brackets")
-            case nodes.Filter(name=name, args=args) if name in ZONE_ARGUMENTS:
-                for zone in args[ZONE_ARGUMENTS[name] :]:
-                    if isinstance(zone, nodes.Const):
-                        zone_named(zone.value)
-
-
 class _Compiled:
     """The compiled form of Jinja source, and what it reads. Raises TemplateSyntaxError."""
 
@@ -164,22 +66,35 @@ class _Compiled:
         self._source, self._tree, self._has_stand_ins = source, SANDBOX.parse(source), has_stand_ins
         checked = prepared(SANDBOX.parse(source))
         self.code = SANDBOX.compile(checked)
-        _refuse_slips(self._tree)
+        expression_tree.refuse_slips(self._tree)
         # This works out constants, so it is given the tree in which `10 ** 10**10` is refused.
         self.names = {name.replace(DOLLAR, "$", 1) for name in meta.find_undeclared_variables(checked)}
-        single = _single_expression(checked)
+        single = expression_tree.single_expression(checked)
         self.function = function_of(single, has_stand_ins) if single else None
-        self.reads_age = any(map(_reads_age, self._tree.find_all(nodes.Expr)))
-        self.uses_chance = any(map(_picks_at_random, self._tree.find_all(nodes.Filter)))
+        self.reads_age = any(map(expression_tree.reads_age, self._tree.find_all(nodes.Expr)))
+        self.uses_chance = any(map(expression_tree.picks_at_random, self._tree.find_all(nodes.Filter)))
         self.uses = Counter(node.name.replace(DOLLAR, "$", 1) for node in self._tree.find_all(nodes.Name))
         self.uses_time = self.reads_age or "$now" in self.uses
-        self.whole_sample = next(_whole_samples(_single_expression(self._tree)), None)
+        self.whole_sample = next(
+            expression_tree.whole_samples(expression_tree.single_expression(self._tree)), None
+        )
         self.keys = list(self._literal_keys())
         self.tag_keys = list(dict.fromkeys(key for of, key, _ in self.keys if of == "$tags"))
 
     @cached_property
+    def comparisons(self) -> list[tuple[str, tuple[Json, ...]]]:
+        return list(expression_tree.comparisons(self._tree, "value"))
+
+    @cached_property
+    def truth_despite_errors(self) -> Callable[[ExpressionScope], bool | None] | None:
+        single = expression_tree.single_expression(prepared(SANDBOX.parse(self._source)))
+        if not isinstance(single, nodes.And | nodes.Or | nodes.Not):
+            return None
+        return in_three_values(single, partial(function_of, has_stand_ins=self._has_stand_ins))
+
+    @cached_property
     def strict_function(self) -> ExpressionFunction | None:
-        single = _single_expression(prepared(Strictness().visit(SANDBOX.parse(self._source))))
+        single = expression_tree.single_expression(prepared(Strictness().visit(SANDBOX.parse(self._source))))
         return function_of(single, self._has_stand_ins) if single else None
 
     @cached_property
@@ -191,7 +106,7 @@ class _Compiled:
         return self._of_values([(TAGS, key) for key in self.tag_keys])
 
     def _of_values(self, operands: Sequence[Operand]) -> ValueFunction | None:
-        single = _single_expression(prepared(SANDBOX.parse(self._source)))
+        single = expression_tree.single_expression(prepared(SANDBOX.parse(self._source)))
         return function_of_values(single, operands) if single else None
 
     def _literal_keys(self) -> Iterator[tuple[str, str, bool]]:
@@ -206,7 +121,7 @@ class _Compiled:
                 case nodes.Compare(
                     expr=nodes.Const(value=key), ops=[nodes.Operand(op="in" | "notin", expr=source)]
                 ):
-                    if _is_name(source, "$tags"):
+                    if expression_tree.is_name(source, "$tags"):
                         yield "$tags", str(key), True
 
 
@@ -269,6 +184,9 @@ class Template:
         try:
             return to_json(function(scope))
         except Exception as error:
+            truth = self._compiled.truth_despite_errors if function is self._compiled.function else None
+            if truth and (answer := truth(scope)) is not None:
+                return answer
             raise self._failure(error) from None
 
     def text(
@@ -310,6 +228,11 @@ class Template:
         """A tag whose whole sample is, or is part of, its value."""
         name = self._compiled.whole_sample
         return name and put_back(name, self._scope.texts)
+
+    @property
+    def comparisons(self) -> list[tuple[str, tuple[Json, ...]]]:
+        """Each tag whose value it tests for equality with constants, and those."""
+        return [(put_back(tag, self._scope.texts), each) for tag, each in self._compiled.comparisons]
 
     @property
     def literal_prefix(self) -> str:

@@ -14,7 +14,7 @@ from jinja2.visitor import NodeTransformer
 
 from connectors.contract import Json, Sample, Unsuitable
 from connectors.values import as_number, as_text
-from gateway.core import equality, number_filters, time_filters
+from gateway.core import equality, logic, number_filters, time_filters
 from gateway.core.bounded_jinja import BoundedContext, BoundedSandbox, applied, with_checks
 from gateway.core.clock import Instant, iso
 from gateway.core.costs import SMALL, require_bits
@@ -266,6 +266,7 @@ def _of_a_list(name: str, scope: Scope, items: Any, /, *args: Any, **kwargs: Any
 
 def prepared(tree: nodes.Template) -> nodes.Template:
     """The tree to compile in SANDBOX. The given one is changed."""
+    logic.Truths().visit(tree)
     _Ages().visit(tree)
     _Methods().visit(tree)
     equality.Equalities().visit(with_checks(tree))
@@ -327,6 +328,7 @@ def _number(value: Any, kind: type[int] | type[float], default: Any) -> Any:
 SANDBOX = _Sandbox(
     {
         **equality.FILTERS,
+        logic.TRUTH: logic.as_truth,
         **number_filters.FILTERS,
         **time_filters.FILTERS,
         **{

@@ -51,6 +51,7 @@ from gateway.runtime.step_state import StepState
 from gateway.runtime.tasks import without_group
 from gateway.runtime.timer_driver import TimerDriver
 from gateway.runtime.unheard_tags import UnheardTags
+from gateway.runtime.vain_comparisons import VainComparisons
 from gateway.runtime.write_setup import write_setup
 from gateway.store.runs import RunLog
 from gateway.store.store import Store
@@ -153,6 +154,7 @@ class Gateway:
             [
                 UnheardTags(self.tags, self.live, self.problems, self._losses).look,
                 MissingFields(self.tags, self._losses).look,
+                VainComparisons(self.tags, self.current_config, self.problems).look,
             ],
         )
         self.status_report = StatusReport(

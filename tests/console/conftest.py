@@ -18,6 +18,7 @@ from support.waiting import eventually
 
 USERS = {
     "first": ["Engineer"],
+    "second": ["Engineer"],
     "outsider": ["Other Engineer"],
     "operator": ["Operator"],
     "lead": ["Engineer", "Shift Lead", "Operator"],

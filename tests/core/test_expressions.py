@@ -143,3 +143,57 @@ def test_a_shape_fills_templates_at_any_depth():
 
 def test_expressions_see_the_same_sample_as_json_does():
     assert {name: field(SAMPLE) for name, field in SAMPLE_FIELDS.items()} == plain(SAMPLE)
+
+
+def of_flags(source, **values):
+    samples = {name: Sample(Tag(name, name), value, "good", 0, 0) for name, value in values.items()}
+    return Expression(re.sub(r"\b([ab])\b", r"$tags.\1.value", source)).value(None, samples.get)
+
+
+@pytest.mark.parametrize("off", ["false", "OFF", "0", " False"])
+@pytest.mark.parametrize("on", ["true", "On", "1"])
+def test_text_that_spells_a_boolean_counts_as_that(off, on):
+    sources = ["a and b", "b and a", "not a", "not b", "a or a", "a or b", "1 if a else 2", "a == false"]
+    assert [of_flags(each, a=off, b=on) for each in sources] == [
+        False,
+        False,
+        True,
+        False,
+        False,
+        True,
+        2,
+        True,
+    ]
+
+
+def test_other_text_and_a_fallback_text_are_as_in_jinja():
+    assert [of_flags('a or "unknown"', a=each) for each in ("OFF", "")] == ["OFF", "unknown"]
+    assert [of_flags("not a", a=each) for each in ("E42", "")] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("source", "b", "expected"),
+    [
+        ("a > 200 or b", True, True),
+        ("a > 200 and b", False, False),
+        ("not (a > 200 or b)", "on", False),
+        ("(a > 200 and b) or not b", False, True),
+        ("a > 200 or a < 0 or b", True, True),
+        ("a > 200 or b", False, None),
+        ("a > 200 and b", True, None),
+        ("a > 200 or b", "some text", None),
+        ("(a > 200 and b) or a < 0", False, None),
+    ],
+)
+def test_one_side_of_and_or_can_decide_without_the_other_in_either_order(source, b, expected):
+    if expected is None:
+        with pytest.raises(Failure, match="null"):
+            of_flags(source, a=None, b=b)
+    else:
+        assert of_flags(source, a=None, b=b) is expected
+
+
+@pytest.mark.parametrize("test", ['== "Bad"', '!= "ok"', 'in ["bad", "Uncertain"]', "== true"])
+def test_a_quality_that_does_not_exist_is_refused(test):
+    with pytest.raises(ValueError, match="a quality is"):
+        Expression(f'$tags["a"].quality {test}')

@@ -97,3 +97,7 @@ def test_what_is_plainly_meant_holds(condition, door):
 def test_a_misspelt_field_of_a_sample_is_refused_with_the_config():
     with pytest.raises(ValueError, match="a sample has no field 'vaule'"):
         Expression('$tags["door"].vaule is not true')
+
+
+def test_an_error_is_never_outweighed():
+    assert judge(Expression(f"{AUTO} > 5 or true"), {"auto": sample("text")})[0] == "unknown"
