@@ -149,7 +149,8 @@ def test_it_may_be_saved_again_with_decimal_commas_and_a_column_of_labels(tmp_pa
     saved = io.StringIO()
     for row in csv.reader(path.read_text().splitlines()):
         row[2] = {"1.234": "1,234", "0.5": "0,5", "true": "WAHR"}.get(row[2], row[2])
-        csv.writer(saved, delimiter=";").writerow([*row, "fault" if row[0] == "time" else ""])
+        cells = [*map(str.title, row), "Fault"] if row[0] == "time" else [*row, ""]
+        csv.writer(saved, delimiter=";").writerow(cells)
     path.write_text(saved.getvalue())
-    found = replayed(ExportSource(path, ReadingOptions(label="fault")), tmp_path)
+    found = replayed(ExportSource(path, ReadingOptions(label="Fault")), tmp_path)
     assert found == replayed(HistorySource(tmp_path, span, rescales=False), tmp_path)

@@ -18,8 +18,10 @@ LONGEST_CELL = 4_000_000
 """Room for the longest value that history keeps, with its apostrophes."""
 
 
-def is_own_header(headings: Sequence[str]) -> bool:
-    return set(COLUMNS) <= set(headings)
+def own_headings(row: Sequence[str]) -> list[str] | None:
+    """A row's cells as the gateway spells them, if it is the header of such an export."""
+    headings = [cell.lower() if cell.lower() in (*COLUMNS, *OF_STEPS) else cell for cell in row]
+    return headings if set(COLUMNS) <= set(headings) else None
 
 
 def with_own_columns(options: ReadingOptions, headings: Sequence[str]) -> ReadingOptions:

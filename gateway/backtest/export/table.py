@@ -11,7 +11,7 @@ from typing import TextIO, TypeAlias
 
 from gateway.backtest.export.names import TagNames
 from gateway.backtest.export.options import ReadingOptions
-from gateway.backtest.export.own_rows import LONGEST_CELL, is_own_header
+from gateway.backtest.export.own_rows import LONGEST_CELL, own_headings
 from gateway.backtest.export.times import looks_like_time, time_kind
 from gateway.config.problems import Unreadable
 from gateway.config.spreadsheet import MOST_TITLE_ROWS, cells_of, delimiters, is_number, split_rows
@@ -72,8 +72,11 @@ class ExportTable:
 
 
 def _own_header(splits: _Splits) -> _Header | None:
-    found = ((mark, line, row) for mark, rows in splits.items() for line, row in enumerate(rows, 1))
-    return next((header for header in found if is_own_header(header[-1])), None)
+    for delimiter, rows in splits.items():
+        for line, row in enumerate(rows, 1):
+            if headings := own_headings(row):
+                return delimiter, line, headings
+    return None
 
 
 def _find_header(splits: _Splits, names: TagNames, options: ReadingOptions) -> _Header:
