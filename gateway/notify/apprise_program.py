@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 
-from apprise import Apprise, AppriseAsset, NotifyFormat
+from apprise import Apprise, AppriseAsset, NotifyFormat, OverflowMode
 
 
 def main() -> int:
@@ -17,6 +17,8 @@ def main() -> int:
     if service is None:
         print("Apprise cannot use this channel's url; check it against the service's page in its manual")
         return 1
+    if "overflow=" not in url:  # a service may refuse a long text for ever, and so hold up all behind it
+        service.overflow_mode = OverflowMode.SPLIT
     # Declared as text, it is escaped for a service that renders HTML or Markdown.
     return 0 if Apprise(service, asset=asset).notify(body, title, body_format=NotifyFormat.TEXT) else 1
 

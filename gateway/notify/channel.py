@@ -14,8 +14,9 @@ from connectors.contract import ConnectorError, Report
 from gateway.core.clock import Instant
 from gateway.core.log import log
 from gateway.notify.apprise_sender import send_through_apprise
-from gateway.notify.notice import MOST_IN_A_SUMMARY, Notice, summary_of
+from gateway.notify.notice import Notice
 from gateway.notify.settings import AppriseChannel, ChannelSettings, MqttChannel
+from gateway.notify.summary import MOST_IN_A_SUMMARY, summary_of
 from gateway.store.database import StoreError
 from gateway.store.store import Store
 

@@ -1,11 +1,8 @@
 """One notification."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 import msgspec
-
-from gateway.core.ids import new_id
 
 Kind: TypeAlias = Literal[
     "write_failed",
@@ -23,7 +20,6 @@ Kind: TypeAlias = Literal[
 
 LONGEST_TITLE = 200
 LONGEST_TEXT = 4_000
-MOST_IN_A_SUMMARY = 20
 
 
 class Notice(msgspec.Struct, frozen=True):
@@ -60,22 +56,3 @@ def shortened(text: str, longest: int) -> str:
 def one_line(title: str) -> str:
     """Make a title one short line. It may become a mail header, where a line break would start another."""
     return " ".join(shortened(title, LONGEST_TITLE).split())
-
-
-def summary_of(
-    latest: Sequence[Notice], counts: Mapping[str, int], roles: Iterable[str], link: str | None
-) -> Notice:
-    """One notice in place of many. Chatter cannot crowd out an approval.
-
-    `latest` are the last few of each kind, oldest first, and `counts` says how many there are of each.
-    """
-    newest_first = reversed(latest)
-    ranked = sorted(newest_first, key=lambda notice: get_args(Kind).index(notice.kind))
-    lines = [f"{n.time[:19]}Z {n.title} {n.link or ''}".rstrip() for n in ranked[:MOST_IN_A_SUMMARY]]
-    total = sum(counts.values())
-    if total > len(lines):
-        lines.append(f"… and {total - len(lines)} more, in the console.")
-    title = f"{total} notifications: " + ", ".join(f"{counts[k]} {k}" for k in get_args(Kind) if k in counts)
-    return Notice(
-        new_id("notice"), "summary", latest[-1].time, title, "\n".join(lines), tuple(sorted(roles)), link
-    )

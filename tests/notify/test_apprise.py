@@ -91,6 +91,14 @@ async def test_a_failed_attempt_is_made_again_through_the_configured_proxy(tmp_p
     assert path == f"http://{hook.address}/s3cret"
 
 
+async def test_what_is_too_long_for_a_service_is_sent_in_parts(hook, monkeypatch):
+    monkeypatch.setenv("HOOK", f"mmost://{hook.address}/token")  # Mattermost takes 4,000 characters
+    notice = Notice("n", "message", "", "title", "x" * 4_000, link="https://gate.example/")
+    await send_through_apprise(AppriseChannel.model_validate(CHANNEL), notice)
+    texts = [sent["text"] for _, sent in hook.received]
+    assert max(map(len, texts)) <= 4_000 < "".join(texts).count("x")
+
+
 async def test_an_attempt_is_cut_off_at_its_timeout(hook):
     with pytest.raises(ConnectorError, match="did not answer within"):
         await send_through_apprise(AppriseChannel.model_validate(CHANNEL | {"timeout": "1ms"}), NOTICE)

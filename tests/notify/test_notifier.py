@@ -1,7 +1,10 @@
 import asyncio
 import json
+import re
 import sqlite3
 from contextlib import asynccontextmanager, closing
+
+import pytest
 
 from connectors.mqtt.settings import MqttConnection
 from gateway.core.identity import OWNER, Identity
@@ -123,11 +126,35 @@ async def test_a_flood_becomes_one_summary_with_the_approval_on_top(tmp_path):
             notifier.post("message", f"chatter {number}", "")
         async with in_background(notifier.run()):
             [summary] = await eventually(lambda: broker.on("all"))
-    assert summary["title"] == "201 notifications: 1 approval, 200 message"
+    assert summary["title"] == "201 notifications: 1 approval, 200 messages"
     lines = summary["text"].splitlines()
     assert lines[0].endswith("approve me https://gate.example/#/approvals/w-1")
-    assert lines[1].endswith("chatter 199")
-    assert lines[-1] == "… and 181 more, in the console."
+    assert lines[1].endswith("chatter 151")
+    assert lines[-2].endswith("chatter 199")
+    assert lines[-1] == "… and 151 more, in the console."
+
+
+async def summary_for(folder, texts):
+    async with notifier_in(folder, channels(all={"maxPerMinute": 6})) as (notifier, broker):
+        for text in texts:
+            notifier.post("message", "too-hot", text, link="/#/runs/run-k3v9x2m7q4hd")
+        async with in_background(notifier.run()):
+            [summary] = await eventually(lambda: broker.on("all"))
+    return summary
+
+
+async def test_a_summary_has_each_text_in_order_and_apart_from_the_links(tmp_path):
+    summary = await summary_for(tmp_path, [f"pump {n} raised\nat {90 + n} °C" for n in range(30)])
+    assert summary["title"] == "30 messages"
+    assert summary["text"].splitlines()[1::2] == [f"  pump {n} raised at {90 + n} °C" for n in range(30)]
+
+
+@pytest.mark.parametrize(("count", "listed"), [(8, 8), (45, 20)])
+async def test_long_texts_share_the_room_in_a_summary(tmp_path, count, listed):
+    text = (await summary_for(tmp_path, [f"pump {n} " + "hot " * 999 for n in range(count)]))["text"]
+    assert 3_500 < len(text) <= 4_000
+    assert re.findall(r"pump (\d+) hot", text) == [str(n) for n in range(count - listed, count)]
+    assert text.endswith("…" if count == listed else f"… and {count - listed} more, in the console.")
 
 
 async def test_what_comes_past_the_rate_waits_for_the_next_minute(tmp_path, monkeypatch):
@@ -139,7 +166,7 @@ async def test_what_comes_past_the_rate_waits_for_the_next_minute(tmp_path, monk
             await eventually(lambda number=number: len(broker.on("quick")) == number and broker.on("slow"))
         assert broker.titles("slow") == ["m1"]
         clock.advance(1)
-        await eventually(lambda: broker.titles("slow") == ["m1", "2 notifications: 2 message"])
+        await eventually(lambda: broker.titles("slow") == ["m1", "2 messages"])
 
 
 async def test_what_is_posted_at_shutdown_is_sent_after_the_restart(tmp_path):
@@ -203,7 +230,7 @@ async def test_ten_thousand_messages_are_all_in_the_feed_and_in_a_channels_count
         async with in_background(notifier.run()):
             [summary] = await eventually(lambda: broker.on("all"))
         assert len(await notifier.feed(OWNER, limit=20_000)) == 10_000
-    assert (summary["title"], summary["roles"]) == ("10000 notifications: 10000 message", ["Baker", "Chef"])
+    assert (summary["title"], summary["roles"]) == ("10,000 messages", ["Baker", "Chef"])
     assert notifier.status()["dropped"] == {}
 
 
