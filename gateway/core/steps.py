@@ -1,6 +1,6 @@
 """A step is a trigger or a stream node. Steps are synchronous, and read no clock and no socket."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from connectors.contract import Sample, Tag
@@ -99,6 +99,10 @@ class Step:
     def save(self, key: str) -> bytes | None:
         """None forgets the key."""
         return None
+
+    def unreported_changes(self) -> Iterable[str]:
+        """The keys that must be saved with a run, though the host has not yet been told of their change."""
+        return ()
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
         """Take up what `save` gave. The settings may have been edited since."""

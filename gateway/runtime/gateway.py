@@ -140,6 +140,7 @@ class Gateway:
             store, self.tags, self.lane, self.timers, self._commits, connect, announce.link_changed, report
         )
         self._gaps = HistorianGaps(store, self.connections, self._commits)
+        self.runs.on_admitted.append(self._save_totals)
         self._step_state = StepState(self._steps)
         self._deployments = DeploymentLog()
 
@@ -237,9 +238,11 @@ class Gateway:
         yield self.lane.clock_saving
 
     def _start_run(self, step: RunningStep, message: Message, now: Instant) -> None:
-        # Totals then go to disk with the run, so none can fall back in a crash and pass a limit twice.
-        self.lane.calculating.runs_started += 1
         self.runs.enqueue(step, message, now)
+
+    def _save_totals(self) -> None:
+        """They go to disk with each run, so that none can fall back in a crash and pass a limit twice."""
+        self.lane.calculating.runs_started += 1
 
     async def _configure(self, config: Config) -> None:
         plan = await self.connections.plan(config)

@@ -245,6 +245,7 @@ class RunningStep:
     def take_changes(self) -> Iterator[tuple[str, bytes | None]]:
         if self._runs_saved != self.runs_started:
             self._runs_saved = self.runs_started
+            self._changed_keys.update(self.behaviour.unreported_changes())
             self._hasten_lazy_changes()
         keys, self._changed_keys = self._changed_keys, set()
         for key in keys:

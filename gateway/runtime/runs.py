@@ -51,6 +51,8 @@ class RunEngine:
         is_available: Callable[[str], bool],
     ):
         """`is_available` is asked about the `needs` of an Unavailable."""
+        self.on_admitted: list[Callable[[], None]] = []
+        """Called for each new run, however it was started, before it is stored."""
         self.on_ending: list[Callable[[Run], None]] = []
         """Called before the run's end is stored, so that what they change is stored with it."""
         self.on_ended: list[Callable[[Run], None]] = []
@@ -215,6 +217,8 @@ class RunEngine:
             self._alarms[job.pipeline].admitted(job)
 
     def _admitted(self, pipeline: str, now: Instant) -> None:
+        for listener in self.on_admitted:
+            listener()
         queue = self._queues[pipeline]
         self._dispatch(pipeline)
         is_disk_short = self._store.state.is_short_of_room

@@ -14,6 +14,7 @@ from gateway.tags.calculated.rolling import SLICES, Extreme, Mean, Rate
 from gateway.tags.clocks import Clocks
 from support.calculating import calculating, tags
 from support.commits import record_commits
+from support.gateway import start
 from support.virtual_gateway import pipeline
 from support.virtual_host import MIDNIGHT
 
@@ -498,6 +499,19 @@ async def test_a_total_survives_a_reload_an_edit_and_a_crash(site):
     await site.restart(edited, after=500, crash=True)
     assert before == 2 * 1005 + 4 * 995
     assert before - 4 * 70 <= site.tag().value <= before
+
+
+@calculating
+async def test_a_total_is_saved_with_each_run_that_is_started_by_hand(site):
+    await site.start(config := tags(c=HOURS) + pipeline("{type: manual}"))
+    for seconds in (0, 21, 2):  # the last two are between the same two ticks
+        await site.wait(seconds)
+        await site.set(a=3600)
+        await start(site.gateway, "p")
+        await site.wait(1)
+    before = site.tag().value
+    await site.restart(config, crash=True)
+    assert site.tag().value == before == 25
 
 
 @calculating

@@ -21,7 +21,7 @@ from gateway.core.expressions import Expression
 from gateway.core.steps import Step, StepHost
 from gateway.tags.calculated.calculation import Calculation
 from gateway.tags.calculated.feed import Feed, Result
-from gateway.tags.calculated.over_time import is_total
+from gateway.tags.calculated.over_time import Total, is_total
 from gateway.tags.calculated.settings import CalculatedSettings, sources_of, with_inputs
 from gateway.tags.table import TagState, TagTable
 
@@ -73,6 +73,7 @@ class Calculator(Step):
         self._new: set[Calculation] = set()
         self._ticks: dict[float, list[_Placed]] = {}
         """Those that each timer is to update."""
+        self._totals: dict[str, Total] = {}
         self._left_behind: dict[str, bytes] = {}
         """The saved totals of tags that have left the config, since that may have been a slip."""
 
@@ -82,7 +83,7 @@ class Calculator(Step):
         entries = {
             name: each for name, each in table.settings.items() if isinstance(each, CalculatedSettings)
         }
-        table.calculations, self._order, self._new = {}, [], set()
+        table.calculations, self._order, self._new, self._totals = {}, [], set(), {}
         readers, fed_by, joined = defaultdict(list), defaultdict(list), set[str]()
         for place, name in enumerate(filter(entries.__contains__, with_inputs(entries, entries))):
             calculation = table.calculations[name] = self._carried_on(
@@ -100,6 +101,8 @@ class Calculator(Step):
             placed.readers = self._readers.get(placed.calculation.tag.name, ())
             if feed := placed.calculation.feed:
                 feed.is_read = bool(placed.readers)
+                if isinstance(feed.figure, Total):
+                    self._totals[placed.calculation.tag.name] = feed.figure
         self._sole_readers = {
             name: first.calculation
             for name, (first, *others) in self._readers.items()
@@ -152,6 +155,10 @@ class Calculator(Step):
     def save(self, key: str) -> bytes | None:
         feed = self._feed(key)
         return feed.saved() if feed else self._left_behind.get(key)
+
+    def unreported_changes(self) -> Iterator[str]:
+        """The short way leaves it to the next tick to report a total's change."""
+        return (name for name, total in self._totals.items() if total.should_save)
 
     def restore(self, key: str, saved: bytes, now: Instant) -> None:
         if feed := self._feed(key):
