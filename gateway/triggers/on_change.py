@@ -12,6 +12,7 @@ from connectors.contract import Json, Quality, Sample, Tag
 from connectors.settings import Period, Settings, TagSettings
 from connectors.values import as_text, in_message
 from gateway.core.clock import Instant
+from gateway.core.counters import LEAST_WRAP, unwrapped
 from gateway.core.device_clock import DeviceClock
 from gateway.core.message import TRIGGER, Message, Origin
 from gateway.core.steps import StepHost
@@ -102,6 +103,8 @@ class _Swing:
         """Each is [when it ends, lowest, highest]."""
         self._low = self._high = 0.0
         self._latest: float | None = None
+        self._step = self._step_before = 0.0
+        """The last two changes, by which a counter's wrap is known."""
 
     def restart(self, value: float) -> None:
         self._slots.clear()
@@ -116,6 +119,10 @@ class _Swing:
         steady = now.steady + self._ahead
         if self._latest is None:
             self._latest = value
+        elif step := value - self._latest:
+            if abs(step) >= LEAST_WRAP:
+                step = self._unwrap(self._latest, value)
+            self._step, self._step_before = step, self._step
         if not slots or steady >= slots[-1][0]:
             while slots and slots[0][0] <= steady - rate.within:
                 slots.popleft()
@@ -128,6 +135,15 @@ class _Swing:
             slot[2], self._high = value, max(value, self._high)
         reach = rate.change - slack(value, rate.change)
         return bool(value - self._low >= reach or self._high - value >= reach)
+
+    def _unwrap(self, latest: float, value: float) -> float:
+        """The step to this value. If a counter has wrapped, its past is moved along with it."""
+        step = unwrapped(latest, value, self._step, self._step_before)
+        shift = value - latest - step
+        for slot in self._slots:
+            slot[1:] = slot[1] + shift, slot[2] + shift
+        self._low, self._high, self._latest = self._low + shift, self._high + shift, latest + shift
+        return step
 
 
 class _Watch:

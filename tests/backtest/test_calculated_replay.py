@@ -43,3 +43,16 @@ def test_a_scenario_cannot_set_it(plantgate, tmp_path):
     ran = plantgate(CONFIG, "test")
     assert ran.exit_code != 0
     assert "volume is calculated; set what it is worked out from: flow" in " ".join(ran.output.split())
+
+
+def test_a_counter_is_totalled_through_its_wrap_in_a_backtest_and_a_scenario(plantgate, tmp_path):
+    config, readings = CONFIG.replace("integral: 1h", "counter: true"), (65_500, 65_520, 4, 24)
+    rows = [f"2026-03-02T04:0{minute}:00Z,{reading}" for minute, reading in enumerate(readings)]
+    (tmp_path / "day.csv").write_text("\n".join(["time,flow", *rows]))
+    assert (
+        json.loads(plantgate(config, "backtest", "day.csv", "--json").stdout)["pipelines"][0]["firings"] == 1
+    )
+    steps = [{"set": {"flow": reading}} for reading in readings]
+    scenario(tmp_path, json.dumps([*steps, {"expect": {"tags": {"volume": 60}}}]))
+    ran = plantgate(config, "test")
+    assert ran.exit_code == 0, ran.output

@@ -5,4 +5,5 @@ calculation   one tag's expression, and whether its result is an event
 feed          gives the results to the tag's figure, each at the time that it was taken
 timeline      says when that was
 over_time     the figures: a total and `heldFor`, and in `rolling` a mean, an extreme and a rate
+counting      the total of a counter
 """

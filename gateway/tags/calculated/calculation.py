@@ -11,6 +11,7 @@ A figure that has had live data goes on from a retained value as old news, so th
 
 import math
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import partial
 from operator import attrgetter
 
 import msgspec
@@ -25,6 +26,7 @@ from gateway.core.expressions import LOOK_EVERY, Expression
 from gateway.core.failure import Failure
 from gateway.core.number_filters import shown
 from gateway.core.sandbox import TagLookup
+from gateway.tags.calculated.counting import Count
 from gateway.tags.calculated.feed import Feed, Result, spoiled
 from gateway.tags.calculated.over_time import Figure, HeldFor, Total
 from gateway.tags.calculated.rolling import Extreme, Mean, Rate
@@ -117,7 +119,15 @@ def _live_values(names: Sequence[str], tags: TagLookup) -> list[Json] | None:
     return values
 
 
-def _figure_of(settings: CalculatedSettings, is_stepwise: bool) -> Figure | None:
+def _describe(expressions: Sequence[str], sources: Callable[[], Iterable[TagSettings]]) -> str:
+    """What a value is read from, and how it is converted."""
+    remarks = {"description", "labels", "max_age"}
+    return repr(
+        [*expressions, *(each.model_dump_json(exclude_defaults=True, exclude=remarks) for each in sources())]
+    )
+
+
+def _figure_of(settings: CalculatedSettings, is_stepwise: bool, describe: Callable[[], str]) -> Figure | None:
     source = settings.expr.source
     if settings.mean:
         return Mean(settings.mean, source)
@@ -127,6 +137,8 @@ def _figure_of(settings: CalculatedSettings, is_stepwise: bool) -> Figure | None
         return Rate(settings.rate, source, settings.per or 1.0, is_stepwise)
     if settings.integral:
         return Total(settings.integral, settings.reset)
+    if settings.counter:
+        return Count(settings.wraps_at, settings.reset, describe)
     return HeldFor(settings.held_for) if settings.held_for else None
 
 
@@ -219,7 +231,9 @@ class Calculation:
         self.tag = tag
         self.settings = settings
         moving = [each for each in upstream if each.moves]
-        figure = _figure_of(settings, is_stepwise=not moving)
+        is_stepwise = all(each.settings.counter for each in moving)
+        expressions = [each.settings.expr.source for each in (self, *upstream)]
+        figure = _figure_of(settings, is_stepwise, partial(_describe, expressions, sources))
         leader = upstream[0].last_feed if upstream and len(settings.inputs) == 1 else None
         self.feed = Feed(figure, settings.expr.source, sources, clock_of, now, leader) if figure else None
         self.last_feed: Feed | None = self.feed or leader

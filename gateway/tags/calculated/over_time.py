@@ -100,7 +100,7 @@ class Figure(ABC):
         self.go_back(stored)
 
 
-class _TotalSnapshot(Snapshot, tag="total"):
+class TotalSnapshot(Snapshot, tag="total"):
     """Of a `Total`. `wall` is the time up to which it has made its resets."""
 
     area: float
@@ -110,13 +110,14 @@ class _TotalSnapshot(Snapshot, tag="total"):
 
 
 def is_total(saved: bytes) -> bool:
-    return bool(msgspec.json.decode(saved)["type"] == _TotalSnapshot.__struct_config__.tag)
+    return "area" in msgspec.json.decode(saved)
 
 
 class Total(Figure):
     """Adds a value up over time, and resets it by a cron or a condition. `span` is the time in its unit."""
 
-    stored_as = _TotalSnapshot
+    stored_as: ClassVar[type[Snapshot]] = TotalSnapshot
+    counts_time: ClassVar[bool] = True
     why_no_result = "it was reset in a backlog, by a message that does not say which values came after"
 
     def __init__(self, span: float, reset: Reset | None) -> None:
@@ -137,7 +138,8 @@ class Total(Figure):
         self._resets_at = math.inf
 
     def advance(self, to: Instant) -> None:
-        seconds, value, self.at = to.least_since(self.at), self.held or 0.0, to
+        value = (self.held or 0.0) if self.counts_time else 0.0
+        seconds, self.at = to.least_since(self.at), to
         self._is_after_gap = False
         if to.wall >= self._resets_at:
             after = min(seconds, to.wall - self._resets_at)
@@ -187,17 +189,17 @@ class Total(Figure):
         return None if self._is_unknown else rounded(self._area / self.span)
 
     def snapshot(self) -> Snapshot:
-        return _TotalSnapshot(
+        return TotalSnapshot(
             self._area, self._planned_from, self.is_resetting, self._is_unknown, at=self.at, held=self.held
         )
 
     def go_back(self, to: Snapshot) -> None:
-        assert isinstance(to, _TotalSnapshot)
+        assert isinstance(to, TotalSnapshot)
         super().go_back(to)
         self._area = to.area
 
     def restore(self, stored: Snapshot, now: Instant) -> None:
-        assert isinstance(stored, _TotalSnapshot)
+        assert isinstance(stored, TotalSnapshot)
         self.go_back(stored)
         self.is_resetting, self._is_unknown = stored.is_resetting, stored.is_unknown
         if stored.wall is not None:

@@ -10,6 +10,7 @@ import msgspec
 
 from connectors.contract import Json
 from gateway.core.clock import Instant
+from gateway.core.counters import LEAST_WRAP, unwrapped
 from gateway.core.device_clock import OVERDUE
 from gateway.tags.calculated.over_time import LONG_AGO, Figure, Newness, Snapshot, rounded
 
@@ -53,6 +54,9 @@ class _Steps(msgspec.Struct, gc=False):
     is_first: bool = True
     first: tuple[float, float] | None = None
     """The slice's start and the seconds of the first change after a gap, until a pace can judge it."""
+    rise: float = 0.0
+    rise_before: float = 0.0
+    """The last two changes, by which a counter's wrap is known."""
 
 
 class _RollingSnapshot(Snapshot, tag="rolling"):
@@ -267,14 +271,16 @@ class Rate(Rolling):
             self._note_end_of_gap()
         rise = 0.0 if value is None or self.held is None else value - self.held - jump
         if rise and not math.isnan(rise):
+            if abs(rise) >= LEAST_WRAP and value is not None and not jump:
+                rise = self._rise_to(value)
             self._last.rise += rise
-            self._note_step()
+            self._note_step(rise)
         super().hold(value, newness)
 
     def result(self, value: float) -> float | None:
         first, last, gone, now = self._first, self._last, self._gone, self.at.steady
         known = self._known + last.known - first.known * gone
-        rise = 0.0 if self.held is None else value - self.held
+        rise = 0.0 if value == self.held else self._rise_to(value)
         still, patience = 0.0 if rise else now - self._steps.changed_at, OVERDUE * self._steps.pace
         rise += self._sum + last.rise - (0.0 if first.is_flat else first.rise * gone)
         if still < patience:
@@ -304,10 +310,15 @@ class Rate(Rolling):
     def _exclude(self, gone: _Slice) -> bool:
         return self._subtract(gone.rise)
 
-    def _note_step(self) -> None:
+    def _rise_to(self, value: float) -> float:
+        steps = self._steps
+        return 0.0 if self.held is None else unwrapped(self.held, value, steps.rise, steps.rise_before)
+
+    def _note_step(self, rise: float) -> None:
         """Follow the pace of the changes. The first after a gap began in the gap, so it took a whole pace."""
         steps, now = self._steps, self.at.steady
         seconds, steps.changed_at = now - steps.changed_at, now
+        steps.rise, steps.rise_before = rise, steps.rise
         pace, is_first = steps.pace, steps.is_first
         if is_first:
             steps.first, steps.is_first = (self._last.start, seconds) if self._is_stepwise else None, False

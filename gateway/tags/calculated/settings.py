@@ -21,7 +21,7 @@ def _names_its_tags(expression: Expression) -> Expression:
 
 OfNamedTags: TypeAlias = Annotated[Expression, Sees(message=False), AfterValidator(_names_its_tags)]
 
-_OVER_TIME = ("mean", "min", "max", "rate", "integral", "held_for")
+_OVER_TIME = ("mean", "min", "max", "rate", "integral", "counter", "held_for")
 
 
 class Reset(Settings):
@@ -66,22 +66,28 @@ class CalculatedSettings(TagSettings):
     """With `rate`: the time that the change is given for, such as `1m` for degrees a minute."""
     integral: Period | None = None
     """Its total over time. Give the time in its unit: `1h` turns m³/h into m³, and true into hours."""
+    counter: bool | None = None
+    """The total of its increases, for a counter that wraps or is reset."""
+    wraps_at: float | None = Field(default=None, gt=0)
+    """With `counter`: the value at which it is back at zero, such as 10000. By default, an integer's."""
     reset: Reset | None = None
-    """With `integral`: when the total starts again from zero."""
+    """With `integral` or `counter`: when the total starts again from zero."""
     held_for: Period | None = None
     """True once it has been true for this long without a break."""
 
-    _given = never_blank(*_OVER_TIME, "per", "reset")
+    _given = never_blank(*_OVER_TIME, "per", "wraps_at", "reset")
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if len(self.model_fields_set.intersection(_OVER_TIME)) > 1:
+        if sum(bool(getattr(self, name)) for name in _OVER_TIME) > 1:
             raise ValueError(
-                "give only one of mean, min, max, rate, integral and heldFor; "
+                "give only one of mean, min, max, rate, integral, counter and heldFor; "
                 "to combine them, let a second tag read this one"
             )
-        if self.reset and not self.integral:
-            raise ValueError("`reset` goes with `integral`")
+        if self.reset and not (self.integral or self.counter):
+            raise ValueError("`reset` goes with `integral` or `counter`")
+        if self.wraps_at and not self.counter:
+            raise ValueError("`wrapsAt` goes with `counter`")
         if self.per and not self.rate:
             raise ValueError("`per` goes with `rate`")
         return self
