@@ -279,6 +279,10 @@ class Target(Protocol):
     def address(self) -> str:
         """One spelling for one place, however the config wrote it. Locks and limits key on it."""
 
+    @property
+    def is_enumeration(self) -> bool:
+        """Whether the device says that its numbers stand for states."""
+
     def convert(self, value: Json) -> Json:
         """The value as the device would hold it, in engineering units. Raises Unsuitable."""
 

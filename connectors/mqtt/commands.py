@@ -43,6 +43,8 @@ def _filled(shape: Json, value: Json) -> Json:
 class TopicTarget:
     """A tag that is written by publishing to its `commandTopic`."""
 
+    is_enumeration = False
+
     sender: CommandSender
     endpoint: str
     tag: MqttTag

@@ -115,6 +115,10 @@ class Variable(_Resolved):
     def __str__(self) -> str:
         return self.type.name if self.rank < 0 else f"a whole array of {self.type.name}"
 
+    @property
+    def is_enumeration(self) -> bool:
+        return bool(self.type.choices)
+
     def _raw(self, value: Json) -> Json:
         raw = to_raw(self.settings, value)
         return int(raw) if self.settings.data_type == "boolean" and self.type.kind in INTEGERS else raw

@@ -13,6 +13,8 @@ from connectors.registers.settings import PolledTag
 class MemoryTarget:
     """The `Target` for a value or a bit in a polled device's memory."""
 
+    is_enumeration = False
+
     endpoint: str
     poller: Poller
     settings: PolledTag

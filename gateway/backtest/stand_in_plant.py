@@ -244,6 +244,8 @@ class _StandInConnection:
 class _StandInTarget:
     """A tag that can be written, in the stand-in plant."""
 
+    is_enumeration = False
+
     plant: StandInPlant
     tag: str
     endpoint: str

@@ -58,6 +58,8 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     before: Json = None
     after: Json = None
     unit: str | None = None
+    is_mode: bool = False
+    """Whether its numbers stand for states, so that none is higher than another or near it."""
     state: State | None = None
     """None until it has been sent."""
     place: Place | None = None

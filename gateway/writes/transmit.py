@@ -195,6 +195,8 @@ class Transmitter:
             value = self._converted(tag, target, given, operation)
             if known and same(known.value, given):  # resolved before, so that is the value as held
                 given = known.asked
+            unit = self.plant.latest(tag).tag.unit
+            is_listed = any(each.tag == tag and each.limits.values for each in operation.members)
             change = Change(
                 tag=tag,
                 endpoint=target.endpoint,
@@ -202,7 +204,8 @@ class Transmitter:
                 value=value,
                 asked=None if same(given, value) else given,
                 before=known.before if known else None,
-                unit=self.plant.latest(tag).tag.unit,
+                unit=unit,
+                is_mode=target.is_enumeration or (is_listed and not unit),
                 place=self.plant.place_in_whole(tag),
             )
             changes.append(change)

@@ -184,6 +184,38 @@ async def test_an_array_is_compared_by_element_and_a_write_to_one_is_no_operator
     assert counts((await oven.report("nudge")).versions[0].functions[0]) == {"allowed": 1}
 
 
+@pytest.mark.parametrize(
+    ("pipeline", "tag", "expected", "near"),
+    [
+        ("choose", "mode", [("opposite", 10), ("same", 2), ("same", 2)], 0),
+        ("blow", "fan", [("same", 10), ("same", 2), ("opposite", 0)], 1),
+    ],
+)
+@on_virtual_time
+async def test_a_mode_has_no_direction_but_a_listed_quantity_has(oven, pipeline, tag, expected, near):
+    await oven.start("deny")
+    for steps in [10], [2], [0, 10, 2]:  # the last is a selector that is turned past two others
+        await oven.write(2, pipeline)
+        for step in steps:
+            await oven.set(**{tag: step})
+        await oven.wait(400)
+        await oven.set(**{tag: 1})
+        await oven.wait(20)
+    shadow = shadow_of(await oven.report(pipeline))
+    assert [each[1:] for each in sequels(shadow)] == expected
+    assert len(shadow.how_near) == near
+
+
+@on_virtual_time
+async def test_an_edited_mode_is_neither_higher_nor_lower(oven):
+    await oven.start("deny")
+    await oven.write(2, "switch")
+    [write] = await oven.gateway.writes.list()
+    await oven.gateway.writes.approve(write.id, oven.engineer, 10)
+    [function] = (await oven.report("switch")).versions[0].functions
+    assert (counts(function), function.edits) == ({"edited": 1}, [])
+
+
 @on_virtual_time
 async def test_moves_are_missed_only_while_the_function_is_in_shadow(oven):
     await oven.start("deny")

@@ -21,6 +21,8 @@ tags:
   zones: {connection: plc, address: "nsu=urn:oven;s=Zones"}
   zone2: {connection: plc, address: "nsu=urn:oven;s=Zones", valuePath: "[1]"}
   temp: {connection: plc, address: "nsu=urn:oven;s=Temp"}
+  mode: {connection: plc, address: "nsu=urn:oven;s=Mode"}
+  fan: {connection: plc, address: "nsu=urn:oven;s=Fan", unit: "%"}
 accounts:
   a: {baseUrl: "http://127.0.0.1:1", models: [claude-haiku-4-5]}
 functions:
@@ -33,8 +35,10 @@ functions:
     expect: {if: '$tags["temp"].value >= $value', within: 60s}
   set_zones: {type: write, tag: zones, limits: {min: 150, max: 220}, operatorPause: 0s}
   trim: {type: write, tag: zone2, limits: {min: 150, max: 220}, operatorPause: 0s, revertAfter: 20s}
+  set_mode: {type: write, tag: mode, limits: {values: [0, 1, 2, 10]}, operatorPause: 0s}
+  set_fan: {type: write, tag: fan, limits: {values: [0, 1, 2, 10]}, operatorPause: 0s}
 roles:
-  Auto: {execute: [heat, set_zones, trim]}
+  Auto: {execute: [heat, set_zones, trim, set_mode, set_fan]}
   Engineer: {permissions: ["agent_approval:decide"]}
 pipelines:
   dry:
@@ -55,6 +59,24 @@ pipelines:
     variables: {to: {}}
     nodes:
       set: {type: tool, function: set_zones, inputs: {value: "{{ $vars.to }}"}, writeMode: shadow}
+  choose:
+    runAs: Auto
+    trigger: {type: manual}
+    variables: {to: {}}
+    nodes:
+      set: {type: tool, function: set_mode, inputs: {value: "{{ $vars.to }}"}, writeMode: shadow}
+  switch:
+    runAs: Auto
+    trigger: {type: manual}
+    variables: {to: {}}
+    nodes:
+      set: {type: tool, function: set_mode, inputs: {value: "{{ $vars.to }}"}, writeMode: approval}
+  blow:
+    runAs: Auto
+    trigger: {type: manual}
+    variables: {to: {}}
+    nodes:
+      set: {type: tool, function: set_fan, inputs: {value: "{{ $vars.to }}"}, writeMode: shadow}
   nudge:
     runAs: Auto
     trigger: {type: manual}
@@ -76,7 +98,7 @@ class Oven:
         self.gateway = await self._rehearsal.__aenter__()
         self.data_dir = self.gateway.config.data_dir
         self.engineer = Identity.holding("engineer", ["Engineer"], config.roles)
-        await self.set(setpoint=180.0, temp=180.0, zones=[180.0, 180.0], zone2=180.0)
+        await self.set(setpoint=180.0, temp=180.0, zones=[180.0, 180.0], zone2=180.0, mode=1, fan=1)
 
     async def stop(self):
         if self._rehearsal:

@@ -75,6 +75,8 @@ class Device:
 
 @dataclass
 class _Target:
+    is_enumeration = False
+
     device: Device
     endpoint: str
     address: str

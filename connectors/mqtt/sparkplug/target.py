@@ -13,6 +13,8 @@ from connectors.values import to_engineering, to_raw
 class MetricTarget:
     """A writable metric. It is good for one birth only: the next may give its alias to another."""
 
+    is_enumeration = False
+
     def __init__(self, sender: CommandSender, tracker: NodeTracker, tag: MqttTag) -> None:
         self._sender, self._tracker, self._tag = sender, tracker, tag
         self._owner = codec.SparkplugAddress(*tag.address.split("/")[1:])

@@ -17,7 +17,8 @@ from gateway.writes.rules.compare import is_number, side_by_side
 from gateway.writes.rules.operators import SetpointWatch
 
 ONE_MOVE = 10.0
-"""Steps in one direction that are no further apart than this are one move, as of a key pressed five times."""
+"""Steps in one direction that are no further apart than this are one move, as of a key pressed five times.
+So are any steps of a mode, as of a selector that is turned past other positions."""
 MOST_MOVES = 20_000
 """A tag that moves more often is set by a program. The rest of its history is taken as a gap."""
 _CLOCK_SLACK = 2.0
@@ -43,6 +44,8 @@ class Trace:
     own_writes: list[float]
     until: float
     """History has nothing later as yet."""
+    is_mode: bool
+    """Whether its numbers stand for states, and so have no direction."""
 
     def next_move(self, time: float, within: float) -> Move | None:
         place = bisect_left(self.moves, time, key=attrgetter("time"))
@@ -69,6 +72,7 @@ def trace(
     proposed: Sequence[float],
     tolerance: float,
     settles: float,
+    is_mode: bool,
 ) -> Trace:
     """`own` writes take up to `settles` seconds to show. No move spans a time in `proposed`."""
     moves: list[Move] = []
@@ -94,10 +98,11 @@ def trace(
             last_own = coming.popleft()
             watch = watch.writing(last_own.change.value)
         before, now = watch.value, Instant(time, time)
-        if last_own and time <= last_own.time + settles and _may_cause(last_own.change, tag, before, value):
+        sent = last_own.change if last_own and time <= last_own.time + settles else None
+        if sent and _may_cause(sent, tag, before, value, is_mode):
             watch = SetpointWatch(value, ours=watch.reported(value, tolerance, now).ours)
         elif (watch := watch.reported(value, tolerance, now)).moved_by_other is now:
-            if moves and _continues(moves[-1], before, value, Span(last_step, time), proposed):
+            if moves and _continues(moves[-1], before, value, Span(last_step, time), proposed, is_mode):
                 moves[-1] = moves[-1]._replace(value=value)
             else:
                 moves.append(Move(time, before, value))
@@ -107,34 +112,41 @@ def trace(
         until = gap_from
     elif gap_from is not None:
         gaps.append(Span(gap_from, until))
-    return Trace(moves, gaps, [write.time for write in own], until)
+    return Trace(moves, gaps, [write.time for write in own], until, is_mode)
 
 
-def agrees(proposed: Json, move: Move) -> bool:
-    """Whether a move went the proposed way: in an array, with some element, and with none against it."""
+def agrees(proposed: Json, move: Move, is_mode: bool) -> bool:
+    """Whether a move went the proposed way: in an array, with some element, and with none against it.
+
+    A mode, like all that is no number, must have gone to the very value.
+    """
     elements = zip(side_by_side(move.before, proposed), side_by_side(move.before, move.value), strict=False)
     return {
-        way == _direction(before, moved) if (way := _direction(before, wanted)) else wanted == moved
+        wanted == moved or (not is_mode and _is_one_way((before, wanted), (before, moved)))
         for (_, before, wanted), (_, _, moved) in elements
         if wanted != before != moved
     } == {True}
 
 
-def _direction(before: Json, after: Json) -> int | None:
-    """1 for up, -1 for down and 0 for neither. None unless both are numbers."""
-    return (after > before) - (after < before) if is_number(before) and is_number(after) else None
+def _is_one_way(*steps: tuple[Json, Json]) -> bool:
+    """Whether these steps, each from one number to another, all go up or all go down."""
+    if not all(is_number(before) and is_number(after) and before != after for before, after in steps):
+        return False
+    return len({after > before for before, after in steps}) == 1
 
 
-def _may_cause(sent: Change, tag: str, before: Json, value: Json) -> bool:
+def _may_cause(sent: Change, tag: str, before: Json, value: Json, is_mode: bool) -> bool:
     """Whether a step is the device's ramp or its read-back, or may come of a write under another name."""
-    way = _direction(before, value)
-    return sent.tag != tag or value == sent.after or bool(way and way == _direction(value, sent.value))
+    is_ramp = not is_mode and _is_one_way((before, value), (value, sent.value))
+    return sent.tag != tag or value == sent.after or is_ramp
 
 
-def _continues(move: Move, before: Json, value: Json, pause: Span, proposed: Sequence[float]) -> bool:
-    way = _direction(before, value)
-    is_onward = bool(way) and move.value == before and way == _direction(move.before, move.value)
-    return is_onward and pause.until - pause.since <= ONE_MOVE and not _has_any(proposed, pause)
+def _continues(
+    move: Move, before: Json, value: Json, pause: Span, proposed: Sequence[float], is_mode: bool
+) -> bool:
+    is_onward = value != move.before if is_mode else _is_one_way((move.before, before), (before, value))
+    is_soon = pause.until - pause.since <= ONE_MOVE and not _has_any(proposed, pause)
+    return move.value == before and is_onward and is_soon
 
 
 def _has_any(times: Sequence[float], span: Span) -> bool:

@@ -229,7 +229,7 @@ def _outcome(write: _Write) -> Outcome:
 
 def _edits(write: _Write) -> Iterator[Offset]:
     first = write.edited_from
-    for change in write.changes:
+    for change in (each for each in write.changes if not each.is_mode):
         proposed = first.get(change.tag) if isinstance(first, dict) else first
         yield from (each for each in apart(change.tag, change.unit, proposed, change.value) if each.by)
 

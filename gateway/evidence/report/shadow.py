@@ -52,8 +52,11 @@ class Operators:
         self._traces: dict[str, Trace] = {}
         self._proposed: defaultdict[str | None, list[float]] = defaultdict(list)
         self._places: dict[str | None, Change] = {}
+        self._modes: set[str | None] = set()
         for proposal in (proposal for each in records.proposals.values() for proposal in each):
             for change in proposal.changes:
+                if change.is_mode:
+                    self._modes.add(change.tag)
                 self._proposed[change.tag].append(proposal.time)
                 self._places[change.tag] = change
         self._own: defaultdict[tuple[str | None, str], list[OwnWrite]] = defaultdict(list)
@@ -79,7 +82,7 @@ class Operators:
     def _trace(self, tag: str, shown_by: str, tolerance: float) -> Trace:
         points, settles = self._history.changes(shown_by, *self._span), self._setpoints[tag].within + _ECHO
         own, proposed = self._own_writes(tag), sorted(self._proposed[tag])
-        return trace(tag, points, self._span, own, proposed, tolerance, settles)
+        return trace(tag, points, self._span, own, proposed, tolerance, settles, tag in self._modes)
 
     def _own_writes(self, tag: str) -> list[OwnWrite]:
         """To the tag, or under another name to its address, its array or one of its elements."""
@@ -125,6 +128,7 @@ class ShadowJudge:
             how_near=offsets(
                 each
                 for _, change, move in agreeing
+                if not change.is_mode
                 for each in apart(change.tag, change.unit, change.value, move.value)
             ),
             how_soon=times(move.time - proposal.time for proposal, _, move in agreeing),
@@ -157,7 +161,8 @@ class ShadowJudge:
             return _Pair(proposal, change, "waiting" if end > found.until else "nothing")
         if self._counts_for[change.tag, move.time] != proposal.id:
             return _Pair(proposal, change, "repeated", move)
-        return _Pair(proposal, change, "same" if agrees(change.value, move) else "opposite", move)
+        is_same = agrees(change.value, move, found.is_mode or change.is_mode)
+        return _Pair(proposal, change, "same" if is_same else "opposite", move)
 
 
 def _moving(proposal: Proposed) -> Sequence[Change]:

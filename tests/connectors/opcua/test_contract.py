@@ -56,6 +56,7 @@ async def test_what_is_written_reads_back_as_convert_said(gateway, server, tag, 
         before = len(server.written(tag))
         target = await link.commands.target(tag)
         assert (target.endpoint, target.address) == (server.url, f"nsu=urn:oven;s={tag}")
+        assert target.is_enumeration == (tag == "Mode")
         assert repr(target.convert(proposed)) == repr(held)
         await target.write(held, unchecked)
         assert (await link.reader.read([tag]))[0].value == held
