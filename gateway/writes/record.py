@@ -53,8 +53,8 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     endpoint: str
     address: str
     value: Json
-    asked: Json = None
-    """The value as it was given, if the device holds it otherwise: 1 as true, or 40 as 39.9993."""
+    held_as: tuple[tuple[Json, Json], ...] = ()
+    """Listed values, each with how the device holds it: 1 as true, 40 as 39.9993, or Auto as 2."""
     before: Json = None
     after: Json = None
     unit: str | None = None
@@ -95,6 +95,7 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
                 endpoint=self.endpoint,
                 address=f"{self.address}#{index}",
                 value=value,
+                held_as=self.held_as,
                 before=before.get(index),
                 place=Place(address, (*part, str(index))),
             )

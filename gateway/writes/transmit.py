@@ -5,6 +5,7 @@ A write is resolved, checked, committed as `sending`, and sent once. Nothing her
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -168,6 +169,16 @@ class Transmitter:
         except Unsuitable as error:
             raise Unsuitable(f"{tag}: {error}" if operation.is_group else str(error)) from None
 
+    def _held_as(
+        self, tag: str, target: Target, is_array: bool, operation: Operation
+    ) -> Iterator[tuple[Json, Json]]:
+        """Each of the values listed for a tag that the device holds otherwise, with what it holds."""
+        for listed in next((each.limits.values for each in operation.members if each.tag == tag), None) or ():
+            with suppress(Unsuitable):
+                held = self._converted(tag, target, [listed] if is_array else listed, operation)
+                if not same(listed, held := held[0] if is_array else held):
+                    yield listed, held
+
     async def _pressed(self, change: Change) -> Target:
         target = await self._target(change.name)
         if (target.endpoint, target.address) != (change.endpoint, change.address):
@@ -191,10 +202,7 @@ class Transmitter:
         earlier, changes = {change.tag: change for change in write.changes}, []
         attempt.targets = {tag: await self._target(tag) for tag in operation.tags}
         for tag, target in attempt.targets.items():
-            given, known = asked.get(tag, True), earlier.get(tag)
-            value = self._converted(tag, target, given, operation)
-            if known and same(known.value, given):  # resolved before, so that is the value as held
-                given = known.asked
+            value, known = self._converted(tag, target, asked.get(tag, True), operation), earlier.get(tag)
             unit = self.plant.latest(tag).tag.unit
             is_listed = any(each.tag == tag and each.limits.values for each in operation.members)
             change = Change(
@@ -202,7 +210,7 @@ class Transmitter:
                 endpoint=target.endpoint,
                 address=target.address,
                 value=value,
-                asked=None if same(given, value) else given,
+                held_as=tuple(self._held_as(tag, target, isinstance(value, list), operation)),
                 before=known.before if known else None,
                 unit=unit,
                 is_mode=target.is_enumeration or (is_listed and not unit),

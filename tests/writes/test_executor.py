@@ -343,3 +343,14 @@ async def test_refusals_are_bounded_and_counted(tmp_path, monkeypatch):
         assert (await rig.writes.counts(), rig.writes.unjournaled_refusals) == ({"refused": 3}, 5)
         await rig.writes.prune(rig.store.clock.now(), 86_400)
         assert await rig.writes.counts() == {"refused": 2}
+
+
+async def test_an_unconfirmed_write_claims_no_acknowledgement_since_qos_0_has_none(tmp_path):
+    async with rig_of(tmp_path, setpoint()) as rig:
+
+        async def fall_silent(value):
+            rig.device.values["sp"] = None
+
+        rig.device.on_write["sp"] = fall_silent
+        write = await rig.call("set", value=185)
+    assert (write.state, write.detail) == ("unknown", "it was sent, but sp gave no value to confirm it")

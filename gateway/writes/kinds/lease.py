@@ -82,7 +82,7 @@ def revert_of(lease: Lease, now: Instant, config: str) -> Write:
         created=now,
         binding=leased.binding,
         config=config,
-        changes=(replace(leased.changes[0], value=lease.restores, asked=None, before=None),),
+        changes=(replace(leased.changes[0], value=lease.restores, before=None),),
         audience=leased.audience,
         approved_by=leased.approved_by,
         reverts=leased.id,

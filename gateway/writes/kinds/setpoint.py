@@ -36,7 +36,7 @@ async def _read_back(member: Member, change: Change, sent: Outcome, plant: Plant
     within = read_back.within - read_back.settle
     seen = await plant.watch_for(tag, change.value, read_back.tolerance, within, sent.left)
     if seen is None:
-        return Outcome("unknown", f"it was acknowledged, but {tag} gave no value to confirm it")
+        return Outcome("unknown", f"it was sent, but {tag} gave no value to confirm it")
     wrong = [
         f"{tag}{index} reads {read!s:.200}, not {written!s:.200}"
         for index, read, written in differences(seen, change.value, read_back.tolerance)

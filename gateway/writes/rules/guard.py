@@ -128,7 +128,7 @@ def _conditions(case: Case) -> Iterator[Objection]:
 def _way_back(case: Case) -> Iterator[Objection]:
     """Objections to a lease whose revert is sure to be refused, whatever the plant does meanwhile."""
     [member], [change] = case.operation.members, case.write.changes
-    back = replace(change, value=change.before, asked=None, before=change.value)
+    back = replace(change, value=change.before, before=change.value)
     why = f"it could not be put back to {as_text(back.value):.200}"
     for each in back.elements or [back]:
         yield from (Objection(code, f"{why}: {text}") for code, text in _value(each, member.limits))
@@ -162,7 +162,8 @@ def _place(move: Move, write: Write) -> Iterator[Objection]:
 
 def _value(change: Change, limits: Limits) -> Iterator[Objection]:
     name, value = change.name, change.value
-    if limits.values and not any(same(value, each) or same(change.asked, each) for each in limits.values):
+    forms = [value, *(listed for listed, held in change.held_as if same(held, value))]
+    if limits.values and not any(same(form, each) for form in forms for each in limits.values):
         yield Objection("LIMIT", f"{name} may only be one of {as_text(limits.values)}")
     if limits.min is not None and not (is_number(value) and value >= limits.min):
         yield Objection("LIMIT", f"{name} must be a number of at least {limits.min:.12g}")

@@ -454,8 +454,9 @@ def test_one_recipe_cannot_write_the_same_memory_twice():
 
 def test_a_listed_value_may_be_held_otherwise():
     listed = Member("sp", Limits(values=[40]), None)
-    assert code(Move(change(39.9993, 0, asked=40), listed)) is None
-    assert code(Move(change(41.001, 0, asked=41), listed)) == "LIMIT"
+    held_as = ((40, 39.9993), (41, 41.001))
+    assert code(Move(change(39.9993, 0, held_as=held_as), listed)) is None
+    assert code(Move(change(41.001, 0, held_as=held_as), listed)) == "LIMIT"
 
 
 @pytest.mark.parametrize(
