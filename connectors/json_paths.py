@@ -28,7 +28,7 @@ _CONDITION = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Filter:
     """The step `[?@.id==3]`, which takes each item that holds these values. `[*]` has no conditions."""
 
@@ -37,6 +37,16 @@ class Filter:
     def __str__(self) -> str:
         tests = (f"@{_format_steps(steps, _WORD)}=={json.dumps(value)}" for steps, value in self.conditions)
         return f"[?{' && '.join(tests)}]" if self.conditions else "[*]"
+
+    def __eq__(self, other: object) -> bool:
+        """As in `_passes`, true is not 1."""
+        return isinstance(other, Filter) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self.conditions)
+
+    def _identity(self) -> list[tuple["Steps", Json, bool]]:
+        return [(steps, value, type(value) is bool) for steps, value in self.conditions]
 
     def items_of(self, node: Json) -> Iterable[Json]:
         """An object that passes is itself the item, since many devices send a list of one without a list."""
@@ -128,7 +138,8 @@ def follow(document: Json, steps: Steps) -> Json:
     for step in steps:
         if isinstance(step, Filter):
             found = select(document, steps)
-            return found if EVERY_ITEM in steps else found[-1]
+            takes_all = any(isinstance(each, Filter) and not each.conditions for each in steps)
+            return found if takes_all else found[-1]
         if isinstance(node, dict):
             node = node[step]
         elif isinstance(node, list) and (isinstance(step, int) or step.isdecimal()):

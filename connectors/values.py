@@ -35,6 +35,9 @@ _DECIMAL = re.compile(r"\s*[-+]?(?:(0|[1-9]\d{0,14})|\d*\.\d+(?:[eE][-+]?\d+)?|\
 _BARE_EXPONENT = re.compile(r"\s*(\d)\d*[eE]\d+\s*")
 """Hex such as 01E2 looks like this. A program that prints an exponent writes a point or a sign."""
 _BOOLEANS = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
+_WIDTHS = {"SByte": 8, "Byte": 8} | {
+    f"{sign}Int{bits}": bits for sign in ("", "U") for bits in (8, 16, 32, 64)
+}
 
 
 def as_boolean(value: Json) -> bool:
@@ -114,7 +117,10 @@ def status_quality(status: Json) -> Quality | None:
     A bare number below 2**30 is good in OPC UA, but could be any device's code for anything.
     """
     if isinstance(status, dict):
-        return "good" if status.get("Code") == 0 else status_quality(status.get("Symbol", status.get("Code")))
+        code = status.get("Code") if status else 0  # the code 0 may be left out
+        if code == 0 and code is not False:
+            return "good"
+        return status_quality(code) or status_quality(status.get("Symbol"))
     if isinstance(status, str):
         return next((quality for quality in get_args(Quality) if status.startswith(quality.title())), None)
     if type(status) is int and 2**30 <= status < 2**32:
@@ -147,6 +153,14 @@ CONVERSIONS: dict[str, Callable[[Json], Json]] = {
     "boolean": as_boolean,
     "text": as_text,
 }
+
+
+def bit_objection(bit: int | None, type_name: str) -> str | None:
+    """Why an integer of a type that OPC UA or Sparkplug names has no such bit. None for any other type."""
+    width = _WIDTHS.get(type_name)
+    if bit is None or width is None or bit < width:
+        return None
+    return f"its type, {type_name}, has the bits 0 to {width - 1}, and so no bit {bit}"
 
 
 def to_engineering(settings: ValueSettings) -> Callable[[Json], Json] | None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from connectors.contract import Json, Quality, Sample, Tag
 from connectors.json_paths import Filter, format_path
 from connectors.mqtt.extractors import Cells, flat_decoder, row_extractor, rows_extractor
-from connectors.mqtt.layout import LINE_TIME, AnchoredPath, Layout, Paths, PayloadFormat, layouts
+from connectors.mqtt.layout import LINE_TIME, AnchoredPath, GoodCodes, Layout, Paths, PayloadFormat, layouts
 from connectors.mqtt.packets import MqttMessage
 from connectors.mqtt.payloads import (
     MISSING,
@@ -55,7 +55,7 @@ class _Recipe(NamedTuple):
     key_paths: tuple[str, ...]
     values: tuple[Paths, ...]
     time_format: str | None
-    good: tuple[Json, ...] | None
+    good: GoodCodes | None
     has_fields: bool
 
 
@@ -152,7 +152,8 @@ def _recipe(settings: MqttTag) -> _Recipe:
         )
         for own in owners
     )
-    good = None if settings.good_quality is None else tuple(settings.good_quality)
+    codes = settings.good_quality
+    good = None if codes is None else tuple((code, type(code) is bool) for code in codes)
     return _Recipe(
         payload_format,
         settings.items_path,
@@ -219,7 +220,7 @@ class _RowReader:
                 position,
                 self._column(each.value),
                 each.time and self._column(each.time),
-                [(self._column(spot), judge, if_absent) for spot, judge, if_absent in each.signs],
+                [(self._column(sign.spot), sign.judge, sign.if_absent, sign.cause) for sign in each.signs],
                 each.convert,
             )
             for position, each in layout.readings.items()
@@ -231,7 +232,8 @@ class _RowReader:
         # An item that is there for one tag, and has no value in it, says that the value is not known.
         picks = layout.keys or any(isinstance(step, Filter) and step.conditions for step in layout.each or ())
         is_listed = recipe.each is not None or len(layout.each or ()) > 1
-        is_single = not recipe.has_fields and len(layout.readings[0].value.steps) == 1
+        steps = () if recipe.has_fields else layout.readings[0].value.steps
+        is_single = len(steps) == 1 or steps == ("Value", "Body")
         self._requires_value = bool(picks) and is_listed and is_single and recipe.format == "json"
 
     def _column(self, spot: AnchoredPath) -> int:
@@ -251,10 +253,10 @@ class _RowReader:
                     time = time_of(stamp, self._recipe.time_format, now)
             quality: Quality = "good"
             raw, cause = row[value_at], None
-            for at, judge, if_absent in signs:
+            for at, judge, if_absent, why in signs:
                 verdict = if_absent if (code := row[at]) is MISSING else judge(code)
                 if verdict != "good" and verdict and quality != "bad":
-                    quality, cause = verdict, quality_cause(code)
+                    quality, cause = verdict, why or quality_cause(code)
             if type(raw) in _AS_THEY_COME:
                 if not (convert or cause):
                     samples.append(Sample(tag, raw, "good", time, now))
@@ -276,8 +278,8 @@ def _payload_function(recipe: _Recipe, reader: _RowReader) -> Callable[..., Deco
     """For a payload that is one item."""
     extract, read = row_extractor(reader.spots, recipe.format), reader.read
     _, _, time_at, signs, convert = reader.readings[0]
-    is_plain = convert is None and all(if_absent == "good" for _, _, if_absent in signs)
-    signs_in = itemgetter(*(at for at, _, _ in signs)) if signs else None
+    is_plain = convert is None and all(if_absent == "good" for _, _, if_absent, _ in signs)
+    signs_in = itemgetter(*(at for at, *_ in signs)) if signs else None
     silence = signs_in and signs_in([MISSING] * len(reader.spots))
     time_format, takes_milliseconds = recipe.time_format, reader.takes_milliseconds
 
@@ -343,7 +345,7 @@ def _items_function(recipe: _Recipe, layout: Layout, reader: _RowReader) -> Call
     if layout.each is None:
         extract_one = row_extractor(reader.spots, recipe.format)
 
-        def extract(payload: bytes, faults: list[str], /) -> list[Cells]:
+        def extract(payload: bytes, faults: list[str], /) -> Sequence[Cells]:
             return [extract_one(payload)]
     else:
         extract = rows_extractor(layout.each, reader.spots, recipe.format, MAX_VALUES // len(recipe.values))

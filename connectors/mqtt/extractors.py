@@ -4,7 +4,7 @@ A payload of the expected shape is decoded straight into a struct of only those 
 rest. Any other is decoded whole and walked. Both give the same result.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -19,10 +19,12 @@ from connectors.mqtt.payloads import (
     NOT_JSON,
     Dropped,
     Garbled,
+    NoFloat,
     Scalar,
     checked,
     document_of,
     text_of,
+    written_document_of,
 )
 
 Cells: TypeAlias = Sequence[Json]
@@ -36,9 +38,16 @@ def row_extractor(spots: Sequence[AnchoredPath], payload_format: PayloadFormat) 
     if payload_format == "text":
         return lambda payload: (document_of(payload) if payload[:1] in (b"[", b'"') else text_of(payload),)
 
-    def walk(payload: bytes) -> Cells:
-        document = document_of(payload)
+    def row_in(document: Json) -> list[Json]:
         return [checked(_at(document, spot.steps)) for spot in spots]
+
+    texts = [at for at, spot in enumerate(spots) if spot.as_written]
+
+    def walk(payload: bytes) -> Cells:
+        row = row_in(document_of(payload))
+        if texts:
+            _respell([row], texts, lambda: [row_in(written_document_of(payload))])
+        return row
 
     if (shape := _shape(spots)) is None:
         return walk
@@ -66,23 +75,38 @@ def flat_decoder(
 
 def rows_extractor(
     each: Steps, spots: Sequence[AnchoredPath], payload_format: PayloadFormat, most: int
-) -> Callable[[bytes, list[str]], list[Cells]]:
+) -> Callable[[bytes, list[str]], Sequence[Cells]]:
     """For a payload of many items. What it gives lists the items that it leaves out, and raises Dropped."""
 
-    def walk(payload: bytes, faults: list[str]) -> list[Cells]:
+    depth = max(spot.depth for spot in spots)
+    lists = each[: next((at for at, step in enumerate(each) if isinstance(step, Filter)), None)]
+    texts = [at for at, spot in enumerate(spots) if spot.as_written and payload_format == "json"]
+
+    def rows_in(document: Json, faults: list[str]) -> list[list[Json]]:
+        rows: list[list[Json]] = []
+        for trail in _trails(document, each[:depth]):
+            shared = [
+                _value(trail[spot.depth], spot.steps) if spot.start != "item" else None for spot in spots
+            ]
+            for key, item in _items(trail[-1], each[depth:], spots, shared):
+                if len(rows) == most:
+                    faults.append(f"only the first {most:,} items of a payload are read")
+                    return rows
+                rows.append([_cell(spot, key, item, root) for spot, root in zip(spots, shared, strict=True)])
+        return rows
+
+    def walk(payload: bytes, faults: list[str]) -> Sequence[Cells]:
         if payload_format == "lineProtocol":
             document = list(map(line_protocol.as_item, line_protocol.points(text_of(payload), most, faults)))
             if faults and not document:
                 raise Garbled("undecodable payload", faults[0])
         else:
             document = document_of(payload)
-        shared = [_value(document, spot.steps) if spot.start != "item" else None for spot in spots]
-        rows: list[Cells] = []
-        for key, item in _items(document, each, spots, shared):
-            if len(rows) == most:
-                faults.append(f"only the first {most:,} items of a payload are read")
-                break
-            rows.append([_cell(spot, key, item, root) for spot, root in zip(spots, shared, strict=True)])
+        rows = rows_in(document, faults)
+        if not rows and not select(document, lists):
+            raise Dropped("path not found", f"it has no {format_path(lists)}")
+        if texts:
+            _respell(rows, texts, lambda: rows_in(written_document_of(payload), []))
         return rows
 
     shape = _shape(spots)
@@ -94,7 +118,7 @@ def rows_extractor(
     decode, pick = msgspec.json.Decoder(kind).decode, shape[1]
     unwrap = attrgetter(".".join(["inner"] * len(each))) if each else list
 
-    def extract(payload: bytes, faults: list[str]) -> list[Cells]:
+    def extract(payload: bytes, faults: list[str]) -> Sequence[Cells]:
         try:
             items = unwrap(decode(payload))
         except NOT_JSON:
@@ -102,6 +126,23 @@ def rows_extractor(
         return list(map(pick, items)) if len(items) <= most else walk(payload, faults)
 
     return extract
+
+
+def _respell(rows: list[list[Json]], columns: Sequence[int], written: Callable[[], Sequence[Cells]]) -> None:
+    """Replace the floats in these columns with their text. Only then is the payload read a second time."""
+    if any(type(row[at]) is float for row in rows for at in columns):
+        for row, twin in zip(rows, written(), strict=True):
+            for at in columns:
+                if type(row[at]) is float:
+                    row[at] = twin[at].text
+
+
+def _trails(document: Json, steps: Steps) -> list[tuple[Json, ...]]:
+    """Every node at a path, after the document and each node on the way there."""
+    trails: list[tuple[Json, ...]] = [(document,)]
+    for step in steps:
+        trails = [(*trail, node) for trail in trails for node in select(trail[-1], (step,))]
+    return trails
 
 
 def _items(
@@ -115,10 +156,6 @@ def _items(
         for spot, errors in zip(spots, shared, strict=True):
             if spot.start == "by key" and isinstance(errors, dict):
                 nodes.append({key: MISSING for key in errors if key not in present})
-    if not nodes:
-        lists = each[: next((at for at, step in enumerate(each) if isinstance(step, Filter)), None)]
-        if not select(document, lists):
-            raise Dropped("path not found", f"it has no {format_path(lists)}")
     wants_objects = any(spot.start == "item" and spot.steps and type(spot.steps[0]) is str for spot in spots)
     for node in nodes:
         if is_keyed_by_name and isinstance(node, dict):
@@ -133,7 +170,7 @@ def _items(
 
 
 def _cell(spot: AnchoredPath, key: Json, item: Json, root: Json) -> Json:
-    start, steps = spot
+    start, steps, _, _ = spot
     if start == "item":
         return _value(item, steps)
     if start == "key":
@@ -163,18 +200,21 @@ def _shape(spots: Sequence[AnchoredPath]) -> tuple[Any, Callable[[Any], Cells]] 
         return None
     paths = [spot.steps for spot in spots]
     try:
-        struct, attributes = _struct(paths)
+        struct, attributes = _struct(paths, [spot.steps for spot in spots if spot.as_written])
         msgspec.json.Decoder(struct)
     except ValueError:
         return None
-    if all(len(path) == 1 for path in paths):
+    if all(len(path) == 1 for path in paths) and len(set(paths)) == len(paths):
         return struct, msgspec.structs.astuple
     # With one name, attrgetter would give no tuple.
     return struct, attrgetter(*(attributes[path] for path in paths), attributes[paths[0]])
 
 
-def _struct(paths: Sequence[Steps]) -> tuple[type, dict[Steps, str]]:
-    """A type with only these places in it, and the attribute that reaches each. Raises ValueError."""
+def _struct(paths: Sequence[Steps], texts: Collection[Steps]) -> tuple[type, dict[Steps, str]]:
+    """A type with only these places in it, and the attribute that reaches each. Raises ValueError.
+
+    It takes no float at the places in `texts`, since it would lose the spelling.
+    """
     fields: list[tuple[str, Any, object]] = []
     keys: dict[str, str] = {}
     attributes: dict[Steps, str] = {}
@@ -182,8 +222,10 @@ def _struct(paths: Sequence[Steps]) -> tuple[type, dict[Steps, str]]:
         name, inner = f"f{index}", [path[1:] for path in paths if path[0] == key]
         if not isinstance(key, str) or (any(inner) and not all(inner)):
             raise ValueError("a list, or a value inside another")
-        kind, deeper = _struct(inner) if any(inner) else (None, {(): ""})
-        fields.append((name, kind, kind()) if kind else (name, Scalar | None, MISSING))
+        inner_texts = [path[1:] for path in texts if path[0] == key]
+        leaf = NoFloat | None if inner_texts else Scalar | None
+        kind, deeper = _struct(inner, inner_texts) if any(inner) else (None, {(): ""})
+        fields.append((name, kind, kind()) if kind else (name, leaf, MISSING))
         keys[name] = key
         attributes |= {(key, *rest): f"{name}.{tail}".rstrip(".") for rest, tail in deeper.items()}
     return msgspec.defstruct("Item", fields, rename=keys, frozen=True, gc=False), attributes

@@ -1,6 +1,6 @@
 """Turns an entry's paths into layouts, which say where in a payload each value, time and quality is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from connectors.contract import Json, Quality
@@ -14,6 +14,11 @@ KEY = "$key"
 LINE_MEASUREMENT, LINE_TIME = "_measurement", "_time"
 
 PayloadFormat: TypeAlias = Literal["json", "lineProtocol", "text", "raw"]
+GoodCodes: TypeAlias = tuple[tuple[Json, bool], ...]
+"""Each with whether it is a boolean, since to Python true is 1."""
+
+_VARIANT_TYPES: dict[int, Quality] = {19: "bad", 23: "uncertain"}
+"""PubSub sends a StatusCode in place of a bad value, and a DataValue in place of an uncertain one."""
 
 
 class AnchoredPath(NamedTuple):
@@ -21,6 +26,10 @@ class AnchoredPath(NamedTuple):
 
     start: Literal["item", "root", "key", "by key"]
     steps: Steps
+    depth: int = 0
+    """From the root, how many steps of `each` come first: the path then starts at what holds the item."""
+    as_written: bool = False
+    """A number there is wanted as its text, so that 1.10 is not 1.1."""
 
 
 class Paths(NamedTuple):
@@ -39,6 +48,8 @@ class QualityField(NamedTuple):
     spot: AnchoredPath
     judge: Callable[[Json], Quality | None]
     if_absent: Quality = "good"
+    cause: str | None = None
+    """Why the value is not good, where the code that is found would not tell."""
 
 
 class ValueLayout(NamedTuple):
@@ -71,7 +82,7 @@ def spot(path: str, has_items: bool) -> AnchoredPath:
 
 
 def layouts(
-    each: str | None, key_paths: Sequence[str], values: Sequence[Paths], good: Sequence[Json] | None
+    each: str | None, key_paths: Sequence[str], values: Sequence[Paths], good: GoodCodes | None
 ) -> list[Layout]:
     """One layout for each list that the values come from.
 
@@ -91,7 +102,9 @@ def layouts(
         implied = _errors_beside(AnchoredPath("by key", items or ())) if is_one_object else _error_of(value)
         if error and error.start == "root" and KEY in key_paths:
             error = AnchoredPath("by key", error.steps)
-        signs = _signs(value, quality, error or implied, good)
+        signs = _signs(items or (), value, quality, error or implied, good)
+        signs += _data_set_signs(items or (), value)
+        value = value._replace(as_written=paths.convert is as_text)
         groups.setdefault(items, {})[position] = ValueLayout(value, time, signs, paths.convert)
     return [Layout(items, keys, readings) for items, readings in groups.items()]
 
@@ -121,8 +134,13 @@ def _errors_beside(values: AnchoredPath) -> AnchoredPath | None:
 
 
 def _error_of(value: AnchoredPath) -> AnchoredPath | None:
-    errors = _errors_beside(AnchoredPath(value.start, value.steps[:-1]))
-    return errors and AnchoredPath(errors.start, (*errors.steps, value.steps[-1]))
+    """Where the tag that a value is, or is a part of, goes on failure."""
+    steps = value.steps
+    for at in reversed(range(1, len(steps))):
+        errors = _errors_beside(AnchoredPath(value.start, steps[:at]))
+        if errors and (isinstance(steps[at], str) or at == len(steps) - 1):
+            return AnchoredPath(errors.start, (*errors.steps, steps[at]))
+    return None
 
 
 def is_process_data(steps: Steps) -> bool:
@@ -134,24 +152,57 @@ def _io_link_quality(code: Json) -> Quality:
     return "good" if code == 200 else "bad"
 
 
+def _beside(items: Steps, value: AnchoredPath, step: str, name: str) -> Iterator[AnchoredPath]:
+    """The place called `name` beside each such step on the way to a value, from the top of the payload."""
+    if value.start == "item":
+        yield from (AnchoredPath("root", (name,), depth) for depth, each in enumerate(items) if each == step)
+    for at, each in enumerate(value.steps):
+        if each == step:
+            yield AnchoredPath(value.start, (*value.steps[:at], name))
+
+
+def is_status(node: Json) -> bool:
+    """Whether this has the shape of an OPC UA status that is an object."""
+    return type(node) is dict and "Code" in node and node.keys() <= {"Code", "Symbol"}
+
+
+def _data_set_signs(items: Steps, value: AnchoredPath) -> list[QualityField]:
+    """What OPC UA PubSub says of a field besides its own status: its data set's, or one in its place."""
+    signs = [QualityField(status, status_quality) for status in _beside(items, value, "Payload", "Status")]
+    if signs:
+        signs.append(QualityField(value, lambda held: status_quality(held) if is_status(held) else None))
+    return signs + [
+        QualityField(
+            kind,
+            lambda code: _VARIANT_TYPES.get(code) if type(code) is int else None,
+            cause="the device sent a status in place of the value",
+        )
+        for kind in _beside(items, value, "Body", "Type")
+    ]
+
+
 def _signs(
-    value: AnchoredPath, quality: AnchoredPath | None, error: AnchoredPath | None, good: Sequence[Json] | None
+    items: Steps,
+    value: AnchoredPath,
+    quality: AnchoredPath | None,
+    error: AnchoredPath | None,
+    good: GoodCodes | None,
 ) -> list[QualityField]:
     signs = [QualityField(error, error_quality)] if error else []
     if value.steps[-1:] == ("data",) and quality is None and is_process_data(value.steps[:-1]):
         signs.append(QualityField(AnchoredPath(value.start, (*value.steps[:-1], "code")), _io_link_quality))
     # OPC UA's JSON has a status beside a `Value`, under either name, unless it is good.
-    names = ("StatusCode", "Status") if value.steps[-1:] == ("Value",) else ()
-    statuses = [AnchoredPath(value.start, (*value.steps[:-1], name)) for name in names]
+    codes = list(_beside(items, value, "Value", "StatusCode"))
     if quality is None:
+        statuses = [*codes, *_beside(items, value, "Value", "Status")]
         return signs + [QualityField(status, status_quality) for status in statuses if status != error]
 
     def listed(code: Json) -> Quality:
-        return "good" if code in (good or ()) else "bad"
+        return "good" if (code, type(code) is bool) in (good or ()) else "bad"
 
     only_on_failure = any(
         each and each == AnchoredPath(quality.start, quality.steps[: len(each.steps)])
-        for each in [error, *statuses[:1]]
+        for each in [error, *codes]
     )
     return [
         QualityField(

@@ -23,7 +23,8 @@ Decoded: TypeAlias = Sample | list[Sample] | tuple[Sample | list[Sample], ...]
 Decoder: TypeAlias = Callable[[MqttMessage, float], Decoded]
 """Takes a message and the time it was received. Raises Dropped."""
 
-Scalar: TypeAlias = float | Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | bool | str
+NoFloat: TypeAlias = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | bool | str
+Scalar: TypeAlias = float | NoFloat
 MISSING = object()
 NOT_JSON = (ValueError, RecursionError)
 NOT_FINITE = r"[-+]?(?:[qs]?nan(?:\(\w*\))?|inf(?:inity)?|ovf|1\.#[a-z]+\d*)"
@@ -80,13 +81,39 @@ def document_of(payload: bytes) -> Json:
     try:
         return msgspec.json.decode(payload)
     except NOT_JSON:
-        text = _NO_VALUE.sub(lambda match: match[1] or f"{match[2]}null", text_of(payload))
+        text = _mended(payload)
     try:
         return msgspec.json.decode(msgspec.json.encode(json.loads(text)))
     except RecursionError:
         raise _too_deep() from None
     except ValueError:
         raise Garbled("undecodable payload", f"{payload[:60]!r} is not JSON") from None
+
+
+def _mended(payload: bytes) -> str:
+    return _NO_VALUE.sub(lambda match: match[1] or f"{match[2]}null", text_of(payload))
+
+
+class WrittenFloat(float):
+    """A number that remembers how its JSON spelled it."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+@lru_cache(maxsize=1)
+def written_document_of(payload: bytes) -> Json:
+    """`document_of` with a WrittenFloat for each float, for a payload that it has read."""
+    try:
+        return _decode_written(payload)
+    except NOT_JSON:
+        try:
+            return json.loads(_mended(payload), parse_float=WrittenFloat)
+        except RecursionError:
+            raise _too_deep() from None
+
+
+_decode_written = msgspec.json.Decoder(float_hook=WrittenFloat).decode
 
 
 def _too_deep() -> Dropped:

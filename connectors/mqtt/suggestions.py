@@ -11,7 +11,7 @@ from itertools import islice
 from connectors.contract import Found, Json
 from connectors.json_paths import Filter, Steps, format_path, select
 from connectors.mqtt import line_protocol
-from connectors.mqtt.layout import KEY, LINE_MEASUREMENT, ROOT, is_process_data
+from connectors.mqtt.layout import KEY, LINE_MEASUREMENT, ROOT, is_process_data, is_status
 from connectors.mqtt.payloads import Dropped, text_of, time_of, whole_value
 from connectors.values import quoted_number
 
@@ -41,7 +41,9 @@ _NAMES = ("nodeid", "node", "tagname", "tag", "name", "key", "channel", "address
 _ITEM_NAMES = (*_DEVICE_IDS, *_NAMES, "ch", "port", "slot", "register", "index")
 _ENVELOPE = ("messageid", "messagetype", "publisherid", "sequencenumber", "metadataversion")
 """OPC UA PubSub's, which are no readings."""
-_DATA_VALUE = {"UaType", "Value", "Status", "StatusCode", "SourceTimestamp", "ServerTimestamp"}
+_DATA_VALUE = {"UaType", "Value", "Dimensions", "Status", "StatusCode"} | {
+    whose + what for whose in ("Source", "Server") for what in ("Timestamp", "Picoseconds", "PicoSeconds")
+}
 _SERIAL = re.compile(r"[^/\d]*\d[^/]*")
 _NAME = object()
 """Stands for the key of items that an object holds by name."""
@@ -134,7 +136,7 @@ def _of_json(topic: str, documents: Sequence[Json]) -> Iterator[tuple[Steps, Ent
     if objects and () not in taken:
         entry = _reading(objects, device, taken)
         if entry.keys() & {"valuePath", "fields"}:
-            example = _column(objects, _roles(objects)["valuePath"]) if "valuePath" in entry else objects
+            example = _value_at(objects, _roles(objects)["valuePath"])[1] if "valuePath" in entry else objects
             keys = [format_path(device)] if device else []
             yield (), _keyed_by(keys + _label_paths(objects)) | entry, example[0]
 
@@ -240,11 +242,25 @@ def _is_word(value: Json) -> bool:
     return isinstance(value, str) and quoted_number(value) is None
 
 
+def _are_variants(nodes: Sequence[Json]) -> bool:
+    """Whether these are values as the reversible JSON of OPC UA 1.04 wraps them."""
+    keys = {*_keys(nodes)} if all(isinstance(node, dict) for node in nodes) else set()
+    return {"Type", "Body"} <= keys <= {"Type", "Body", "Dimensions"}
+
+
+def _value_at(objects: Objects, key: Json) -> tuple[Steps, list[Json]]:
+    """The way from these objects to the value that they hold under a key, and each one's."""
+    values = _column(objects, key)
+    return ((key, "Body"), _column(values, "Body")) if _are_variants(values) else ((key,), values)
+
+
 def _roles(objects: Objects) -> dict[str, Json]:
     """The keys that hold the value, its time, its quality and its error, by the setting that names each."""
     keys, roles = _keys(objects), dict[str, Json]()
     if values := _called(objects, _VALUES) or ([1] if keys == [0, 1] else []):
         roles["valuePath"] = values[0]
+    elif _are_variants(objects):
+        roles["valuePath"] = "Body"
     for key in _called(objects, (*_TIMES, "0")):
         if time_of(_column(objects, key)[0], None, 0) >= 1e9:  # `t` may be a temperature
             roles.setdefault("timePath", key)
@@ -274,7 +290,8 @@ def _reading(objects: Objects, key: Steps, taken: Sequence[Steps] = (), is_item:
         units = _column(objects, "unit")
         if units and isinstance(units[0], str) and all(unit == units[0] for unit in units):
             entry["unit"] = units[0]
-        return entry | _typed(_column(objects, roles["valuePath"]))
+        inner, values = _value_at(objects, roles["valuePath"])
+        return entry | {"valuePath": format_path(inner)} | _typed(values)
     skipped = [*taken, key, *((name,) for name in [*roles.values(), *_called(objects, _ENVELOPE)])]
     if _label_paths(objects):
         skipped += [(name,) for name in _called(objects, _LABELS)]
@@ -290,6 +307,7 @@ def _fields(nodes: Sequence[Json], steps: Steps, skipped: Sequence[Steps]) -> It
     """What each field is named after, and its settings."""
     if steps and steps in skipped:
         return
+    nodes = [node for node in nodes if not is_status(node)] or nodes  # which stands in for a bad value
     objects = [node for node in nodes if isinstance(node, dict)]
     lists = [node for node in nodes if isinstance(node, list)]
     if steps and (own := _process_data(objects, steps) or _value_with_status(objects, steps)):
@@ -322,10 +340,11 @@ def _value_with_status(objects: Objects, steps: Steps) -> Entry | None:
     value = roles.pop("valuePath", None)
     if (keys := {*_keys(objects)}) - {"Status"} and keys <= _DATA_VALUE:
         value = "Value"  # which is left out while it is bad
-    elif value is None or not (roles or isinstance(steps[-1], Filter)):
+    elif value is None or not (roles or isinstance(steps[-1], Filter) or _are_variants(objects)):
         return None
-    paths = {role: format_path((*steps, key)) for role, key in {"path": value, **roles}.items()}
-    return paths | _typed(_column(objects, value))
+    inner, values = _value_at(objects, value)
+    paths = {role: format_path((*steps, key)) for role, key in roles.items()}
+    return {"path": format_path((*steps, *inner)), **paths, **_typed(values)}
 
 
 def _typed(values: Sequence[Json]) -> Entry:

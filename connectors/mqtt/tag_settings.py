@@ -20,9 +20,11 @@ from connectors.settings import (
     is_unset,
     with_wildcards,
 )
+from connectors.values import as_text
 
 VALUE_PLACEHOLDER = "$value"
 
+_PLACEHOLDER = re.compile(rf"{re.escape(VALUE_PLACEHOLDER)}\b")
 _LABEL = re.compile(r"(?<![^/])\{([^{}/]+)\}(?![^/])")
 _SPARKPLUG_KINDS = {"NBIRTH", "NDATA", "NDEATH", "NCMD", "DBIRTH", "DDATA", "DDEATH", "DCMD"}
 
@@ -129,8 +131,12 @@ class MqttTag(RegisterSettings, TagSettings):
         if self.command_payload is not None:
             if not self.command_topic:
                 raise ValueError("commandPayload needs a commandTopic")
-            if [value for _, value in leaves(self.command_payload)].count(VALUE_PLACEHOLDER) != 1:
-                raise ValueError("commandPayload must hold $value exactly once, as in {setpoint: $value}")
+            is_whole = any(value == VALUE_PLACEHOLDER for _, value in leaves(self.command_payload))
+            if not is_whole or len(_PLACEHOLDER.findall(as_text(self.command_payload))) != 1:
+                raise ValueError(
+                    "commandPayload must hold $value exactly once, as in {setpoint: $value}; "
+                    "it is not filled in within other text, or as a key"
+                )
         return self
 
     def _check_payload(self) -> None:

@@ -36,8 +36,8 @@ class OpcUaReader:
         if gone := next((name for name in tags if name not in self._points), None):
             raise LinkDown(f"a reload has taken {gone} off this connection")
         resolver, points = self._source.resolver, [self._points[name] for name in tags]
-        model, addresses = resolver.model, [point.settings.address for point in points]
-        resolutions = dict(zip(points, await resolver.recall(addresses), strict=True))
+        model, tags_read = resolver.model, [point.settings for point in points]
+        resolutions = dict(zip(points, await resolver.recall_tags(tags_read), strict=True))
         nodes = {point: node for point, node in resolutions.items() if isinstance(node, ua.NodeId)}
         await resolver.members.trace(nodes.values())
         values = dict(zip(nodes, await model.live_values(list(nodes.values())), strict=True))

@@ -94,7 +94,7 @@ class Feed(ABC):
         points, self._missing = self._missing, []
         self._retry_at = time.monotonic() + self._settings.retry_interval
         located, failures = [], []
-        resolutions = await self._resolver.resolve([point.settings.address for point in points])
+        resolutions = await self._resolver.resolve_tags([point.settings for point in points])
         for point, found in zip(points, resolutions, strict=True):
             if isinstance(found, Unsuitable):
                 failures.append((point, str(found)))

@@ -74,7 +74,7 @@ class OpcUaInspector:
 
     async def _try_tags(self, resolver: Resolver) -> list[Finding]:
         findings, variables, notifiers = {}, {}, {}
-        resolutions = await resolver.resolve([tag.address for tag in self._tags.values()])
+        resolutions = await resolver.resolve_tags(list(self._tags.values()))
         for (name, tag), found in zip(self._tags.items(), resolutions, strict=True):
             if isinstance(found, Unsuitable):
                 findings[name] = Finding(name, False, str(found))

@@ -23,7 +23,8 @@ from connectors.opcua.hierarchy import Hierarchy
 from connectors.opcua.members import MemberNodes
 from connectors.opcua.node_memory import Meaning, NodeChanged, NodeMemory
 from connectors.opcua.server_model import ServerModel, open_model
-from connectors.opcua.settings import OpcUaConnection
+from connectors.opcua.settings import OpcUaConnection, OpcUaTag
+from connectors.opcua.words import WordTypes
 
 Resolution: TypeAlias = ua.NodeId | Unsuitable
 _Attribute = ua.AttributeIds
@@ -66,6 +67,7 @@ class Resolver:
         self.nodes: dict[str, ua.NodeId] = {}
         """What each address has meant in this session."""
         self._connection = connection
+        self._words = WordTypes(model)
         self._movable: list[str] = []
         self._spot_checks = 0
 
@@ -95,6 +97,14 @@ class Resolver:
         new = [text for text in addresses if text not in self.nodes]
         found = dict(zip(new, await self.resolve(new), strict=True))
         return [found[text] if text in found else self.nodes[text] for text in addresses]
+
+    async def resolve_tags(self, tags: Sequence[OpcUaTag]) -> list[Resolution]:
+        """`resolve` for tags that are to be read. A node that lacks its tag's `bit` is unsuitable."""
+        return await self._words.vet(tags, await self.resolve([tag.address for tag in tags]), afresh=True)
+
+    async def recall_tags(self, tags: Sequence[OpcUaTag]) -> list[Resolution]:
+        """`resolve_tags`, asking only what this session has not yet been told."""
+        return await self._words.vet(tags, await self.recall([tag.address for tag in tags]), afresh=False)
 
     async def node(self, address: str) -> ua.NodeId:
         """`resolve` for one address. Raises Unsuitable too."""

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from connectors.contract import Json, Quality, Sample, Tag
+from connectors.contract import Json, Quality, Sample, Tag, Unsuitable
 from connectors.mqtt.payloads import quality_cause, sample_of, time_of
 from connectors.mqtt.sparkplug import codec
 from connectors.mqtt.sparkplug.codec import Protobuf
-from connectors.values import quality_of
+from connectors.settings import ValueSettings
+from connectors.values import bit_objection, quality_of, to_engineering
 
 
 @dataclass(slots=True)
@@ -65,6 +66,16 @@ class Birth:
         for depth, label in enumerate(metric.labels):
             if depth and label.alias is not None:
                 self.member_aliases[codec.full_name(metric.labels[:depth]), label.alias] = label.name
+
+
+def conversion_of(settings: ValueSettings, datatype: int) -> Callable[[Json], Json] | None:
+    """`to_engineering` for a metric of this type. It refuses every value if the type lacks the tag's bit."""
+    objection = bit_objection(settings.bit, codec.type_name(datatype))
+
+    def refuse(raw: Json) -> Json:
+        raise Unsuitable(objection)
+
+    return refuse if objection else to_engineering(settings)
 
 
 def lower_quality(births: Iterable[Birth], quality: Quality, cause: str, now: float) -> list[Sample]:

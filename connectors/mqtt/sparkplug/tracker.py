@@ -14,11 +14,10 @@ from connectors.mqtt.packets import MqttMessage
 from connectors.mqtt.payloads import Decoded, Decoder, Dropped
 from connectors.mqtt.settings import MqttConnection
 from connectors.mqtt.sparkplug import codec
-from connectors.mqtt.sparkplug.births import Birth, Metric, lower_quality
+from connectors.mqtt.sparkplug.births import Birth, Metric, conversion_of, lower_quality
 from connectors.mqtt.sparkplug.codec import DataType, Protobuf, SparkplugAddress
 from connectors.mqtt.sparkplug.sequence import COUNTER_SPAN, Sequencer
 from connectors.mqtt.tag_directory import TagDirectory
-from connectors.values import to_engineering
 
 MAX_NODES = 20_000
 MAX_DEVICES_PER_NODE = 10_000
@@ -321,7 +320,7 @@ class NodeTracker:
         for entry in entries:
             try:
                 if tag := self._directory.tag(entry, str(address), name, codec.unit_of(declared)):
-                    tags.append((tag, to_engineering(self._directory.entries[entry])))
+                    tags.append((tag, conversion_of(self._directory.entries[entry], declared.datatype)))
             except Dropped as drop:
                 self._sink.dropped(drop.reason, drop.detail)
         return tags

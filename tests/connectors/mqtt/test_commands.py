@@ -1,6 +1,7 @@
 import pytest
 
 from connectors.contract import LinkDown, NoReply, NotSent, Rejected, Unsuitable, unchecked
+from support.payloads import decoding
 from support.proxy import Proxy
 
 SETPOINT = {"address": "oven/sp", "commandTopic": "oven/set"}
@@ -94,3 +95,9 @@ async def test_nothing_waits_for_a_stopped_broker(broker, gateway, device, proto
         await target.write(1, unchecked)
     await (await gate.commands.target("sp")).write(2, unchecked)
     assert await oven.payloads(1) == [b"2"]
+
+
+@pytest.mark.parametrize("more", [{"cmd": "SET $value"}, {"j": ["{{ $value }}"]}, {"$value": 1}])
+def test_a_placeholder_that_would_be_sent_as_it_is_is_refused(more):
+    with pytest.raises(ValueError, match="exactly once"):
+        decoding(commandTopic="set", commandPayload={"v": "$value", **more})

@@ -212,3 +212,39 @@ def test_an_io_link_port_without_a_device_is_bad():
     for port in {"code": 200, "data": "01"}, {"code": 503}, {"code": 530, "data": "01"}:
         heard.hear({"port1/pdin": port})
     assert heard.values("x") == [1, None, None]
+
+
+def test_true_is_not_1_and_false_is_not_0_in_a_quality():
+    codes = [0, False, 1, True]
+    for good in codes:
+        heard = decoding(valuePath="v", qualityPath="q", goodQuality=[good])
+        for code in codes:
+            heard.hear({"v": 5, "q": code})
+        assert heard.qualities == ["good" if code is good else "bad" for code in codes]
+    assert decoding(valuePath="v", qualityPath="q").hear({"v": 5, "q": {"Code": False}}) == [("x", None)]
+
+
+def test_filters_on_true_and_on_1_pick_different_items():
+    heard = decoding(fields={"a": "[?@.q==true].v", "b": "[?@.q==1].v"})
+    assert heard.hear([{"q": True, "v": 5}, {"q": 1, "v": 6}]) == [("x.a", 5), ("x.b", 6)]
+
+
+@pytest.mark.parametrize(
+    ("tag", "payload"),
+    [
+        ({"valuePath": "v"}, '{"v": %s}'),
+        ({"valuePath": "a.v"}, '{"a": {"v": %s}, "other": nan}'),
+        ({"valuePath": "[?@.id==1.5].v"}, '[{"id": 1.5, "v": %s}]'),
+        ({"each": "$", "keyPath": "id", "valuePath": "v"}, '[{"id": 1.0, "v": %s}]'),
+    ],
+)
+def test_text_keeps_a_number_as_it_was_written(tag, payload):
+    heard = decoding(dataType="text", **tag)
+    for written in "1.10", "2.0", "1e3", "12E4", "7", "0.12345678901234567890":
+        assert [value for _, value in heard.hear(payload % written)] == [written]
+
+
+def test_one_place_can_be_both_text_and_a_number():
+    heard = decoding(fields={"lot": {"path": "v", "dataType": "text"}, "number": "v", "other": "w"})
+    assert heard.hear('{"v": 1.10, "w": 2.50}') == [("x.lot", "1.10"), ("x.number", 1.1), ("x.other", 2.5)]
+    assert heard.hear('{"v": 3, "w": 2.50}') == [("x.lot", "3"), ("x.number", 3), ("x.other", 2.5)]

@@ -402,3 +402,12 @@ async def test_each_value_of_a_metric_in_one_message_is_a_step_of_its_own(broker
     await node.send("DDATA", metric("Temp", 99), metric("Fan", 1), metric("Temp", 2), metric("Fan", 0))
     await gate.values("fan", 3)
     assert [[sample.value for sample in step] for step in gate.sink.steps] == [[1, 0], [99, 1], [2, 0]]
+
+
+async def test_a_bit_that_the_metrics_type_lacks_is_bad(broker, gateway, edge):
+    tags = {"sign": TEMP | {"bit": 15}, "beyond": TEMP | {"bit": 16}}
+    gate, node = await gateway(broker, tags).start(), await edge()
+    await node.born(metric("Temp", -1))
+    await eventually(lambda: readings(gate, "beyond"))
+    assert (readings(gate, "sign"), readings(gate, "beyond")) == ([(True, "good")], [(None, "bad")])
+    assert gate.sink.samples[-1].cause == "its type, Int16, has the bits 0 to 15, and so no bit 16"

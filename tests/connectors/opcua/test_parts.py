@@ -240,3 +240,23 @@ async def test_browse_suggests_the_members_that_have_no_node(gateway, node_plc):
 def test_a_path_does_not_change_the_digest_of_a_tag_that_has_none():
     plain = OpcUaTag.model_validate({"connection": "plc", "address": "i=1"}).model_dump()
     assert plain.keys().isdisjoint({"value_path", "trust_index_range"})
+
+
+@FEEDS
+async def test_a_bit_that_the_type_lacks_is_bad_wherever_it_is_read(gateway, plc, node_plc, mode):
+    await plc.add("Word", -1, "Int16")
+    await plc.add("Bytes", [255, 255], "Byte")
+    await plc.add("Any", 8, "UInt16", data_type=ua.NodeId(ua.ObjectIds.BaseDataType))
+    own = [("Word", "$", 16), ("Bytes", "[1]", 8), ("Any", "$", 16)]
+    for url, words in (plc.url, own), (node_plc.url, [("Drives", "[1].Status", 16)]):
+        fitting = {f"{node} top": part(node, path, bit=width - 1) for node, path, width in words}
+        beyond = {node: part(node, path, bit=width) for node, path, width in words}
+        async with gateway.connected(url, fitting | beyond, **mode) as link:
+            for name, tag in beyond.items():
+                assert f"and so no bit {tag['bit']}" in (await link.latest(name, None)).cause
+                assert set(link.sink.values(name)) == {None}
+                assert "check the tag's `bit`" in link.sink.problems[name]
+            fresh = await link.reader.read([*fitting, *beyond])
+            findings = (await link.inspector.probe([]))[1:]
+        expected = [True] * len(words) + [False] * len(words)
+        assert [each.quality == "good" for each in fresh] == [each.ok for each in findings] == expected
