@@ -270,12 +270,12 @@ class Rate(Rolling):
         if value is not None and self.held is None:
             self._note_end_of_gap()
         rise = 0.0 if value is None or self.held is None else value - self.held - jump
-        if rise and not math.isnan(rise):
-            if abs(rise) >= LEAST_WRAP and value is not None and not jump:
-                rise = self._rise_to(value)
+        if not -LEAST_WRAP < rise < LEAST_WRAP and value is not None:
+            rise = 0.0 if math.isnan(rise) else rise if jump else self._rise_to(value)
+        if rise:
             self._last.rise += rise
             self._note_step(rise)
-        super().hold(value, newness)
+        Rolling.hold(self, value, newness)  # quicker than `super()`
 
     def result(self, value: float) -> float | None:
         first, last, gone, now = self._first, self._last, self._gone, self.at.steady
