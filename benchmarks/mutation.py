@@ -16,7 +16,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 MODULES = [*sorted(ROOT.glob("gateway/writes/rules/[!_]*.py")), ROOT / "gateway/core/conditions.py"]
-OPTIONS = "-x --tb=no --disable-plugin-autoload -p pytest_asyncio.plugin -p pytest_timeout"
+OPTIONS = "-x --tb=no --disable-plugin-autoload -p pytest_asyncio.plugin -p pytest_timeout -p xdist.plugin"
 
 OPPOSITES: dict[type[ast.AST], list[type[ast.AST]]] = {
     ast.Lt: [ast.LtE, ast.GtE],
