@@ -482,7 +482,6 @@ def test_a_lease_must_have_a_way_back(value, before, interlock, more, expected):
     assert codes(guard.objections(leasing)) == expected
 
 
-@pytest.mark.parametrize(("stands_for_allow", "expected"), [(False, None), (True, "OPERATOR")])
-def test_shadow_gives_way_to_an_operator_only_in_a_backtest_of_allow(stands_for_allow, expected):
-    moved = {"moved_by_other": {"sp": ago(5)}}
-    assert code(proposal={"mode": "shadow"}, facts=moved, stands_for_allow=stands_for_allow) == expected
+def test_shadow_gives_way_to_an_operator_only_in_a_backtest_of_allow():
+    after_a_move = {"proposal": {"mode": "shadow"}, "facts": {"moved_by_other": {"sp": ago(5)}}}
+    assert (code(**after_a_move), code(**after_a_move, stands_for_allow=True)) == (None, "OPERATOR")

@@ -18,7 +18,12 @@ def test_only_a_write_without_objections_proceeds(is_pending):
 @pytest.mark.parametrize(
     ("code", "expected"),
     [(code, "hold") for code in PASSING]
-    + [("MOVED", "void"), ("RECONFIGURED", "void"), ("READDRESSED", "void"), ("EXPIRED", "expired")],
+    + [
+        ("MOVED", "void"),
+        ("RECONFIGURED", "void"),
+        ("READDRESSED", "WITHDRAWN", "void"),
+        ("EXPIRED", "expired"),
+    ],
 )
 def test_what_an_objection_does_to_a_pending_write_and_to_a_new_one(code, expected):
     assert (action(code, is_pending=True), action(code, is_pending=False)) == (expected, "refused")
