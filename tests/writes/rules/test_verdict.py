@@ -21,7 +21,8 @@ def test_only_a_write_without_objections_proceeds(is_pending):
     + [
         ("MOVED", "void"),
         ("RECONFIGURED", "void"),
-        ("READDRESSED", "WITHDRAWN", "void"),
+        ("READDRESSED", "void"),
+        ("WITHDRAWN", "void"),
         ("EXPIRED", "expired"),
     ],
 )
