@@ -7,6 +7,7 @@ from gateway.agent.builtin import count_input, inputs, reading_tool, text_input
 from gateway.agent.plant_view import PlantView, ViewOf
 from gateway.agent.write_log import WriteLog
 from gateway.core.calls import Function
+from gateway.core.clock import Clock
 from gateway.core.failure import Failure
 from gateway.core.message import plain
 from gateway.core.selection import Selection
@@ -20,9 +21,10 @@ _TAGS_BETWEEN_PAUSES = 1000
 class PlantTools:
     """Answers a model's questions about tags and writes, within its caller's view of the plant."""
 
-    def __init__(self, tags: TagTable, writes: WriteLog, view_of: ViewOf) -> None:
+    def __init__(self, tags: TagTable, writes: WriteLog, clock: Clock, view_of: ViewOf) -> None:
         self._tags = tags
         self._write_log = writes
+        self._clock = clock
         self._view_of = view_of
 
     def tools(self) -> list[Function]:
@@ -59,7 +61,8 @@ class PlantTools:
             examples = ", ".join(sample.tag.name for sample in found[:: len(found) // 10])
             problem = f"{len(found)} tags match, such as {examples}; ask for at most {MOST_TAGS}"
             raise Failure("INVALID_INPUT", problem)
-        return [plain(sample) | self._description_of(sample) for sample in found]
+        now = self._clock.now()
+        return [plain(self._tags.as_heard(sample, now)) | self._description_of(sample) for sample in found]
 
     def _description_of(self, sample: Sample) -> dict[str, str]:
         settings = self._tags.settings.get(sample.tag.entry)

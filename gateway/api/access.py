@@ -16,6 +16,7 @@ from gateway.config.model import Config
 from gateway.core.failure import Failure
 from gateway.core.identity import OWNER, Identity
 from gateway.store.store import Store
+from gateway.writes.record import Write
 
 PUBLIC = frozenset({"/", "/healthz", "/readyz", "/api/login", "/api/session"})
 PUBLIC_FOLDER = "/console/"
@@ -56,7 +57,9 @@ class Access:
     def identity_of(self, user: User) -> Identity:
         return Identity.holding(user.name, user.roles, self._config().roles)
 
-    async def find_user(self, name: str) -> Identity | None:
+    async def find_user(self, name: str, write: Write) -> Identity | None:
+        if await self._users.was_removed_since(name, write.id):  # a namesake is someone else
+            return None
         user = next((each for each in await self._users.list() if each.name == name), None)
         return self.identity_of(user) if user and not user.suspended else None
 

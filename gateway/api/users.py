@@ -69,6 +69,15 @@ class Users:
             user_from_row(row) for row in await self._store.journal.all("SELECT * FROM users ORDER BY name")
         ]
 
+    async def was_removed_since(self, name: str, write: str) -> bool:
+        """Whether the audit trail has this user's removal after a write's first entry."""
+        removals = await self._store.journal.all(
+            "SELECT detail FROM audit WHERE event = 'user.removed' "
+            "AND number > (SELECT min(number) FROM audit WHERE write = ?)",
+            (write,),
+        )
+        return any(msgspec.json.decode(row["detail"])["user"].lower() == name.lower() for row in removals)
+
     async def add(self, name: str, password: str | None, roles: Iterable[str]) -> None:
         """Add a user. Without a password, the user can act only through tokens."""
         check_name(name)

@@ -8,6 +8,7 @@ from connectors.values import as_text
 from gateway.core.clock import Instant
 from gateway.core.expressions import Expression
 from gateway.core.failure import Failure
+from gateway.core.logic import as_truth
 
 Status: TypeAlias = Literal["holds", "fails", "unknown"]
 
@@ -24,7 +25,7 @@ def judge(
         if cause := why_not_good(tag, samples.get(tag)):
             return "unknown", cause
     try:
-        result = condition.strict.value(None, samples.get, names, now=now)
+        result = as_truth(condition.strict.value(None, samples.get, names, now=now))
     except Failure as failure:
         return "unknown", failure.message
     if result is True:

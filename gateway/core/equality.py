@@ -4,7 +4,8 @@ Unlike things are never equal, so a slip such as `door != "open"` on a boolean i
 such a comparison is an error, and so is any other test whose answer could not depend on the plant.
 """
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 from typing import Any
 
@@ -73,12 +74,21 @@ def _is_strictly_among(value: Any, items: Any) -> bool:
     is_found = is_among(value, items)
     if not is_found and type(items) in (list, tuple) and (why := why_never_equal(value, items)):
         raise ValueError(f"it compares {why}")
+    if not is_found and type(value) is type(items) is str and value.casefold() in items.casefold():
+        raise ValueError(f"{shown(items)} holds {shown(value)} only in another case; use `| lower`")
     return is_found
 
 
+def why_no_truth(value: Any) -> str | None:
+    """If taking a value for true or false is likely a slip: the value, and why, as the end of a sentence."""
+    if value and type(as_truth(value)) not in _NUMBERS:
+        return f"{shown(value)}, which counts as true whatever it says; compare it with something"
+    return None
+
+
 def _strict_truth(value: Any) -> Any:
-    if (value := as_truth(value)) and type(value) not in _NUMBERS:
-        raise ValueError(f"{shown(value)} is neither true nor false; compare it with something")
+    if why := why_no_truth(value):
+        raise ValueError(f"it tests {why}")
     return value
 
 
@@ -100,8 +110,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
 class Equalities(NodeTransformer):
     """Turns `==`, `!=`, `in` and `not in` into the filters above."""
 
-    prefix = ""
-
     def visit_Compare(self, node: nodes.Compare) -> nodes.Node:  # noqa: N802
         self.generic_visit(node)
         match node.ops:
@@ -110,14 +118,26 @@ class Equalities(NodeTransformer):
         return node
 
     def comparison(self, value: nodes.Node, operator: str, other: nodes.Node) -> nodes.Node:
-        test = applied(self.prefix + ("is equal" if operator in ("eq", "ne") else "is among"), value, other)
+        test = applied(
+            self.filter_for("is equal" if operator in ("eq", "ne") else "is among", other), value, other
+        )
         return test if operator in ("eq", "in") else nodes.Not(test, lineno=test.lineno)
 
+    def filter_for(self, name: str, other: nodes.Node) -> str:
+        return name
 
-class Strictness(Equalities):
+
+class _Strictness(Equalities):
     """Does that strictly, and also checks what is tested, or taken for true or false."""
 
-    prefix = "strictly "
+    def __init__(self, texts: Set[str]) -> None:
+        """`texts` are those in the expression. It may allow for several cases of one."""
+        spellings = Counter(map(str.casefold, texts))
+        self._respelled = {text for text in texts if spellings[text.casefold()] > 1}
+
+    def filter_for(self, name: str, other: nodes.Node) -> str:
+        is_respelled = isinstance(other, nodes.Const) and other.value in self._respelled
+        return name if is_respelled else f"strictly {name}"
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         match node := super().generic_visit(node):
@@ -134,3 +154,9 @@ class Strictness(Equalities):
             case nodes.CondExpr():
                 node.test = applied("strict truth", node.test)
         return node
+
+
+def strictly(tree: nodes.Template) -> nodes.Template:
+    """The tree in which each slip is an error. The given one is changed."""
+    _Strictness({each.value for each in tree.find_all(nodes.Const) if type(each.value) is str}).visit(tree)
+    return tree

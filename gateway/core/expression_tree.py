@@ -112,6 +112,23 @@ def refuse_slips(tree: nodes.Template) -> None:
                         zone_named(zone.value)
 
 
+def taken_for_truth(tree: nodes.Template) -> Iterator[str]:
+    """The tags whose values are under a `not`, or beside an `and`."""
+    for node in tree.find_all((nodes.Not, nodes.And)):
+        for part in node.iter_child_nodes():
+            yield from _tag_whose("value", part)
+
+
+def _tag_whose(field: str, node: nodes.Node) -> Iterator[str]:
+    """The tag's name, if the node is `$tags["NAME"].FIELD`."""
+    if (
+        isinstance(node, nodes.Getattr)
+        and node.attr == field
+        and isinstance(node.node, nodes.Getattr | nodes.Getitem)
+    ):
+        yield from whole_samples(node.node)
+
+
 def comparisons(tree: nodes.Template, field: str) -> Iterator[tuple[str, tuple[Json, ...]]]:
     """Each tag whose `field` is tested for equality with constants, and those."""
     for node in tree.find_all(nodes.Compare):
@@ -124,6 +141,5 @@ def comparisons(tree: nodes.Template, field: str) -> Iterator[tuple[str, tuple[J
                 pairs = []
         for read, others in pairs:
             constants = tuple(each.value for each in others if isinstance(each, nodes.Const))
-            if isinstance(read, nodes.Getattr) and read.attr == field and len(constants) == len(others):
-                is_of_one_tag = isinstance(read.node, nodes.Getattr | nodes.Getitem)
-                yield from ((tag, constants) for tag in whole_samples(read.node) if is_of_one_tag)
+            if constants and len(constants) == len(others):
+                yield from ((tag, constants) for tag in _tag_whose(field, read))

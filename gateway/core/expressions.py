@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
@@ -18,7 +18,7 @@ from connectors.contract import Json
 from connectors.values import as_text
 from gateway.core import expression_tree
 from gateway.core.clock import Instant
-from gateway.core.equality import Strictness
+from gateway.core.equality import strictly
 from gateway.core.expression_errors import in_plain_words
 from gateway.core.expression_function import (
     ExpressionFunction,
@@ -83,7 +83,10 @@ class _Compiled:
 
     @cached_property
     def comparisons(self) -> list[tuple[str, tuple[Json, ...]]]:
-        return list(expression_tree.comparisons(self._tree, "value"))
+        by_tag: defaultdict[str, tuple[Json, ...]] = defaultdict(tuple)
+        for tag, constants in expression_tree.comparisons(self._tree, "value"):
+            by_tag[tag] += constants
+        return [*by_tag.items(), *((tag, ()) for tag in expression_tree.taken_for_truth(self._tree))]
 
     @cached_property
     def truth_despite_errors(self) -> Callable[[ExpressionScope], bool | None] | None:
@@ -94,7 +97,7 @@ class _Compiled:
 
     @cached_property
     def strict_function(self) -> ExpressionFunction | None:
-        single = expression_tree.single_expression(prepared(Strictness().visit(SANDBOX.parse(self._source))))
+        single = expression_tree.single_expression(prepared(strictly(SANDBOX.parse(self._source))))
         return function_of(single, self._has_stand_ins) if single else None
 
     @cached_property
@@ -231,7 +234,7 @@ class Template:
 
     @property
     def comparisons(self) -> list[tuple[str, tuple[Json, ...]]]:
-        """Each tag whose value it tests for equality with constants, and those."""
+        """Each tag whose value it compares, with the constants. There are none where it is taken for true."""
         return [(put_back(tag, self._scope.texts), each) for tag, each in self._compiled.comparisons]
 
     @property

@@ -107,7 +107,7 @@ class Gateway:
         self.learning = Learning(self.live, self.history, self.own_writes, self.clock)
 
         self.plant_tools = [
-            *PlantTools(self.tags, self.writes, self._view_of).tools(),
+            *PlantTools(self.tags, self.writes, self.clock, self._view_of).tools(),
             *HistoryTools(self.tag_lookup, self.writes, self.clock, self._view_of).tools(),
         ]
         self.agents = make_agents(store, self.writes, self.plant_tools)

@@ -48,10 +48,18 @@ class Pipeline:
         modes = (getattr(node, "write_mode", None) for node in settings.nodes.values())
         self.writes_unapproved = any(mode in ("allow", "shadow") for mode in modes)
         templates = find(Template, settings) if self.writes_unapproved else ()
+        own = settings.trigger.expressions()  # whose messages say which tags they have read
         self.relied_on = {
-            name for _, each in templates if not each.reads_age for name in each.keys_of("$tags")
+            name
+            for _, each in templates
+            if not (each.reads_age or each in own)
+            for name in each.keys_of("$tags")
         }
-        """If it does, the tags whose last values its expressions read."""
+        """If it does, the tags whose last values its gate and its nodes read."""
+        self.reads_any_tag = self.writes_unapproved and any(
+            node.most_model_calls() and node.tools() for node in settings.nodes.values()
+        )
+        """Whether a model that may write without approval has tools with which to look at the plant."""
         self.steps: dict[str, RunningStep] = {}
         self.slow_nodes: dict[str, SlowNode] = {}
         self._wiring = wiring
@@ -95,9 +103,10 @@ class Pipeline:
         if any(step and step.kind == "buffer" for step in steps):
             return self.relied_on, self.connections
         first = message.find(TRIGGER)
-        if tag := first and plain(first.result).get("tag"):
-            return self.relied_on | {tag}, set()
-        return self.relied_on, set() if self.settings.trigger.expressions() else self.connections
+        result = plain(first.result) if first else {}
+        read = result["tags"] if self.settings.trigger.expressions() else filter(None, [result.get("tag")])
+        tags = {*read}
+        return self.relied_on | tags, set() if tags else self.connections
 
     def receiver(self, tag: Tag) -> Receiver:
         receive = self._receivers.get(tag)

@@ -74,6 +74,7 @@ class Routing:
         """The devices' tags that an expression reads along with another, or that a gate must agree with."""
         relied_on = (name for pipeline in pipelines for name in pipeline.relied_on)
         self._relied_on = frozenset(sources_of(relied_on, tags.settings))
+        self._relies_on_all = any(pipeline.reads_any_tag for pipeline in pipelines)
         self._tags = tags
         self._calculator = calculator
         self._observe = observe
@@ -129,7 +130,11 @@ class Routing:
         calculations = self._calculator.fed_by.get(tag.name, ()) if has_name else ()
         for calculation in calculations:
             affected |= self._wanting(calculation.tag, True)
-        is_relied_on = tag.name in self._relied_on or any(each.writes_unapproved for each in affected)
+        is_relied_on = (
+            self._relies_on_all
+            or tag.name in self._relied_on
+            or any(each.writes_unapproved for each in affected)
+        )
         is_from_device = tag.name not in self._tags.calculations  # or else its inputs are checked
         return _Demand(
             wanting,

@@ -11,7 +11,7 @@ from connectors.contract import Json
 from gateway.config.model import Config
 from gateway.config.walk import find
 from gateway.core.clock import Instant
-from gateway.core.equality import why_never_equal
+from gateway.core.equality import why_never_equal, why_no_truth
 from gateway.core.expressions import Template
 from gateway.notify.standing import StandingProblems
 from gateway.tags.table import TagTable
@@ -22,7 +22,7 @@ _STEPS_A_LOOK = 200
 
 
 class _Comparison(NamedTuple):
-    """A tag's value, held against constants."""
+    """A tag's value, held against constants, or with none taken for true or false."""
 
     where: str
     tag: str
@@ -67,6 +67,8 @@ class VainComparisons:
             yield from [None] * _STEPS_A_LOOK  # the rest of this look
 
     def _why_vain(self, comparison: _Comparison, value: Json) -> str | None:
+        if not comparison.constants:
+            return why_no_truth(value)
         settings = self._tags.settings_of(comparison.tag)
         has_one_kind = settings is not None and (settings.is_found_on_connecting or settings.data_type)
         # A plain MQTT device may send a word in place of a number, as when its sensor fails.

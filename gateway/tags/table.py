@@ -3,6 +3,8 @@
 import heapq
 from collections.abc import Callable, Collection, Iterator, Mapping
 
+from msgspec.structs import replace
+
 from connectors.contract import Quality, Sample, Tag
 from connectors.settings import TagSettings
 from gateway.core.clock import Instant
@@ -112,6 +114,12 @@ class TagTable:
         """As `seen`, but None until the first sample."""
         state = self.by_name.get(name)
         return state.seen if state and not isinstance(state.seen, _NeverSeen) else None
+
+    def as_heard(self, sample: Sample, now: Instant) -> Sample:
+        """A current sample for a model, which is uncertain if its tag has stopped reporting."""
+        seen = self.seen(sample.tag.name)
+        why = sample.quality == "good" and seen and self.paces.why_overdue(sample.tag.name, seen, now)
+        return replace(sample, quality="uncertain", cause=why) if why else sample
 
     def settings_of(self, name: str) -> TagSettings | None:
         state = self.by_name.get(name)

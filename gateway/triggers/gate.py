@@ -22,6 +22,7 @@ from gateway.core.clock import Instant
 from gateway.core.device_clock import DeviceClock
 from gateway.core.expressions import LOOK_EVERY, Expression
 from gateway.core.failure import Failure
+from gateway.core.logic import as_truth
 from gateway.core.number_filters import shown
 from gateway.core.sandbox import without_value
 from gateway.core.timers import Timer
@@ -344,7 +345,7 @@ class Gate:
 
     def _holds(self, condition: Expression, now: Instant) -> bool | None:
         """A PLC's flag often comes as 0 or 1."""
-        answer = self._answer(condition, now)
+        answer = as_truth(self._answer(condition, now))
         if answer in (True, False):
             return bool(answer)
         self.doubt = self.doubt or f"{condition.source:.120} gave {shown(answer)}, not true or false"

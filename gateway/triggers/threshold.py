@@ -15,6 +15,7 @@ from gateway.core.clock import Instant, iso
 from gateway.core.device_clock import PLAINLY_LATE, DeviceClock
 from gateway.core.expressions import LOOK_EVERY, Expression
 from gateway.core.failure import Failure
+from gateway.core.logic import as_truth
 from gateway.core.message import plain
 from gateway.core.names import TagSelectors
 from gateway.core.number_filters import shown
@@ -565,7 +566,7 @@ class ExpressionThreshold(Threshold):
 
     def _holds(self, condition: Expression, now: Instant | None) -> bool:
         answer = condition.value(None, self._tag, None, now)
-        if not isinstance(answer, bool):
+        if not isinstance(answer, bool) and not isinstance(answer := as_truth(answer), bool):
             raise Failure(
                 "EXPRESSION_ERROR", f"{condition.source:.120} gave {shown(answer)}, not true or false"
             )

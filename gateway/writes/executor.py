@@ -40,8 +40,8 @@ from gateway.writes.transmit import Attempt, Objected, Transmitter, require
 UNCHANGED: Final = object()
 LONGEST_REASON = 4_000
 
-FindUser: TypeAlias = Callable[[str], Awaitable[Identity | None]]
-"""Gives a user's present rights, or None for one who is removed or suspended."""
+FindUser: TypeAlias = Callable[[str, Write], Awaitable[Identity | None]]
+"""Gives a user's present rights, or None if suspended, or removed since a write was proposed."""
 
 
 class StillPending(Failure):
@@ -236,6 +236,7 @@ class Executor:
             config=self._facts.setup.config,
             audience=tuple(operation.approval.by) or caller.audience,
             revert_after=operation.revert_after,
+            lease_binding=self._facts.lease_binding(name, caller) if operation.revert_after else None,
         )
 
     async def _propose(self, draft: Write) -> Write:
@@ -278,7 +279,7 @@ class Executor:
             _forbid(people.to_sight(write, revision, gives_value=value is not UNCHANGED))
             is_edit = False
             try:
-                earlier = {name: await find_user(name) for name in write.users} if find_user else {}
+                earlier = {name: await find_user(name, write) for name in write.users} if find_user else {}
                 require(write, people.to_earlier_people(write, earlier, roles))
                 attempt = await self._transmitter.resolve(write, person.name)
                 require(write, authority.to_new_address(write, attempt.write))

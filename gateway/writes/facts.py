@@ -33,7 +33,10 @@ class Facts:
         self._journal = journal
         self._memory = journal.memory
 
-    def binding(self, function: str, caller: Caller) -> str | None:
+    def lease_binding(self, function: str, caller: Caller) -> str | None:
+        return self.binding(function, caller, "unit", "range", "labels")
+
+    def binding(self, function: str, caller: Caller, *left_out: str) -> str | None:
         """A digest of every setting that this caller's write rests on. None if it cannot make one."""
         operation, node = self.setup.operations.get(function), self.setup.rights_of(caller)
         if operation is None or (node and function not in node.tools):
@@ -45,7 +48,7 @@ class Facts:
         return digest(
             operation.digest,
             node and {"role": node.role, "mode": node.mode},
-            [tag and tag.model_dump_json(exclude={"description"}) for tag in tags],
+            [tag and tag.model_dump_json(exclude={"description", *left_out}) for tag in tags],
             [role and (function in role.execute, role.start, role.permissions) for role in roles],
         )
 
@@ -178,6 +181,7 @@ class Facts:
             self._with_past(write, change, reach, nested),
             member=next((member for member in operation.members if member.tag == change.tag), None),
             tolerance=self.setup.tolerances.get(change.name, 0.0),
+            raw_step=abs(scale.factor) if (scale := self._scale(change.name)) else 0.0,
             decided=max(filter(None, decisions), default=None),
             held_by=next((each.id for each in holders if each.touches(change)), None),
             leased_by=next((each.id for each in leased if each.claim.overlaps(change.claim)), None),

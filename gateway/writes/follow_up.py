@@ -137,7 +137,7 @@ class FollowUp:
         async def revert() -> None:
             async with self._tasks.holding(held.write.claim):
                 if self._journal.memory.leases.get(target) is held and not self._facts.is_closing:
-                    draft = lease.revert_of(held, self._clock.now(), self._facts.setup.config)
+                    draft = lease.revert_of(held, self._facts)
                     await lease.revert(draft, self._facts, self._transmitter, self._journal, self._tasks)
 
         if operation := self._facts.setup.operations.get(held.write.function):

@@ -86,7 +86,10 @@ class PlantReader:
         """One sample a tag, as fresh as can be had, whether or not a guard could rely on it."""
         readings = await self.read(tags)
         # A member of a family that has not spoken may have a default in an expression.
-        heard = {tag: reading.sample for tag, reading in readings.items() if self.tags.get(tag)}
+        now = self.clock.now()
+        heard = {
+            tag: self.tags.as_heard(each.sample, now) for tag, each in readings.items() if self.tags.get(tag)
+        }
         samples = self.calculate(tags, heard, for_guard=False)
         return [samples.get(tag) or self.latest(tag) for tag in dict.fromkeys(tags)]
 

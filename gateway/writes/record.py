@@ -174,6 +174,8 @@ class Write(msgspec.Struct, frozen=True, kw_only=True):
     reverts: str | None = None
     """The leased write that this one undoes."""
     revert_after: float | None = None
+    lease_binding: str | None = None
+    """Its `binding`, less the settings that only say how values are shown, on which no revert rests."""
     expectation: Expectation | None = None
 
     @property

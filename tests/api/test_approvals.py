@@ -74,12 +74,14 @@ async def test_a_request_is_seen_only_by_its_audience(line):
     assert plc.writes == []
 
 
-@pytest.mark.parametrize("change", ["removed", "given another role"])
+@pytest.mark.parametrize("change", ["removed", "replaced by a namesake", "given another role"])
 async def test_an_approval_ends_with_its_approvers_right(line, change):
     gateway, plc, first = line
     id, users = await propose(gateway, "set_by_two", 185), Users(gateway.store)
     assert (await first.post(f"/api/approvals/{id}/approve")).json()["state"] == "pending"
-    await (users.remove("first") if change == "removed" else users.set_roles("first", ["Other Engineer"]))
+    await (users.set_roles("first", ["Other Engineer"]) if "role" in change else users.remove("first"))
+    if "namesake" in change:
+        await users.add("first", None, ["Engineer"])
     async with over_tcp(gateway, await token_for(gateway, "second", "Engineer")) as second:
         write = (await second.post(f"/api/approvals/{id}/approve")).json()
     assert (write["state"], write["code"], plc.writes) == ("void", "WITHDRAWN", [])

@@ -14,6 +14,8 @@ tags:
   lid_left_open: {expr: '$tags.lid.value > 0', heldFor: 5m}
   flap: {connection: broker, address: flap}
   pulse: {connection: broker, address: pulse}
+  heat: {connection: broker, address: heat}
+  spare: {connection: broker, address: spare}
   pulse_age: {expr: '$tags.pulse.age'}
 functions:
   stop: {type: pulse, tag: stop}
@@ -30,6 +32,10 @@ pipelines:
     runAs: Auto
     trigger: {type: threshold, tags: flap, above: 0, onDelay: 5m}
     nodes: {it: {type: tool, function: stop, writeMode: approval}}
+  either:
+    runAs: Auto
+    trigger: {type: threshold, if: $tags.heat.value > 90 or $tags.spare.value > 90, send: raised}
+    nodes: *press
   quiet: {runAs: Auto, trigger: {type: threshold, tags: pulse_age, above: 60, send: raised}, nodes: *press}
 """
 SENDS = "play: {{for: {}, every: {}, tags: {{{}}}}}".format
@@ -54,6 +60,7 @@ STORIES = {
         *(SENDS("1m", "1s", "door: 0"), "disconnect: broker", "wait: 1h", "reconnect: broker"),
         *(SENDS("1m", "1s", "door: 1"), "wait: 5m", REFUSED),
     ],
+    "the alarm does not need it": [SENDS("1m", "1s", "spare: 1"), "wait: 5m", "set: {heat: 95}", SENT],
     "a person decides": [SENDS("1m", "1s", "flap: 1"), "wait: 5m", "approve: stop", SENT],
     "its age is what is watched": [SENDS("1m", "1s", "pulse: 1"), "wait: 5m", SENT],
 }

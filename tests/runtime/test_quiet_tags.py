@@ -3,9 +3,11 @@
 import pytest
 
 from connectors.contract import Sample
+from gateway.core.calls import Caller
 from gateway.core.identity import OWNER
+from gateway.core.message import Origin
 from support.calculating import calculating, tags
-from support.virtual_gateway import pipeline
+from support.virtual_gateway import on_virtual_time, pipeline
 
 UNHEARD = "Missing values: 1 tag not sent since an outage or a start"
 CLEARED = "Cleared: missing values"
@@ -153,3 +155,19 @@ async def test_a_change_that_only_a_retained_value_shows_is_told_of(site, rule, 
     await site.send("m", retained)
     await site.wait(20)
     assert await titles(site) == [UNHEARD, CLEARED] * is_told
+
+
+@on_virtual_time
+async def test_an_agent_that_may_write_is_told_that_a_periodic_tag_has_died(site):
+    agent = "{type: ai.agent, model: a/claude-sonnet-5-6, toolNames: [current_values], writeMode: allow}"
+    account = "accounts: {a: {apiKey: {env: KEY}, models: [claude-sonnet-5-6], dailyUsd: 1}}\n"
+    await site.start(account + pipeline("{type: manual}", ask=agent))
+    [tool] = (each for each in site.gateway.plant_tools if each.name == "current_values")
+    qualities = []
+    for seconds in [1] * 15 + [60]:
+        await site.send("plain", 95)
+        await site.wait(seconds)
+        answer = await tool.call({"tags": ["plain"]}, Caller(OWNER, "deny", Origin(site.loop.now())))
+        qualities += [each["quality"] for each in answer.result]
+    assert qualities == ["good"] * 15 + ["uncertain"]
+    assert [sample.quality for sample in await site.gateway.writes.read(["plain"])] == ["uncertain"]

@@ -20,6 +20,8 @@ async def problems_after(site, rule, tag, values):
         ("""if: '$tags.word.value == "Manual"'""", "word", 1, "word gives 1, which can never equal 'Manual'"),
         ("""tags: plain, above: 5, while: '$tags["word"].value in ["A", "B"]'""", "word", 1, "equal 'A'"),
         ("""if: '"open" != $tags.plain.value'""", "plain", True, "plain gives true"),
+        ("if: not $tags.plain.value", "plain", "stopped", "plain gives 'stopped', which counts as true"),
+        ("if: $tags.plain.value and true", "plain", "closed", "plain gives 'closed', which counts as true"),
         ("if: '$tags.plain.value == 1'", "plain", "AUTO", "plain gives 'AUTO'"),
         ("if: '$tags.plain.value == true'", "plain", {"on": True}, "plain gives a mapping"),
         ("""if: '$tags.plain.value == "manual"'""", "plain", "MANUAL", "differ only in case"),
@@ -42,6 +44,9 @@ async def test_it_is_a_problem_until_the_config_is_mended(site, rule, tag, value
         ("== 5", "plain", [4, "ERR"]),
         ('== "manual"', "plain", ["auto"]),
         ('== "Manual"', "word", [None]),
+        ('== "auto" or $tags.plain.value == "AUTO"', "plain", ["AUTO"]),
+        ("and true", "plain", ["", "E42"]),
+        ("and true", "plain", ["OFF"]),
     ],
 )
 @on_virtual_time

@@ -182,9 +182,9 @@ def test_a_failing_expression_leaves_the_alarm_as_it_was():
 @pytest.mark.parametrize("rule", [{"if": "$tags.t.value"}, {"value": "$tags.t.value", "above": 1}])
 def test_an_expression_of_the_wrong_type_fails(rule):
     host = triggered({"type": "threshold", **rule})
-    with pytest.raises(Failure, match="gave 'off'"):
-        host.send("t", "off")
-    assert "gave 'off'" in host.unusable.text
+    with pytest.raises(Failure, match="gave 'idle'"):
+        host.send("t", "idle")
+    assert "gave 'idle'" in host.unusable.text
     host.send("t", False if "if" in rule else 0)
     assert host.unusable.text is None
 

@@ -139,3 +139,19 @@ async def test_a_model_is_told_the_unit_the_tags_description_and_the_lease(site)
         value = function.schema_now()["properties"]["value"]["description"]
     assert value == "The new value of mash (The mash tun's jacket), in °F."
     assert function.description == "Write mash. The earlier value is put back after 1,200 s."
+
+
+async def test_rounding_to_a_raw_step_does_not_break_a_step_of_just_the_limit(site):
+    async with site(writing("valve", "min: 0, max: 100, maxStep: 10")) as gateway:
+        codes = [(await call(gateway, value=value)).code for value in (10, 5, 15, 25, 35.01)]
+    assert codes == [None, None, None, None, "STEP"]
+
+
+async def test_a_new_unit_does_not_keep_a_lease_from_being_put_back(site, plc, tmp_path):
+    function = writing("tenths", "min: 0, max: 20", "revertAfter: 700ms")
+    async with site(function) as gateway:
+        await call(gateway, value=10)
+        config = CONFIG.format(url=plc.url, pump="Pump", function=function)
+        write_config(tmp_path, config.replace("scale: 0.1}", "scale: 0.1, unit: Hz, range: [0, 50]}"))
+        assert await reload(gateway) is None
+        await eventually(lambda: plc.written("Valve") == [100, 0])

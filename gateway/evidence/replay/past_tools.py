@@ -102,7 +102,10 @@ class PastTools:
         lookup.excluded = Selection(live.history.exclude)
         # The rehearsal's own clock moves on while it waits, and history must not follow it.
         readers = HistoryTools(lookup, log, _StoppedClock(gateway.clock.now()), view).tools()
-        self._readers = {tool.name: tool for tool in (*PlantTools(gateway.tags, log, view).tools(), *readers)}
+        self._readers = {
+            tool.name: tool
+            for tool in (*PlantTools(gateway.tags, log, gateway.clock, view).tools(), *readers)
+        }
         gateway.writes.on_change.append(self._note_write)
         gateway.agents.adapt_tool = self._built_in_as_of
         gateway.functions.update({name: self._function_as_of(f) for name, f in gateway.functions.items()})

@@ -68,9 +68,11 @@ async def revert(
             tasks.chore(("record", ended.id), lambda: journal.commit_when_possible(ended))
 
 
-def revert_of(lease: Lease, now: Instant, config: str) -> Write:
+def revert_of(lease: Lease, facts: Facts) -> Write:
     """The write that ends a lease. It rests on the leased write's caller, approval and address."""
     leased = lease.write
+    is_unchanged = leased.lease_binding == facts.lease_binding(leased.function, leased.caller)
+    binding = facts.binding(leased.function, leased.caller) if is_unchanged else None
     return Write(
         id=new_id("w"),
         function=leased.function,
@@ -79,9 +81,9 @@ def revert_of(lease: Lease, now: Instant, config: str) -> Write:
         reason=f"The lease of write {leased.id} has run out.",
         caller=leased.caller,
         mode=leased.mode,
-        created=now,
-        binding=leased.binding,
-        config=config,
+        created=facts.plant.clock.now(),
+        binding=binding or leased.binding,
+        config=facts.setup.config,
         changes=(replace(leased.changes[0], value=lease.restores, before=None),),
         audience=leased.audience,
         approved_by=leased.approved_by,

@@ -7,6 +7,8 @@ from fractions import Fraction
 from connectors.contract import Json, Location, spans_meet
 from gateway.core.clock import Instant
 
+_FLOAT_NOISE, _MOST_ROUNDING = Fraction("1.000001"), Fraction("1.005")
+
 
 def is_number(value: Json) -> bool:
     return type(value) is int or (type(value) is float and math.isfinite(value))
@@ -15,6 +17,14 @@ def is_number(value: Json) -> bool:
 def exact(number: float) -> Fraction:
     """The number as it is written, so that the step from 0.1 to 0.4 is 0.3 and no more."""
     return Fraction(str(number))
+
+
+def in_raw_steps(limit: float, raw_step: float) -> Fraction:
+    """A limit on a step, with room for the rounding of a scaled value: to the next count, if that is fine."""
+    if not raw_step:
+        return exact(limit)
+    rounded = math.ceil(exact(limit) / exact(raw_step)) * exact(raw_step)
+    return (rounded if rounded <= exact(limit) * _MOST_ROUNDING else exact(limit)) * _FLOAT_NOISE
 
 
 def distance(a: Json, b: Json) -> Fraction | None:

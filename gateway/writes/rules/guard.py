@@ -13,7 +13,15 @@ from gateway.writes.operation import Member, Operation
 from gateway.writes.record import Change, Write
 from gateway.writes.rules import authority
 from gateway.writes.rules.authority import Standing
-from gateway.writes.rules.compare import distance, exact, is_number, same, side_by_side, time_left
+from gateway.writes.rules.compare import (
+    distance,
+    exact,
+    in_raw_steps,
+    is_number,
+    same,
+    side_by_side,
+    time_left,
+)
 from gateway.writes.rules.operators import moved_since
 from gateway.writes.rules.verdict import Objection
 from gateway.writes.settings import Limits
@@ -31,6 +39,8 @@ class Move:
     """None for a pushbutton or a request."""
     tolerance: float = 0.0
     """How far its tag may stray without having been moved."""
+    raw_step: float = 0.0
+    """What one count of the device's is worth, if its tag is scaled."""
     last_sent: Instant | None = None
     steps: Sequence[tuple[Instant, float]] = ()
     """When, and how far, the gateway moved it."""
@@ -187,7 +197,7 @@ def _pace(move: Move, case: Case) -> Iterator[Objection]:
     now, interval = case.standing.now, case.operation.min_interval
     if move.member:
         interval = max(interval, move.member.limits.min_interval)
-        yield from _step(move.change, move.member, case.readings)
+        yield from _step(move, move.member, case.readings)
         for each in move.elements or [move]:
             yield from _movement(each, move.member.limits, now)
     yield from _interval(move, interval, now)
@@ -212,7 +222,7 @@ def _array_and_element(move: Move, now: Instant) -> Iterator[Objection]:
 def _beyond(move: Move, limits: Limits, now: Instant) -> Iterator[Objection]:
     change = move.change
     yield from _value(change, limits)
-    yield from _stride(change.name, change.value, change.before, limits, 0.0)
+    yield from _stride(change.name, change.value, change.before, limits, 0.0, move.raw_step)
     yield from _movement(move, limits, now)
     yield from _interval(move, limits.min_interval, now)
 
@@ -222,19 +232,21 @@ def _interval(move: Move, interval: float, now: Instant) -> Iterator[Objection]:
         yield Objection("INTERVAL", f"{move.change.name} can next be written in {wait:.1f} s")
 
 
-def _step(change: Change, member: Member, readings: Mapping[str, Sample]) -> Iterator[Objection]:
+def _step(move: Move, member: Member, readings: Mapping[str, Sample]) -> Iterator[Objection]:
     """A step is measured from the written tag, and from the value in force where another tag shows it."""
     for tag, slack in {member.shown_by: member.tolerance, member.tag: 0.0}.items():
         if readings[tag].quality == "good":
-            for index, value, current in side_by_side(change.value, readings[tag].value):
-                yield from _stride(f"{tag}{index}", value, current, member.limits, slack)
+            for index, value, current in side_by_side(move.change.value, readings[tag].value):
+                yield from _stride(f"{tag}{index}", value, current, member.limits, slack, move.raw_step)
 
 
-def _stride(name: str, value: Json, current: Json, limits: Limits, slack: float) -> Iterator[Objection]:
+def _stride(
+    name: str, value: Json, current: Json, limits: Limits, slack: float, raw_step: float
+) -> Iterator[Objection]:
     if limits.max_step or limits.max_movement:
         if (step := distance(value, current)) is None:
             yield Objection("STEP", f"{name} is not a number, so its step cannot be measured")
-        elif limits.max_step and step > exact(limits.max_step) + exact(slack):
+        elif limits.max_step and step > in_raw_steps(limits.max_step, raw_step) + exact(slack):
             yield Objection("STEP", f"{name} is {current} and may move {limits.max_step:.12g} at a time")
 
 
@@ -242,7 +254,7 @@ def _movement(move: Move, limits: Limits, now: Instant) -> Iterator[Objection]:
     name, step = move.change.name, distance(move.change.value, move.change.before)
     if (cap := limits.max_movement) and step is not None:
         used = sum(exact(far) for at, far in move.steps if now.least_since(at) < cap.within)
-        if used + step > exact(cap.total):
+        if used + step > in_raw_steps(cap.total, move.raw_step):
             yield Objection("MOVEMENT", f"{name} has used {float(used):.12g} of {cap.total:.12g} movement")
 
 

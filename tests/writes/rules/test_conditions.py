@@ -57,6 +57,7 @@ def test_an_error_is_unknown():
         ("DOOR.opne is not true", {"open": True}),
         ("DOOR.fault is not number", {"falut": 3}),
         ("DOOR and true", "open"),
+        ('"fault" not in DOOR', "Fault "),
         ("(DOOR or false) and true", {"shut": False}),
         ("true if DOOR else false", "false"),
     ],
@@ -87,6 +88,8 @@ def test_a_slip_does_not_let_a_write_through(condition, door):
         ("DOOR.fault is not defined", {}),
         ("DOOR.fault | default(0) == 0", {}),
         ("DOOR == [1, 2]", [1, 2]),
+        ('DOOR == "shut" or DOOR == "SHUT"', "SHUT"),
+        ("DOOR", "ON"),
     ],
 )
 def test_what_is_plainly_meant_holds(condition, door):

@@ -485,3 +485,25 @@ def test_a_lease_must_have_a_way_back(value, before, interlock, more, expected):
 def test_shadow_gives_way_to_an_operator_only_in_a_backtest_of_allow():
     after_a_move = {"proposal": {"mode": "shadow"}, "facts": {"moved_by_other": {"sp": ago(5)}}}
     assert (code(**after_a_move), code(**after_a_move, stands_for_allow=True)) == (None, "OPERATOR")
+
+
+@pytest.mark.parametrize(
+    ("raw_step", "allowed", "refused"),
+    [
+        (0.0, 10, 10.000001),
+        (0.1, 10.00001, 10.000011),
+        (0.003, 10.002, 10.0021),
+        (0.3, 10.00001, 10.2),
+        (0.67, 10.05, 10.06),
+        (0.6701, 10.00001, 10.0515),
+    ],
+)
+def test_a_step_may_be_rounded_up_to_a_fine_raw_step(raw_step, allowed, refused):
+    for limit, name in (
+        ({"maxStep": 10}, "STEP"),
+        ({"maxMovement": {"total": 10, "within": "1m"}}, "MOVEMENT"),
+    ):
+        steps = [
+            move(round(180 + far, 9), limits=limits(**limit), raw_step=raw_step) for far in (allowed, refused)
+        ]
+        assert [code(each) for each in steps] == [None, name]
