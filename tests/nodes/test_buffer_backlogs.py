@@ -227,3 +227,51 @@ def test_a_value_holds_to_the_end_of_a_batch_that_a_backlogs_first_message_ends(
     OUTAGES[outage](host)
     host.send("batch", 0, age=83 - ends + ON_THE_WAY, replayed=True)
     assert some(host.summary(), "integral", "covered") == pytest.approx(figures)
+
+
+@pytest.mark.parametrize("more", [{}, {"by": "trigger.tag"}, {"align": True}, {"slide": "5s"}], ids=str)
+@pytest.mark.parametrize("replayed", [True, False], ids=["link", "maxAge behind a bridge"])
+@pytest.mark.parametrize("noticed", [0, 10])
+def test_a_backlog_counts_from_the_last_sample_heard_however_late_the_loss_was_noticed(
+    noticed, replayed, more
+):
+    host = FedBuffer(window="40s", units={"t": "kW"}, **more)
+    host.feed("t", [100.0] * 6, age=ON_THE_WAY)
+    host.advance(noticed)
+    host.feed("t", [None], every=25 - noticed)
+    for second in range(25):
+        host.send("t", 500.0 if 1 <= second < 9 else 100.0, age=25 - second + ON_THE_WAY, replayed=replayed)
+    host.feed("t", [100.0] * 9, age=ON_THE_WAY)
+    assert some(host.summary(), "mean", "deviation", "integral", "covered") == pytest.approx([180, 160, 2, 1])
+
+
+@pytest.mark.parametrize(("values", "covered"), [([5.0] * 20, 20), (range(20), 30)], ids=["pace", "changes"])
+def test_with_no_backlog_a_value_counts_until_the_loss_is_noticed_unless_it_has_missed_its_beats(
+    values, covered
+):
+    host = FedBuffer(window="100s")
+    host.feed("t", values, age=ON_THE_WAY)
+    host.advance(10)
+    host.feed("t", [None], every=70)
+    assert host.summary()["covered"] == covered / 100
+
+
+@pytest.mark.parametrize("withheld", [False, True], ids=["loss is passed on", "loss is held back too"])
+def test_a_backlogs_sample_that_is_held_back_ends_the_value_before_the_loss_was_noticed(withheld):
+    host = FedBuffer(window="100s")
+    host.feed("t", [5.0] * 2, every=10, age=ON_THE_WAY)
+    host.advance(10)
+    host.feed("t", [None], every=20, withheld=withheld)
+    host.send("t", 9.0, age=30 + ON_THE_WAY, replayed=True, withheld=True)
+    host.advance(50)
+    assert host.summary()["covered"] == 0.2
+
+
+def test_so_does_one_that_goes_to_another_group():
+    host = FedBuffer(window="100s", by="trigger.value")
+    host.feed("t", [5] * 2, every=10, age=ON_THE_WAY)
+    host.advance(10)
+    host.feed("t", [None], every=20)
+    host.send("t", 9, age=30 + ON_THE_WAY, replayed=True)
+    host.advance(50)
+    assert host.summary()["seconds"] == {"5": 20}

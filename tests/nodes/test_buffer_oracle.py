@@ -34,6 +34,11 @@ SHAPES = [
     {"batch": RECIPE},
     {"batch": RECIPE, "by": "trigger.labels.line"},
 ]
+CABLED_SHAPES = [
+    *(shape for shape in SHAPES if "maxCount" not in shape and shape.get("by") != RECIPE),
+    {"maxCount": 40, "maxSteady": 99},
+    {"maxCount": 200, "slideCount": 20, "maxSteady": 99},
+]
 
 
 class Plant:
@@ -77,8 +82,11 @@ class Plant:
 
     def send(self, tag, value, withheld=False, **flags):
         self.host.send(tag, value, withheld=withheld, **flags)
+        self.note(tag, None if withheld else value)
+
+    def note(self, tag, value):
         group = {None: None, "trigger.tag": tag, "trigger.labels.line": tag[0], RECIPE: self.recipe}[self.by]
-        self.held[tag] = group, None if withheld else value
+        self.held[tag] = group, value
 
     def wait(self, seconds):
         for second in range(self.second, self.second + seconds):
@@ -92,6 +100,49 @@ class Plant:
         self.host.advance(seconds)
         if self.chance.random() < 0.3:
             self.host.commit()
+
+
+class CabledPlant(Plant):
+    """Dates a sample of each tag every second. A broker keeps them while the gateway's cable is pulled."""
+
+    ON_THE_WAY = 1 / 64
+
+    def play_outage(self):
+        """Returns what was sent since the backlog began. A summary from before then could not know of it."""
+        chance, host = self.chance, self.host
+        self.play_live(3)
+        before, backlog, noticed = host.take(), [], chance.randrange(13)
+        for second in range(noticed + chance.randint(1, 25)):
+            if second == noticed:
+                for tag in self.held:
+                    host.send(tag, None)
+            elif second > noticed and chance.random() < 0.1:
+                host.restart(0, crash=chance.random() < 0.7)
+            backlog += [(self.second, *reading) for reading in self.readings(bad_share=0.05)]
+            self.wait(1)
+        host.take()
+        for second, tag, value in backlog:
+            host.send(tag, value, age=self.second - second + self.ON_THE_WAY, replayed=True)
+        if chance.random() < 0.3:
+            host.restart(0, crash=True)
+        self.play_live(chance.randint(1, 30))
+        return before + host.take()
+
+    def play_live(self, seconds):
+        for _ in range(seconds):
+            for tag, value in self.readings(bad_share=0):
+                self.host.send(tag, value, age=self.ON_THE_WAY)
+            self.wait(1)
+
+    def readings(self, bad_share):
+        chance = self.chance
+        self.recipe = chance.randrange(3) if chance.random() < 0.1 else self.recipe
+        values = {tag: CHOICES[tag](chance) for tag in ("a.level", "b.running", "b.mode")}
+        values["c.zones"] = [chance.uniform(0, 9), chance.uniform(0, 9)]
+        readings = [(tag, None if chance.random() < bad_share else value) for tag, value in values.items()]
+        for tag, value in [("recipe", self.recipe), *readings]:
+            self.note(tag, value)
+            yield tag, value
 
 
 def check(summary, values, span, closed_by):
@@ -110,25 +161,38 @@ def check(summary, values, span, closed_by):
         assert summary["min"] <= summary["mean"] <= summary["max"]
 
 
+def check_all(plant, outputs):
+    """Returns how many summaries of a tag it has checked."""
+    checked = 0
+    for output in outputs:
+        start, end = (
+            round(datetime.fromisoformat(output[at]).timestamp() - MIDNIGHT) for at in ("start", "end")
+        )
+        known = {
+            name: [by_second[second] for second in range(start, end) if second in by_second]
+            for (group, name), by_second in plant.record.items()
+            if group == output["key"]
+        }
+        for name in {*known, *output["tags"]}:
+            if values := known.get(name):
+                check(output["tags"][name], values, end - start, output["closedBy"])
+                checked += 1
+            elif name in output["tags"]:
+                assert not output["tags"][name].get("covered"), (name, output)
+    return checked
+
+
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_every_figure_is_that_of_the_seconds_counted_one_by_one(shape):
     checked = 0
     for seed in range(4):
         plant = Plant(shape, seed)
         plant.play(200)
-        for output in plant.host.take():
-            start, end = (
-                round(datetime.fromisoformat(output[at]).timestamp() - MIDNIGHT) for at in ("start", "end")
-            )
-            known = {
-                name: [by_second[second] for second in range(start, end) if second in by_second]
-                for (group, name), by_second in plant.record.items()
-                if group == output["key"]
-            }
-            for name in {*known, *output["tags"]}:
-                if values := known.get(name):
-                    check(output["tags"][name], values, end - start, output["closedBy"])
-                    checked += 1
-                elif name in output["tags"]:
-                    assert not output["tags"][name].get("covered"), (seed, name, output)
+        checked += check_all(plant, plant.host.take())
     assert checked > 100
+
+
+@pytest.mark.parametrize("shape", CABLED_SHAPES, ids=str)
+def test_so_is_every_figure_that_is_sent_after_the_backlog_of_a_pulled_cable(shape):
+    plant = CabledPlant(shape, seed=1)
+    assert check_all(plant, [output for _ in range(12) for output in plant.play_outage()]) > 10

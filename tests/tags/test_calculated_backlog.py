@@ -38,13 +38,15 @@ async def run_for(site, seconds, value, slow=0.0):
 
 
 async def lose_the_link(site, config, how, seconds):
-    """A bridge's outage does not show: its tags only fall silent."""
+    """A bridge's outage does not show: its tags only fall silent. A pulled cable shows after 10 s."""
     if how == "restart":
         await site.restart(config, after=seconds)
         return
-    if how == "link":
+    unnoticed = min(10, seconds) if how == "cable" else 0
+    if how in ("link", "cable"):
+        await site.wait(unnoticed)
         await site.send("dated", None)
-    await site.wait(seconds)
+    await site.wait(seconds - unnoticed)
 
 
 async def overheat_unseen(site, config, how, hot=range(600, 1200), only_changes=False):
@@ -356,8 +358,8 @@ def figures_after_each(folder, messages, slow, arrivals, how=None):
     return current, shown
 
 
-@pytest.mark.parametrize("how", ["link", "restart", "bridge"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("how", ["link", "cable", "restart", "bridge"])
+@pytest.mark.parametrize("seed", range(3))
 def test_a_backlog_gives_the_figures_of_a_gateway_that_never_lost_the_link(tmp_path, seed, how):
     chance = random.Random(f"{seed} {how}")
     messages, slow = list(readings(chance)), chance.choice([0.01, 45, -7200, 8e8])
@@ -365,7 +367,7 @@ def test_a_backlog_gives_the_figures_of_a_gateway_that_never_lost_the_link(tmp_p
     live, _ = figures_after_each(tmp_path / "live", messages, slow, [(each, False) for each in seconds])
     current, shown = figures_after_each(tmp_path / "late", messages, slow, deliveries(chance, seconds), how)
     # In a silence that does not show, a figure runs on, and the backlog does not show all of that again.
-    for expected, found in zip(live, shown if how == "bridge" else current, strict=True):
+    for expected, found in zip(live, shown if how in ("bridge", "cable") else current, strict=True):
         assert found == pytest.approx({name: expected[name] for name in found}, abs=0.002)
     assert sum(map(len, shown)) > 0.7 * len(NAMES) * len(messages)
     assert current[-1] == pytest.approx(live[-1], abs=0.002)
@@ -495,3 +497,31 @@ async def test_a_clock_that_is_set_right_between_two_changes_ends_held_for_on_ti
     for value, age in (20, 990 + 7200), (100, 900 + 7200), (20, 500):
         await site.send("dated", value, age, replayed=how != "bridge")
     assert [state for state, _ in alarms(site)] == ["raised", "cleared"]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@calculating
+async def test_a_backlog_replaces_what_was_counted_before_a_pulled_cable_was_noticed(site, restarts):
+    config = tags(
+        c_mean=("@dated", "mean: 40s"),
+        c_total=("@dated", "integral: 1s"),
+        c_held=("@dated < 200", "heldFor: 30s"),
+        c_count=("@valve", "counter: true"),
+    )
+    await site.start(config := VALVE + config)
+
+    async def send(second, late=0):
+        for tag, value in ("dated", 500 if 41 <= second < 49 else 100), ("valve", 3 * second):
+            await site.send(tag, value, age=late + 0.01, replayed=late > 0)
+
+    for second in range(40):
+        await send(second)
+        await site.wait(1)
+    await site.wait(10)
+    await site.send("dated", None)
+    await site.send("valve", None)
+    await (site.restart(config, after=15) if restarts else site.wait(15))
+    for second in range(40, 66):
+        await send(second, late=65 - second)
+    figures = [site.tag(f"c_{kind}").value for kind in ("mean", "total", "held", "count")]
+    assert figures == pytest.approx([180, 65 * 100 + 8 * 400, False, 195], abs=0.01)

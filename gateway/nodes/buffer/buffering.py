@@ -34,6 +34,7 @@ COMMIT_FIRST_EVERY = 290.0
 """How often a summary is worth a commit of its own: in time for each window of five minutes."""
 
 _samples_of = attrgetter("samples")
+_steady_of = attrgetter("steady")
 
 
 @lru_cache(maxsize=8)  # groups often open and close together
@@ -154,7 +155,7 @@ class Buffer(StreamNode):
         if not late:
             return now
         window = self._windows[name]
-        earliest = window.panes[-1].start.steady if window.panes else window.closed
+        earliest = window.panes[0].start.steady if window.panes else window.closed
         return now.after(-(late if earliest is None else min(late, now.steady - earliest)))
 
     def _events(self, window: Window, pane: int) -> int:
@@ -167,7 +168,7 @@ class Buffer(StreamNode):
     def _slide_if_full(self, name: str, message: Message, slide: int, now: Instant) -> None:
         """A pane opens with its first message, so that a dropped message has no part in the window."""
         if self._events(window := self._windows[name], -1) >= slide:
-            opened = self._moment_of(name, message, now)
+            opened = max(self._moment_of(name, message, now), window.panes[-1].opened, key=_steady_of)
             kept = min(len(window.panes), (self._max_count or 0) // slide - 1)
             self._kept.apply(name, NextPane(opened, self._host.downtime(now), None, kept), now)
 

@@ -56,7 +56,7 @@ class TagFigures:
         self._start, self._end, self._keeps_retained = span.start, span.end, span.keeps_retained
         self._closing: Json = None
         """The value that filled a count window."""
-        if hold and span.is_cut_by_count and span.end - hold.since < ON_TIME:
+        if hold and span.is_cut_by_count and hold.is_known and span.end - hold.since < ON_TIME:
             self._closing = hold.value
         self._weighted = TimeWeighted()
         self._opening: HeldValue | None = None

@@ -66,7 +66,8 @@ class TagFollower:
         if source and not (source.sample and source.sample.historical):
             if self._groups.get(source.name, group)[2] != group[2]:
                 self.release_source_of(message, now)
-            self._groups[source.name] = group
+            if not source.is_outage:
+                self._groups[source.name] = group
         return group
 
     def is_withheld(self, message: Message) -> bool:
@@ -74,10 +75,13 @@ class TagFollower:
         return message.origin is not self.reached
 
     def release_source_of(self, message: Message, now: Instant) -> None:
-        """The tag has a new value, which its group will not be told."""
+        """End the value of a tag whose new one its group will not be told.
+
+        In an outage the tag stays in its group, since the backlog may show that the value ended sooner.
+        """
         source = source_of(message) if self.tags else None
         if source and not (source.sample and source.sample.historical):
-            self.release(source.name, now.steady - self.lateness(message, now), now)
+            self.release(source.name, now.steady - self.lateness(message, now), now, not source.is_outage)
 
     def lateness(self, message: Message, now: Instant) -> float:
         """How long ago a message's sample was taken, if it is part of a backlog. Otherwise 0."""
@@ -106,7 +110,7 @@ class TagFollower:
             return
         self._before_release(group, now)
         if group in windows:
-            window = self._kept.apply(group, Release(tag, steady, is_gone), now)
+            window = self._kept.apply(group, Release(tag, steady, is_gone, is_by_outage=not is_gone), now)
             if not (window.panes or window.holds):
                 self._kept.remove(group, now)
 

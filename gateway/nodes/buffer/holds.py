@@ -29,12 +29,12 @@ class Hold(DeviceClock):
     """A tag's latest value, as one group of a buffer has been told it."""
 
     value: Json = None
-    """None after a bad sample."""
+    """None after a device's bad sample."""
     quality: Quality = "bad"
     unit: str | None = None
     since: float = 0.0
     until: float | None = None
-    """When it ceased to be known, other than by a sample that reached the buffer."""
+    """When it ceased to be known, if no new value says so. A backlog may yet move that either way."""
     is_gone: bool = False
     """The tag has left the group, so later windows do not list it."""
     is_retained: bool = False
@@ -42,8 +42,6 @@ class Hold(DeviceClock):
     """See `Tag.is_relayed`."""
     is_usual: bool = False
     """A good, live value that is not the tag's first and has no fields: the next can go the short way."""
-    lapsed: Json = None
-    """The value that was ended by a bad sample which no device sent, such as that of a lost link."""
     lead: float | None = 0.0
     """While the tag's very first samples come at one instant, how long before it the earliest was taken."""
     beat: float = 0.0
@@ -69,7 +67,7 @@ class Hold(DeviceClock):
     def held_into_backlog(self, until: float) -> HeldValue:
         """As `held_until`, where a backlog has got that far without a sample of this tag."""
         if self._outlasts_outage(until):
-            return HeldValue(self._last_value, self.since, until, self.is_retained)
+            return HeldValue(self.value, self.since, until, self.is_retained)
         return self.held_until(until)
 
     def note_repeat(self, seconds: float) -> None:
@@ -93,11 +91,7 @@ class Hold(DeviceClock):
         is_of_backlog = sample.replayed and not (sample.retained or sample.historical)
         is_dated = sample.time != sample.received
         if is_of_backlog and is_dated and self._outlasts_outage(steady - self.lateness(sample, steady)):
-            self.value, self.until = self._last_value, None
-
-    @property
-    def _last_value(self) -> Json:
-        return self.lapsed if self.value is None else self.value
+            self.until = None
 
     def _outlasts_outage(self, steady: float) -> bool:
         """Whether its next sample was not overdue by then. Otherwise the broker may have lost some."""
@@ -111,7 +105,6 @@ class Hold(DeviceClock):
             return steady - age, False
         late = self.lateness(sample, steady)
         if sample.quality == "bad":
-            self.lapsed = self.value if time == sample.received and not sample.replayed else None
             return steady - late, True
         if self._lateness_if_set(sample, steady) is not None:
             self.is_guess = self.must_guess(sample, steady)

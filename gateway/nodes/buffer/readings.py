@@ -27,6 +27,13 @@ class SourceTag(msgspec.Struct, frozen=True, gc=False):
     sample: Sample | None
     """None if the trigger sent it as JSON, as it does with a lead-up."""
 
+    @property
+    def is_outage(self) -> bool:
+        """Whether it is bad as of now and no device has dated that, as after a lost link or a `maxAge`."""
+        if self.quality != "bad" or (sample := self.sample) is None:
+            return False
+        return sample.time == sample.received and not sample.replayed
+
 
 def source_of(message: Message) -> SourceTag | None:
     """None for an alarm event or a start by hand, which bring no value that lasts."""

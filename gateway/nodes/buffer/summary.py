@@ -107,7 +107,7 @@ class TagSummary:
     before: HeldValue | None = None
     """What was held until the pane's first sample. Each window that has the pane takes its own part of it."""
     weighted: TimeWeighted | None = None
-    """From the pane's first sample to its last. None if no sample in it has taken hold."""
+    """From the first sample that was taken in the pane to the last. None if none has taken hold."""
 
     @property
     def usable(self) -> int:

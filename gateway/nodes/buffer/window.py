@@ -5,9 +5,11 @@ A window changes only by `add` and `apply`, which need no settings, so a log of 
 """
 
 import heapq
+from bisect import bisect_right
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from operator import attrgetter
 
 import msgspec
 
@@ -17,7 +19,7 @@ from gateway.core.device_clock import ON_TIME, PLAINLY_LATE
 from gateway.core.message import Message, Origin, plain, strictest
 from gateway.nodes.buffer.earlier import EARLIER_BYTES, EarlierSamples
 from gateway.nodes.buffer.figures import SummarySpan, TagFigures
-from gateway.nodes.buffer.holds import Hold
+from gateway.nodes.buffer.holds import HeldValue, Hold
 from gateway.nodes.buffer.pane import Pane
 from gateway.nodes.buffer.readings import NamedValue, SourceTag, is_plain, readings, source_of
 from gateway.nodes.buffer.summary import TAG_BYTES, TagSummary, TimeWeighted
@@ -25,6 +27,8 @@ from gateway.nodes.buffer.window_changes import Begin, Close, NextPane, Producti
 from gateway.tags.calculated.over_time import LONG_AGO
 
 LONGEST_REACH = 86_400.0
+
+_opened_at = attrgetter("opened.steady")
 
 
 class WindowFigures(msgspec.Struct, frozen=True, gc=False):
@@ -108,8 +112,10 @@ class Window:
             summary = pane.tags[name] = TagSummary(sample.tag.unit)
             grown = TAG_BYTES + len(name)
         if (weighted := summary.weighted) is None:
-            summary.before, summary.weighted = hold.held_until(taken), TimeWeighted()
-            since = since if since >= pane.opened.steady else pane.admit(since)
+            if since >= pane.opened.steady:
+                summary.before, summary.weighted = hold.held_until(taken), TimeWeighted()
+            else:
+                since = self._weigh(name, hold.held_until(taken), since)
         seconds = taken - hold.since
         if hold.patience:
             if seconds > hold.patience:
@@ -163,7 +169,7 @@ class Window:
             if pane and (summary := pane.tags.get(name)) is None:
                 summary = pane.tags[name] = TagSummary()
                 grown += TAG_BYTES + len(name)
-            if source and (quality != "bad" or name in self.holds):
+            if source and (quality != "bad" or (name in self.holds and not source.is_outage)):
                 names.append(name)
                 steady = self._hold(reading, source, summary, origin.retained and origin.replayed, steady)
             if summary:
@@ -220,11 +226,8 @@ class Window:
             hold.end_silence()
         elif hold.is_known and sample and value == hold.value and value is sample.value and hold.is_relayed:
             hold.note_repeat(taken - hold.since)
-        if summary and summary.weighted:
-            summary.weighted.add(past.value, past.until - past.since)
-        elif summary:
-            summary.before, summary.weighted = past, TimeWeighted()
-        hold.since = pane.admit(max(taken, hold.since)) if pane else max(taken, hold.since)
+        since = max(taken, hold.since)
+        hold.since = self._weigh(name, past, since) if pane else since
         hold.value = None if quality == "bad" else value
         hold.quality, hold.unit, hold.is_retained = quality, unit, is_retained
         hold.until, hold.is_gone = None, False
@@ -232,8 +235,22 @@ class Window:
         hold.is_usual = hold.lead is None and quality == "good" and not (is_retained or hides_fields)
         return taken
 
+    def _weigh(self, name: str, past: HeldValue, taken: float) -> float:
+        """Weigh a value in the pane in which its successor was taken. Returns from when that one counts."""
+        pane = self.panes[bisect_right(self.panes, taken, lo=1, key=_opened_at) - 1]
+        if (summary := pane.tags.get(name)) is None:
+            summary = pane.tags[name] = TagSummary()
+        if summary.weighted:
+            summary.weighted.add(past.value, past.until - past.since)
+        else:
+            summary.before, summary.weighted = past, TimeWeighted()
+        return taken if taken >= pane.opened.steady else pane.admit(taken)
+
     def _release_absent(self, source: SourceTag, names: list[str], now: Instant) -> None:
-        """A field that a tag's new value lacks is no longer known. After a bad value it is still listed."""
+        """End the values that a tag's message has not replaced. After a bad one they are still listed.
+
+        They are not weighed yet: an outage is noticed late, and its backlog may show that they ended sooner.
+        """
         known = self.names_of(source.name)
         if known == names:
             return
@@ -241,7 +258,12 @@ class Window:
             self._prune_if_closed(names)
             return
         absent, is_bad = [name for name in known if name not in names], source.quality == "bad"
-        self._release(absent, now.steady, is_gone=not is_bad, is_by_outage=is_bad)
+        for name in absent:
+            ended = now.steady
+            if source.sample and (hold := self.holds.get(name)):
+                hold.resume(source.sample, now.steady)
+                ended -= hold.lateness(source.sample, now.steady)
+            self._release([name], ended, is_gone=not is_bad, is_by_outage=source.is_outage)
         names += [name for name in absent if is_bad and name in self.holds]
         if names and names != [source.name]:
             self.fields[source.name] = names
@@ -266,7 +288,7 @@ class Window:
         for name in names:
             if hold := self.holds.get(name):
                 hold.pace = hold.pace if is_by_outage else 0.0
-                hold.until = steady if hold.until is None else hold.until
+                hold.until = steady if hold.until is None else min(steady, hold.until)
                 hold.is_gone, hold.is_usual = hold.is_gone or is_gone, False
         self._prune_if_closed(names)
 

@@ -52,7 +52,7 @@ class Release(msgspec.Struct, array_like=True, gc=False, tag=True):
     steady: float
     is_gone: bool
     is_by_outage: bool = False
-    """Whether only the gateway's stop ended it, so that a backlog may carry it on."""
+    """Whether only an outage ended it, so that a backlog may carry it on."""
 
 
 class Running(msgspec.Struct, array_like=True, gc=False, tag=True):
