@@ -36,6 +36,11 @@ _DRIFT = 1e-4
 _REVIEW_EVERY = 600.0
 
 
+def marks_lost_value(sample: Sample) -> bool:
+    """Whether it is the gateway's word that a tag has no value, as when a link drops, and not a device's."""
+    return sample.value is None and sample.time == sample.received
+
+
 class Dating(NamedTuple):
     """What a tag's times say. `TagSettings` explains the first two."""
 
@@ -255,5 +260,5 @@ class OwnClock(DeviceClock):
         self.is_known = True
 
     def lateness(self, sample: Sample, now: Instant) -> float | None:
-        is_untimed = sample.retained or (sample.value is None and sample.time == sample.received)
+        is_untimed = sample.retained or marks_lost_value(sample)
         return None if is_untimed else max(0.0, sample.received - sample.time)

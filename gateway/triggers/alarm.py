@@ -14,7 +14,7 @@ import msgspec
 
 from connectors.contract import Json, Sample, Tag
 from gateway.core.clock import Instant
-from gateway.core.device_clock import PLAINLY_LATE, DeviceClock
+from gateway.core.device_clock import PLAINLY_LATE, DeviceClock, marks_lost_value
 from gateway.core.message import plain
 from gateway.core.steps import StepHost
 from gateway.core.timers import Timer
@@ -156,7 +156,7 @@ class Alarm:
             self._kept_for = tag.entry
 
         def receive_timed(sample: Sample, now: Instant) -> None:
-            if sample.value is None and sample.time == sample.received:  # the gateway's word, not a device's
+            if marks_lost_value(sample):
                 self._lose_value(receive, sample, now)
                 return
             if self.interruption:
@@ -166,6 +166,17 @@ class Alarm:
             receive(sample, now)
 
         return receive_timed
+
+    def end_delay_by(self, clock: DeviceClock, sample: Sample, now: Instant, is_in_order: bool) -> None:
+        """End a delay that was over when another tag's sample was taken.
+
+        A backlog that `is_in_order` with its own tags' would by then have brought any change of theirs.
+        """
+        gap = self.interruption
+        if self.delay and self.stopwatch.note(clock, sample, now):
+            self.switch(now)
+        elif gap and is_in_order and self._is_undisputed(gap) and self.stopwatch.note(clock, sample, now):
+            self._complete(gap, now)
 
     def pause(self, now: Instant) -> None:
         """Like bad data, that ends a delay and holds back reminders."""
@@ -247,8 +258,13 @@ class Alarm:
         down, gap.timer = owner.host.downtime(now), None
         if down != downtime or now.steady < self.stopwatch.due or not owner.is_watching:
             gap.timer = owner.host.at(now.steady + BACKLOG_WITHIN, lambda then: self._listen(then, down))
-        elif all(map(self._would_still_hold, owner.tags_of(self))):
+        elif self._is_undisputed(gap):
             self._complete(gap, now)
+
+    def _is_undisputed(self, gap: _Interruption) -> bool:
+        """Whether the values that were about to raise the alarm count still."""
+        tags = self.owner.tags_of(self)
+        return gap.side != "normal" and not gap.heard and all(map(self._would_still_hold, tags))
 
     def _would_still_hold(self, tag: str) -> bool:
         settings = self.owner.host.tag_settings(tag)

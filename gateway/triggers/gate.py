@@ -12,7 +12,7 @@ A tag that is sent only on change has none after a restart, perhaps for days.
 """
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, Self
 
@@ -108,6 +108,8 @@ class Gate:
         self._inputs: dict[str, Sample | None] = {
             name: None for each in expressions for name in each.keys_of("$tags")
         }
+        self._changed: dict[str, float] = {}
+        """By tag, the steady time at which it last saw another value."""
         self._has_looked = not expressions
         self._read_bad: str | None = None
         self._assumed: list[str] = []
@@ -180,6 +182,10 @@ class Gate:
         """The steady time since which it has been open, or now."""
         self.look(now)
         return now.steady if self._state.opened is None else self._state.opened
+
+    def has_changed(self, tags: Iterable[str], since: float) -> bool:
+        """Whether the time, or the values of those of its tags, may have given other answers back then."""
+        return self._uses_time or any(self._changed.get(name, -math.inf) > since for name in tags)
 
     def take_over(self, earlier: Self) -> None:
         if (self._condition, self._mode) == (earlier._condition, earlier._mode):
@@ -277,7 +283,11 @@ class Gate:
     def _review(self, now: Instant) -> None:
         state, steady = self._state, now.steady
         before, self._inputs = self._inputs, {name: self._host.tag(name) for name in self._inputs}
-        self._evaluate([new for name, new in self._inputs.items() if new and new is not before[name]], now)
+        news = [new for name, new in self._inputs.items() if new and new is not before[name]]
+        for new in news:
+            if (old := before[new.tag.name]) is None or old.value != new.value:
+                self._changed[new.tag.name] = steady
+        self._evaluate(news, now)
         self._has_looked = True
         if state.sending:
             state.sending = {write: ends for write, ends in state.sending.items() if ends > steady}

@@ -11,7 +11,7 @@ connection, or only the time, has moved on meanwhile, so the gate keeps a record
 import math
 from bisect import bisect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from operator import attrgetter
@@ -19,7 +19,7 @@ from typing import Protocol
 
 from connectors.contract import Sample
 from gateway.core.clock import Instant
-from gateway.core.device_clock import LONGEST_PAUSE, PLAINLY_LATE, DeviceClock
+from gateway.core.device_clock import LONGEST_PAUSE, PLAINLY_LATE, DeviceClock, marks_lost_value
 from gateway.core.steps import StepHost
 from gateway.core.timers import Timer
 
@@ -59,11 +59,24 @@ class GatePast:
         return self._spells[first - 1 : last]
 
 
+@dataclass(slots=True)
+class Progress:
+    """How far one alarm's tags have been followed. It is handed on over a reload. Times are steady."""
+
+    reached: float = -math.inf
+    """When the last sample whose time is known was taken."""
+    values: dict[str, Sample] = field(default_factory=dict)
+    """By tag, the sample before the one that is being shown. A lost link is none."""
+    lost: Sample | None = None
+    """The last sample before the link was lost. It holds until the first of a backlog."""
+    noticed: float = -math.inf
+    """Until then `lost` was judged live. A pulled cable is noticed long after the backlog has begun."""
+
+
 class PastJudge(Protocol):
     """The trigger behind the gate. `TagTrigger` explains each method."""
 
     host: StepHost
-    is_watching: bool
 
     def begin_past(self, last: Sample, spell: Spell, values: Mapping[str, Sample], now: Instant) -> None: ...
 
@@ -73,27 +86,21 @@ class PastJudge(Protocol):
 
     def end_past(self, tag: str, now: Instant) -> None: ...
 
-    def might_raise(self, sample: Sample, now: Instant) -> bool: ...
+    def tell_if_lost(self, sample: Sample, now: Instant) -> bool: ...
 
 
 class Retracer:
     """Takes the late samples of one alarm's tags through the spells in which they were taken."""
 
-    __slots__ = ("_has_told", "_heard", "_judge", "_last", "_lost", "_past", "_reached", "_timer", "_values")
+    __slots__ = ("_has_told", "_heard", "_judge", "_last", "_past", "_timer", "progress")
 
-    def __init__(self, past: Callable[[], GatePast | None], judge: PastJudge) -> None:
+    def __init__(self, past: Callable[[], GatePast | None], judge: PastJudge, progress: Progress) -> None:
         """`past` gives None if the gate turns out to read the tags' own connection."""
-        self._past, self._judge = past, judge
-        self._reached = -math.inf
-        """When the last sample whose time is known was taken."""
+        self._past, self._judge, self.progress = past, judge, progress
         self._last: Sample | None = None
-        """That sample, while it is of a spell that is over."""
+        """The sample that has been reached, while it is of a spell that is over."""
         self._heard = -math.inf
         """When it came."""
-        self._lost: Sample | None = None
-        """The last sample before the link was lost. It holds until the first of a backlog."""
-        self._values: dict[str, Sample] = {}
-        """By tag, the sample before the one that is being shown. A lost link is none."""
         self._timer: Timer | None = None
         self._has_told = False
 
@@ -104,41 +111,48 @@ class Retracer:
     def takes(self, clock: DeviceClock, sample: Sample, now: Instant) -> bool:
         """Deal with a sample if it is from a spell that is over, and say whether it was."""
         late = clock.lateness(sample, now) if clock.dating.is_dated else None
-        is_taken = False
+        progress, is_taken, is_lost = self.progress, False, marks_lost_value(sample)
         if not (sample.replayed or self._last or (late and late > PLAINLY_LATE)):
-            self._reached, self._has_told = now.steady, False
-            self._lost = self._values.get(sample.tag.name) if sample.value is None else None
+            self._has_told = False
+            if not is_lost:
+                progress.reached, progress.lost = now.steady, None
+            elif progress.lost is None:
+                progress.noticed, progress.lost = now.steady, progress.values.get(sample.tag.name)
         elif past := self._past():
-            if clock.is_repeat and self._reached > -math.inf:
-                late = now.steady - self._reached
+            if clock.is_repeat and progress.reached > -math.inf:
+                late = now.steady - progress.reached
             if late is not None:
-                is_taken = self._retrace(past, sample, max(now.steady - late, self._reached), now)
+                is_taken = self._retrace(past, sample, now.steady - late, now)
             else:
                 self._take_untimed(past, sample, now)
-        if is_taken or sample.quality != "bad":
-            self._values[sample.tag.name] = sample
+        if not is_lost:
+            progress.values[sample.tag.name] = sample
         return is_taken
 
     def forget(self, tag: str) -> None:
-        self._values.pop(tag, None)
-        self._last, self._lost = (
-            each if each and each.tag.name != tag else None for each in (self._last, self._lost)
+        progress = self.progress
+        progress.values.pop(tag, None)
+        self._last, progress.lost = (
+            each if each and each.tag.name != tag else None for each in (self._last, progress.lost)
         )
 
     def _take_untimed(self, past: GatePast, sample: Sample, now: Instant) -> None:
         if not sample.retained:
             self._end_retracing(past, now)
-            if sample.replayed and (past.present.since > self._reached or past.present.is_open is None):
+            present = past.present
+            if sample.replayed and (present.since > self.progress.reached or present.is_open is None):
                 self._tell_if_lost(sample, now)
-        elif (lost := self._lost) and (lost.tag, lost.value) == (sample.tag, sample.value):
+        elif (lost := self.progress.lost) and (lost.tag, lost.value) == (sample.tag, sample.value):
             self._bridge_outage(past, now.steady, now)
             self._end_retracing(past, now)
 
     def _bridge_outage(self, past: GatePast, until: float, now: Instant) -> None:
         """Go on from the last sample before the link was lost, unless that was too old by `until`."""
-        lost, self._lost = self._lost, None
+        progress = self.progress
+        lost, progress.lost = progress.lost, None
         if lost is None:
             return
+        progress.reached = max(progress.reached, min(progress.noticed, until))
         settings = self._judge.host.tag_settings(lost.tag.name)
         if (
             settings
@@ -146,14 +160,15 @@ class Retracer:
             and now.after(until - now.steady).wall > lost.received + settings.max_age
         ):
             return
-        self._last, [spell] = lost, past.between(self._reached, self._reached)
+        self._last, [spell] = lost, past.between(progress.reached, progress.reached)
         if spell.is_open and spell is not past.present:
-            self._judge.resume_past(lost, spell, self._values, now)
+            self._judge.resume_past(lost, spell, progress.values, now)
 
     def _retrace(self, past: GatePast, sample: Sample, taken: float, now: Instant) -> bool:
         self._bridge_outage(past, taken, now)
-        spell = self._move_on(past, taken, now)
-        if spell.is_open is None:
+        reached = max(taken, self.progress.reached)
+        spell = self._move_on(past, reached, now)
+        if spell.is_open is None or taken < spell.since - PLAINLY_LATE:  # there is no going back
             self._tell_if_lost(sample, now)
         if spell.is_open is None or spell is past.present:
             return False
@@ -161,20 +176,21 @@ class Retracer:
         if self._timer is None:
             self._end_in_a_pause(past, now)
         if spell.is_open:
-            self._judge.judge_past(sample, taken, spell, now)
+            self._judge.judge_past(sample, reached, spell, now)
         else:
             self._judge.host.drop("not watching")
         return True
 
     def _move_on(self, past: GatePast, until: float, now: Instant) -> Spell:
         """Returns the spell at `until`. The last sample holds until then, so each that opens judges it."""
-        spells, last = past.between(self._reached, until), self._last
-        self._reached, self._last = until, None
+        progress = self.progress
+        spells, last = past.between(progress.reached, until), self._last
+        progress.reached, self._last = until, None
         for ended, spell in pairwise(spells):
             if last and ended.is_open:
                 self._judge.end_past(last.tag.name, now)
             if last and spell.is_open:
-                self._judge.begin_past(last, spell, self._values, now)
+                self._judge.begin_past(last, spell, progress.values, now)
         return spells[-1]
 
     def _end_retracing(self, past: GatePast, now: Instant) -> None:
@@ -190,11 +206,4 @@ class Retracer:
             self._end_retracing(past, now)
 
     def _tell_if_lost(self, sample: Sample, now: Instant) -> None:
-        judge = self._judge
-        if not (self._has_told or judge.is_watching) and judge.might_raise(sample, now):
-            self._has_told = True
-            judge.host.lose(
-                "backlog not judged",
-                f"{sample.tag.name} may have been in alarm during an outage, but it is not known whether "
-                "`while` was true then. Look at its history.",
-            )
+        self._has_told = self._has_told or self._judge.tell_if_lost(sample, now)

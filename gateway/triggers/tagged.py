@@ -1,5 +1,6 @@
 """The base of triggers on tags: choosing the tags, comparing values, the gate and the lead-up."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from connectors.contract import Json, Sample, Tag
 from connectors.settings import Duration, Period, TagSettings, ValueSettings, never_blank
 from connectors.values import LARGEST_SUMMED, quoted_number
 from gateway.core.clock import Instant
-from gateway.core.device_clock import COARSEST_STAMP, DeviceClock
+from gateway.core.device_clock import COARSEST_STAMP, PLAINLY_LATE, DeviceClock
 from gateway.core.expressions import Expression, Sees
 from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.names import ONE_OR_MANY, TagSelectors
@@ -22,7 +23,7 @@ from gateway.core.steps import StepHost
 from gateway.tags.dating import entries_behind
 from gateway.triggers.base import Receiver, Trigger, TriggerSettings
 from gateway.triggers.gate import Gate, KeptGate
-from gateway.triggers.gate_past import GatePast, Retracer, Spell
+from gateway.triggers.gate_past import GatePast, Progress, Retracer, Spell
 from gateway.triggers.lead_up import LeadUp
 
 CONNECTED_WITHIN = 60.0
@@ -136,6 +137,8 @@ class _Gated:
     is_bad: bool = True
     last: Sample | None = None
     """Its sample before the one that is being shown."""
+    has_told: bool = False
+    """Whether people know that the samples which are being dropped may have been in alarm."""
 
     def offer(self, sample: Sample, now: Instant) -> None:
         """Give a sample to `receive`, if the gate lets it through."""
@@ -154,13 +157,22 @@ class _Gated:
         if self.retracer and self.retracer.takes(self.clock, sample, now):
             self.held, self.is_due = None, False
         elif gate.is_open or self.trigger.hears_while_shut:
-            self.held, self.is_due = None, False
+            self.held, self.is_due, self.has_told = None, False, False
             receive(sample, now)
         else:
-            self.held = sample
-            if self.clock.dating.is_dated:
-                self.clock.lateness(sample, now)  # so that it is known when the gate opens
-            self.trigger.host.drop("not watching")
+            self._hold(sample, now)
+
+    def _hold(self, sample: Sample, now: Instant) -> None:
+        """Keep a sample back. People are told if the gate may have been open when it was taken."""
+        self.held, trigger = sample, self.trigger
+        trigger.host.drop("not watching")
+        late = self.clock.lateness(sample, now) if self.clock.dating.is_dated else None
+        if sample.retained or not (sample.replayed or (late and late > PLAINLY_LATE)):
+            self.has_told = False
+        elif not (self.has_told or self.retracer or self.clock.is_repeat):
+            taken = -math.inf if late is None else now.steady - late
+            if trigger.has_left_behind(sample.tag.name, taken):
+                self.has_told = trigger.tell_if_lost(sample, now)
 
 
 class TagTrigger(Trigger, ABC):
@@ -190,6 +202,7 @@ class TagTrigger(Trigger, ABC):
         self._has_one_alarm = bool(settings.expressions())
         self.retracers: dict[str, Retracer] = {}
         """By alarm, where a broker's backlog would leave the gate behind."""
+        self._earlier_progress: dict[str, Progress] = {}
 
     @abstractmethod
     def watch(self, tag: Tag) -> Receiver:
@@ -233,6 +246,25 @@ class TagTrigger(Trigger, ABC):
         """Whether a sample that is not judged could be part of an alarm that people have not heard of."""
         return False
 
+    def tell_if_lost(self, sample: Sample, now: Instant) -> bool:
+        """Tell people if a late sample may be an alarm that the shut gate loses. Returns whether it did."""
+        if self.is_watching or not self.might_raise(sample, now):
+            return False
+        self.tell_not_judged(sample.tag.name)
+        return True
+
+    def tell_not_judged(self, tag: str, why: str = "it is not known whether `while` was true then") -> None:
+        self.host.lose(
+            "backlog not judged",
+            f"{tag} may have been in alarm during an outage, but {why}. Look at its history.",
+        )
+
+    def has_left_behind(self, tag: str, taken: float) -> bool:
+        """Whether anything that the gate reads, and the tag's backlog does not bring, has changed since."""
+        brokers = self._brokers_of(tag)
+        others = (name for name in self._gate_tags if not self._connections_of([name]) <= brokers)
+        return bool(self.gate and brokers and self.gate.has_changed(others, taken))
+
     def alarm_key_of(self, tag: str) -> str:
         return WHOLE if self._has_one_alarm else tag
 
@@ -255,6 +287,7 @@ class TagTrigger(Trigger, ABC):
             self.lead_up.take_over(earlier.lead_up, self.host.tag)
         if self.gate and earlier.gate:
             self.gate.take_over(earlier.gate)
+            self._earlier_progress = {key: each.progress for key, each in earlier.retracers.items()}
 
     def forget(self, tag: Tag) -> bool:
         self._gated.pop(tag.name, None)
@@ -347,22 +380,32 @@ class TagTrigger(Trigger, ABC):
         if self.hears_while_shut or not self._has_condition or not self._past_for(tag):
             return None
         if (key := self.alarm_key_of(tag)) not in self.retracers:
-            self.retracers[key] = Retracer(partial(self._past_for, tag), self)
+            progress = self._earlier_progress.pop(key, None) or Progress()
+            self.retracers[key] = Retracer(partial(self._past_for, tag), self, progress)
         return self.retracers[key]
 
     def _past_for(self, tag: str) -> GatePast | None:
         """The gate's past, if the tag can have a backlog that brings none of the gate's own tags."""
-        own, gates = (entries_behind(each, self.host.tag_settings) for each in ([tag], self._gate_tags))
-        brokers = {each.connection for each in own if each.topic_filter}
-        is_apart = brokers and brokers.isdisjoint(each.connection for each in gates)
+        brokers = self._brokers_of(tag)
+        is_apart = brokers and brokers.isdisjoint(self._connections_of(self._gate_tags))
         return self.gate.past if self.gate and is_apart else None
+
+    def _brokers_of(self, tag: str) -> set[str]:
+        return {
+            each.connection for each in entries_behind([tag], self.host.tag_settings) if each.topic_filter
+        }
+
+    def _connections_of(self, tags: Iterable[str]) -> set[str]:
+        return {each.connection for each in entries_behind(tags, self.host.tag_settings)}
 
     def _follow_gate(self, now: Instant) -> None:
         gate = self.gate
         assert gate
-        if self.is_watching and (not gate.is_open or gate.mode != self._watched_mode):
+        has_shut = self.is_watching and (not gate.is_open or gate.mode != self._watched_mode)
+        if has_shut or (gate.is_stopped and not self._has_stood_down):
             for sample in filter(None, map(self.host.tag, self._gate_tags)):
                 self.end_delays_by(self.host.clock_of(sample.tag.name), sample, now)
+        if has_shut:
             self.is_watching = False
             self.pause(now)
             self.host.paused(self._gated, now)

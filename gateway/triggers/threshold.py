@@ -113,8 +113,8 @@ class ThresholdSettings(TagTriggerSettings):
 
     @property
     def rule(self) -> str:
-        """All that decides which side a value is on."""
-        return repr([self.above, self.below, self.hysteresis, *(each.source for each in self.expressions())])
+        """What it works out from its tags. Under another rule, a saved value says nothing."""
+        return repr([each.source for each in self.expressions()])
 
     @property
     def takes_booleans(self) -> bool:
@@ -178,6 +178,10 @@ class Threshold(TagTrigger):
 
     def take_over(self, earlier: Self) -> None:
         super().take_over(earlier)
+        self._began = {key: each for key, each in earlier._began.items() if key in earlier.retracers}
+        self._stood_down = {
+            key: each for key, each in earlier._stood_down.items() if key in earlier.retracers
+        }
         alarms = earlier._alarms.items()
         self.earlier = {key: old.timing() for key, old in alarms if old.delay or old.side != "normal"}
 
@@ -211,6 +215,8 @@ class Threshold(TagTrigger):
         for alarm in self._alarms.values():
             if alarm.is_timed and alarm.key in self.retracers:
                 self._cut_short(alarm, now)
+            elif alarm.interruption and alarm.interruption.side != "normal":
+                self._tell_if_due(alarm, now)
             alarm.pause(now)
 
     def _cut_short(self, alarm: Alarm, now: Instant) -> None:
@@ -221,6 +227,14 @@ class Threshold(TagTrigger):
         elif alarm.delay and ends <= min(now.steady, alarm.stopwatch.due - PLAINLY_LATE):
             alarm.began_replayed = True
             alarm.switch(now)
+
+    def _tell_if_due(self, alarm: Alarm, now: Instant) -> None:
+        """The gate has shut on an interrupted delay, which no backlog will take up again."""
+        ends = alarm.stopwatch.ends
+        if behind := [
+            tag for tag in self.tags_of(alarm) if ends <= now.steady and self.has_left_behind(tag, ends)
+        ]:
+            self.tell_not_judged(behind[0])
 
     def note_gate(self, now: Instant) -> None:
         assert self.gate
@@ -251,6 +265,8 @@ class Threshold(TagTrigger):
 
     def begin_past(self, last: Sample, spell: Spell, values: Mapping[str, Sample], now: Instant) -> None:
         alarm = self.alarm(self.alarm_key_of(last.tag.name))
+        if self._was_sent(alarm, last, spell, now):
+            return
         alarm.stopwatch.go_to(spell.since, now)
         with self._in_past(alarm, spell.until - spell.since, now):
             self.judge_values(last, values, now)
@@ -262,11 +278,15 @@ class Threshold(TagTrigger):
 
     def judge_past(self, sample: Sample, taken: float, spell: Spell, now: Instant) -> None:
         alarm = self.alarm(self.alarm_key_of(sample.tag.name))
-        if self._stood_down.get(alarm.key) == (self.side_at(sample, now), spell.until):
-            return  # people have had this alarm, and its end
+        if self._was_sent(alarm, sample, spell, now):
+            return
         self._stood_down.pop(alarm.key, None)
         with self._in_past(alarm, spell.until - taken, now):
             super().judge_past(sample, taken, spell, now)
+
+    def _was_sent(self, alarm: Alarm, sample: Sample, spell: Spell, now: Instant) -> bool:
+        """Whether people have had this alarm, and its end, since it stood when the spell ended."""
+        return self._stood_down.get(alarm.key) == (self.side_at(sample, now), spell.until)
 
     @contextmanager
     def _in_past(self, alarm: Alarm, left: float, now: Instant) -> Iterator[None]:
@@ -281,8 +301,7 @@ class Threshold(TagTrigger):
 
     def end_delays_by(self, clock: DeviceClock, sample: Sample, now: Instant) -> None:
         for alarm in self._alarms.values():
-            if alarm.delay and alarm.stopwatch.note(clock, sample, now):
-                alarm.switch(now)
+            alarm.end_delay_by(clock, sample, now, sample.replayed and alarm.key not in self.retracers)
 
     def end_past(self, tag: str, now: Instant) -> None:
         alarm = self.alarm(self.alarm_key_of(tag))
@@ -399,8 +418,18 @@ class Threshold(TagTrigger):
                 self.alarm(key)
         else:
             self.host.changed(key)
-        delay = state.delay if state.rule == settings.rule else None
-        if delay and self.delay_before(delay.side) and (key == WHOLE or self.selects(Tag(key, delay.entry))):
+        if (delay := state.delay) and (key == WHOLE or self.selects(Tag(key, delay.entry))):
+            self._restore_delay(key, state, delay, now)
+
+    def _restore_delay(self, key: str, state: _Saved, delay: SavedDelay, now: Instant) -> None:
+        """It outlasts an edit of the limits if its value is still on the same side of them."""
+        settings = self.settings
+        if state.rule != settings.rule:
+            if delay.side != "normal" and key not in self.earlier:
+                self.tell_not_judged(key or "The expression", "the trigger was edited before its delay ended")
+        elif self.delay_before(delay.side) and (
+            settings.if_ or settings.side_of(plain(delay.evidence)["value"], state.side) == delay.side
+        ):
             self.alarm(key).restore_delay(delay, now)
 
     def explain(self, now: Instant) -> str:
