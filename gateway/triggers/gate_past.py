@@ -117,7 +117,10 @@ class Retracer:
             if not is_lost:
                 progress.reached, progress.lost = now.steady, None
             elif progress.lost is None:
-                progress.noticed, progress.lost = now.steady, progress.values.get(sample.tag.name)
+                progress.lost = progress.values.get(sample.tag.name)
+                progress.noticed = math.nextafter(
+                    now.steady, -math.inf
+                )  # a start just now has judged nothing
         elif past := self._past():
             if clock.is_repeat and progress.reached > -math.inf:
                 late = now.steady - progress.reached

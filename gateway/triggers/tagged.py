@@ -14,13 +14,14 @@ from connectors.contract import Json, Sample, Tag
 from connectors.settings import Duration, Period, TagSettings, ValueSettings, never_blank
 from connectors.values import LARGEST_SUMMED, quoted_number
 from gateway.core.clock import Instant
-from gateway.core.device_clock import COARSEST_STAMP, PLAINLY_LATE, DeviceClock
+from gateway.core.device_clock import COARSEST_STAMP, PLAINLY_LATE, DeviceClock, marks_lost_value
 from gateway.core.expressions import Expression, Sees
 from gateway.core.message import TRIGGER, Message, Origin, plain
 from gateway.core.names import ONE_OR_MANY, TagSelectors
 from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
 from gateway.tags.dating import entries_behind
+from gateway.tags.table import is_unheard
 from gateway.triggers.base import Receiver, Trigger, TriggerSettings
 from gateway.triggers.gate import Gate, KeptGate
 from gateway.triggers.gate_past import GatePast, Progress, Retracer, Spell
@@ -137,6 +138,8 @@ class _Gated:
     is_bad: bool = True
     last: Sample | None = None
     """Its sample before the one that is being shown."""
+    lost: Sample | None = None
+    """Its last good sample, while the gateway has lost its value."""
     has_told: bool = False
     """Whether people know that the samples which are being dropped may have been in alarm."""
 
@@ -145,11 +148,11 @@ class _Gated:
         gate, receive = self.gate, self.receive
         if self.trigger.owes_values:
             self.trigger.judge_steady_values(gate, self.clock, sample, now)
-        self.last = sample
+        before, self.last = self.last, sample
         if gate.wants_samples:
             gate.show(self.clock, sample, now)
         if self.is_bad != (sample.quality == "bad"):
-            self.is_bad = not self.is_bad
+            self.is_bad, self.lost = not self.is_bad, before if marks_lost_value(sample) else None
             if gate.doubt and not self.is_bad:
                 if sample.replayed and not (sample.retained or self.retracer):
                     gate.carry_on(now)
@@ -193,6 +196,8 @@ class TagTrigger(Trigger, ABC):
         self.is_watching = self.gate is None or self.gate.is_open
         self.owes_values = False
         """Whether a backlog may show that the gate has been open with values that were not judged."""
+        self._opening = math.inf
+        """Tells the gate's last opening from the next: when the settling before it was due."""
         self._has_stood_down = False
         self._watched_mode: Json = None
         self._kept_gate: KeptGate | None = None
@@ -370,11 +375,35 @@ class TagTrigger(Trigger, ABC):
         if is_live_batch or now.steady - late - opened <= COARSEST_STAMP:
             return
         self.owes_values = False
-        values = {name: each.last for name, each in self._gated.items() if each.last}
+        values = self._last_values() | self._lost_values([sample])
         for name, last in values.items():
             if (self._gated[name].is_due or not self.is_watching) and not last.retained:
                 self.begin_past(last, Spell(True, opened), values, now)
         self.end_delays_by(clock, sample, now)
+
+    def _last_values(self) -> dict[str, Sample]:
+        return {name: each.last for name, each in self._gated.items() if each.last}
+
+    def _lost_values(self, news: Iterable[Sample]) -> dict[str, Sample]:
+        """The values from before an outage that hold still, if any of `news` is of their own backlog."""
+        brokers = self._connections_of(each.tag.name for each in news if each.replayed and not each.retained)
+        return {
+            name: each.lost
+            for name, each in (self._gated.items() if brokers else ())
+            if each.lost and brokers & self._brokers_of(name) and not self._has_max_age(name)
+        }
+
+    def _has_max_age(self, tag: str) -> bool:
+        settings = self.host.tag_settings(tag)
+        return bool(settings and settings.max_age)
+
+    def _judge_lost_values(self, gate: Gate, now: Instant) -> None:
+        """A start in a backlog judges the values that the backlog has so far left as they were."""
+        lost = self._lost_values(filter(None, map(self.host.tag, self._gate_tags)))
+        values = self._last_values() | lost if lost else {}
+        for name, last in lost.items():
+            if is_unheard(self.host.tag(name)):
+                self.begin_past(last, Spell(True, gate.stopwatch.ends), values, now)
 
     def _retracer_of(self, tag: str) -> Retracer | None:
         if self.hears_while_shut or not self._has_condition or not self._past_for(tag):
@@ -421,6 +450,9 @@ class TagTrigger(Trigger, ABC):
             self.is_watching, self._watched_mode = True, gate.mode
             self.resume(now)
             self._expect_current_values(now)
+        if self.judges_past and gate.is_open and not gate.doubt and self._opening != gate.stopwatch.due:
+            self._opening = gate.stopwatch.due
+            self._judge_lost_values(gate, now)
         self._show_problem(gate.problem(now), now)
 
     def _show_problem(self, problem: str | None, now: Instant) -> None:

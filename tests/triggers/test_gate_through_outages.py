@@ -150,6 +150,7 @@ def test_a_backlog_is_judged_by_what_another_connection_said_then(
         pytest.param([(10, 30)], [(0, 20)], INCIDENT, id="delay from before the outage"),
         pytest.param([(10, 30)], [(0, 17)], [], id="delay that the stop cut short"),
         pytest.param([(30, 99)], [(0, 64)], INCIDENT, id="stop soon after the backlog"),
+        pytest.param([(5, 55)], [(25, 40)], INCIDENT, id="start as the cable is noticed"),
         pytest.param([(55, 67)], [(46, 58), (64, 99)], [], id="start soon after the backlog"),
     ],
 )
@@ -240,10 +241,10 @@ def test_a_short_restart_of_a_stopped_machine_tells_nobody():
 
 def play_on_one_broker(rule, is_high, is_running, outage, only_changes):
     """`run` is retained, and sent when it changes. Its retained value follows the backlog of 15 to 59."""
-    host, queued, last = started(rule), [], {}
+    host, queued, last, sent = started(rule), [], {}, []
     for second in range(120):
         if second == 15 and outage == "restart":
-            host = started(rule, after=host)
+            sent, host = host.take(), started(rule, after=host)
         elif second == {"link": 15, "cable": 25}.get(outage):
             host.send("a", None)
             host.send("run", None)
@@ -261,7 +262,7 @@ def play_on_one_broker(rule, is_high, is_running, outage, only_changes):
                     name, value, time=time
                 )
         host.advance(1)
-    return [result["state"] for result in host.take()], host.told
+    return [result["state"] for result in sent + host.take()], host.told
 
 
 @RULES
@@ -318,6 +319,35 @@ def test_a_backlog_that_begins_with_the_flag_does_not_settle_again(outage):
     for second, (name, value) in enumerate([("run", True), ("a", 9), ("a", 0)], start=1):
         host.send(name, value, time=lost + second, replayed=True)
     assert story(host) == [("raised", True), ("cleared", True)]
+
+
+@RULES
+@pytest.mark.parametrize("outage", [None, "link", "cable"])
+@pytest.mark.parametrize("settle", ["0s", "3s"])
+@pytest.mark.parametrize(
+    ("high", "running", "states"),
+    [
+        pytest.param((5, 999), (20, 40), INCIDENT, id="through a run"),
+        pytest.param((5, 999), (20, 26), [], id="through a short run"),
+        pytest.param((5, 40), (20, 999), INCIDENT, id="through a start"),
+        pytest.param((5, 24), (20, 999), [], id="fell as it started"),
+    ],
+)
+def test_a_start_in_the_backlog_judges_the_value_from_before_it(rule, outage, settle, high, running, states):
+    rule = rule | {"onDelay": "8s", "settle": settle}
+    assert play_on_one_broker(rule, during(high), during(running), outage, True) == (states, [])
+
+
+@RULES
+def test_a_retained_start_does_not_judge_the_value_from_before_the_outage(rule):
+    host = started(rule)
+    host.send("run", False)
+    host.send("a", 9, time=host.now.wall - 0.01)
+    host.send("a", None)
+    host.feed("run", [None], every=10)
+    reconnect(host)
+    retain(host, run=True, a=0)
+    assert not story(host)
 
 
 @RULES
