@@ -71,6 +71,8 @@ class AlarmOwner(Protocol):
 
     def tags_of(self, alarm: "Alarm") -> Sequence[str]: ...
 
+    def is_unchanged_by(self, sample: Sample, tag: str) -> bool: ...
+
     def announce(
         self, alarm: "Alarm", state: State, side: Side, now: Instant, replayed: bool, is_repeat: bool = False
     ) -> None: ...
@@ -167,16 +169,15 @@ class Alarm:
 
         return receive_timed
 
-    def end_delay_by(self, clock: DeviceClock, sample: Sample, now: Instant, is_in_order: bool) -> None:
-        """End a delay that was over when another tag's sample was taken.
-
-        A backlog that `is_in_order` with its own tags' would by then have brought any change of theirs.
-        """
-        gap = self.interruption
+    def end_delay_by(self, clock: DeviceClock, sample: Sample, now: Instant) -> None:
+        """End a delay that was over when a sample, of whatever tag, was taken."""
+        gap, owner = self.interruption, self.owner
         if self.delay and self.stopwatch.note(clock, sample, now):
             self.switch(now)
-        elif gap and is_in_order and self._is_undisputed(gap) and self.stopwatch.note(clock, sample, now):
-            self._complete(gap, now)
+        elif gap and gap.side != "normal" and not gap.heard:
+            is_unchanged = all(owner.is_unchanged_by(sample, tag) for tag in owner.tags_of(self))
+            if is_unchanged and self.stopwatch.note(clock, sample, now):
+                self._complete(gap, now)
 
     def pause(self, now: Instant) -> None:
         """Like bad data, that ends a delay and holds back reminders."""
@@ -258,13 +259,8 @@ class Alarm:
         down, gap.timer = owner.host.downtime(now), None
         if down != downtime or now.steady < self.stopwatch.due or not owner.is_watching:
             gap.timer = owner.host.at(now.steady + BACKLOG_WITHIN, lambda then: self._listen(then, down))
-        elif self._is_undisputed(gap):
+        elif all(map(self._would_still_hold, owner.tags_of(self))):
             self._complete(gap, now)
-
-    def _is_undisputed(self, gap: _Interruption) -> bool:
-        """Whether the values that were about to raise the alarm count still."""
-        tags = self.owner.tags_of(self)
-        return gap.side != "normal" and not gap.heard and all(map(self._would_still_hold, tags))
 
     def _would_still_hold(self, tag: str) -> bool:
         settings = self.owner.host.tag_settings(tag)

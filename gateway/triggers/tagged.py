@@ -21,7 +21,6 @@ from gateway.core.names import ONE_OR_MANY, TagSelectors
 from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
 from gateway.tags.dating import entries_behind
-from gateway.tags.table import is_unheard
 from gateway.triggers.base import Receiver, Trigger, TriggerSettings
 from gateway.triggers.gate import Gate, KeptGate
 from gateway.triggers.gate_past import GatePast, Progress, Retracer, Spell
@@ -375,35 +374,41 @@ class TagTrigger(Trigger, ABC):
         if is_live_batch or now.steady - late - opened <= COARSEST_STAMP:
             return
         self.owes_values = False
-        values = self._last_values() | self._lost_values([sample])
+        values = self._values_until(sample)
         for name, last in values.items():
             if (self._gated[name].is_due or not self.is_watching) and not last.retained:
                 self.begin_past(last, Spell(True, opened), values, now)
         self.end_delays_by(clock, sample, now)
 
-    def _last_values(self) -> dict[str, Sample]:
-        return {name: each.last for name, each in self._gated.items() if each.last}
+    def is_unchanged_by(self, sample: Sample, tag: str) -> bool:
+        """Whether a sample is of a backlog that would by now have brought any change of a lost tag."""
+        if sample.retained or not sample.replayed:
+            return False
+        gated, settings = self._gated.get(tag), self.host.tag_settings(tag)
+        last = gated.last if gated else None
+        if (last and (last.replayed or not marks_lost_value(last))) or (settings and settings.max_age):
+            return False
+        return not self._brokers_of(tag).isdisjoint(self._connections_of([sample.tag.name]))
 
-    def _lost_values(self, news: Iterable[Sample]) -> dict[str, Sample]:
-        """The values from before an outage that hold still, if any of `news` is of their own backlog."""
-        brokers = self._connections_of(each.tag.name for each in news if each.replayed and not each.retained)
+    def _values_until(self, sample: Sample) -> dict[str, Sample]:
+        """By tag, the last sample. A backlog goes on from the one before its outage."""
         return {
-            name: each.lost
-            for name, each in (self._gated.items() if brokers else ())
-            if each.lost and brokers & self._brokers_of(name) and not self._has_max_age(name)
+            name: each.lost if each.lost and self.is_unchanged_by(sample, name) else each.last
+            for name, each in self._gated.items()
+            if each.last
         }
-
-    def _has_max_age(self, tag: str) -> bool:
-        settings = self.host.tag_settings(tag)
-        return bool(settings and settings.max_age)
 
     def _judge_lost_values(self, gate: Gate, now: Instant) -> None:
         """A start in a backlog judges the values that the backlog has so far left as they were."""
-        lost = self._lost_values(filter(None, map(self.host.tag, self._gate_tags)))
-        values = self._last_values() | lost if lost else {}
-        for name, last in lost.items():
-            if is_unheard(self.host.tag(name)):
-                self.begin_past(last, Spell(True, gate.stopwatch.ends), values, now)
+        for sample in filter(None, map(self.host.tag, self._gate_tags)):
+            values = self._values_until(sample) if sample.replayed else {}
+            for name, last in values.items():
+                if (
+                    last is self._gated[name].lost
+                    and (current := self.host.tag(name))
+                    and current.value is None
+                ):
+                    self.begin_past(last, Spell(True, gate.stopwatch.ends), values, now)
 
     def _retracer_of(self, tag: str) -> Retracer | None:
         if self.hears_while_shut or not self._has_condition or not self._past_for(tag):

@@ -301,7 +301,7 @@ class Threshold(TagTrigger):
 
     def end_delays_by(self, clock: DeviceClock, sample: Sample, now: Instant) -> None:
         for alarm in self._alarms.values():
-            alarm.end_delay_by(clock, sample, now, sample.replayed and alarm.key not in self.retracers)
+            alarm.end_delay_by(clock, sample, now)
 
     def end_past(self, tag: str, now: Instant) -> None:
         alarm = self.alarm(self.alarm_key_of(tag))

@@ -28,6 +28,7 @@ def started(rule, run=DATED, after=None, is_reload=False):
 
 
 def reconnect(host):
+    """The link counts as up once it has subscribed, which a broker's backlog does not wait for."""
     for name, sample in host.tags.items():
         if sample.value is None:
             host.tags[name] = replace(sample, cause=NOT_HEARD_AGAIN)
@@ -250,10 +251,10 @@ def play_on_one_broker(rule, is_high, is_running, outage, only_changes):
             host.send("run", None)
         host.is_link_down = bool(outage) and 15 <= second < 60
         if second == 60 and outage:
-            reconnect(host)
             for name, value, time in queued:
                 host.send(name, value, time=time, replayed=True)
                 host.advance(0.002)
+            reconnect(host)
             host.send("run", last["run"][0], time=last["run"][1], retained=True)
         for name, value in ("run", is_running(second)), ("a", 9 * is_high(second)):
             if value != last.get(name, [None])[0] or (name == "a" and not only_changes):
@@ -384,7 +385,6 @@ def test_people_are_told_of_an_excursion_behind_a_while_on_two_connections(
                 time = host.now.wall - 0.01
                 queued.append((name, value, time)) if second >= 15 else host.send(name, value, time=time)
         host.advance(1)
-    reconnect(host)
     for name, value, time in queued:
         host.send(name, value, time=time, replayed=True)
         host.advance(0.002)
