@@ -1,7 +1,9 @@
+from fractions import Fraction
+
 import pytest
 from msgspec.structs import replace
 
-from gateway.writes.rules.compare import differences, distance, overlap, same, time_left
+from gateway.writes.rules.compare import differences, distance, in_raw_steps, overlap, same, time_left
 from support.write_cases import NOW, ago, at, before_a_reboot
 
 
@@ -59,3 +61,23 @@ def test_arrays_are_compared_element_by_element():
 def test_stretches_of_one_memory_overlap_where_they_share_a_bit():
     own, others = replace(at(), span=(16, 48)), [(0, 16), (0, 24), (47, 48), (48, 49), None]
     assert [overlap(own, replace(own, span=span)) for span in others] == [False, True, True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("limit", "raw_step", "rounded"),
+    [
+        (10, 0.003, "10.002"),
+        (10, 0.67, "10.05"),
+        (10, 0.6701, "10"),
+        (0.3, 0.1, "0.3"),
+        (0.7, 0.3, "0.7"),
+        (0.201, 0.003, "0.201"),
+        (0.2, 0.067, "0.201"),
+        (0.07, 0.0001, "0.07"),
+        (0.6, 0.201, "0.603"),
+        (1.11, 0.005, "1.11"),
+    ],
+)
+def test_a_limit_on_a_step_is_rounded_up_only_to_a_fine_raw_step(limit, raw_step, rounded):
+    assert in_raw_steps(limit, raw_step) == Fraction(rounded) * Fraction("1.000001")
+    assert in_raw_steps(limit, 0.0) == Fraction(str(limit))

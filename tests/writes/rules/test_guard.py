@@ -499,6 +499,7 @@ def test_shadow_gives_way_to_an_operator_only_in_a_backtest_of_allow():
     ],
 )
 def test_a_step_may_be_rounded_up_to_a_fine_raw_step(raw_step, allowed, refused):
+    assert code(move(190.000001, limits=limits(maxStep=10))) == "STEP"
     for limit, name in (
         ({"maxStep": 10}, "STEP"),
         ({"maxMovement": {"total": 10, "within": "1m"}}, "MOVEMENT"),
