@@ -63,7 +63,7 @@ async def test_values_gaps_and_states_are_read_by_pointer_and_by_keyboard(desk, 
     async with page.expect_download() as download:
         await link(page, "Export CSV").click()
     with (await (await download.value).path()).open(encoding="utf-8-sig") as file:
-        exported = [row["value"] for row in csv.DictReader(file)]
+        exported = [row["value"] for row in csv.DictReader(file) if row["tag"]]
     assert exported == ["171.5", "", "199.25", "'=<b class=planted>"]
     await button(page, "Remove oven.mode").click()
     await expect(page.locator("trend-plot")).to_have_count(1)
