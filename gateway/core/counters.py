@@ -29,8 +29,9 @@ def rise_across_wrap(
 
     Without `wraps_at`, whole numbers are tried against the widths of integers.
     """
-    widths = [(0, wraps_at)] if wraps_at else () if before % 1 or value % 1 else INTEGER_WIDTHS
-    for low, top in widths:
+    if not wraps_at and (before % 1 or value % 1):
+        return None
+    for low, top in [(0, wraps_at)] if wraps_at else INTEGER_WIDTHS:
         width = top - low
         rise, most = value - before + width, min(max(reach, width * _SMALL_STEP), width * _LARGEST_STEP)
         if low <= value and before < top and rise <= most:

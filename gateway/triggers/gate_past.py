@@ -118,9 +118,8 @@ class Retracer:
                 progress.reached, progress.lost = now.steady, None
             elif progress.lost is None:
                 progress.lost = progress.values.get(sample.tag.name)
-                progress.noticed = math.nextafter(
-                    now.steady, -math.inf
-                )  # a start just now has judged nothing
+                # Just before now, because a start at this same moment has judged nothing.
+                progress.noticed = math.nextafter(now.steady, -math.inf)
         elif past := self._past():
             if clock.is_repeat and progress.reached > -math.inf:
                 late = now.steady - progress.reached

@@ -15,7 +15,7 @@ from gateway.core.failure import Failure
 from gateway.core.message import Message, Origin
 from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
-from gateway.nodes.buffer.device_clock import DeviceClock
+from gateway.nodes.buffer.placement import Placement
 from gateway.nodes.buffer.kept_windows import KeptWindows
 from gateway.nodes.buffer.readings import source_of
 from gateway.nodes.buffer.window_changes import Release, Running
@@ -93,7 +93,7 @@ class TagFollower:
         dated = self._dated(message)
         return dated is not None and dated[0].must_guess(dated[1], now.steady)
 
-    def _dated(self, message: Message) -> tuple[DeviceClock, Sample] | None:
+    def _dated(self, message: Message) -> tuple[Placement, Sample] | None:
         """The clock of the message's tag, if its group knows that, and its sample."""
         source = source_of(message) if self.tags else None
         if source is None or source.sample is None or source.sample.historical:

@@ -6,7 +6,7 @@ import msgspec
 
 from connectors.contract import Json, Quality, Sample
 from gateway.core.device_clock import OVERDUE, PLAINLY_LATE
-from gateway.nodes.buffer.device_clock import DeviceClock
+from gateway.nodes.buffer.placement import Placement
 
 SHORTEST_BEAT = 1.0
 """Seconds. A faster pace is lost in the network's jitter."""
@@ -25,7 +25,7 @@ class HeldValue(msgspec.Struct, array_like=True, gc=False):
 
 
 @dataclass(slots=True)
-class Hold(DeviceClock):
+class Hold(Placement):
     """A tag's latest value, as one group of a buffer has been told it."""
 
     value: Json = None
@@ -130,7 +130,7 @@ class Hold(DeviceClock):
         return max(gained, 0.0)
 
     def shift(self, seconds: float) -> None:
-        DeviceClock.shift(self, seconds)  # a dataclass with slots has no bare `super`
+        Placement.shift(self, seconds)  # a dataclass with slots has no bare `super`
         self.since += seconds
         if self.until is not None:
             self.until += seconds

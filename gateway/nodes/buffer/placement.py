@@ -14,7 +14,7 @@ _PLAINLY_EARLY = -PLAINLY_LATE
 
 
 @dataclass(slots=True)
-class DeviceClock:
+class Placement:
     """What is known of the clock that dates one tag's samples."""
 
     time: float = 0.0
