@@ -9,13 +9,14 @@ from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 from typing import Any
 
-from jinja2 import Undefined, nodes
+from jinja2 import Undefined, nodes, pass_context
+from jinja2.runtime import Context
 from jinja2.visitor import NodeTransformer
 
 from connectors.contract import Unsuitable
 from connectors.values import as_boolean, quoted_number
 from gateway.core.bounded_jinja import applied
-from gateway.core.logic import as_truth
+from gateway.core.logic import PLACE_OF_TEST, as_truth
 from gateway.core.number_filters import shown
 
 _NUMBERS = (int, float, bool)
@@ -24,6 +25,9 @@ _TESTS_AS_OPERATORS = {
     **dict.fromkeys(("ne", "!="), "ne"),
     "in": "in",
 }
+_TESTS_OF_PRESENCE = ("defined", "undefined")
+STRICT_TEST = "passes strictly"
+"""The test that `passes_strictly` is known as."""
 
 
 def is_equal(left: Any, right: Any) -> Any:
@@ -96,6 +100,21 @@ def _present(value: Any) -> Any:
     return str(value) if isinstance(value, Undefined) else value  # which raises
 
 
+@pass_context
+def passes_strictly(context: Context, item: Any, name: str | None = None, *arguments: Any) -> Any:
+    """Put an item to the test that `select` or its like names, as strictly as `item is name` would."""
+    if name is None:
+        return as_truth(_strict_truth(item))
+    if name not in _TESTS_OF_PRESENCE:
+        _present(item)
+    passes = context.environment.call_test(name, item, arguments, context=context)
+    if name in ("true", "false"):
+        _is_strictly_equal(item, name == "true")
+    elif name in _TESTS_AS_OPERATORS:
+        (_is_strictly_among if name == "in" else _is_strictly_equal)(item, *arguments)
+    return passes
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     "is equal": is_equal,
     "is among": is_among,
@@ -145,8 +164,10 @@ class _Strictness(Equalities):
                 return self.comparison(node.node, "eq", nodes.Const(node.name == "true"))
             case nodes.Test(name=name, args=[other]) if name in _TESTS_AS_OPERATORS:
                 return self.comparison(node.node, _TESTS_AS_OPERATORS[name], other)
-            case nodes.Test(name=name) if name not in ("defined", "undefined"):
+            case nodes.Test(name=name) if name not in _TESTS_OF_PRESENCE:
                 node.node = applied("is present", node.node)
+            case nodes.Filter(name=name) if name in PLACE_OF_TEST:
+                node.args.insert(PLACE_OF_TEST[name], nodes.Const(STRICT_TEST))
             case nodes.And() | nodes.Or():
                 node.left, node.right = (applied("strict truth", each) for each in (node.left, node.right))
             case nodes.Not():

@@ -16,7 +16,9 @@ from connectors.values import as_boolean
 from gateway.core.bounded_jinja import applied
 
 TRUTH = "as truth"
-"""The filter that `as_truth` is compiled to. With its space, it cannot be written after a `|`."""
+"""The filter and test that `as_truth` is compiled to. With its space, it cannot be written after a `|`."""
+PLACE_OF_TEST = {"select": 0, "reject": 0, "selectattr": 1, "rejectattr": 1}
+"""The filters that test each item, and which of their arguments names the test."""
 _ALREADY_TRUTHS = (nodes.Compare, nodes.Test, nodes.Not, nodes.And, nodes.Or, nodes.Literal)
 
 _Scope = TypeVar("_Scope")
@@ -46,6 +48,8 @@ class Truths(NodeTransformer):
                 node.node = _truth_of(node.node)
             case nodes.CondExpr() | nodes.If():
                 node.test = _truth_of(node.test)
+            case nodes.Filter(name=name, args=args) if len(args) == PLACE_OF_TEST.get(name):
+                args.append(nodes.Const(TRUTH))
         return node
 
 

@@ -331,10 +331,7 @@ SANDBOX = _Sandbox(
         logic.TRUTH: logic.as_truth,
         **number_filters.FILTERS,
         **time_filters.FILTERS,
-        **{
-            name: pass_context(partial(_of_a_list, name))
-            for name in ("map", "select", "reject", "selectattr", "rejectattr")
-        },
+        **{name: pass_context(partial(_of_a_list, name)) for name in ("map", *logic.PLACE_OF_TEST)},
         "join": _join,
         "as text": _spelled,
         "age": _age,
@@ -353,7 +350,9 @@ SANDBOX.context_class = Scope
 SANDBOX.globals = {"range": SANDBOX.globals["range"]}
 SANDBOX.tests.update(dict.fromkeys(("eq", "==", "equalto"), equality.is_equal))
 SANDBOX.tests.update(dict.fromkeys(("ne", "!="), lambda left, right: not equality.is_equal(left, right)))
-SANDBOX.tests.update({"in": _test_among})
+SANDBOX.tests.update(
+    {"in": _test_among, logic.TRUTH: logic.as_truth, equality.STRICT_TEST: equality.passes_strictly}
+)
 SANDBOX.tests["true"] = lambda value: equality.is_equal(value, True)
 SANDBOX.tests["false"] = lambda value: equality.is_equal(value, False)
 SANDBOX.filters["tojson"] = lambda value: msgspec.json.encode(to_json(value)).decode()

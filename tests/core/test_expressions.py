@@ -166,6 +166,11 @@ def test_text_that_spells_a_boolean_counts_as_that(off, on):
     ]
 
 
+def test_select_counts_text_that_spells_a_boolean_as_that():
+    assert of_flags("[a, b] | select | list", a="OFF", b="ON") == ["ON"]
+    assert of_flags('[a, b] | rejectattr("runs") | length', a={"runs": "0"}, b={"runs": "1"}) == 1
+
+
 def test_other_text_and_a_fallback_text_are_as_in_jinja():
     assert [of_flags('a or "unknown"', a=each) for each in ("OFF", "")] == ["OFF", "unknown"]
     assert [of_flags("not a", a=each) for each in ("E42", "")] == [False, True]

@@ -15,8 +15,8 @@ from gateway.core.failure import Failure
 from gateway.core.message import Message, Origin
 from gateway.core.selection import Selection
 from gateway.core.steps import StepHost
-from gateway.nodes.buffer.placement import Placement
 from gateway.nodes.buffer.kept_windows import KeptWindows
+from gateway.nodes.buffer.placement import Placement
 from gateway.nodes.buffer.readings import source_of
 from gateway.nodes.buffer.window_changes import Release, Running
 

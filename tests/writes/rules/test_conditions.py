@@ -60,6 +60,15 @@ def test_an_error_is_unknown():
         ('"fault" not in DOOR', "Fault "),
         ("(DOOR or false) and true", {"shut": False}),
         ("true if DOOR else false", "false"),
+        ('[DOOR] | select("eq", "open") | length == 0', True),
+        ('[DOOR] | select("in", ["open", "ajar"]) | length == 0', 1),
+        ('[DOOR] | reject("ne", "open") | length == 0', "OPEN"),
+        ('[DOOR] | select("true") | length == 0', "open"),
+        ("[DOOR] | select | length == 1", "OFF"),
+        ("[DOOR] | reject | length == 0", "open"),
+        ('[DOOR] | selectattr("state", "eq", "open") | length == 0', {"state": 1}),
+        ('[DOOR] | rejectattr("shut") | length == 0', {"shut": "false"}),
+        ('[DOOR] | selectattr("fualt", "number") | length == 0', {"fault": 3}),
     ],
 )
 def test_a_slip_does_not_let_a_write_through(condition, door):
@@ -90,6 +99,12 @@ def test_a_slip_does_not_let_a_write_through(condition, door):
         ("DOOR == [1, 2]", [1, 2]),
         ('DOOR == "shut" or DOOR == "SHUT"', "SHUT"),
         ("DOOR", "ON"),
+        ('[DOOR] | select("eq", "open") | length == 0', "shut"),
+        ('[DOOR] | reject("in", [0, "shut"]) | length == 0', 0),
+        ('[DOOR, 1] | select("gt", 3) | length == 1', 4),
+        ("[DOOR] | select | length == 1", "ON"),
+        ('[DOOR] | selectattr("fault", "defined") | length == 0', {}),
+        ('[DOOR] | rejectattr("shut", "true") | length == 0', {"shut": 1}),
     ],
 )
 def test_what_is_plainly_meant_holds(condition, door):
