@@ -48,8 +48,8 @@ class Truths(NodeTransformer):
                 node.node = _truth_of(node.node)
             case nodes.CondExpr() | nodes.If():
                 node.test = _truth_of(node.test)
-            case nodes.Filter(name=name, args=args) if len(args) == PLACE_OF_TEST.get(name):
-                args.append(nodes.Const(TRUTH))
+            case nodes.Filter(name=name) if len(node.args) == PLACE_OF_TEST.get(name):
+                node.args.append(nodes.Const(TRUTH))
         return node
 
 
